@@ -1,0 +1,73 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use telltale_engine::Replay;
+use telltale_engine::text::printable;
+
+use crate::recording::{Line, Recording};
+use crate::{BAD_INPUT, Output, lint, print, report, warn};
+
+const VIOLATED: u8 = 1;
+const MEMORY_BUDGET: usize = 2 << 30;
+const NAMED_REJECTIONS: u64 = 20;
+
+/// Replay recorded events through a bundle's checkers
+///
+/// Exits 1 on a violation; else 2 on a bad bundle, a rejected event or a checker error; else 0.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A CheckerBundle manifest
+    bundle: PathBuf,
+    /// JSON Lines; `-` is standard input. Several files are merged by time
+    #[arg(required = true)]
+    events: Vec<PathBuf>,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let from_stdin = args.events.iter().chain([&args.bundle]).filter(|path| path.as_os_str() == "-").count();
+    ensure!(from_stdin <= 1, "only one input can be `-`");
+    let bundle = lint::load(&args.bundle)?;
+    let mut recordings = args.events.iter().map(|path| Recording::open(path)).collect::<Result<Vec<_>>>()?;
+    let mut replay = Replay::new(bundle.compiled.checkers, MEMORY_BUDGET);
+    let mut rejected = 0;
+    while let Some((file, line)) = earliest(&mut recordings)? {
+        match line.event {
+            Ok(event) => replay.push(file as u64, event),
+            Err(cause) => {
+                replay.reject(file as u64);
+                rejected += 1;
+                if rejected <= NAMED_REJECTIONS {
+                    let place = format!("{}: line {}", recordings[file].path.display(), line.number);
+                    warn(&format!("error: {place}: {}", printable(&cause.to_string())));
+                }
+            }
+        }
+    }
+    let summary = replay.finish();
+    report::caveats(&summary).iter().for_each(|caveat| warn(caveat));
+    print(&match args.output {
+        Output::Text => report::text(&summary),
+        Output::Json => report::json(&summary).to_string(),
+    })?;
+    Ok(if summary.checkers.iter().any(|checker| checker.counts.violations > 0) {
+        VIOLATED
+    } else if summary.rejected > 0 || summary.checkers.iter().any(|checker| checker.counts.errors > 0) {
+        BAD_INPUT
+    } else {
+        0
+    })
+}
+
+/// A line with no time of its own belongs with the one before it, so it goes first.
+fn earliest(recordings: &mut [Recording]) -> Result<Option<(usize, Line)>> {
+    let mut earliest = None;
+    for (file, recording) in recordings.iter_mut().enumerate() {
+        if let Some(line) = recording.peek()? {
+            let next = (line.event.as_ref().ok().and_then(|event| event.end()), file);
+            earliest = Some(earliest.map_or(next, |known| next.min(known)));
+        }
+    }
+    Ok(earliest.and_then(|(_, file)| Some((file, recordings[file].take()?))))
+}

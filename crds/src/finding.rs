@@ -1,0 +1,137 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use telltale_engine::spec::{Mode, Severity};
+
+/// Where the violations came from, and a person's verdict on them.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "telltale.dev", version = "v1alpha1", kind = "Finding", namespaced, category = "telltale")]
+#[kube(status = "FindingStatus", doc = "One burst of violations of one checker. Set spec.verdict to review it.")]
+#[kube(printcolumn = r#"{"name":"Stage","type":"string","jsonPath":".spec.stage"}"#)]
+#[kube(printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#)]
+#[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
+#[kube(printcolumn = r#"{"name":"Violations","type":"integer","jsonPath":".status.violations"}"#)]
+#[kube(printcolumn = r#"{"name":"Verdict","type":"string","jsonPath":".spec.verdict"}"#)]
+#[kube(printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.samples[0].message"}"#)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[serde(rename_all = "camelCase")]
+pub struct FindingSpec {
+    /// The bundle's name.
+    #[schemars(transform = immutable)]
+    pub bundle: String,
+    /// The bundle's namespace.
+    #[schemars(transform = immutable)]
+    pub bundle_namespace: String,
+    /// The checker's name.
+    #[schemars(transform = immutable)]
+    pub checker: String,
+    /// The checker's revision.
+    #[schemars(transform = immutable)]
+    pub revision: String,
+    /// The stage in which it ran.
+    #[schemars(transform = immutable)]
+    pub stage: String,
+    /// Shadow or Alerting.
+    #[schemars(transform = immutable)]
+    pub mode: Mode,
+    /// The checker's severity.
+    #[schemars(transform = immutable)]
+    pub severity: Severity,
+    /// Unreviewed, TruePositive or FalsePositive. Giving a verdict closes the finding.
+    #[serde(default, skip_serializing_if = "Verdict::is_unreviewed")]
+    #[schemars(extend("default" = "Unreviewed"))]
+    pub verdict: Verdict,
+    /// The reviewer's reasons.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+fn immutable(schema: &mut schemars::Schema) {
+    let rule = serde_json::json!([{"rule": "self == oldSelf", "message": "only verdict and note can be changed"}]);
+    schema.insert("x-kubernetes-validations".into(), rule);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Verdict {
+    #[default]
+    Unreviewed,
+    TruePositive,
+    FalsePositive,
+}
+
+impl Verdict {
+    pub fn is_unreviewed(&self) -> bool {
+        *self == Verdict::Unreviewed
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FindingPhase {
+    Open,
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FindingStatus {
+    /// Open or Closed.
+    pub phase: FindingPhase,
+    /// The violations that stand.
+    pub violations: u64,
+    /// Violations that were taken back, because events that may explain them turned out to be lost.
+    #[serde(default)]
+    pub withdrawn: u64,
+    /// When the operator heard of the first violation.
+    pub first_seen: Time,
+    /// When it heard of the last.
+    pub last_seen: Time,
+    /// When it closed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed_at: Option<Time>,
+    /// Why it closed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Up to 10 of the pods that it came from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
+    /// Up to 10 traces that hold one of its violations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trace_ids: Vec<String>,
+    /// Up to 3 of its violations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<Sample>,
+}
+
+impl FindingStatus {
+    pub fn is_open(&self) -> bool {
+        self.phase == FindingPhase::Open
+    }
+
+    pub fn close(&mut self, at: Time, why: &str) {
+        (self.phase, self.closed_at, self.message) = (FindingPhase::Closed, Some(at), Some(why.into()));
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sample {
+    /// When the check failed, by the pod's clock.
+    pub time: String,
+    /// The pod's name.
+    pub pod: String,
+    /// The rule's name, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The checker's key, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// What went wrong.
+    pub message: String,
+    /// The trace that holds the violation's span.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    /// The checked operation and the last that changed its key. Each is JSON in a string, which keeps it exact.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
+}

@@ -1,0 +1,30 @@
+//! The API group `telltale.dev/v1alpha1`.
+//!
+//! - A [`CheckerBundle`] is written by users: a workload's checkers, and the stages that they climb.
+//! - A [`CheckerRollout`] is written by the operator, one for each checker: its revisions, stage and evidence.
+//! - A [`Finding`] is one burst of violations. The operator writes it, and users give the verdict.
+//!
+//! The doc comments of these types are the text of `kubectl explain`. `make generate` writes the manifests.
+
+mod bundle;
+mod finding;
+mod manifests;
+mod plan;
+mod rollout;
+
+pub use bundle::*;
+pub use finding::*;
+pub use manifests::definitions;
+pub use plan::{Gate, MAX_FINDINGS, Plan, Stage, ValidBundle};
+pub use rollout::*;
+pub use telltale_engine::spec::{Mode, Severity};
+pub use telltale_engine::{Counts, Program, Selector};
+
+/// Labels on the objects that the operator writes.
+pub mod labels {
+    pub const BUNDLE: &str = "telltale.dev/bundle";
+    pub const BUNDLE_NAMESPACE: &str = "telltale.dev/bundle-namespace";
+    pub const CHECKER: &str = "telltale.dev/checker";
+    pub const REVISION: &str = "telltale.dev/revision";
+    pub const STAGE: &str = "telltale.dev/stage";
+}

@@ -1,0 +1,54 @@
+//! Runs a checker's examples.
+
+use std::sync::Arc;
+
+use crate::checker::Checker;
+use crate::diagnostic::Diagnostic;
+use crate::event::{LineSplitter, Rejection, decode};
+use crate::replay::Replay;
+use crate::spec::{ExampleSpec, Expectation};
+
+/// Examples run inside the operator.
+const MEMORY_BUDGET: usize = 16 << 20;
+
+/// Fails if the example does not end as it expects. Warns if it would end otherwise in a sidecar, where a checker
+/// always joins a stream that is already running.
+pub fn run(checker: &Arc<Checker>, index: usize, example: &ExampleSpec) -> Result<Option<Diagnostic>, Diagnostic> {
+    let say = |message: String| {
+        Diagnostic::new(format!("examples[{index}]"), format!("{:?} {message}", example.name))
+            .in_checker(checker.name())
+    };
+    let whole = Replay::new([checker.clone()], MEMORY_BUDGET);
+    judge(whole, example).map_err(say)?;
+    let joined = Replay::new([checker.clone()], MEMORY_BUDGET).joining_a_running_stream();
+    Ok(judge(joined, example).err().map(|outcome| {
+        say(format!("{outcome} when the checker joins a running stream, as it does live; see afterGap and warmup"))
+    }))
+}
+
+fn judge(mut replay: Replay, example: &ExampleSpec) -> Result<(), String> {
+    let mut rejected = None;
+    let mut take = |number: u64, line: Result<&[u8], Rejection>| match line.and_then(decode) {
+        Ok(event) => replay.push(0, event),
+        Err(cause) => drop(rejected.get_or_insert(format!("has a bad event on line {number}: {cause}"))),
+    };
+    let mut lines = LineSplitter::default();
+    lines.feed(example.events.as_bytes(), &mut take);
+    lines.finish(&mut take);
+    rejected.map_or(Ok(()), Err)?;
+
+    let summary = replay.finish();
+    let Some(result) = summary.checkers.first() else { return Ok(()) };
+    if let Some(error) = result.error_messages.first() {
+        return Err(format!("ends in an error: {error}"));
+    }
+    let tally = format!("{} passed, {} inconclusive", result.counts.passed, result.counts.inconclusive);
+    match (example.expect, summary.violations.first()) {
+        (Expectation::Violation, None) => Err(format!("expects a violation but gets none ({tally})")),
+        (Expectation::Pass, Some((_, violation))) => Err(format!("expects a pass but gets: {}", violation.message)),
+        (Expectation::Pass, None) if result.counts.passed == 0 => {
+            Err(format!("expects a pass but gets none ({tally})"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,117 @@
+//! A bundle's checkers, compiled and tried against their examples.
+
+mod examples;
+mod manifest;
+mod selector;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value as Json;
+
+pub use manifest::{Manifest, parse_part};
+pub use selector::Selector;
+
+use crate::cel::with_parser_stack;
+use crate::checker::{Checker, Settings, compile, revision};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::spec::{CheckerSpec, EventsSpec};
+
+const MAX_CHECKERS: usize = 500;
+const MAX_SPEC_BYTES: usize = 512 * 1024;
+
+#[derive(Debug)]
+pub struct Bundle {
+    pub selector: Selector,
+    pub checkers: Vec<Arc<Checker>>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Spec {
+    workload: Workload,
+    #[serde(default)]
+    params: BTreeMap<String, String>,
+    #[serde(default)]
+    events: EventsSpec,
+    /// Each is read on its own, so that a fault can name its checker.
+    #[serde(default)]
+    checkers: Vec<Json>,
+    /// It says where checkers run, which is not the engine's concern.
+    #[serde(rename = "rollout")]
+    _rollout: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Workload {
+    selector: Selector,
+}
+
+impl Bundle {
+    /// Compiles a CheckerBundle's `spec`, and runs its examples.
+    pub fn compile(spec: &Json) -> Result<Bundle, Diagnostics> {
+        if spec.is_null() {
+            return Err(Diagnostic::new("spec", "the bundle has no spec").into());
+        }
+        if spec.to_string().len() > MAX_SPEC_BYTES {
+            return Err(Diagnostic::new("spec", "it is larger than 512 KiB; split the bundle").into());
+        }
+        let spec: Spec = parse_part("spec", spec)?;
+        if spec.checkers.len() > MAX_CHECKERS {
+            let message = format!("there are more than {MAX_CHECKERS}; split the bundle");
+            return Err(Diagnostic::new("spec.checkers", message).into());
+        }
+        with_parser_stack(|| spec.compile()).map_err(|cause| Diagnostic::new("spec", cause))?
+    }
+
+    /// A hash of all that decides this checker's verdicts. It is the same in every cluster and every version.
+    pub fn revision(&self, checker: &Checker) -> String {
+        revision(checker, &self.selector)
+    }
+}
+
+impl Spec {
+    fn compile(&self) -> Result<Bundle, Diagnostics> {
+        let mut faults = Diagnostics::default();
+        let selector = self.workload.selector.clone();
+        faults.note(selector.validate().map_err(|cause| Diagnostic::new("spec.workload.selector", cause)));
+        let Some(settings) = faults.note(Settings::compile(&self.params, &self.events)) else { return Err(faults) };
+        let mut bundle = Bundle { selector, checkers: Vec::new(), warnings: Vec::new() };
+        if self.checkers.is_empty() {
+            bundle.warnings.push(Diagnostic::new("spec.checkers", "there are none, so nothing is checked"));
+        }
+        let mut names = HashSet::new();
+        for (index, json) in self.checkers.iter().enumerate() {
+            let Some(spec) = faults.note(parse_checker(index, json)) else { continue };
+            if !names.insert(spec.name.clone()) {
+                faults.push(Diagnostic::new("name", "another checker has this name").in_checker(&spec.name));
+            }
+            let Some(checker) = faults.note(compile(&spec, &settings)).map(Arc::new) else { continue };
+            bundle.warnings.extend(checker.warnings.iter().cloned());
+            for (index, example) in spec.examples.iter().enumerate() {
+                bundle.warnings.extend(faults.note(examples::run(&checker, index, example)).flatten());
+            }
+            bundle.checkers.push(checker);
+        }
+        faults.or(bundle)
+    }
+}
+
+fn parse_checker(index: usize, json: &Json) -> Result<CheckerSpec, Diagnostic> {
+    match json["name"].as_str() {
+        Some(name) => parse_part("", json).map_err(|fault| fault.in_checker(name)),
+        None => parse_part(&format!("spec.checkers[{index}]"), json),
+    }
+}
+
+/// RFC 1123, as Kubernetes applies it to names.
+pub fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}

@@ -1,0 +1,386 @@
+//! Runs an expression, within a cost limit.
+
+use std::sync::Arc;
+
+use super::expr::{Entry, EventField, Expr, Loop, LoopBody};
+use super::operators::equal;
+use crate::event::Event;
+use crate::text::shorten;
+use crate::value::{Cell, Map, Value};
+
+/// One unit is a step of the evaluator, or a few bytes read or written.
+const COST_PER_EVALUATION: usize = 1_000_000;
+/// `each` and deadlines multiply evaluations, so one event's total for one checker is limited too.
+const COST_PER_EVENT: usize = 20 * COST_PER_EVALUATION;
+const BYTES_READ_PER_UNIT: usize = 64;
+const BYTES_WRITTEN_PER_UNIT: usize = 4;
+/// Values share their parts, so a cheap expression could build one that is too big to compare or too deep to drop.
+pub(super) const MAX_VALUE_BYTES: usize = 32 << 20;
+pub const MAX_VALUE_DEPTH: usize = 200;
+
+/// Why an expression has no value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Halt {
+    /// It needs state that is not known.
+    Unknown,
+    Error(String),
+    /// An error that `&&` and `||` cannot absorb.
+    TooCostly,
+}
+
+impl Halt {
+    /// What to tell the checker's author, unless the checker is not at fault.
+    pub fn into_error(self) -> Option<String> {
+        match self {
+            Halt::Unknown => None,
+            Halt::Error(message) => Some(message),
+            Halt::TooCostly => Some("the cost limit is exceeded".into()),
+        }
+    }
+}
+
+pub type Evaluated = Result<Value, Halt>;
+
+/// The cost that is left for one event and one checker.
+#[derive(Debug)]
+pub struct Fuel(usize);
+
+impl Fuel {
+    pub fn full() -> Fuel {
+        Fuel(COST_PER_EVENT)
+    }
+}
+
+pub trait Liveness {
+    /// Whether the session's sender is still there, if that is known.
+    fn alive(&self, session: &str) -> Option<bool>;
+}
+
+/// All that an expression can see.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    /// With none, as in `params` and `initial`, the compiler has refused every use of it.
+    pub event: Option<(&'a Event, &'a dyn Liveness)>,
+    /// The operation timed out, so whatever its `result` says is not to be believed.
+    pub result_unknown: bool,
+    pub state: &'a [Cell],
+}
+
+impl<'a> Frame<'a> {
+    pub fn without_event(state: &'a [Cell]) -> Frame<'a> {
+        Frame { event: None, result_unknown: false, state }
+    }
+
+    pub fn eval(self, expr: &Expr, locals: &mut Vec<Evaluated>, fuel: &mut Fuel) -> Evaluated {
+        let allowance = fuel.0.min(COST_PER_EVALUATION);
+        let mut evaluator = Evaluator { frame: self, locals, allowance };
+        let value = evaluator.eval(expr);
+        fuel.0 -= allowance - evaluator.allowance;
+        value
+    }
+}
+
+struct Evaluator<'a> {
+    frame: Frame<'a>,
+    locals: &'a mut Vec<Evaluated>,
+    allowance: usize,
+}
+
+impl Evaluator<'_> {
+    fn spend(&mut self, cost: usize) -> Result<(), Halt> {
+        let left = self.allowance.checked_sub(cost);
+        self.allowance = left.unwrap_or(0);
+        left.map(drop).ok_or(Halt::TooCostly)
+    }
+
+    fn read(&mut self, value: &Value) -> Result<(), Halt> {
+        self.spend(value.weight() / BYTES_READ_PER_UNIT)
+    }
+
+    fn built(&mut self, value: Value) -> Evaluated {
+        if value.weight() > MAX_VALUE_BYTES || value.depth() > MAX_VALUE_DEPTH {
+            return Err(Halt::TooCostly);
+        }
+        Ok(value)
+    }
+
+    fn eval(&mut self, expr: &Expr) -> Evaluated {
+        self.spend(1)?;
+        match expr {
+            Expr::Constant(value) => Ok(value.clone()),
+            Expr::Field(field) => self.field(*field),
+            Expr::Local(place) => self.locals.get(*place).cloned().unwrap_or(Err(Halt::Unknown)),
+            Expr::State(_) | Expr::Entry(_) => self.find(expr)?.ok_or(Halt::Unknown),
+            Expr::Optional(path) => present(self.ask(path)?).map(Value::optional),
+            Expr::Has(path) => self.ask(path)?.presence().map(Value::Bool).ok_or(Halt::Unknown),
+            Expr::In(operands) => self.contains(&operands[1], &operands[0]).map(Value::Bool),
+            Expr::And(operands) => self.decide(false, operands.iter(), Self::eval),
+            Expr::Or(operands) => self.decide(true, operands.iter(), Self::eval),
+            Expr::Conditional(parts) => {
+                let branch = if truth(self.eval(&parts[0]))? { 1 } else { 2 };
+                self.eval(&parts[branch])
+            }
+            Expr::OrValue(operands) => match self.eval(&operands[0])? {
+                Value::Optional(Some(value)) => Ok(Arc::unwrap_or_clone(value)),
+                Value::Optional(None) => self.eval(&operands[1]),
+                other => Err(expected("an optional", &other)),
+            },
+            Expr::List(elements) => {
+                let items = self.operands(elements, true)?;
+                self.built(Value::list(items))
+            }
+            Expr::Map(parts) => self.map(parts),
+            Expr::Loop(looping) => self.run_loop(looping),
+            Expr::Call(function, operands) => {
+                let operands = self.operands(operands, !function.is_shallow())?;
+                for operand in &operands {
+                    if !function.is_shallow() || matches!(operand, Value::String(_)) {
+                        self.read(operand)?;
+                    }
+                }
+                let value = function.apply(&operands)?;
+                self.spend(function.bytes_written(&value) / BYTES_WRITTEN_PER_UNIT)?;
+                self.built(value)
+            }
+            Expr::Matches(text, regex) => match self.eval(text)? {
+                Value::String(text) => {
+                    self.spend(text.len() / BYTES_WRITTEN_PER_UNIT)?;
+                    Ok(Value::Bool(regex.is_match(&text)))
+                }
+                other => Err(expected("a string to match", &other)),
+            },
+            Expr::Alive(session) => match self.eval(session)? {
+                Value::String(session) => {
+                    let alive = self.frame.event.and_then(|(_, sessions)| sessions.alive(&session));
+                    alive.map(Value::Bool).ok_or(Halt::Unknown)
+                }
+                other => Err(expected("a session's name", &other)),
+            },
+        }
+    }
+
+    fn field(&self, field: EventField) -> Evaluated {
+        let (event, _) = self.frame.event.ok_or(Halt::Unknown)?;
+        Ok(match field {
+            EventField::Op => Value::String(event.op.clone()),
+            EventField::Args => event.args.clone(),
+            EventField::Result if self.frame.result_unknown => return Err(Halt::Unknown),
+            EventField::Result => event.result.clone(),
+            EventField::Outcome => event.outcome.as_str().into(),
+            EventField::Start => Value::Timestamp(event.start.timestamp()),
+            EventField::End => Value::Timestamp(event.end.timestamp()),
+            EventField::Session => Value::String(event.session.clone()),
+            EventField::Node => Value::String(event.node.clone()),
+            EventField::Id => event.id.clone(),
+            EventField::Seq => event.seq.map_or(Value::Null, |n| n.try_into().map_or(Value::Uint(n), Value::Int)),
+            EventField::Traceparent => Value::String(event.traceparent.clone().unwrap_or_default()),
+        })
+    }
+
+    /// Like `eval`, but tells state that is known to be absent (`None`) from state that is not known.
+    fn find(&mut self, expr: &Expr) -> Result<Option<Value>, Halt> {
+        match expr {
+            Expr::State(_) => value_in(self.ask(expr)?),
+            Expr::Entry(entry) => match self.container_and_key(entry)? {
+                (None, _) => Ok(None),
+                (Some(Value::Optional(container)), key) => {
+                    let cell = container.map_or(Ok(Cell::Absent), |container| cell_of(&container, &key, entry))?;
+                    present(cell).map(|value| Some(Value::optional(value)))
+                }
+                (Some(container), key) => match cell_of(&container, &key, entry)? {
+                    Cell::Absent if !entry.in_state || matches!(container, Value::List(_)) => Err(missing(entry, &key)),
+                    cell => value_in(cell),
+                },
+            },
+            other => self.eval(other).map(Some),
+        }
+    }
+
+    /// What is known of a path, without reading it.
+    fn ask(&mut self, path: &Expr) -> Result<Cell, Halt> {
+        match path {
+            Expr::State(slot) => Ok(self.frame.state.get(*slot).cloned().unwrap_or(Cell::Doubtful)),
+            Expr::Entry(entry) => match self.container_and_key(entry)? {
+                (None | Some(Value::Null | Value::Optional(None)), _) => Ok(Cell::Absent),
+                (Some(Value::Optional(Some(container))), key) => cell_of(&container, &key, entry),
+                (Some(container), key) => cell_of(&container, &key, entry),
+            },
+            other => self.eval(other).map(Cell::Set),
+        }
+    }
+
+    fn container_and_key(&mut self, entry: &Entry) -> Result<(Option<Value>, Value), Halt> {
+        let (container, key) = both(self.find(&entry.container), known(self.eval(&entry.key)))?;
+        self.read(&key)?;
+        Ok((container, key))
+    }
+
+    fn contains(&mut self, container: &Expr, item: &Expr) -> Result<bool, Halt> {
+        let (item, container) = both(known(self.eval(item)), self.find(container))?;
+        self.read(&item)?;
+        match &container {
+            None => Ok(false),
+            Some(Value::Map(map)) => map.get(&item).presence().ok_or(Halt::Unknown),
+            Some(whole @ Value::List(list)) => {
+                self.read(whole)?;
+                Ok(list.items.iter().any(|candidate| equal(candidate, &item)))
+            }
+            Some(other) => Err(expected("a list or a map after `in`", other)),
+        }
+    }
+
+    /// Evaluates every operand. With `whole`, one that is partly in doubt is unknown.
+    fn operands(&mut self, exprs: &[Expr], whole: bool) -> Result<Vec<Value>, Halt> {
+        let mut values = Ok(Vec::with_capacity(exprs.len()));
+        for expr in exprs {
+            let value = self.eval(expr);
+            values = append(values, if whole { known(value) } else { value });
+        }
+        values
+    }
+
+    fn map(&mut self, parts: &[Expr]) -> Evaluated {
+        let mut map = Map::default();
+        for [key, value] in self.operands(parts, true)?.as_chunks().0 {
+            self.read(key)?;
+            if map.get(key).presence() == Some(true) {
+                return Err(Halt::Error(format!("the key {} is repeated", shorten(key.to_string(), 60))));
+            }
+            map.insert(key.clone(), value.clone());
+        }
+        self.built(map.into())
+    }
+
+    /// `||` and `exists` when `decisive` is true, `&&` and `all` when it is false. A decisive operand wins wherever
+    /// it stands. An unknown one might have been decisive, so it wins over an error.
+    fn decide<T>(
+        &mut self,
+        decisive: bool,
+        operands: impl Iterator<Item = T>,
+        mut eval: impl FnMut(&mut Self, T) -> Evaluated,
+    ) -> Evaluated {
+        let mut undecided = None;
+        for operand in operands {
+            match truth(eval(self, operand)) {
+                Ok(value) if value == decisive => return Ok(Value::Bool(decisive)),
+                Ok(_) => {}
+                Err(Halt::TooCostly) => return Err(Halt::TooCostly),
+                Err(Halt::Unknown) => undecided = Some(Halt::Unknown),
+                Err(error) => undecided = undecided.or(Some(error)),
+            }
+        }
+        undecided.map_or(Ok(Value::Bool(!decisive)), Err)
+    }
+
+    fn run_loop(&mut self, looping: &Loop) -> Evaluated {
+        let range = self.eval(&looping.range)?;
+        let two = looping.two_variables;
+        let bindings: Box<dyn Iterator<Item = Binding>> = match &range {
+            Value::List(list) if two => Box::new((0..).zip(&list.items).map(|(i, item)| (Value::Int(i), Some(item)))),
+            Value::List(list) => Box::new(list.items.iter().map(|item| (item.clone(), None))),
+            Value::Map(map) if map.known_len().is_none() => return Err(Halt::Unknown),
+            Value::Map(map) => Box::new(map.iter().map(|(key, value)| (key.clone(), two.then_some(value)))),
+            other => return Err(expected("a list or a map to loop over", other)),
+        };
+        match &looping.body {
+            LoopBody::All(test) => self.decide(false, bindings, |this, binding| this.eval_with(&binding, test)),
+            LoopBody::Exists(test) => self.decide(true, bindings, |this, binding| this.eval_with(&binding, test)),
+            LoopBody::ExistsOne(test) => self
+                .collect(bindings, Some(test), &Expr::Constant(Value::Null))
+                .map(|hits| Value::Bool(hits.len() == 1)),
+            LoopBody::Collect { keep, element } => {
+                let items = self.collect(bindings, keep.as_ref(), element)?;
+                self.built(Value::list(items))
+            }
+        }
+    }
+
+    fn collect<'v>(
+        &mut self,
+        bindings: impl Iterator<Item = Binding<'v>>,
+        keep: Option<&Expr>,
+        element: &Expr,
+    ) -> Result<Vec<Value>, Halt> {
+        let mut items = Vec::new();
+        for binding in bindings {
+            if keep.map_or(Ok(true), |keep| truth(self.eval_with(&binding, keep)))? {
+                self.spend(size_of::<Value>() / BYTES_WRITTEN_PER_UNIT)?;
+                items.push(known(self.eval_with(&binding, element))?);
+            }
+        }
+        Ok(items)
+    }
+
+    fn eval_with(&mut self, (first, second): &Binding, expr: &Expr) -> Evaluated {
+        let outside = self.locals.len();
+        self.locals.extend([Some(first), *second].into_iter().flatten().cloned().map(Ok));
+        let value = self.eval(expr);
+        self.locals.truncate(outside);
+        value
+    }
+}
+
+/// The values of a loop's one or two variables.
+type Binding<'a> = (Value, Option<&'a Value>);
+
+fn cell_of(container: &Value, key: &Value, entry: &Entry) -> Result<Cell, Halt> {
+    match (container, key.as_whole()) {
+        (Value::Map(map), _) => Ok(map.get(key).clone()),
+        (Value::List(list), Some(index)) => {
+            let item = usize::try_from(index).ok().and_then(|index| list.items.get(index));
+            Ok(item.cloned().map_or(Cell::Absent, Cell::Set))
+        }
+        _ => Err(Halt::Error(format!("{}: its type is {}", missing_text(entry, key), container.type_name()))),
+    }
+}
+
+fn missing(entry: &Entry, key: &Value) -> Halt {
+    Halt::Error(missing_text(entry, key))
+}
+
+fn missing_text(entry: &Entry, key: &Value) -> String {
+    format!("{} has no {}", entry.container_text.as_deref().unwrap_or("the value"), shorten(key.to_string(), 60))
+}
+
+fn value_in(cell: Cell) -> Result<Option<Value>, Halt> {
+    match cell {
+        Cell::Set(value) => Ok(Some(value)),
+        Cell::Absent => Ok(None),
+        Cell::Doubtful => Err(Halt::Unknown),
+    }
+}
+
+/// Like `value_in`, for those who go on to tell whether there is a value.
+fn present(cell: Cell) -> Result<Option<Value>, Halt> {
+    cell.presence().ok_or(Halt::Unknown)?;
+    value_in(cell)
+}
+
+fn known(value: Evaluated) -> Evaluated {
+    value.and_then(|value| if value.is_known() { Ok(value) } else { Err(Halt::Unknown) })
+}
+
+/// Where both operands are needed, an error wins over an unknown: no state would have mended it.
+fn both<A, B>(a: Result<A, Halt>, b: Result<B, Halt>) -> Result<(A, B), Halt> {
+    match (a, b) {
+        (Ok(a), Ok(b)) => Ok((a, b)),
+        (_, Err(halt @ Halt::TooCostly)) | (Ok(_) | Err(Halt::Unknown), Err(halt)) | (Err(halt), _) => Err(halt),
+    }
+}
+
+fn append(values: Result<Vec<Value>, Halt>, value: Evaluated) -> Result<Vec<Value>, Halt> {
+    let (mut values, value) = both(values, value)?;
+    values.push(value);
+    Ok(values)
+}
+
+pub fn truth(value: Evaluated) -> Result<bool, Halt> {
+    match value? {
+        Value::Bool(flag) => Ok(flag),
+        other => Err(expected("true or false", &other)),
+    }
+}
+
+pub fn expected(wanted: &str, found: &Value) -> Halt {
+    Halt::Error(format!("expected {wanted}, found a value of type {}", found.type_name()))
+}

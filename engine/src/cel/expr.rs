@@ -1,0 +1,100 @@
+//! An expression with every name resolved.
+
+use regex::Regex;
+
+use super::functions::Function;
+use crate::value::Value;
+
+#[derive(Clone, Debug)]
+pub enum Expr {
+    Constant(Value),
+    Field(EventField),
+    /// `item`, `index`, a `let` name or a loop's variable, by its place on the stack.
+    Local(usize),
+    /// A state variable, by its slot.
+    State(usize),
+    /// `a.b` or `a[b]`.
+    Entry(Box<Entry>),
+    /// `a.?b` or `a[?b]`, around an `Entry` or a `State`.
+    Optional(Box<Expr>),
+    /// `has(a.b)`, around an `Entry` or a `State`.
+    Has(Box<Expr>),
+    In(Box<[Expr; 2]>),
+    And(Box<[Expr; 2]>),
+    Or(Box<[Expr; 2]>),
+    Conditional(Box<[Expr; 3]>),
+    /// `a.orValue(b)`, which leaves `b` alone when it is not needed.
+    OrValue(Box<[Expr; 2]>),
+    List(Vec<Expr>),
+    /// Keys and values by turns.
+    Map(Vec<Expr>),
+    Loop(Box<Loop>),
+    Call(&'static Function, Vec<Expr>),
+    Matches(Box<Expr>, Regex),
+    Alive(Box<Expr>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub container: Expr,
+    pub key: Expr,
+    /// An entry that state lacks is unknown. One that the event lacks is an error.
+    pub in_state: bool,
+    /// How the container is written, for error messages.
+    pub container_text: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub range: Expr,
+    /// Binds the key or index and then the value, not just one variable.
+    pub two_variables: bool,
+    pub body: LoopBody,
+}
+
+#[derive(Clone, Debug)]
+pub enum LoopBody {
+    All(Expr),
+    Exists(Expr),
+    ExistsOne(Expr),
+    /// `filter` and `map`.
+    Collect {
+        keep: Option<Expr>,
+        element: Expr,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum EventField {
+    Op,
+    Args,
+    Result,
+    Outcome,
+    Start,
+    End,
+    Session,
+    Node,
+    Id,
+    Seq,
+    Traceparent,
+}
+
+impl EventField {
+    pub const NAMED: [(&str, EventField); 11] = [
+        ("op", EventField::Op),
+        ("args", EventField::Args),
+        ("result", EventField::Result),
+        ("outcome", EventField::Outcome),
+        ("start", EventField::Start),
+        ("end", EventField::End),
+        ("session", EventField::Session),
+        ("node", EventField::Node),
+        ("id", EventField::Id),
+        ("seq", EventField::Seq),
+        ("traceparent", EventField::Traceparent),
+    ];
+
+    pub fn named(name: &str) -> Option<EventField> {
+        Self::NAMED.iter().find(|(known, _)| *known == name).map(|(_, field)| *field)
+    }
+}

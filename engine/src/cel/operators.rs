@@ -1,0 +1,131 @@
+//! Comparison and arithmetic. `None` means that there is no overload for the operands' types.
+
+use std::cmp::Ordering;
+
+use super::eval::Evaluated;
+use super::functions::error;
+use crate::value::Value::{self, Bool, Bytes, Double, Duration, Int, List, Map, Optional, Timestamp, Uint};
+
+/// CEL's `==`, which differs from equality as keys in that NaN equals nothing.
+pub fn equal(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (List(a), List(b)) => a.items.len() == b.items.len() && a.items.iter().zip(&b.items).all(|(a, b)| equal(a, b)),
+        (Map(a), Map(b)) => {
+            a.known_len() == b.known_len() && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0 && equal(a.1, b.1))
+        }
+        (Optional(Some(a)), Optional(Some(b))) => equal(a, b),
+        _ => a == b && !a.is_nan(),
+    }
+}
+
+fn compare(a: &Value, b: &Value) -> Option<Ordering> {
+    let has_order = matches!(a, Bool(_) | Value::String(_) | Bytes(_) | Timestamp(_) | Duration(_));
+    (a.is_number() && b.is_number() || has_order && a.type_name() == b.type_name()).then(|| a.cmp(b))
+}
+
+pub fn ordered(a: &Value, b: &Value, wanted: fn(Ordering) -> bool) -> Option<Evaluated> {
+    compare(a, b).map(|order| Ok(Bool(wanted(order) && !a.is_nan() && !b.is_nan())))
+}
+
+fn in_range(value: Option<Value>) -> Option<Evaluated> {
+    Some(value.ok_or_else(|| error("the result is out of range")))
+}
+
+pub fn add(a: &Value, b: &Value) -> Option<Evaluated> {
+    in_range(match (a, b) {
+        (Int(a), Int(b)) => a.checked_add(*b).map(Int),
+        (Uint(a), Uint(b)) => a.checked_add(*b).map(Uint),
+        (Double(a), Double(b)) => Some(Double(a + b)),
+        (Value::String(a), Value::String(b)) => Some([&**a, b].concat().as_str().into()),
+        (Bytes(a), Bytes(b)) => Some(Bytes([&**a, b].concat().into())),
+        (List(a), List(b)) => Some(Value::list([&a.items[..], &b.items].concat())),
+        (Duration(a), Duration(b)) => a.checked_add(*b).map(Duration),
+        (Timestamp(time), Duration(by)) | (Duration(by), Timestamp(time)) => time.checked_add(*by).ok().map(Timestamp),
+        _ => return None,
+    })
+}
+
+pub fn subtract(a: &Value, b: &Value) -> Option<Evaluated> {
+    in_range(match (a, b) {
+        (Int(a), Int(b)) => a.checked_sub(*b).map(Int),
+        (Uint(a), Uint(b)) => a.checked_sub(*b).map(Uint),
+        (Double(a), Double(b)) => Some(Double(a - b)),
+        (Duration(a), Duration(b)) => a.checked_sub(*b).map(Duration),
+        (Timestamp(time), Duration(by)) => time.checked_sub(*by).ok().map(Timestamp),
+        (Timestamp(a), Timestamp(b)) => Some(Duration(a.duration_since(*b))),
+        _ => return None,
+    })
+}
+
+pub fn multiply(a: &Value, b: &Value) -> Option<Evaluated> {
+    in_range(match (a, b) {
+        (Int(a), Int(b)) => a.checked_mul(*b).map(Int),
+        (Uint(a), Uint(b)) => a.checked_mul(*b).map(Uint),
+        (Double(a), Double(b)) => Some(Double(a * b)),
+        _ => return None,
+    })
+}
+
+pub fn divide(a: &Value, b: &Value) -> Option<Evaluated> {
+    match (a, b) {
+        (Double(a), Double(b)) => Some(Ok(Double(a / b))),
+        _ => divide_whole(a, b, i64::checked_div, u64::checked_div),
+    }
+}
+
+pub fn remainder(a: &Value, b: &Value) -> Option<Evaluated> {
+    divide_whole(a, b, i64::checked_rem, u64::checked_rem)
+}
+
+fn divide_whole(
+    a: &Value,
+    b: &Value,
+    signed: fn(i64, i64) -> Option<i64>,
+    unsigned: fn(u64, u64) -> Option<u64>,
+) -> Option<Evaluated> {
+    match (a, b) {
+        (Int(_), Int(0)) | (Uint(_), Uint(0)) => Some(Err(error("division by zero"))),
+        (Int(a), Int(b)) => in_range(signed(*a, *b).map(Int)),
+        (Uint(a), Uint(b)) => in_range(unsigned(*a, *b).map(Uint)),
+        _ => None,
+    }
+}
+
+pub fn negate(value: &Value) -> Option<Evaluated> {
+    match value {
+        Int(n) => in_range(n.checked_neg().map(Int)),
+        Double(x) => Some(Ok(Double(-x))),
+        _ => None,
+    }
+}
+
+pub fn not(value: &Value) -> Option<Evaluated> {
+    match value {
+        Bool(flag) => Some(Ok(Bool(!flag))),
+        _ => None,
+    }
+}
+
+/// Many JSON writers print `2.0` as `2`, so a list of doubles may arrive with ints in it.
+pub fn sum(items: &[Value]) -> Option<Evaluated> {
+    let any_double = items.iter().any(|item| matches!(item, Double(_)));
+    let mut total = None;
+    for item in items {
+        let item = match item {
+            Int(n) if any_double => Double(*n as f64),
+            Int(_) | Uint(_) | Double(_) | Duration(_) => item.clone(),
+            _ => return None,
+        };
+        total = match total.map_or(Some(Ok(item.clone())), |total| add(&total, &item))? {
+            Ok(total) => Some(total),
+            halted => return Some(halted),
+        };
+    }
+    Some(Ok(total.unwrap_or(Int(0))))
+}
+
+pub fn extreme(items: &[Value], better: fn(Ordering) -> bool) -> Option<Evaluated> {
+    let Some(first) = items.first() else { return Some(Err(error("the list is empty"))) };
+    let best = items.iter().try_fold(first, |best, item| Some(if better(compare(item, best)?) { item } else { best }));
+    best.cloned().map(Ok)
+}

@@ -1,0 +1,146 @@
+use super::*;
+use crate::event::decode;
+use crate::value::{Cell, Value};
+
+struct OnlyW;
+
+impl Liveness for OnlyW {
+    fn alive(&self, session: &str) -> Option<bool> {
+        (session == "w").then_some(true)
+    }
+}
+
+/// Evaluates against one event and this state: `absent`, `doubtful`, `known = {a: 1}`, and `partial`, which is
+/// `known` with a doubtful `b`.
+fn eval(source: &str) -> Evaluated {
+    let mut names = Names::default();
+    names.variables = ["absent", "doubtful", "known", "partial"].map(String::from).into();
+    let lowered = with_parser_stack(|| names.lower(source, Access::Everything)).unwrap();
+    let expr = lowered.unwrap_or_else(|fault| panic!("{source}: {fault:?}")).expr;
+    let mut known = Cell::Absent;
+    known.write(&["a".into()], Cell::Set(Value::Int(1))).unwrap();
+    let mut partial = known.clone();
+    partial.write(&["b".into()], Cell::Doubtful).unwrap();
+    let state = [Cell::Absent, Cell::Doubtful, known, partial];
+    let event = decode(br#"{"op":"get","args":{"n":2,"list":[3,1,2]},"start":1,"end":2.5}"#).unwrap().event;
+    let frame = Frame { event: Some((&event, &OnlyW)), result_unknown: false, state: &state };
+    frame.eval(&expr, &mut Vec::new(), &mut Fuel::full())
+}
+
+fn fault(source: &str) -> Fault {
+    with_parser_stack(|| Names::default().lower(source, Access::Everything)).unwrap().unwrap_err()
+}
+
+#[test]
+fn these_are_true() {
+    for source in [
+        "1 + 2 * 3 - 4 / 2 == 5 && 7 % 4 == 3 && -args.n == -2",
+        "1 == 1.0 && 1u == 1 && 2 > 1.5 && {1: 'a'}[1.0] == 'a' && [1] == [1.0] && 1 != '1' && null != 0",
+        "0.0 / 0.0 != 0.0 / 0.0 && !(0.0 / 0.0 > 1.0)",
+        "end - start == duration('1.5s') && start + duration('1h') > end && int(end) == 2",
+        "timestamp('1970-01-01T00:00:01Z') == start && string(end - start) == '1.5s'",
+        "args.list.all(n, n > 0) && args.list.exists(n, n == 1) && args.list.exists_one(n, n > 2)",
+        "args.list.filter(n, n > 1).map(n, n * 2) == [6, 4] && args.list.map(n, n < 3, -n) == [-1, -2]",
+        "args.list.exists(i, n, i == 1 && n == 1) && {'b': 1, 'a': 2}.all(k, v, v > 0)",
+        "{'b': 1, 'a': 2}.map(k, k) == ['a', 'b'] && [1].all(op, [2].all(op, op == 2) && op == 1)",
+        "args.list.sum() == 6 && args.list.min() == 1 && args.list.max() == 3 && [].sum() == 0 && [1, 0.5].sum() == 1.5",
+        "args.?none.orValue(5) == 5 && args.?n.value() == 2 && !args.?none.deeper.hasValue() && !args.list[?9].hasValue()",
+        "size('héé') == 3 && 'héé'.substring(1, 2) == 'é' && 'héa'.indexOf('a') == 2 && 'aa'.lastIndexOf('a') == 1",
+        "'a/b'.split('/').join('-') == 'a-b' && ' A '.trim().lowerAscii() == 'a' && 'ab'.split('') == ['a', 'b']",
+        "'abc'.matches('^a.c$') && 'abc'.replace('b', '') == 'ac' && 'abc'.contains('b') && 'abc'.endsWith('c')",
+        "int('42') == 42 && int(-1.9) == -1 && double('1.5') == 1.5 && string(1.0) == '1' && bool('true')",
+        "!has(state.absent) && !('a' in state.absent) && !has(state.absent.a) && !('x' in state.known['z'])",
+        "state.?absent.orValue(0) == 0 && size(state.known) == 1 && state.partial.a == 1 && !('c' in state.partial)",
+        "state.doubtful == 1 || true",
+        "!(args.none == 1 && false)",
+        "![state.known, {}].all(m, size(m) == 1 && state.doubtful)",
+        "alive('w')",
+    ] {
+        assert_eq!(eval(source), Ok(Value::Bool(true)), "{source}");
+    }
+}
+
+#[test]
+fn these_are_unknown() {
+    for source in [
+        "state.absent",
+        "state.known.b",
+        "has(state.doubtful)",
+        "'a' in state.doubtful",
+        "'b' in state.partial",
+        "state.absent in state.known",
+        "size(state.partial)",
+        "size(state.absent)",
+        "state.partial == state.known",
+        "[state.partial]",
+        "state.partial.all(k, true)",
+        "state.?doubtful.orValue(0)",
+        "state.doubtful ? 1 : 1",
+        "state.doubtful && args.none",
+        "alive('stranger')",
+    ] {
+        assert_eq!(eval(source), Err(Halt::Unknown), "{source}");
+    }
+}
+
+#[test]
+fn errors_name_their_cause() {
+    for (source, cause) in [
+        ("args.none", r#"args has no "none""#),
+        ("state.doubtful == args.none", r#"args has no "none""#),
+        ("args.list.all(n, n.id > 0)", r#"n has no "id": its type is int"#),
+        ("args.list[3]", "args.list has no 3"),
+        ("1 + 1.0", "`+` does not apply to int and double"),
+        ("'a' < 1", "`<` does not apply to string and int"),
+        ("9223372036854775807 + 1", "out of range"),
+        ("1 / 0", "division by zero"),
+        ("1 && true", "expected true or false"),
+        ("int('x')", "cannot convert"),
+        ("[].min()", "the list is empty"),
+    ] {
+        assert!(matches!(eval(source), Err(Halt::Error(message)) if message.contains(cause)), "{source}");
+    }
+}
+
+#[test]
+fn no_expression_outruns_the_cost_limit() {
+    let ten = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
+    let nested_loops = format!("{}true{} || true", format!("{ten}.all(n, ").repeat(12), ")".repeat(12));
+    let doubled_string = format!("['aaaaaaaa']{}", ".map(s, s + s)".repeat(40));
+    let shared_tree = format!("[1]{} == []", ".map(x, [x, x, x, x])".repeat(30));
+    let squared = format!("['aaaaaaaa']{}", ".map(s, s.replace('a', s))".repeat(6));
+    for source in [nested_loops, doubled_string, shared_tree, squared] {
+        assert_eq!(eval(&source), Err(Halt::TooCostly), "{source}");
+    }
+}
+
+#[test]
+fn a_fault_points_at_its_place() {
+    for (source, rest, cause) in [
+        ("reslt.value == 1", "reslt.value == 1", "did you mean `result`?"),
+        ("'é' == 'é' && nope", "nope", "unknown name `nope`"),
+        ("op.startswith('a')", "startswith('a')", "did you mean `startsWith`?"),
+        ("'é' == = 1", "= 1", "write `==`"),
+        ("1 +\n  ) 2", ") 2", "syntax error"),
+        ("args.n >", "", "ends too soon"),
+        ("op.matches('(')", "'(')", "bad pattern"),
+        ("size(1, 2)", "size(1, 2)", "2 argument(s)"),
+    ] {
+        let fault = fault(source);
+        assert_eq!(&source[fault.offset..], rest, "{source}: {fault:?}");
+        assert!(fault.message.contains(cause), "{source}: {fault:?}");
+    }
+}
+
+#[test]
+fn deep_expressions_are_refused_without_a_crash() {
+    for source in [
+        "[".repeat(8000) + &"]".repeat(8000),
+        "(".repeat(16_000),
+        "1".to_owned() + &"+1".repeat(8000),
+        "args".to_owned() + &".a".repeat(8000),
+        "true?1:".repeat(2000) + "1",
+    ] {
+        assert!(!fault(&source).message.is_empty());
+    }
+}

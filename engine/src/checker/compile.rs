@@ -1,0 +1,297 @@
+//! From a checker's spec to a `Checker`, with every fault named by its field.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::statement::{Statement, bind, is_identifier};
+use super::{Check, Checker, Program, Recovery, Rule, Variable, parse_bytes};
+use crate::bundle::is_dns_label;
+use crate::cel::{Access, Expr, Fault, Frame, Fuel, Halt, Lowered, Names};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::event::{EXIT, RESERVED_PREFIX, START};
+use crate::spec::{AfterGap, CheckerSpec, EventsSpec, OnUnknown, Order, Outcome, RuleSpec, Scope};
+use crate::text::suggestion;
+use crate::time::parse_duration;
+use crate::value::{Cell, Value};
+
+pub(super) const DEFAULT_MAX_DELAY: Duration = Duration::from_millis(100);
+pub(super) const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
+
+/// What a bundle's checkers share.
+pub struct Settings<'a> {
+    param_sources: &'a BTreeMap<String, String>,
+    params: BTreeMap<String, Value>,
+    events: &'a EventsSpec,
+    max_delay: Duration,
+}
+
+impl<'a> Settings<'a> {
+    pub fn compile(params: &'a BTreeMap<String, String>, events: &'a EventsSpec) -> Result<Settings<'a>, Diagnostics> {
+        let mut compiler = Compiler::default();
+        let values = params.iter().filter_map(|(name, source)| Some((name.clone(), compiler.param(name, source)?)));
+        let values = values.collect();
+        let max_delay = compiler.duration("spec.events.maxDelay", events.max_delay.as_deref());
+        for (field, set) in [
+            ("maxDuration", events.max_duration.is_some()),
+            ("maxUnknown", events.max_unknown.is_some()),
+            ("clockSkew", events.clock_skew.is_some()),
+            ("sources", events.sources.is_some()),
+            ("redact", events.redact.is_some()),
+        ] {
+            compiler.refuse_unsupported(set, &format!("spec.events.{field}"), "this field");
+        }
+        let max_delay = max_delay.unwrap_or(DEFAULT_MAX_DELAY);
+        compiler.faults.or(Settings { param_sources: params, params: values, events, max_delay })
+    }
+}
+
+/// Must run inside `with_parser_stack`.
+pub fn compile(spec: &CheckerSpec, settings: &Settings) -> Result<Checker, Diagnostics> {
+    let mut compiler = Compiler { names: Names::new(settings.params.clone()), ..Compiler::default() };
+    let checker = compiler.checker(spec, settings);
+    let named = |faults: Vec<Diagnostic>| faults.into_iter().map(|fault| fault.in_checker(&spec.name)).collect();
+    Diagnostics(named(compiler.faults.0)).or(Checker { warnings: named(compiler.warnings), ..checker })
+}
+
+/// Goes on after a fault. What it builds from then on is thrown away.
+#[derive(Default)]
+struct Compiler {
+    names: Names,
+    faults: Diagnostics,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Compiler {
+    fn refuse(&mut self, wrong: bool, field: &str, message: &str) {
+        if wrong {
+            self.faults.push(Diagnostic::new(field, message));
+        }
+    }
+
+    fn refuse_unsupported(&mut self, used: bool, field: &str, what: &str) {
+        if used {
+            self.faults.push(Diagnostic::unsupported(field, what));
+        }
+    }
+
+    fn field<T>(&mut self, field: &str, parsed: Result<T, String>) -> Option<T> {
+        self.faults.note(parsed.map_err(|message| Diagnostic::new(field, message)))
+    }
+
+    fn duration(&mut self, field: &str, text: Option<&str>) -> Option<Duration> {
+        self.field(field, parse_duration(text?))
+    }
+
+    fn located<T>(&mut self, field: &str, source: &str, compiled: Result<T, Fault>) -> Option<T> {
+        self.faults.note(compiled.map_err(|fault| Diagnostic::new(field, fault.message).at(source, fault.offset)))
+    }
+
+    fn lower(&mut self, field: &str, source: Option<&str>, access: Access) -> Option<Lowered> {
+        let lowered = self.names.lower(source?, access);
+        self.located(field, source?, lowered)
+    }
+
+    fn expr(&mut self, field: &str, source: Option<&str>, access: Access) -> Option<Expr> {
+        self.lower(field, source, access).map(|lowered| lowered.expr)
+    }
+
+    fn param(&mut self, name: &str, source: &str) -> Option<Value> {
+        let field = format!("spec.params.{name}");
+        self.refuse(!is_identifier(name), &field, "a param's name is made of letters, digits and `_`");
+        let expr = self.expr(&field, Some(source), Access::Nothing)?;
+        self.located(&field, source, constant(&expr, &[]))
+    }
+
+    fn checker(&mut self, spec: &CheckerSpec, settings: &Settings) -> Checker {
+        let name_rule = "a name is at most 63 lower-case letters, digits and `-`, with no `-` at either end";
+        self.refuse(!is_dns_label(&spec.name), "name", name_rule);
+        self.refuse(spec.rules.is_empty(), "rules", "a checker needs at least one rule");
+        self.refuse_unsupported(spec.scope == Some(Scope::Workload), "scope", "Workload");
+        self.refuse_unsupported(spec.order == Some(Order::Linearizable), "order", "Linearizable");
+        let recovery = self.recovery(spec);
+        let memory_limit = spec.memory_limit.as_deref().and_then(|text| self.field("memoryLimit", parse_bytes(text)));
+
+        let mut initial = self.initial(&spec.initial);
+        let mut rules: Vec<Rule> = spec.rules.iter().enumerate().map(|(i, rule)| self.rule(spec, i, rule)).collect();
+        let assigned = rules.iter().flat_map(|rule| &rule.updates).map(|update| update.variable);
+        let assigned: BTreeSet<usize> = assigned.chain(initial.iter().enumerate().filter_map(set_slot)).collect();
+        initial.resize(self.names.variables.len(), Cell::Absent);
+        let variables = self.variables(initial, &spec.retain);
+        let deciding_params = self.names.used_params.iter().cloned().collect();
+
+        // Messages come last. An edit to one keeps the running state, so they must not move a variable's slot.
+        for (i, (rule, rule_spec)) in rules.iter_mut().zip(&spec.rules).enumerate() {
+            let message = self.message(i, rule_spec);
+            if let Some(check) = &mut rule.check {
+                check.message = message;
+            }
+        }
+        self.warn_of_idle_parts(spec, &assigned);
+
+        let mut params = settings.param_sources.clone();
+        params.retain(|name, _| self.names.used_params.contains(name));
+        let checker = CheckerSpec { examples: Vec::new(), ..spec.clone() };
+        Checker {
+            program: Program { checker, params, events: settings.events.clone() },
+            max_delay: settings.max_delay,
+            recovery,
+            variables,
+            memory_limit,
+            rules,
+            deciding_params,
+            warnings: Vec::new(),
+        }
+    }
+
+    fn recovery(&mut self, spec: &CheckerSpec) -> Recovery {
+        let warmup = self.duration("warmup", spec.warmup.as_deref());
+        if spec.after_gap == Some(AfterGap::Reset) {
+            return Recovery::Reset { warmup: warmup.unwrap_or(DEFAULT_WARMUP) };
+        }
+        self.refuse(warmup.is_some(), "warmup", "a warm-up needs `afterGap: Reset`");
+        Recovery::Doubt
+    }
+
+    fn initial(&mut self, statements: &[String]) -> Vec<Cell> {
+        let mut cells = Vec::new();
+        for (i, source) in statements.iter().enumerate() {
+            let ran = Statement::compile(source, &mut self.names, Access::Initial).and_then(|statement| {
+                cells.resize(self.names.variables.len(), Cell::Absent);
+                let path: Vec<_> = statement.path.iter().map(|key| constant(key, &cells)).collect::<Result<_, _>>()?;
+                let value = statement.value.map(|value| constant(&value, &cells)).transpose()?;
+                let written = cells[statement.variable].write(&path, value.map_or(Cell::Absent, Cell::Set));
+                written.map_err(|not_a_map| Fault::new(0, not_a_map.to_string()))
+            });
+            self.located(&format!("initial[{i}]"), source, ran);
+        }
+        cells
+    }
+
+    fn variables(&mut self, initial: Vec<Cell>, retain: &BTreeMap<String, String>) -> Vec<Variable> {
+        let mut variables: Vec<_> = initial.into_iter().map(|initial| Variable { initial, retain: None }).collect();
+        for (name, duration) in retain {
+            let field = format!("retain.{name}");
+            let duration = self.duration(&field, Some(duration));
+            self.refuse(duration == Some(Duration::ZERO), &field, "the duration must be above zero");
+            match self.names.variables.iter().position(|known| known == name) {
+                Some(slot) => variables[slot].retain = duration,
+                // A rule that did not compile may be the one that names it.
+                None if !self.faults.0.is_empty() => {}
+                None => {
+                    let hint = suggestion(name, self.names.variables.iter().map(String::as_str));
+                    self.refuse(true, &field, &format!("no rule uses `state.{name}`{hint}"));
+                }
+            }
+        }
+        variables
+    }
+
+    fn rule(&mut self, checker: &CheckerSpec, index: usize, spec: &RuleSpec) -> Rule {
+        let at = |field: &str| format!("rules[{index}].{field}");
+        self.validate_matching(spec, &at);
+        self.names.unbind_all();
+        let each = self.expr(&at("each"), spec.each.as_deref(), Access::Event);
+        self.bind_element(spec);
+        let key = match &spec.key {
+            Some(key) => self.expr(&at("key"), Some(key), Access::Event),
+            None => self.expr("key", checker.key.as_deref(), Access::Event),
+        };
+        let condition = self.lower(&at("if"), spec.condition.as_deref(), Access::Everything);
+        let mut bindings = Vec::new();
+        for (i, source) in spec.bindings.iter().enumerate() {
+            let value = bind(source, &mut self.names);
+            bindings.extend(self.located(&at(&format!("let[{i}]")), source, value));
+        }
+        let check = self.check(spec, &at, condition.as_ref().is_some_and(|condition| condition.reads_state));
+        let mut updates = Vec::new();
+        for (i, source) in spec.update.iter().enumerate() {
+            let statement = Statement::compile(source, &mut self.names, Access::Everything);
+            updates.extend(self.located(&at(&format!("update[{i}]")), source, statement));
+        }
+        let outcomes = spec.outcomes.clone().unwrap_or(vec![Outcome::Ok]);
+        let doubts = spec.on_unknown != Some(OnUnknown::Skip) && outcomes.contains(&Outcome::Ok) && !updates.is_empty();
+        Rule {
+            name: spec.name.clone(),
+            ops: spec.ops.clone(),
+            outcomes,
+            doubts_on_unknown: doubts,
+            each,
+            key,
+            condition: condition.map(|condition| condition.expr),
+            bindings,
+            check,
+            updates,
+        }
+    }
+
+    fn validate_matching(&mut self, spec: &RuleSpec, at: &dyn Fn(&str) -> String) {
+        let matches_nothing = "an empty list matches nothing; leave the field out for its default";
+        self.refuse(spec.ops.as_ref().is_some_and(Vec::is_empty), &at("ops"), matches_nothing);
+        self.refuse(spec.outcomes.as_ref().is_some_and(Vec::is_empty), &at("outcomes"), matches_nothing);
+        let is_unheard_of = |op: &String| op.starts_with(RESERVED_PREFIX) && op != START && op != EXIT;
+        let own_ops = format!("Telltale's own operations are {START} and {EXIT}");
+        self.refuse(spec.ops.iter().flatten().any(is_unheard_of), &at("ops"), &own_ops);
+        self.refuse_unsupported(spec.staleness.is_some(), &at("staleness"), "this field");
+    }
+
+    fn bind_element(&mut self, spec: &RuleSpec) {
+        if spec.each.is_some() {
+            self.names.bind("item", false);
+            self.names.bind("index", false);
+        }
+    }
+
+    fn check(&mut self, spec: &RuleSpec, at: &dyn Fn(&str) -> String, guarded_by_state: bool) -> Option<Check> {
+        for (field, fixed, computed) in
+            [("within", &spec.within, &spec.within_expression), ("message", &spec.message, &spec.message_expression)]
+        {
+            let either = format!("set `{field}` or `{field}Expression`, not both");
+            self.refuse(fixed.is_some() && computed.is_some(), &at(field), &either);
+            let used = fixed.is_some() || computed.is_some();
+            self.refuse(used && spec.assert.is_none(), &at(field), "this needs an `assert` in the same rule");
+        }
+        let fixed = self.duration(&at("within"), spec.within.as_deref()).and_then(|within| within.try_into().ok());
+        let computed = self.lower(&at("withinExpression"), spec.within_expression.as_deref(), Access::Everything);
+        let assertion = self.lower(&at("assert"), spec.assert.as_deref(), Access::Everything)?;
+        Some(Check {
+            assertion: assertion.expr,
+            text: spec.assert.as_deref()?.split_whitespace().collect::<Vec<_>>().join(" "),
+            readings: assertion.readings,
+            needs_history: assertion.reads_state || guarded_by_state,
+            within: computed.map(|within| within.expr).or(fixed.map(|within| Expr::Constant(Value::Duration(within)))),
+            message: None,
+        })
+    }
+
+    fn message(&mut self, index: usize, spec: &RuleSpec) -> Option<Expr> {
+        let Some(source) = &spec.message_expression else {
+            return spec.message.as_deref().map(|message| Expr::Constant(message.into()));
+        };
+        self.names.unbind_all();
+        self.bind_element(spec);
+        // Their faults were noted with the rule.
+        spec.bindings.iter().for_each(|binding| drop(bind(binding, &mut self.names)));
+        self.expr(&format!("rules[{index}].messageExpression"), Some(source), Access::Everything)
+    }
+
+    fn warn_of_idle_parts(&mut self, spec: &CheckerSpec, assigned: &BTreeSet<usize>) {
+        let variables = &self.names.variables;
+        for (_, name) in variables.iter().enumerate().filter(|(slot, _)| !assigned.contains(slot)) {
+            let hint = suggestion(name, assigned.iter().map(|slot| variables[*slot].as_str()));
+            self.warnings.push(Diagnostic::new("rules", format!("`state.{name}` is read but never set{hint}")));
+        }
+        if spec.rules.iter().all(|rule| rule.assert.is_none()) {
+            self.warnings.push(Diagnostic::new("rules", "no rule has an `assert`, so nothing is checked"));
+        }
+    }
+}
+
+fn set_slot((slot, cell): (usize, &Cell)) -> Option<usize> {
+    matches!(cell, Cell::Set(_)).then_some(slot)
+}
+
+fn constant(expr: &Expr, state: &[Cell]) -> Result<Value, Fault> {
+    Frame::without_event(state).eval(expr, &mut Vec::new(), &mut Fuel::full()).map_err(|halt: Halt| {
+        Fault::new(0, halt.into_error().unwrap_or_else(|| "it reads state that is not set yet".into()))
+    })
+}

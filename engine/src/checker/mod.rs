@@ -1,0 +1,131 @@
+//! A checker, compiled.
+
+mod compile;
+mod quantity;
+mod revision;
+mod statement;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use compile::{Settings, compile};
+pub use quantity::parse_bytes;
+pub(crate) use revision::revision;
+pub(crate) use statement::Statement;
+
+use crate::cel::{Expr, Reading, with_parser_stack};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::event::{Event, RESERVED_PREFIX};
+use crate::spec::{CheckerSpec, EventsSpec, Outcome};
+use crate::value::Cell;
+
+/// One checker, with the parts of its bundle that it needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    /// The checker, without its examples.
+    pub checker: CheckerSpec,
+    /// The bundle's params that it reads.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
+    /// The bundle's event settings.
+    #[serde(default)]
+    pub events: EventsSpec,
+}
+
+impl Program {
+    pub fn compile(&self) -> Result<Checker, Diagnostics> {
+        with_parser_stack(|| compile(&self.checker, &Settings::compile(&self.params, &self.events)?))
+            .map_err(|cause| Diagnostic::new("", cause).in_checker(&self.checker.name))?
+    }
+}
+
+#[derive(Debug)]
+pub struct Checker {
+    pub program: Program,
+    pub(crate) max_delay: Duration,
+    pub(crate) recovery: Recovery,
+    pub(crate) variables: Vec<Variable>,
+    pub(crate) memory_limit: Option<usize>,
+    pub(crate) rules: Vec<Rule>,
+    /// The params that can change a verdict, which those in messages cannot.
+    pub(crate) deciding_params: Vec<String>,
+    pub(crate) warnings: Vec<Diagnostic>,
+}
+
+impl Checker {
+    pub fn name(&self) -> &str {
+        &self.program.checker.name
+    }
+}
+
+/// What becomes of state after a gap.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Recovery {
+    Doubt,
+    Reset { warmup: Duration },
+}
+
+impl Recovery {
+    pub fn warmup(self) -> Duration {
+        match self {
+            Recovery::Doubt => Duration::ZERO,
+            Recovery::Reset { warmup } => warmup,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Variable {
+    pub initial: Cell,
+    pub retain: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rule {
+    pub name: Option<String>,
+    pub ops: Option<Vec<String>>,
+    pub outcomes: Vec<Outcome>,
+    pub doubts_on_unknown: bool,
+    pub each: Option<Expr>,
+    pub key: Option<Expr>,
+    pub condition: Option<Expr>,
+    pub bindings: Vec<Expr>,
+    pub check: Option<Check>,
+    pub updates: Vec<Statement>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Check {
+    pub assertion: Expr,
+    pub text: String,
+    pub readings: Vec<Reading>,
+    /// Whether a lost event could explain its failure.
+    pub needs_history: bool,
+    pub within: Option<Expr>,
+    pub message: Option<Expr>,
+}
+
+/// How an event concerns a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Match {
+    Run,
+    /// The operation timed out: it makes no check, and what it would have set is doubtful.
+    Doubt,
+}
+
+impl Rule {
+    pub fn matches(&self, event: &Event) -> Option<Match> {
+        let named = match &self.ops {
+            Some(ops) => ops.iter().any(|op| **op == *event.op),
+            None => !event.op.starts_with(RESERVED_PREFIX),
+        };
+        if named && self.outcomes.contains(&event.outcome) {
+            return Some(Match::Run);
+        }
+        (named && event.outcome == Outcome::Unknown && self.doubts_on_unknown).then_some(Match::Doubt)
+    }
+}

@@ -1,0 +1,90 @@
+//! A checker's revision: a hash of all that decides its verdicts.
+//!
+//! Evidence is stored under it, so it must never change for a checker that has not. A field that has its default is
+//! left out, which lets later versions add fields. Prose is left out too.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
+
+use super::compile::{DEFAULT_MAX_DELAY, DEFAULT_WARMUP};
+use super::{Checker, Recovery};
+use crate::bundle::Selector;
+use crate::spec::{OnUnknown, Outcome, RuleSpec};
+use crate::time::parse_duration;
+
+pub fn revision(checker: &Checker, selector: &Selector) -> String {
+    let spec = &checker.program.checker;
+    let params = checker.deciding_params.iter().map(|name| (name, expression(checker.program.params.get(name))));
+    let retain = spec.retain.iter().map(|(name, text)| (name, duration(Some(text))));
+    let warmup = match checker.recovery {
+        Recovery::Reset { warmup } => Some(warmup),
+        Recovery::Doubt => None,
+    };
+    let material = canonical(json!({
+        "selector": selector.requirements(),
+        "params": params.collect::<BTreeMap<_, _>>(),
+        "maxDelay": (checker.max_delay != DEFAULT_MAX_DELAY).then(|| nanos(checker.max_delay)),
+        "key": expression(spec.key.as_ref()),
+        "reset": warmup.map(|_| true),
+        "warmup": warmup.filter(|warmup| *warmup != DEFAULT_WARMUP).map(nanos),
+        "initial": expressions(&spec.initial),
+        "retain": retain.collect::<BTreeMap<_, _>>(),
+        "rules": spec.rules.iter().map(rule).collect::<Vec<_>>(),
+    }));
+    let digest = Sha256::digest(material);
+    digest.iter().take(8).fold("v1-".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+}
+
+fn rule(spec: &RuleSpec) -> Json {
+    let outcomes = spec.outcomes.as_ref().map(|outcomes| as_set(outcomes.iter().map(|outcome| outcome.as_str())));
+    json!({
+        "ops": spec.ops.as_ref().map(|ops| as_set(ops.iter().map(String::as_str))),
+        "outcomes": outcomes.filter(|outcomes| *outcomes != [Outcome::Ok.as_str()]),
+        "each": expression(spec.each.as_ref()),
+        "key": expression(spec.key.as_ref()),
+        "if": expression(spec.condition.as_ref()),
+        "let": expressions(&spec.bindings),
+        "assert": expression(spec.assert.as_ref()),
+        "within": duration(spec.within.as_ref()),
+        "withinExpression": expression(spec.within_expression.as_ref()),
+        "update": expressions(&spec.update),
+        "skipUnknown": (spec.on_unknown == Some(OnUnknown::Skip)).then_some(true),
+    })
+}
+
+fn as_set<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+/// YAML's block styles differ in the white space that they leave at the ends.
+fn expression(source: Option<&String>) -> Option<&str> {
+    source.map(|source| source.trim())
+}
+
+fn expressions(sources: &[String]) -> Vec<&str> {
+    sources.iter().map(|source| source.trim()).collect()
+}
+
+fn duration(text: Option<&String>) -> Option<String> {
+    parse_duration(text?).ok().map(nanos)
+}
+
+fn nanos(duration: Duration) -> String {
+    duration.as_nanos().to_string()
+}
+
+/// JSON with sorted keys, whichever features `serde_json` has, and without fields that are null or empty.
+fn canonical(json: Json) -> String {
+    match json {
+        Json::Array(items) => format!("[{}]", items.into_iter().map(canonical).collect::<Vec<_>>().join(",")),
+        Json::Object(fields) => {
+            let sorted: BTreeMap<_, _> = fields.into_iter().map(|(name, value)| (name, canonical(value))).collect();
+            let set = sorted.into_iter().filter(|(_, value)| !matches!(value.as_str(), "null" | "[]" | "{}"));
+            format!("{{{}}}", set.map(|(name, value)| format!("{}:{value}", json!(name))).collect::<Vec<_>>().join(","))
+        }
+        scalar => scalar.to_string(),
+    }
+}

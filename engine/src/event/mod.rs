@@ -1,0 +1,86 @@
+//! One operation of the application.
+
+mod decode;
+mod lines;
+
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+pub use decode::{Decoded, Rejection, decode};
+pub use lines::{LineSplitter, MAX_EVENT_BYTES};
+
+use crate::spec::Outcome;
+use crate::time::Time;
+use crate::value::{Map, Value};
+
+/// Operations under this prefix match only rules that name them.
+pub(crate) const RESERVED_PREFIX: &str = "telltale.";
+pub(crate) const START: &str = "telltale.start";
+pub(crate) const EXIT: &str = "telltale.exit";
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub op: Arc<str>,
+    pub(crate) args: Value,
+    pub(crate) result: Value,
+    pub outcome: Outcome,
+    pub start: Time,
+    pub end: Time,
+    pub session: Arc<str>,
+    pub node: Arc<str>,
+    pub(crate) id: Value,
+    pub seq: Option<u64>,
+    pub traceparent: Option<Arc<str>>,
+}
+
+impl Event {
+    /// An event of Telltale's own.
+    pub(crate) fn synthetic(op: &str, session: Arc<str>, node: Arc<str>, time: Time) -> Event {
+        let empty = Value::from(Map::default());
+        Event {
+            op: op.into(),
+            args: empty.clone(),
+            result: empty,
+            outcome: Outcome::Ok,
+            start: time,
+            end: time,
+            session,
+            node,
+            id: Value::Null,
+            seq: None,
+            traceparent: None,
+        }
+    }
+
+    /// Roughly the bytes that it takes.
+    pub fn weight(&self) -> usize {
+        let texts = [Some(&self.op), Some(&self.session), Some(&self.node), self.traceparent.as_ref()];
+        let texts: usize = texts.into_iter().flatten().map(|text| text.len() + 16).sum();
+        size_of::<Event>() + texts + self.args.weight() + self.result.weight() + self.id.weight()
+    }
+
+    /// The event in its wire format, without fields that have their default.
+    pub fn to_json(&self) -> Json {
+        let mut event = json!({
+            "op": self.op,
+            "args": self.args.to_json(),
+            "result": self.result.to_json(),
+            "outcome": (self.outcome != Outcome::Ok).then(|| self.outcome.as_str()),
+            "start": self.start.to_string(),
+            "end": self.end.to_string(),
+            "session": (!self.session.is_empty()).then_some(&self.session),
+            "node": (!self.node.is_empty()).then_some(&self.node),
+            "id": self.id.to_json(),
+            "seq": self.seq,
+            "traceparent": self.traceparent,
+        });
+        if let Some(fields) = event.as_object_mut() {
+            fields.retain(|name, value| match name.as_str() {
+                "args" | "result" => *value != json!({}),
+                _ => !value.is_null(),
+            });
+        }
+        event
+    }
+}

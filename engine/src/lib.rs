@@ -1,0 +1,34 @@
+//! Events in, verdicts out. Nothing here reads a clock or does I/O: time is always an argument.
+//!
+//! ```text
+//! line ─decode─▶ Event ─▶ Stream ─▶ Monitor ─▶ Report
+//!                         (gaps,    (one checker's
+//!                          order)    state and deadlines)
+//! ```
+//!
+//! - A [`Bundle`] compiles into [`Checker`]s. A [`Program`] is one checker with all that it needs to be compiled
+//!   again somewhere else.
+//! - A [`Stream`] takes one pod's events, notices what was lost, puts the rest in order and runs the checkers.
+//! - A [`Replay`] drives a stream from recorded events, on their own clock.
+
+mod bundle;
+mod cel;
+mod checker;
+mod diagnostic;
+mod event;
+mod monitor;
+mod replay;
+mod report;
+pub mod spec;
+mod stream;
+pub mod text;
+pub mod time;
+mod value;
+
+pub use bundle::{Bundle, Manifest, Selector, is_dns_label, parse_part};
+pub use checker::{Checker, Program, parse_bytes};
+pub use diagnostic::{Diagnostic, Diagnostics};
+pub use event::{Decoded, Event, LineSplitter, MAX_EVENT_BYTES, Rejection, decode};
+pub use replay::{CheckerSummary, Replay, ReplaySummary};
+pub use report::{CheckerId, Counts, Report, Sink, Violation};
+pub use stream::{Admission, SenderId, Stream};

@@ -1,0 +1,96 @@
+//! What checkers have to say.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::event::Event;
+use crate::time::Time;
+use crate::value::Value;
+
+/// The caller's name for a checker that it has loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CheckerId(pub usize);
+
+pub trait Sink {
+    fn record(&mut self, checker: CheckerId, report: Report);
+}
+
+#[derive(Debug)]
+pub enum Report {
+    /// Not `proving` when a failure would have been inconclusive. Such a pass is no evidence for promotion.
+    Passed {
+        proving: bool,
+    },
+    Violation(Violation),
+    Inconclusive,
+    Error(String),
+    /// A loss came to light that may explain the violation with this serial. It now counts as inconclusive.
+    Withdrawn {
+        serial: u64,
+    },
+    /// A key's state was dropped to stay within the memory budget.
+    Evicted,
+}
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    /// Counts up from zero for each loaded checker.
+    pub serial: u64,
+    pub rule: Option<String>,
+    pub(crate) key: Value,
+    pub message: String,
+    /// When the check failed: the operation's end, or its deadline.
+    pub time: Time,
+    /// The operation that was checked.
+    pub event: Arc<Event>,
+    /// That operation and the last few that changed its key's state, by time.
+    pub evidence: Vec<Arc<Event>>,
+}
+
+impl Violation {
+    /// Null for a checker with no key.
+    pub fn key(&self) -> Json {
+        self.key.to_json()
+    }
+
+    pub fn key_text(&self) -> Option<String> {
+        (self.key != Value::Null).then(|| self.key.to_text())
+    }
+}
+
+/// Checks, by verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Counts {
+    /// The assertion held.
+    pub passed: u64,
+    /// The assertion did not hold.
+    pub violations: u64,
+    /// There was not enough evidence to tell.
+    pub inconclusive: u64,
+    /// The checker was wrong for the event.
+    pub errors: u64,
+}
+
+impl Counts {
+    /// The values of the `verdict` label, each with its count.
+    pub fn by_label(self) -> [(&'static str, u64); 4] {
+        let Counts { passed, violations, inconclusive, errors } = self;
+        [("passed", passed), ("violation", violations), ("inconclusive", inconclusive), ("error", errors)]
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, more: Counts) {
+        // Kubernetes stores integers as 64-bit signed.
+        let add = |a: u64, b: u64| a.saturating_add(b).min(i64::MAX as u64);
+        self.passed = add(self.passed, more.passed);
+        self.violations = add(self.violations, more.violations);
+        self.inconclusive = add(self.inconclusive, more.inconclusive);
+        self.errors = add(self.errors, more.errors);
+    }
+}

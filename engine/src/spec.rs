@@ -1,0 +1,231 @@
+//! Checkers as users write them. These doc comments are the text of `kubectl explain`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One property of the workload, and the state that it takes to check it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CheckerSpec {
+    /// A DNS label, unique in the bundle.
+    pub name: String,
+    /// The promise that is checked, for whoever is paged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Critical, Warning (the default) or Info.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// Pod (the default) checks each pod's events apart. Workload is not supported yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    /// Sequential (the default) takes events by their end. Linearizable is not supported yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    /// An expression over the event. Each of its values has its own copy of the state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// After events were lost, state is doubtful until set (Unknown, the default), or starts again (Reset).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_gap: Option<AfterGap>,
+    /// With afterGap: Reset, how long failures are inconclusive after a gap. The default is 10s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warmup: Option<String>,
+    /// Statements that make the first state, such as "state.seen = {}".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub initial: Vec<String>,
+    /// Variables and durations. A variable, or an entry of a map, that was not set for that long is deleted.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub retain: BTreeMap<String, String>,
+    /// The most of the sidecar's memory budget that this checker may take, such as 8Mi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_limit: Option<String>,
+    /// For each event, the rules that match run in order.
+    pub rules: Vec<RuleSpec>,
+    /// Events with a known verdict. A bundle with an example that ends otherwise is refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<ExampleSpec>,
+}
+
+/// What to check and what to remember when an event matches. The fields act in the order of the manual.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RuleSpec {
+    /// Shown in findings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The operations that match. The default is all but Telltale's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ops: Option<Vec<String>>,
+    /// The outcomes that match. The default is [ok].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcomes: Option<Vec<Outcome>>,
+    /// A list expression over the event. The rule runs once for each element, with item and index bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub each: Option<String>,
+    /// Overrides the checker's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// A further condition.
+    #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    /// Bindings for the rest of the rule, each "name = expression".
+    #[serde(rename = "let", default, skip_serializing_if = "Vec::is_empty")]
+    pub bindings: Vec<String>,
+    /// What must be true. Each evaluation is one check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assert: Option<String>,
+    /// Makes the check a deadline: assert must hold at some point within this long after the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
+    /// Like within, from an expression that gives a duration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within_expression: Option<String>,
+    /// What a violation says. The default is the assertion, with the values that it read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Like message, from an expression that gives a string.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_expression: Option<String>,
+    /// Statements, in order: "state.a[k] = expression" or "delete state.a[k]".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub update: Vec<String>,
+    /// An operation of unknown outcome makes this rule's targets doubtful (Doubt, the default), or is passed over (Skip).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_unknown: Option<OnUnknown>,
+    /// For Linearizable checkers. Not supported yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub staleness: Option<String>,
+}
+
+/// Events with a known verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExampleSpec {
+    /// Shown when the example fails.
+    pub name: String,
+    /// Violation, or Pass: no violation and at least one passed check.
+    pub expect: Expectation,
+    /// JSON Lines.
+    pub events: String,
+}
+
+/// How events reach the checkers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EventsSpec {
+    /// How long after its end an event may arrive. The default is 100ms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_delay: Option<String>,
+    /// For Linearizable checkers. Not supported yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_duration: Option<String>,
+    /// For Linearizable checkers. Not supported yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unknown: Option<String>,
+    /// For Workload checkers. Not supported yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_skew: Option<String>,
+    /// Mappings from OTLP and logs. Not supported yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_json")]
+    pub sources: Option<serde_json::Value>,
+    /// Fields to hash on arrival. Not supported yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_json")]
+    pub redact: Option<serde_json::Value>,
+}
+
+/// Keeps the API server from pruning a field, which would hide it from validation.
+fn any_json(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Severity {
+    Critical,
+    #[default]
+    Warning,
+    Info,
+}
+
+impl Severity {
+    /// As a metric's label.
+    pub fn as_label(self) -> &'static str {
+        match self {
+            Severity::Critical => "critical",
+            Severity::Warning => "warning",
+            Severity::Info => "info",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    Pod,
+    Workload,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Order {
+    Sequential,
+    Linearizable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum AfterGap {
+    Unknown,
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnUnknown {
+    Doubt,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Expectation {
+    Violation,
+    Pass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Ok,
+    Fail,
+    Unknown,
+    Started,
+}
+
+impl Outcome {
+    pub const ALL: [Outcome; 4] = [Outcome::Ok, Outcome::Fail, Outcome::Unknown, Outcome::Started];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Outcome::Ok => "ok",
+            Outcome::Fail => "fail",
+            Outcome::Unknown => "unknown",
+            Outcome::Started => "started",
+        }
+    }
+}
+
+/// Whether a checker's violations page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    Shadow,
+    Alerting,
+}
+
+impl Mode {
+    /// As a metric's label.
+    pub fn as_label(self) -> &'static str {
+        match self {
+            Mode::Shadow => "shadow",
+            Mode::Alerting => "alerting",
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What must be done in the order of arrival: following `seq`, and pairing `started` events with their completions.
+
+use std::sync::Arc;
+
+use hashlink::LinkedHashMap;
+
+use super::sequence::{Continuity, Sequences};
+use super::{Origin, Position, SenderId};
+use crate::event::{EXIT, Event};
+use crate::spec::Outcome;
+use crate::time::Time;
+use crate::value::{Map, Value};
+
+#[derive(Debug)]
+pub struct Intake {
+    sequences: Sequences,
+    /// Operations that have started and not completed, by session and id, oldest first.
+    pending: LinkedHashMap<(Arc<str>, Value), (SenderId, Event)>,
+    pending_weight: usize,
+    pending_budget: usize,
+}
+
+pub struct Taken {
+    /// The event, after any that it brings about. All end at the same time.
+    pub events: Vec<Event>,
+    pub missing_since: Option<Position>,
+}
+
+impl Intake {
+    pub fn new(origin: Origin, pending_budget: usize) -> Intake {
+        Intake { sequences: Sequences::new(origin), pending: LinkedHashMap::new(), pending_weight: 0, pending_budget }
+    }
+
+    /// Gives nothing for a resend.
+    pub fn take(
+        &mut self,
+        sender: SenderId,
+        mut event: Event,
+        timed: bool,
+        fingerprint: u64,
+        position: Position,
+    ) -> Option<Taken> {
+        let numbered = event.seq.map(|seq| (seq, fingerprint));
+        let missing_since = match self.sequences.follow(sender, &event.session, numbered, timed, position) {
+            Continuity::Resend => return None,
+            Continuity::Unbroken => None,
+            Continuity::Broken(since) => Some(since),
+        };
+        let mut events = Vec::new();
+        if &*event.op == EXIT {
+            events = self.abandon(event.end, |_, started| started.session == event.session);
+        } else if event.id != Value::Null {
+            let earlier = self.remove(&(event.session.clone(), event.id.clone()));
+            if event.outcome == Outcome::Started {
+                events.extend(earlier.map(|earlier| timed_out(earlier, event.end)));
+                self.hold(sender, &event, &mut events);
+            } else if let Some(started) = earlier {
+                event.start = started.start.min(event.end);
+                event.args = inherit(started.args, event.args);
+            }
+        }
+        events.push(event);
+        Some(Taken { events, missing_since })
+    }
+
+    /// The events that a sender's going brings about.
+    pub fn close(&mut self, sender: SenderId, node: &Arc<str>, now: Time) -> Vec<Event> {
+        let ended = self.sequences.close(sender);
+        let mut events =
+            self.abandon(now, |from, started| from == sender && ended.binary_search(&started.session).is_ok());
+        events.extend(ended.into_iter().map(|session| Event::synthetic(EXIT, session, node.clone(), now)));
+        events
+    }
+
+    /// With no room left, the oldest operation is given up as unknown, which makes doubtful what it may have set.
+    fn hold(&mut self, sender: SenderId, started: &Event, given_up: &mut Vec<Event>) {
+        self.pending_weight += started.weight();
+        self.pending.insert((started.session.clone(), started.id.clone()), (sender, started.clone()));
+        while self.pending_weight > self.pending_budget
+            && let Some(oldest) = self.pending.front().map(|(key, _)| key.clone())
+        {
+            given_up.extend(self.remove(&oldest).map(|oldest| timed_out(oldest, started.end)));
+        }
+    }
+
+    fn remove(&mut self, key: &(Arc<str>, Value)) -> Option<Event> {
+        let (_, started) = self.pending.remove(key)?;
+        self.pending_weight -= started.weight();
+        Some(started)
+    }
+
+    fn abandon(&mut self, now: Time, is_gone: impl Fn(SenderId, &Event) -> bool) -> Vec<Event> {
+        let gone = self.pending.iter().filter(|(_, (sender, started))| is_gone(*sender, started));
+        let gone: Vec<_> = gone.map(|(key, _)| key.clone()).collect();
+        gone.iter().filter_map(|key| self.remove(key)).map(|started| timed_out(started, now)).collect()
+    }
+}
+
+fn timed_out(started: Event, now: Time) -> Event {
+    Event { outcome: Outcome::Unknown, start: started.start.min(now), end: now, seq: None, ..started }
+}
+
+/// A completion may add arguments of its own to those that it inherits.
+fn inherit(started: Value, own: Value) -> Value {
+    match (&started, &own) {
+        (_, Value::Null) => started,
+        (_, Value::Map(added)) if added.known_len() == Some(0) => started,
+        (Value::Map(inherited), Value::Map(added)) => inherited
+            .iter()
+            .chain(added.iter())
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect::<Map>()
+            .into(),
+        _ => own,
+    }
+}

@@ -1,0 +1,178 @@
+//! Holds events back until they are in order, and feeds them to monitors.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Position;
+use super::sessions::Sessions;
+use crate::checker::Checker;
+use crate::event::Event;
+use crate::monitor::{Context, Monitor};
+use crate::report::{CheckerId, Sink};
+use crate::time::Time;
+
+/// Of the memory budget, for each violation that a checker can still withdraw.
+const BUDGET_PER_WITHDRAWABLE: usize = 16 * 1024;
+const GAP_WEIGHT: usize = 128;
+
+#[derive(Debug)]
+pub struct Lane {
+    monitors: BTreeMap<CheckerId, Monitor>,
+    /// The number keeps items of one position in the order in which they were added.
+    waiting: BTreeMap<(Position, u64), Item>,
+    added: u64,
+    waiting_weight: usize,
+    /// The earliest loss among the gaps that wait, and how many do.
+    suspicion: Option<(Position, usize)>,
+    /// The monitors have got this far. An event that ends before it is late.
+    watermark: Time,
+    sessions: Sessions,
+    node: Arc<str>,
+    pub memory_budget: usize,
+}
+
+#[derive(Debug)]
+enum Item {
+    Event(Arc<Event>),
+    Gap,
+}
+
+impl Item {
+    fn weight(&self) -> usize {
+        match self {
+            Item::Event(event) => event.weight(),
+            Item::Gap => GAP_WEIGHT,
+        }
+    }
+}
+
+impl Lane {
+    pub fn new(watermark: Time, node: Arc<str>, memory_budget: usize) -> Lane {
+        Lane {
+            monitors: BTreeMap::new(),
+            waiting: BTreeMap::new(),
+            added: 0,
+            waiting_weight: 0,
+            suspicion: None,
+            watermark,
+            sessions: Sessions::default(),
+            node,
+            memory_budget,
+        }
+    }
+
+    pub fn add(&mut self, id: CheckerId, checker: Arc<Checker>, start: Time) -> &mut Monitor {
+        let withdrawable = self.memory_budget / BUDGET_PER_WITHDRAWABLE + 1;
+        self.monitors.entry(id).or_insert(Monitor::new(id, checker, start, withdrawable))
+    }
+
+    /// Adds a checker to a running stream, or swaps in new prose for one that is there.
+    pub fn join(&mut self, id: CheckerId, checker: Arc<Checker>, now: Time, sink: &mut dyn Sink) {
+        if let Some(monitor) = self.monitors.get_mut(&id) {
+            monitor.checker = checker;
+            return;
+        }
+        self.add(id, checker, now).join_at(now, sink);
+    }
+
+    /// Returns whether any checker is left.
+    pub fn remove(&mut self, id: CheckerId, sink: &mut dyn Sink) -> bool {
+        if let Some(monitor) = self.monitors.remove(&id) {
+            monitor.stop(sink);
+        }
+        !self.monitors.is_empty()
+    }
+
+    /// Returns whether the event is late.
+    pub fn push(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
+        let late = position.time < self.watermark;
+        if late {
+            self.sessions.observe_late(&event);
+            self.deliver(&event, Position { time: self.watermark, ..position }, sink);
+        } else {
+            self.hold(Item::Event(event), position, sink);
+        }
+        late
+    }
+
+    /// Events between the two positions are missing.
+    pub fn lose(&mut self, since: Position, until: Position, sink: &mut dyn Sink) {
+        self.monitors.values_mut().for_each(|monitor| monitor.withdraw(since, None, sink));
+        let (earliest, gaps) = self.suspicion.unwrap_or((since, 0));
+        self.suspicion = Some((earliest.min(since), gaps + 1));
+        self.hold(Item::Gap, until.max(since).max(Position::before(self.watermark)), sink);
+    }
+
+    pub fn release(&mut self, until: Time, sink: &mut dyn Sink) {
+        while self.waiting.first_key_value().is_some_and(|((position, _), _)| position.time <= until) {
+            self.release_first(sink);
+        }
+        self.pass_time(until, sink);
+    }
+
+    pub fn finish(mut self, end: Option<Time>, sink: &mut dyn Sink) {
+        while !self.waiting.is_empty() {
+            self.release_first(sink);
+        }
+        if let Some(end) = end {
+            self.pass_time(end + Duration::from_nanos(1), sink);
+        }
+        self.monitors.into_values().for_each(|monitor| monitor.stop(sink));
+    }
+
+    /// With too much waiting, the oldest goes early. Should another event then overtake it, that one is late, which
+    /// is a gap like any other.
+    fn hold(&mut self, item: Item, position: Position, sink: &mut dyn Sink) {
+        self.added += 1;
+        self.waiting_weight += item.weight();
+        self.waiting.insert((position, self.added), item);
+        while self.waiting_weight > self.memory_budget / 4 {
+            self.release_first(sink);
+        }
+    }
+
+    fn release_first(&mut self, sink: &mut dyn Sink) {
+        let Some(((position, _), item)) = self.waiting.pop_first() else { return };
+        self.waiting_weight -= item.weight();
+        self.pass_time(position.time, sink);
+        match item {
+            Item::Event(event) => {
+                self.sessions.observe(&event);
+                self.deliver(&event, position, sink);
+            }
+            Item::Gap => {
+                self.monitors.values_mut().for_each(|monitor| monitor.gap(self.watermark, sink));
+                self.suspicion = self.suspicion.filter(|(_, gaps)| *gaps > 1).map(|(since, gaps)| (since, gaps - 1));
+            }
+        }
+    }
+
+    fn pass_time(&mut self, until: Time, sink: &mut dyn Sink) {
+        self.watermark = self.watermark.max(until);
+        let now = self.watermark;
+        self.each_monitor(sink, |monitor, context| monitor.advance(now, context));
+    }
+
+    fn deliver(&mut self, event: &Arc<Event>, position: Position, sink: &mut dyn Sink) {
+        self.each_monitor(sink, |monitor, context| monitor.observe(event, position, context));
+        self.stay_within_budget(sink);
+    }
+
+    fn each_monitor(&mut self, sink: &mut dyn Sink, mut act: impl FnMut(&mut Monitor, &mut Context)) {
+        let suspect_since = self.suspicion.map(|(since, _)| since);
+        let mut context = Context { sessions: &self.sessions, node: &self.node, suspect_since, sink };
+        self.monitors.values_mut().for_each(|monitor| act(monitor, &mut context));
+    }
+
+    /// The heaviest checker pays, so that one that hoards cannot blind the others.
+    fn stay_within_budget(&mut self, sink: &mut dyn Sink) {
+        let for_state = self.memory_budget - self.memory_budget / 4;
+        while self.monitors.values().map(Monitor::weight).fold(0, usize::saturating_add) > for_state {
+            let heaviest = self.monitors.values_mut().max_by_key(|monitor| monitor.weight());
+            if !heaviest.is_some_and(|monitor| monitor.evict(self.watermark, sink)) {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! One pod's events, from their arrival to the checkers.
+//!
+//! The `intake` sees events as they arrive, and finds what is missing or repeated. Each `lane` then holds them back
+//! for one `maxDelay`, puts them in order and feeds the checkers that share that setting.
+
+mod intake;
+mod lane;
+mod sequence;
+mod sessions;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use intake::Intake;
+use lane::Lane;
+
+use crate::checker::Checker;
+use crate::event::{Decoded, Event};
+use crate::report::{CheckerId, Sink};
+use crate::time::Time;
+
+/// A connection to the socket, a replayed file, or the pod as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SenderId(pub u64);
+
+/// An event's place in the order of checking: by its end, and then by arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub time: Time,
+    arrival: u64,
+}
+
+impl Position {
+    pub fn before(time: Time) -> Position {
+        Position { time, arrival: 0 }
+    }
+
+    pub fn after(time: Time) -> Position {
+        Position { time, arrival: u64::MAX }
+    }
+}
+
+/// What the stream made of an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Admission {
+    /// It repeats a recent event, and was dropped.
+    pub resend: bool,
+    /// Its `seq` showed that events are missing.
+    pub after_hole: bool,
+    /// It came later than `maxDelay` allows, for at least one checker.
+    pub late: bool,
+}
+
+/// Where a stream's events come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Live,
+    /// A recording, which is whole from its first line.
+    Replay,
+}
+
+#[derive(Debug)]
+pub struct Stream {
+    intake: Intake,
+    lanes: BTreeMap<Duration, Lane>,
+    node: Arc<str>,
+    memory_budget: usize,
+    /// Never goes back, even if the caller's clock does.
+    now: Time,
+    arrivals: u64,
+    /// The newest event that had no time of its own. Whatever arrives after it also happened after it.
+    last_untimed: Option<Position>,
+}
+
+impl Stream {
+    /// A live stream from the pod named `node`. The checkers' state and the events that wait share `memory_budget`.
+    pub fn new(node: &str, memory_budget: usize) -> Stream {
+        Stream::with_origin(Origin::Live, node, memory_budget)
+    }
+
+    pub(crate) fn with_origin(origin: Origin, node: &str, memory_budget: usize) -> Stream {
+        Stream {
+            intake: Intake::new(origin, memory_budget / 8),
+            lanes: BTreeMap::new(),
+            node: node.into(),
+            memory_budget: memory_budget - memory_budget / 8,
+            now: Time::MIN,
+            arrivals: 0,
+            last_untimed: None,
+        }
+    }
+
+    /// Starts a checker. It has missed all that came before, which is a gap.
+    ///
+    /// If `id` is loaded already, its state is kept: `checker` must then be the same revision, with other prose.
+    pub fn load(&mut self, id: CheckerId, checker: Arc<Checker>, now: Time, sink: &mut dyn Sink) {
+        let now = now.max(self.now);
+        self.lane(&checker, now).join(id, checker, now, sink);
+        self.share_budget();
+    }
+
+    /// Starts a checker on a stream whose first event is at `now`.
+    pub(crate) fn load_at_start(&mut self, id: CheckerId, checker: Arc<Checker>, now: Time) {
+        self.lane(&checker, now).add(id, checker, now);
+        self.share_budget();
+    }
+
+    fn lane(&mut self, checker: &Checker, now: Time) -> &mut Lane {
+        let delay = checker.max_delay;
+        self.lanes.entry(delay).or_insert_with(|| Lane::new(now - delay, self.node.clone(), self.memory_budget))
+    }
+
+    fn share_budget(&mut self) {
+        let share = self.memory_budget / self.lanes.len().max(1);
+        self.lanes.values_mut().for_each(|lane| lane.memory_budget = share);
+    }
+
+    pub fn unload(&mut self, id: CheckerId, sink: &mut dyn Sink) {
+        self.lanes.retain(|_, lane| lane.remove(id, sink));
+        self.share_budget();
+    }
+
+    /// Takes an event. If it has no time of its own, it happened at `arrival`.
+    pub fn push(&mut self, sender: SenderId, decoded: Decoded, arrival: Time, sink: &mut dyn Sink) -> Admission {
+        let Decoded { mut event, timed, fingerprint } = decoded;
+        if !timed {
+            (event.start, event.end) = (arrival.max(self.now), arrival.max(self.now));
+        }
+        if event.node.is_empty() {
+            event.node = self.node.clone();
+        }
+        let position = self.next_position(event.end);
+        let Some(taken) = self.intake.take(sender, event, timed, fingerprint, position) else {
+            return Admission { resend: true, ..Admission::default() };
+        };
+        if !timed {
+            self.last_untimed = Some(position);
+        }
+        if let Some(since) = taken.missing_since {
+            self.lanes.values_mut().for_each(|lane| lane.lose(since, position, sink));
+        }
+        let late = self.enqueue(taken.events, position, sink);
+        Admission { resend: false, after_hole: taken.missing_since.is_some(), late }
+    }
+
+    /// The sender has gone: its open operations are unknown, and its sessions exit.
+    pub fn close(&mut self, sender: SenderId, now: Time, sink: &mut dyn Sink) {
+        let position = self.next_position(now.max(self.now));
+        let events = self.intake.close(sender, &self.node, position.time);
+        self.enqueue(events, position, sink);
+    }
+
+    /// Events that arrived, or should have, between `first` and `last` are lost.
+    pub fn lose(&mut self, first: Time, last: Time, sink: &mut dyn Sink) {
+        let until = self.next_position(last.max(self.now));
+        let floor = self.last_untimed.filter(|untimed| untimed.time <= first);
+        for (delay, lane) in &mut self.lanes {
+            let since = Position::before(first - *delay);
+            lane.lose(floor.map_or(since, |floor| floor.max(since)), until, sink);
+        }
+    }
+
+    /// Whatever came before `time` is lost.
+    pub(crate) fn lose_all_before(&mut self, time: Time, sink: &mut dyn Sink) {
+        let until = self.next_position(time);
+        self.lanes.values_mut().for_each(|lane| lane.lose(Position::before(Time::MIN), until, sink));
+    }
+
+    /// One event is lost from a recording, where it takes the time of the event before it.
+    pub(crate) fn lose_at(&mut self, time: Time, sink: &mut dyn Sink) {
+        let position = self.next_position(time);
+        self.lanes.values_mut().for_each(|lane| lane.lose(position, position, sink));
+    }
+
+    /// Checks all that cannot be overtaken any more, and judges the deadlines up to there.
+    pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
+        self.now = self.now.max(now);
+        self.lanes.iter_mut().for_each(|(delay, lane)| lane.release(self.now - *delay, sink));
+    }
+
+    /// The input has ended at `end`. Deadlines that run past it are inconclusive.
+    pub fn finish(self, end: Option<Time>, sink: &mut dyn Sink) {
+        self.lanes.into_values().for_each(|lane| lane.finish(end, sink));
+    }
+
+    fn next_position(&mut self, time: Time) -> Position {
+        self.arrivals += 1;
+        Position { time, arrival: self.arrivals }
+    }
+
+    /// Returns whether they were late.
+    fn enqueue(&mut self, events: Vec<Event>, position: Position, sink: &mut dyn Sink) -> bool {
+        let mut late = false;
+        for event in events.into_iter().map(Arc::new) {
+            self.lanes.values_mut().for_each(|lane| late |= lane.push(event.clone(), position, sink));
+        }
+        late
+    }
+}

@@ -1,0 +1,114 @@
+//! Follows each sender's sessions and their `seq`, to find resends and holes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use hashlink::LruCache;
+
+use super::sessions::MAX_SESSIONS;
+use super::{Origin, Position, SenderId};
+
+const RECENT_EVENTS: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Continuity {
+    Unbroken,
+    Resend,
+    /// Events after this position may be missing.
+    Broken(Position),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Count {
+    /// Stays the same when a session carries its count over to a new connection.
+    id: u64,
+    seq: u64,
+    position: Position,
+}
+
+#[derive(Debug)]
+pub struct Sequences {
+    origin: Origin,
+    /// The sessions that each sender has used, least recently used first.
+    counts: LruCache<(SenderId, Arc<str>), Option<Count>>,
+    /// The same keys, to find those of one sender.
+    by_sender: HashMap<SenderId, BTreeSet<Arc<str>>>,
+    /// The sender that each session used last, which may be gone, and its count there.
+    latest: LruCache<Arc<str>, (SenderId, Option<Count>)>,
+    recent: LruCache<(u64, u64), ()>,
+    next_count_id: u64,
+}
+
+impl Sequences {
+    pub fn new(origin: Origin) -> Sequences {
+        Sequences {
+            origin,
+            counts: LruCache::new_unbounded(),
+            by_sender: HashMap::new(),
+            latest: LruCache::new(MAX_SESSIONS),
+            recent: LruCache::new(RECENT_EVENTS),
+            next_count_id: 0,
+        }
+    }
+
+    /// `numbered` holds the event's `seq` and fingerprint.
+    pub fn follow(
+        &mut self,
+        sender: SenderId,
+        session: &Arc<str>,
+        numbered: Option<(u64, u64)>,
+        timed: bool,
+        position: Position,
+    ) -> Continuity {
+        let key = (sender, session.clone());
+        let mut count = self.counts.get(&key).copied().flatten();
+        let mut continuity = Continuity::Unbroken;
+        if let Some((seq, fingerprint)) = numbered {
+            let previous = count.or_else(|| self.carried_over(session, seq, fingerprint, timed));
+            if previous.is_some_and(|previous| self.recent.contains_key(&(previous.id, fingerprint))) {
+                return Continuity::Resend;
+            }
+            continuity = match previous {
+                Some(previous) if previous.seq.checked_add(1) != Some(seq) => Continuity::Broken(previous.position),
+                // Live, a count that begins above 1 has lost its beginning.
+                None if seq > 1 && self.origin == Origin::Live => Continuity::Broken(position),
+                _ => Continuity::Unbroken,
+            };
+            self.next_count_id += 1;
+            let id = previous.map_or(self.next_count_id, |previous| previous.id);
+            self.recent.insert((id, fingerprint), ());
+            count = Some(Count { id, seq, position });
+        }
+        self.latest.insert(session.clone(), (sender, count));
+        if self.counts.insert(key, count).is_none() {
+            self.by_sender.entry(sender).or_default().insert(session.clone());
+            self.forget_excess();
+        }
+        continuity
+    }
+
+    /// A client that reconnects goes on counting, or sends its last events again. A new one starts at 0 or 1.
+    fn carried_over(&self, session: &str, seq: u64, fingerprint: u64, timed: bool) -> Option<Count> {
+        let count = self.latest.peek(session)?.1.filter(|_| self.origin == Origin::Live)?;
+        (seq > 1 || timed && self.recent.contains_key(&(count.id, fingerprint))).then_some(count)
+    }
+
+    fn forget_excess(&mut self) {
+        if self.counts.len() > MAX_SESSIONS
+            && let Some(((sender, session), _)) = self.counts.remove_lru()
+            && let Some(sessions) = self.by_sender.get_mut(&sender)
+        {
+            sessions.remove(&session);
+        }
+    }
+
+    /// Gives the sessions that end with this sender: those that have not moved on to another.
+    pub fn close(&mut self, sender: SenderId) -> Vec<Arc<str>> {
+        let mut sessions: Vec<_> = self.by_sender.remove(&sender).unwrap_or_default().into_iter().collect();
+        sessions.retain(|session| {
+            self.counts.remove(&(sender, session.clone()));
+            self.latest.peek(session).is_none_or(|(latest, _)| *latest == sender)
+        });
+        sessions
+    }
+}

@@ -1,0 +1,181 @@
+//! Maps, which in state can be partly in doubt.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Value;
+
+/// What is known of a variable or a map entry.
+#[derive(Clone, Debug, Default)]
+pub enum Cell {
+    #[default]
+    Absent,
+    /// It may or may not have a value.
+    Doubtful,
+    Set(Value),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Map {
+    entries: BTreeMap<Value, Cell>,
+    /// Keys that are not listed are doubtful. Only then are absent keys listed.
+    open: bool,
+    /// Made to hold a doubt, so that even its existence is not certain.
+    tentative: bool,
+    doubtful_entries: usize,
+    /// Entries that are set, to a map with doubt inside it.
+    partial_entries: usize,
+    entries_weight: usize,
+    /// The greatest that an entry has had; it never falls.
+    entries_depth: usize,
+}
+
+/// A path ran through a value that has no entries. It holds that value's type.
+#[derive(Debug, thiserror::Error)]
+#[error("the target is inside a value of type {0}, which has no entries")]
+pub struct NotAMap(pub &'static str);
+
+impl Cell {
+    /// Whether there is a value, if that is known.
+    pub fn presence(&self) -> Option<bool> {
+        match self {
+            Cell::Absent => Some(false),
+            Cell::Doubtful => None,
+            Cell::Set(Value::Map(map)) if map.tentative => None,
+            Cell::Set(_) => Some(true),
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        match self {
+            Cell::Set(value) => value.weight(),
+            Cell::Absent | Cell::Doubtful => size_of::<Cell>(),
+        }
+    }
+
+    /// Puts `new` at `path` below this cell, and makes the maps above it.
+    /// A value in the way that is not a map becomes doubtful.
+    pub fn write(&mut self, path: &[Value], new: Cell) -> Result<(), NotAMap> {
+        let Some((key, rest)) = path.split_first() else {
+            *self = new;
+            return Ok(());
+        };
+        let mut map = match std::mem::replace(self, Cell::Doubtful) {
+            Cell::Absent if matches!(new, Cell::Absent) => {
+                *self = Cell::Absent;
+                return Ok(());
+            }
+            Cell::Absent => Arc::new(Map { tentative: true, ..Map::default() }),
+            Cell::Doubtful => Arc::new(Map { tentative: true, open: true, ..Map::default() }),
+            Cell::Set(Value::Map(map)) => map,
+            Cell::Set(other) => return Err(NotAMap(other.type_name())),
+        };
+        let inner = Arc::make_mut(&mut map);
+        inner.tentative &= !matches!(new, Cell::Set(_));
+        let mut entry = inner.take(key);
+        let written = entry.write(rest, new);
+        inner.put(key.clone(), entry);
+        *self = Cell::Set(Value::Map(map));
+        written
+    }
+}
+
+impl Map {
+    /// A B-tree allocates a whole node for its first entry.
+    const FIRST_NODE: usize = 640;
+
+    pub fn get(&self, key: &Value) -> &Cell {
+        self.entries.get(key).unwrap_or(if self.open { &Cell::Doubtful } else { &Cell::Absent })
+    }
+
+    pub fn insert(&mut self, key: Value, value: Value) {
+        self.take(&key);
+        self.put(key, Cell::Set(value));
+    }
+
+    /// The entries that are set, in key order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Value, &Value)> {
+        self.entries.iter().filter_map(|(key, cell)| match cell {
+            Cell::Set(value) => Some((key, value)),
+            Cell::Absent | Cell::Doubtful => None,
+        })
+    }
+
+    /// Every key of which something is recorded.
+    pub fn listed_keys(&self) -> impl Iterator<Item = &Value> {
+        self.entries.keys()
+    }
+
+    /// The number of entries, if it is known which there are.
+    pub fn known_len(&self) -> Option<usize> {
+        (!self.open && self.doubtful_entries == 0).then_some(self.entries.len())
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.known_len().is_some() && self.partial_entries == 0 && !self.tentative
+    }
+
+    /// Ends the doubt about keys that are not listed: they are absent.
+    pub fn close(&mut self) {
+        if std::mem::take(&mut self.open) {
+            let absent = self.entries.iter().filter(|(_, cell)| matches!(cell, Cell::Absent));
+            for key in absent.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+                self.take(&key);
+            }
+        }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.entries_weight.saturating_add(if self.entries.is_empty() { size_of::<Map>() } else { Self::FIRST_NODE })
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        self.entries_depth + 1
+    }
+
+    fn take(&mut self, key: &Value) -> Cell {
+        let Some((key, cell)) = self.entries.remove_entry(key) else { return self.get(key).clone() };
+        self.entries_weight = self.entries_weight.saturating_sub(entry_weight(&key, &cell));
+        if let Some(counter) = self.doubt_counter(&cell) {
+            *counter -= 1;
+        }
+        cell
+    }
+
+    /// The key must not be listed.
+    fn put(&mut self, key: Value, cell: Cell) {
+        if matches!((&cell, self.open), (Cell::Absent, false) | (Cell::Doubtful, true)) {
+            return;
+        }
+        self.entries_weight = self.entries_weight.saturating_add(entry_weight(&key, &cell));
+        self.entries_depth = self.entries_depth.max(key.depth());
+        if let Cell::Set(value) = &cell {
+            self.entries_depth = self.entries_depth.max(value.depth());
+        }
+        if let Some(counter) = self.doubt_counter(&cell) {
+            *counter += 1;
+        }
+        self.entries.insert(key, cell);
+    }
+
+    fn doubt_counter(&mut self, cell: &Cell) -> Option<&mut usize> {
+        match cell {
+            _ if cell.presence().is_none() => Some(&mut self.doubtful_entries),
+            Cell::Set(value) if !value.is_known() => Some(&mut self.partial_entries),
+            _ => None,
+        }
+    }
+}
+
+/// B-tree nodes are about half full, so each entry pays for an empty place too.
+fn entry_weight(key: &Value, cell: &Cell) -> usize {
+    key.weight().saturating_add(cell.weight()).saturating_add(size_of::<(Value, Cell)>())
+}
+
+impl FromIterator<(Value, Value)> for Map {
+    fn from_iter<I: IntoIterator<Item = (Value, Value)>>(entries: I) -> Map {
+        let mut map = Map::default();
+        entries.into_iter().for_each(|(key, value)| map.insert(key, value));
+        map
+    }
+}

@@ -1,0 +1,178 @@
+//! The protocol between a sidecar and the operator: JSON messages over a WebSocket, over TLS.
+//!
+//! The sidecar opens [`PATH`] with its pod's token as a bearer token. The operator then sends [`Orders`] whenever they
+//! change, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per [`HEARTBEAT`].
+//!
+//! # Counting once
+//!
+//! - Passes, inconclusive checks and errors are sent once, as increments. A crash may lose some.
+//! - Violations are sent as a running total, a [`Tally`], and again after each reconnection. The operator stores how
+//!   far it has counted each tally along with the counts, so none is lost and none is counted twice.
+//!
+//! # Versions
+//!
+//! Within one version of the path, fields and message types are only ever added, and both sides pass over those that
+//! they do not know. Programs are the exception: a sidecar refuses one that it does not wholly understand.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+pub use telltale_engine::Counts;
+pub use telltale_engine::spec::Mode;
+use telltale_engine::text::shorten;
+
+pub const PATH: &str = "/link/v1";
+/// The audience of the pods' tokens. The API server accepts no token that has it.
+pub const AUDIENCE: &str = "telltale.dev";
+pub const HEARTBEAT: Duration = Duration::from_secs(5);
+/// A side that has been silent this long is taken to be gone.
+pub const SILENCE: Duration = Duration::from_secs(20);
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ToSidecar {
+    Orders(Orders),
+    #[serde(other)]
+    Heartbeat,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ToOperator {
+    Report(Report),
+    #[serde(other)]
+    Heartbeat,
+}
+
+/// All that a sidecar should be running. It replaces the orders before it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Orders {
+    pub assignments: Vec<Assignment>,
+    pub restarts: Restarts,
+}
+
+/// Restarts of the application's containers, which the sidecar cannot see. Each may have lost events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Restarts {
+    pub count: u32,
+    pub last_exit_unix_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    /// Opaque. While it stays the same, the checker keeps its state, whatever becomes of its mode or its prose.
+    pub id: String,
+    pub bundle: String,
+    pub bundle_namespace: String,
+    pub revision: String,
+    pub mode: Mode,
+    /// A `telltale_engine::Program`. It stays JSON here, so that one too new for a sidecar fails alone.
+    pub program: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    /// Sent when it changes, and at the start of a connection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loaded: Option<Loaded>,
+    /// By assignment, since the last report. Violations are always zero here, and passes are only those that prove.
+    pub checks: BTreeMap<String, Counts>,
+    pub tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Loaded {
+    pub running: BTreeSet<String>,
+    /// The assignments that do not run, each with the reason.
+    pub refused: BTreeMap<String, String>,
+}
+
+/// The violations of one assignment in one mode, since `run` began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    pub assignment: String,
+    pub mode: Mode,
+    /// Random. It changes when the totals start again from zero.
+    pub run: String,
+    pub violations: u64,
+    /// Of `violations`, those that were taken back.
+    pub withdrawn: u64,
+    /// The latest few, oldest first. The last is that of violation number `violations`.
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Sample {
+    /// RFC 3339.
+    pub time: String,
+    pub rule: Option<String>,
+    pub key: Option<String>,
+    pub message: String,
+    pub trace_id: Option<String>,
+    /// Events, each as a line of JSON.
+    pub evidence: Vec<String>,
+}
+
+impl Tally {
+    pub const MAX_SAMPLES: usize = 3;
+
+    /// Cuts what a sidecar sent down to what a Kubernetes object can hold.
+    pub fn bounded(mut self) -> Tally {
+        self.samples.drain(..self.samples.len().saturating_sub(Self::MAX_SAMPLES));
+        Tally {
+            run: shorten(self.run, 32),
+            violations: self.violations.min(i64::MAX as u64),
+            withdrawn: self.withdrawn.min(self.violations).min(i64::MAX as u64),
+            samples: self.samples.into_iter().map(Sample::bounded).collect(),
+            ..self
+        }
+    }
+}
+
+impl Sample {
+    pub fn bounded(self) -> Sample {
+        Sample {
+            time: shorten(self.time, 64),
+            rule: self.rule.map(|rule| shorten(rule, 128)),
+            key: self.key.map(|key| shorten(key, 256)),
+            message: shorten(self.message, 1024),
+            trace_id: self.trace_id.map(|id| shorten(id, 32)),
+            evidence: self.evidence.into_iter().take(10).map(|event| shorten(event, 1024)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_later_version_adds_is_passed_over() {
+        let orders = r#"{"type":"orders","assignments":[],"shards":["a"]}"#;
+        assert_eq!(serde_json::from_str::<ToSidecar>(orders).unwrap(), ToSidecar::Orders(Orders::default()));
+        assert_eq!(serde_json::from_str::<ToSidecar>(r#"{"type":"tail","pod":"a"}"#).unwrap(), ToSidecar::Heartbeat);
+    }
+
+    #[test]
+    fn a_report_keeps_its_wire_format() {
+        let wire = serde_json::json!({
+            "type": "report",
+            "loaded": {"running": ["a"], "refused": {"b": "too new"}},
+            "checks": {"a": {"passed": 3, "violations": 0, "inconclusive": 2, "errors": 1}},
+            "tallies": [{"assignment": "a", "mode": "Shadow", "run": "r", "violations": 1, "withdrawn": 0, "samples": [
+                {"time": "2026-01-01T00:00:00Z", "rule": null, "key": "k", "message": "m", "traceId": null, "evidence": []}
+            ]}],
+        });
+        let report: ToOperator = serde_json::from_value(wire.clone()).unwrap();
+        assert_eq!(serde_json::to_value(report).unwrap(), wire);
+    }
+}

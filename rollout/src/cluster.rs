@@ -1,0 +1,121 @@
+//! What the stage machine needs to know of the cluster.
+
+use std::collections::BTreeMap;
+
+use telltale_crds::{Mode, Selector, Verdict};
+
+/// As a namespace's label it opts in. As a pod's annotation it opts in ahead of any bundle, or out.
+pub const INJECT: &str = "telltale.dev/inject";
+const ALLOW_BUNDLES: &str = "telltale.dev/allow-bundles-from";
+const ALLOW_ALERTING: &str = "telltale.dev/allow-alerting-from";
+const REDACT: &str = "telltale.dev/redact";
+
+/// A snapshot. Answering takes no I/O.
+pub trait Cluster {
+    /// `None` if there is no such namespace.
+    fn consent(&self, namespace: &str) -> Option<&Consent>;
+    fn coverage(&self, namespace: &str, selector: &Selector, assignment: &str) -> Coverage;
+    fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding>;
+    /// Whether a tally of this pod's could still come, or come again.
+    fn may_report(&self, pod_uid: &str) -> bool;
+    /// Of late.
+    fn checks_per_second(&self, namespace: &str, assignment: &str) -> f64;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    /// Running pods that match.
+    pub pods: u32,
+    /// Those that run the checker and report.
+    pub covered: u32,
+}
+
+impl Coverage {
+    pub fn ratio(self) -> f64 {
+        f64::from(self.covered) / f64::from(self.pods.max(1))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ObservedFinding {
+    pub verdict: Verdict,
+    pub closed: bool,
+}
+
+/// What a namespace's owners allow.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Consent {
+    namespace: String,
+    pub injects: bool,
+    bundles_from: Vec<String>,
+    alerting_from: Vec<String>,
+    wants_redaction: bool,
+}
+
+impl Consent {
+    pub fn new(namespace: &str, labels: &BTreeMap<String, String>, annotations: &BTreeMap<String, String>) -> Consent {
+        let list = |key: &str| {
+            let names = annotations.get(key).into_iter().flat_map(|names| names.split([',', ' ', '\n']));
+            names.filter(|name| !name.is_empty()).map(String::from).collect::<Vec<_>>()
+        };
+        Consent {
+            namespace: namespace.into(),
+            injects: labels.get(INJECT).is_some_and(|value| value == "enabled"),
+            bundles_from: list(ALLOW_BUNDLES),
+            alerting_from: list(ALLOW_ALERTING),
+            wants_redaction: !list(REDACT).is_empty(),
+        }
+    }
+
+    /// The most that a bundle from `home` may do here, of what it wants.
+    pub fn grant(&self, home: &str, wanted: Mode) -> Option<Mode> {
+        [wanted, Mode::Shadow].into_iter().find(|mode| self.objection(home, *mode).is_none())
+    }
+
+    /// Why a bundle from `home` may not run here in `mode`, with the command that would allow it.
+    pub fn objection(&self, home: &str, mode: Mode) -> Option<String> {
+        let here = &self.namespace;
+        if !self.injects {
+            return Some(format!(
+                "namespace {here} has not opted in (kubectl label namespace {here} {INJECT}=enabled)"
+            ));
+        }
+        if self.wants_redaction {
+            return Some(format!(
+                "namespace {here} asks for redaction with {REDACT}, which this version does not support"
+            ));
+        }
+        let unlisted = |allowed: &[String], annotation: &str, what: &str| {
+            let wanted = [allowed, &[home.to_owned()]].concat().join(",");
+            let command = format!("kubectl annotate --overwrite namespace {here} {annotation}={wanted}");
+            (home != here && !allowed.iter().any(|name| name == home))
+                .then(|| format!("namespace {here} does not allow {what} from {home} ({command})"))
+        };
+        unlisted(&self.bundles_from, ALLOW_BUNDLES, "bundles")
+            .or_else(|| unlisted(&self.alerting_from, ALLOW_ALERTING, "alerting").filter(|_| mode == Mode::Alerting))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_grants_only_what_it_lists() {
+        let map = |pairs: &[(&str, &str)]| pairs.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
+        let both = [(ALLOW_BUNDLES, "a, staging"), (ALLOW_ALERTING, "staging")];
+        for (label, annotations, home, granted) in [
+            ("enabled", &[][..], "here", Some(Mode::Alerting)),
+            ("enabled", &[], "staging", None),
+            ("enabled", &both[..1], "staging", Some(Mode::Shadow)),
+            ("enabled", &both[1..], "staging", None),
+            ("enabled", &both, "staging", Some(Mode::Alerting)),
+            ("enabled", &both, "stag", None),
+            ("disabled", &both, "staging", None),
+            ("enabled", &[(REDACT, "args.card")], "here", None),
+        ] {
+            let consent = Consent::new("here", &map(&[(INJECT, label)]), &map(annotations));
+            assert_eq!(consent.grant(home, Mode::Alerting), granted, "{consent:?} for {home}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Gathers violations into findings, and closes them.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use sha2::{Digest, Sha256};
+use telltale_crds::{
+    CheckerRolloutStatus, FindingPhase, FindingRecord, FindingStatus, Gate, MAX_FINDINGS, Plan, RevisionStatus, Sample,
+    StageRef, Verdict,
+};
+
+use crate::cluster::Cluster;
+use crate::evidence::{Uncounted, evidence_in};
+use crate::words::elapsed;
+
+const MAX_AGE: Duration = Duration::from_secs(3600);
+const MAX_LISTED: usize = 10;
+const MAX_SAMPLES: usize = 3;
+const WITHDRAWN: &str = "Withdrawn: events that may explain its violations turned out to be lost.";
+
+/// Where violations came from.
+pub struct Source<'a> {
+    /// The rollout's name, which findings begin with.
+    pub prefix: &'a str,
+    pub revision: &'a RevisionStatus,
+    pub stage: StageRef,
+    pub pod: &'a str,
+}
+
+impl Source<'_> {
+    fn raised(&self, finding: &FindingRecord) -> bool {
+        finding.assignment == self.revision.assignment && finding.stage.namespace == self.stage.namespace
+    }
+}
+
+pub fn record(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now: Timestamp) {
+    if new.violations > 0 {
+        add(findings, source, new, now);
+    }
+    // A loss explains the latest violations first.
+    let mut left = new.withdrawn;
+    let from_pod = |finding: &&mut FindingRecord| source.raised(finding) && finding.stage.mode == source.stage.mode;
+    for finding in findings.iter_mut().rev().filter(from_pod) {
+        let taken = left.min(finding.status.violations);
+        finding.status.violations -= taken;
+        finding.status.withdrawn = finding.status.withdrawn.saturating_add(taken).min(i64::MAX as u64);
+        left -= taken;
+        if taken > 0 && finding.status.violations == 0 {
+            finding.status.close(finding.status.closed_at.clone().unwrap_or(Time(now)), WITHDRAWN);
+        }
+    }
+}
+
+fn add(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now: Timestamp) {
+    let is_current =
+        |finding: &FindingRecord| finding.status.is_open() && source.raised(finding) && finding.stage == source.stage;
+    // Closing only as its successor opens leaves no moment in which the page would stop.
+    for aged in findings.iter_mut().filter(|open| is_current(open) && elapsed(&open.status.first_seen, now) >= MAX_AGE)
+    {
+        aged.status.close(Time(now), "It lasted an hour, and goes on in a newer finding.");
+    }
+    let index = findings.iter().position(is_current).unwrap_or_else(|| {
+        findings.push(open(source, findings.last(), now));
+        findings.len() - 1
+    });
+    let status = &mut findings[index].status;
+    status.violations = status.violations.saturating_add(new.violations).min(i64::MAX as u64);
+    status.last_seen = Time(now);
+    list(&mut status.pods, source.pod);
+    new.samples.iter().flat_map(|sample| &sample.trace_id).for_each(|id| list(&mut status.trace_ids, id));
+    let room = MAX_SAMPLES.saturating_sub(status.samples.len());
+    status.samples.extend(new.samples.iter().take(room).cloned().map(|sample| Sample {
+        time: sample.time,
+        pod: source.pod.into(),
+        rule: sample.rule,
+        key: sample.key,
+        message: sample.message,
+        trace_id: sample.trace_id,
+        evidence: sample.evidence,
+    }));
+}
+
+fn list(listed: &mut Vec<String>, item: &str) {
+    if listed.len() < MAX_LISTED && !listed.iter().any(|known| known == item) {
+        listed.push(item.into());
+    }
+}
+
+fn open(source: &Source, previous: Option<&FindingRecord>, now: Timestamp) -> FindingRecord {
+    let previous = previous.map_or("", |previous| &previous.name);
+    let digest = Sha256::digest(format!("{} {now} {previous}", source.revision.assignment));
+    FindingRecord {
+        name: digest.iter().take(4).fold(format!("{}-", source.prefix), |name, byte| format!("{name}{byte:02x}")),
+        revision: source.revision.revision.clone(),
+        assignment: source.revision.assignment.clone(),
+        stage: source.stage.clone(),
+        severity: source.revision.program.checker.severity.unwrap_or_default(),
+        verdict: Verdict::Unreviewed,
+        filed: false,
+        status: FindingStatus {
+            phase: FindingPhase::Open,
+            violations: 0,
+            withdrawn: 0,
+            first_seen: Time(now),
+            last_seen: Time(now),
+            closed_at: None,
+            message: None,
+            pods: Vec::new(),
+            trace_ids: Vec::new(),
+            samples: Vec::new(),
+        },
+    }
+}
+
+/// Takes in verdicts, and closes what was reviewed or has gone quiet.
+pub fn review(findings: &mut [FindingRecord], plan: &Plan, cluster: &dyn Cluster, now: Timestamp) {
+    for finding in findings {
+        if let Some(observed) = cluster.finding(&finding.stage.namespace, &finding.name) {
+            finding.verdict = observed.verdict;
+            if observed.closed && !finding.status.is_open() {
+                finding.filed = true;
+                (finding.status.pods, finding.status.trace_ids, finding.status.samples) = Default::default();
+            }
+        }
+        let stage = plan.stages().iter().find(|stage| stage.id.name == finding.stage.name);
+        let quiet_period = stage.map_or(Gate::default(), |stage| stage.gate).quiet_period;
+        if finding.status.is_open() && !finding.verdict.is_unreviewed() {
+            finding.status.close(Time(now), "It was given a verdict.");
+        } else if finding.status.is_open() && elapsed(&finding.status.last_seen, now) >= quiet_period {
+            finding.status.close(Time(now), "No violation came for the quiet period.");
+        }
+    }
+}
+
+/// Whether it would hold a checker back, while it is in the window.
+pub fn counts_against(finding: &FindingRecord) -> bool {
+    finding.verdict != Verdict::TruePositive && finding.status.violations > 0
+}
+
+/// Drops closed findings past the cap. Only the oldest ever goes while it counts against the checker, and then more
+/// than any gate allows remain. Its violations stay in the evidence.
+pub fn cap(status: &mut CheckerRolloutStatus) {
+    while status.findings.len() > MAX_FINDINGS {
+        let against = status.findings.iter().filter(|finding| counts_against(finding)).count();
+        let may_go = |finding: &FindingRecord| {
+            !finding.status.is_open() && (against > MAX_FINDINGS / 2 || !counts_against(finding))
+        };
+        let Some(index) = status.findings.iter().position(may_go) else { return };
+        let dropped = status.findings.remove(index);
+        let mut revisions = status.newest.iter_mut().chain(&mut status.incumbent);
+        if let Some(revision) = revisions.find(|revision| revision.assignment == dropped.assignment)
+            && dropped.verdict == Verdict::TruePositive
+        {
+            let archived = &mut evidence_in(revision, &dropped.stage.namespace).archived_true_positives;
+            *archived = archived.saturating_add(dropped.status.violations).min(i64::MAX as u64);
+        }
+    }
+}
