@@ -30,6 +30,7 @@ pub struct ReplaySummary {
     pub resends: u64,
     pub holes: u64,
     pub late: u64,
+    pub(crate) cost: u64,
     pub checkers: Vec<CheckerSummary>,
     /// The first ten thousand, by time, each with the index of its checker.
     pub violations: Vec<(usize, Violation)>,
@@ -97,6 +98,10 @@ impl Replay {
         }
     }
 
+    pub(crate) fn cost(&self) -> u64 {
+        self.results.summary.cost
+    }
+
     pub fn finish(mut self) -> ReplaySummary {
         self.stream.finish(self.newest, &mut self.results);
         let mut violations: Vec<_> = self.results.violations.into_iter().map(|((id, _), v)| (id.0, v)).collect();
@@ -115,6 +120,10 @@ struct Results {
 }
 
 impl Sink for Results {
+    fn charge(&mut self, cost: u64) {
+        self.summary.cost += cost;
+    }
+
     fn record(&mut self, id: CheckerId, report: Report) {
         let Some(checker) = self.summary.checkers.get_mut(id.0) else { return };
         match report {

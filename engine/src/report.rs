@@ -17,6 +17,9 @@ pub struct CheckerId(pub usize);
 
 pub trait Sink {
     fn record(&mut self, checker: CheckerId, report: Report);
+
+    /// Hears what each event and deadline cost to evaluate, in the units of the cost limit.
+    fn charge(&mut self, _cost: u64) {}
 }
 
 #[derive(Debug)]

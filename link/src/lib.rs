@@ -15,6 +15,7 @@
 //! they do not know. Programs are the exception: a sidecar refuses one that it does not wholly understand.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,12 @@ pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A side that has been silent this long is taken to be gone.
 pub const SILENCE: Duration = Duration::from_secs(20);
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+/// The cryptography of both ends.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube's client uses by default")]
+pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]

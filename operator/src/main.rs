@@ -1,1 +1,29 @@
-fn main() {}
+//! The operator: injects sidecars, tells them what to run, and promotes checkers on what they report.
+//!
+//! - `watch` keeps small views of the cluster's objects, which all the rest reads.
+//! - `webhook` admits bundles and, through `inject`, adds sidecars to pods.
+//! - `link` talks to sidecars. Its `Hub` is the only thing that they and the controller share.
+//! - `controller` is the only writer. Once a second it steps `telltale_rollout` and stores what was decided.
+
+mod app;
+mod certificates;
+mod config;
+mod controller;
+mod inject;
+mod link;
+mod metrics;
+mod server;
+mod trust;
+mod watch;
+mod webhook;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> anyhow::Result<()> {
+    let config = config::Config::parse();
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    tracing_subscriber::fmt().with_env_filter(filter).with_target(false).init();
+    app::run(config).await
+}

@@ -18,8 +18,6 @@ pub trait Cluster {
     fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding>;
     /// Whether a tally of this pod's could still come, or come again.
     fn may_report(&self, pod_uid: &str) -> bool;
-    /// Of late.
-    fn checks_per_second(&self, namespace: &str, assignment: &str) -> f64;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Adds what sidecars report to a revision's evidence, once.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use telltale_crds::{Counts, Cursor, Evidence, FindingRecord, RevisionStatus, Verdict};
 use telltale_link::{Sample, Tally};
@@ -13,7 +14,7 @@ pub struct Intake {
     /// By namespace, since the last step. They must be given only once.
     pub checks: BTreeMap<String, Counts>,
     /// The latest of each pod and mode. They may be given any number of times.
-    pub tallies: Vec<PodTally>,
+    pub tallies: Vec<Arc<PodTally>>,
 }
 
 #[derive(Clone, Debug)]

@@ -7,8 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use telltale_crds::{CheckerRolloutSpec, CheckerRolloutStatus, Counts, Mode, Plan, RevisionStatus, Stage, StageRef};
 
 use crate::cluster::Cluster;
-use crate::evidence::{Intake, count, evidence_in};
+use crate::evidence::{Intake, count, evidence_in, trial};
 use crate::findings::{self, Source};
+use crate::pace::Pace;
 use crate::waiting::Candidate;
 
 /// A CheckerRollout, less its status.
@@ -56,6 +57,7 @@ impl<'a> Rollout<'a> {
     pub fn step(
         &self,
         status: &mut CheckerRolloutStatus,
+        pace: &mut Pace,
         intake: &BTreeMap<String, Intake>,
         cluster: &dyn Cluster,
         now: Timestamp,
@@ -68,7 +70,7 @@ impl<'a> Rollout<'a> {
         let counted = self.absorb(status, intake, cluster, now);
         findings::cap(status);
         self.follow_spec(status, now);
-        self.promote(status, cluster, now);
+        self.promote(status, pace, cluster, now);
         if self.incumbent_stages(status).next().is_none() {
             status.incumbent = None;
         }
@@ -196,11 +198,14 @@ impl<'a> Rollout<'a> {
         counted
     }
 
-    fn promote(&self, status: &mut CheckerRolloutStatus, cluster: &dyn Cluster, now: Timestamp) {
+    fn promote(&self, status: &mut CheckerRolloutStatus, pace: &mut Pace, cluster: &dyn Cluster, now: Timestamp) {
         let Some(revision) = &mut status.newest else { return };
         let Some(index) = self.plan.index_of(&revision.stage) else { return };
-        let waiting = |revision: &RevisionStatus, index| {
-            Candidate { revision, findings: &status.findings, home: self.namespace, cluster, now }
+        let mut waiting = |revision: &RevisionStatus, index| {
+            let (findings, namespace) = (&status.findings, &revision.stage.namespace);
+            let subject = format!("{} {namespace}", revision.assignment);
+            let checks_per_second = pace.observe(&subject, trial(revision, findings, namespace).checks, now);
+            Candidate { revision, findings, home: self.namespace, cluster, checks_per_second, now }
                 .waiting(self.plan, index)
         };
         revision.waiting = waiting(revision, index);

@@ -15,6 +15,7 @@ pub struct Candidate<'a> {
     /// The bundle's namespace.
     pub home: &'a str,
     pub cluster: &'a dyn Cluster,
+    pub checks_per_second: f64,
     pub now: Timestamp,
 }
 
@@ -63,8 +64,7 @@ impl Candidate<'_> {
                 Some((WaitReason::TooManyFalsePositives, format!("{record}: {verdict}")))
             }
             Decision::Wait => {
-                let pace = self.cluster.checks_per_second(namespace, &self.revision.assignment);
-                let outlook = match assessment.checks_needed as f64 / pace {
+                let outlook = match assessment.checks_needed as f64 / self.checks_per_second {
                     seconds if seconds.is_finite() => format!("{} at this rate", span(seconds)),
                     _ if checks.inconclusive > trial.checks => {
                         format!("but {} were inconclusive", grouped(checks.inconclusive))

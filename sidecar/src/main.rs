@@ -1,1 +1,42 @@
-fn main() {}
+//! The sidecar: takes a pod's events, runs its checkers, and exports the verdicts.
+//!
+//! ```text
+//! receive ─▶ inbox ─▶ checking ─▶ roster ─▶ metrics, spans, outbox ─▶ link ─▶ operator
+//!              ▲                                                        │
+//!              └───────────────── checkers and modes ◀──────────────────┘ (or a bundle file)
+//! ```
+//!
+//! One thread does all the I/O and never waits for the other, which checks. What the inbox has no room for is
+//! dropped, counted and marked as a gap.
+
+mod app;
+mod bundle_file;
+mod checking;
+mod clock;
+mod config;
+mod inbox;
+mod link;
+mod metrics;
+mod outbox;
+mod receive;
+mod roster;
+mod spans;
+mod throttle;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+fn main() -> ExitCode {
+    let config = config::Config::parse();
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
+    tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr).init();
+    match app::run(config) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}

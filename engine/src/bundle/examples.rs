@@ -8,36 +8,46 @@ use crate::event::{LineSplitter, Rejection, decode};
 use crate::replay::Replay;
 use crate::spec::{ExampleSpec, Expectation};
 
-/// Examples run inside the operator.
+/// Examples run inside the operator, so they are held to less than a sidecar is.
 const MEMORY_BUDGET: usize = 16 << 20;
+pub const COST_PER_BUNDLE: u64 = 50_000_000;
 
 /// Fails if the example does not end as it expects. Warns if it would end otherwise in a sidecar, where a checker
 /// always joins a stream that is already running.
-pub fn run(checker: &Arc<Checker>, index: usize, example: &ExampleSpec) -> Result<Option<Diagnostic>, Diagnostic> {
+pub fn run(
+    checker: &Arc<Checker>,
+    index: usize,
+    example: &ExampleSpec,
+    budget: &mut u64,
+) -> Result<Option<Diagnostic>, Diagnostic> {
     let say = |message: String| {
         Diagnostic::new(format!("examples[{index}]"), format!("{:?} {message}", example.name))
             .in_checker(checker.name())
     };
     let whole = Replay::new([checker.clone()], MEMORY_BUDGET);
-    judge(whole, example).map_err(say)?;
+    judge(whole, example, budget).map_err(say)?;
     let joined = Replay::new([checker.clone()], MEMORY_BUDGET).joining_a_running_stream();
-    Ok(judge(joined, example).err().map(|outcome| {
+    Ok(judge(joined, example, budget).err().map(|outcome| {
         say(format!("{outcome} when the checker joins a running stream, as it does live; see afterGap and warmup"))
     }))
 }
 
-fn judge(mut replay: Replay, example: &ExampleSpec) -> Result<(), String> {
+fn judge(mut replay: Replay, example: &ExampleSpec, budget: &mut u64) -> Result<(), String> {
     let mut rejected = None;
     let mut take = |number: u64, line: Result<&[u8], Rejection>| match line.and_then(decode) {
+        Ok(_) if replay.cost() >= *budget => {}
         Ok(event) => replay.push(0, event),
         Err(cause) => drop(rejected.get_or_insert(format!("has a bad event on line {number}: {cause}"))),
     };
     let mut lines = LineSplitter::default();
     lines.feed(example.events.as_bytes(), &mut take);
     lines.finish(&mut take);
-    rejected.map_or(Ok(()), Err)?;
-
     let summary = replay.finish();
+    *budget = budget.saturating_sub(summary.cost);
+    rejected.map_or(Ok(()), Err)?;
+    if *budget == 0 {
+        return Err("is not run to its end: the bundle's examples cost too much".into());
+    }
     let Some(result) = summary.checkers.first() else { return Ok(()) };
     if let Some(error) = result.error_messages.first() {
         return Err(format!("ends in an error: {error}"));

@@ -84,7 +84,7 @@ impl Spec {
         if self.checkers.is_empty() {
             bundle.warnings.push(Diagnostic::new("spec.checkers", "there are none, so nothing is checked"));
         }
-        let mut names = HashSet::new();
+        let (mut names, mut budget) = (HashSet::new(), examples::COST_PER_BUNDLE);
         for (index, json) in self.checkers.iter().enumerate() {
             let Some(spec) = faults.note(parse_checker(index, json)) else { continue };
             if !names.insert(spec.name.clone()) {
@@ -93,7 +93,7 @@ impl Spec {
             let Some(checker) = faults.note(compile(&spec, &settings)).map(Arc::new) else { continue };
             bundle.warnings.extend(checker.warnings.iter().cloned());
             for (index, example) in spec.examples.iter().enumerate() {
-                bundle.warnings.extend(faults.note(examples::run(&checker, index, example)).flatten());
+                bundle.warnings.extend(faults.note(examples::run(&checker, index, example, &mut budget)).flatten());
             }
             bundle.checkers.push(checker);
         }

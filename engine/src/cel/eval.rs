@@ -49,6 +49,10 @@ impl Fuel {
     pub fn full() -> Fuel {
         Fuel(COST_PER_EVENT)
     }
+
+    pub fn spent(&self) -> u64 {
+        (COST_PER_EVENT - self.0) as u64
+    }
 }
 
 pub trait Liveness {

@@ -101,6 +101,7 @@ impl Execution<'_, '_> {
             *self.fuel = Fuel::full();
             let trusted = deadline.trusted;
             self.resume(&mut deadline, |this, run, rule, check| this.conclude(run, rule, check, trusted));
+            self.context.sink.charge(self.fuel.spent());
         }
     }
 

@@ -173,6 +173,7 @@ impl Monitor {
                 self.run_rule(new_run(vec![Ok(item.clone()), Ok(Value::Int(index))]), &mut delivery, context);
             }
         }
+        context.sink.charge(delivery.fuel.spent());
     }
 
     fn run_rule(&mut self, mut run: Run, delivery: &mut Delivery, context: &mut Context) {

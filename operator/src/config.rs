@@ -1,0 +1,57 @@
+//! The command line, which the chart fills in.
+
+use clap::Parser;
+
+use crate::inject::{Resources, parse_cpu, parse_memory};
+
+/// Injects Telltale's sidecars, and promotes checkers on their measured false-positive rate
+#[derive(Debug, Parser)]
+#[command(name = "telltale-operator", version)]
+pub struct Config {
+    /// The namespace that the operator runs in
+    #[arg(long)]
+    pub namespace: String,
+    /// The name of its Service, its Secret and its two webhook configurations
+    #[arg(long)]
+    pub name: String,
+    /// For webhooks and sidecars, over TLS. The Service maps 443 to it
+    #[arg(long, default_value_t = 9443)]
+    pub port: u16,
+    /// For /metrics, /healthz and /readyz
+    #[arg(long, default_value_t = 8080)]
+    pub metrics_port: u16,
+    #[command(flatten)]
+    pub sidecar: SidecarConfig,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct SidecarConfig {
+    #[arg(long = "sidecar-image")]
+    pub image: String,
+    #[arg(long = "sidecar-pull-policy", default_value = "IfNotPresent", value_parser = ["Always", "IfNotPresent", "Never"])]
+    pub pull_policy: String,
+    /// Where sidecars send violations, as OTLP/HTTP
+    #[arg(long = "sidecar-otlp-endpoint")]
+    pub otlp_endpoint: Option<String>,
+    #[arg(long = "sidecar-cpu-request", default_value = "20m", value_parser = parse_cpu)]
+    cpu_request: u64,
+    #[arg(long = "sidecar-cpu-limit", default_value = "250m", value_parser = parse_cpu)]
+    cpu_limit: u64,
+    #[arg(long = "sidecar-memory-request", default_value = "48Mi", value_parser = parse_memory)]
+    memory_request: u64,
+    #[arg(long = "sidecar-memory-limit", default_value = "128Mi", value_parser = parse_memory)]
+    memory_limit: u64,
+}
+
+impl SidecarConfig {
+    pub fn resources(&self) -> Resources {
+        Resources::new([self.cpu_request, self.cpu_limit], [self.memory_request, self.memory_limit])
+    }
+}
+
+impl Config {
+    /// The name on its certificate.
+    pub fn host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+}

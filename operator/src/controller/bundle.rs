@@ -1,0 +1,213 @@
+//! One CheckerBundle: keeps a CheckerRollout for each of its checkers, and its status up to date.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use jiff::Timestamp;
+use kube::api::{ApiResource, DeleteParams, DynamicObject};
+use kube::{Api, Resource, ResourceExt};
+use telltale_crds::{
+    CheckerBundle, CheckerBundleStatus, CheckerRollout, CheckerRolloutSpec, Mode, ValidBundle, labels,
+};
+use telltale_engine::text::shorten;
+use telltale_rollout::{BundleState, Cluster, StagePods, is_news, summarize};
+use tokio::sync::Semaphore;
+
+use super::concurrently;
+use super::picture::Picture;
+use super::store::{Error, ROUTINE_WRITE_INTERVAL, Store, attempt};
+use super::tracked::Tracked;
+use crate::watch::BundleView;
+
+/// The CheckerRollouts that a generation wants, by name, or why it is invalid.
+type Wanted = Result<BTreeMap<String, CheckerRollout>, String>;
+
+/// Compiling takes a core and some memory, and a restart finds every bundle at once.
+static COMPILERS: Semaphore = Semaphore::const_new(2);
+
+pub struct Served {
+    view: Arc<BundleView>,
+    /// Filled in off the controller's task.
+    wanted: Arc<OnceLock<Wanted>>,
+    rollouts: BTreeMap<String, Tracked>,
+    /// Why the rollouts are not yet as wanted.
+    obstacle: Option<String>,
+    status_written_at: Instant,
+}
+
+impl Served {
+    pub fn new(view: &Arc<BundleView>) -> Served {
+        let wanted = compile(view.clone());
+        Served {
+            view: view.clone(),
+            wanted,
+            rollouts: BTreeMap::new(),
+            obstacle: None,
+            status_written_at: Instant::now(),
+        }
+    }
+
+    pub fn is(&self, view: &BundleView) -> bool {
+        self.view.object.metadata.uid == view.object.metadata.uid
+    }
+
+    pub fn name(&self) -> &str {
+        self.view.object.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.view.object.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn rollouts(&self) -> impl Iterator<Item = &Tracked> {
+        self.rollouts.values()
+    }
+
+    pub fn rollouts_mut(&mut self) -> impl Iterator<Item = &mut Tracked> {
+        self.rollouts.values_mut()
+    }
+
+    /// The watch lags behind our own writes, so it is believed only about which rollouts exist.
+    pub fn observe(&mut self, view: &Arc<BundleView>, watched: &[&CheckerRollout]) {
+        if view.object.metadata.generation != self.view.object.metadata.generation {
+            self.wanted = compile(view.clone());
+        }
+        self.view = view.clone();
+        let watched: BTreeMap<_, _> = watched.iter().map(|rollout| (rollout.name_any(), *rollout)).collect();
+        self.rollouts.retain(|name, tracked| {
+            let is_watched =
+                watched.get(name).is_some_and(|rollout| rollout.metadata.uid == tracked.stored.metadata.uid);
+            tracked.was_watched |= is_watched;
+            !tracked.is_gone && (is_watched || !tracked.was_watched)
+        });
+        for (name, rollout) in watched {
+            if !self.rollouts.contains_key(&name) {
+                self.rollouts.extend(Some(name).zip(Tracked::watched(rollout)));
+            }
+        }
+    }
+
+    /// With an invalid spec it does nothing, which leaves the last valid one running.
+    pub async fn sync_rollouts(&mut self, store: &Store) {
+        let wanted = self.wanted.clone();
+        let Some(Ok(wanted)) = wanted.get() else { return };
+        let (api, namespace) = (&store.api::<CheckerRollout>(self.namespace()), &self.namespace().to_owned());
+
+        let missing = wanted.iter().filter(|(name, _)| !self.rollouts.contains_key(*name));
+        let creations = missing.map(|(name, rollout)| {
+            attempt(format!("create CheckerRollout {namespace}/{name}"), api.create(&store.post, rollout))
+        });
+        let mut errors = Vec::new();
+        for created in concurrently(creations).await {
+            let tracked = created.map_err(|error| errors.push(error)).ok().and_then(Tracked::new);
+            self.rollouts.extend(tracked.map(|tracked| (tracked.stored.name_any(), tracked)));
+        }
+        let changes = self.rollouts.iter_mut().map(async |(name, tracked)| match wanted.get(name) {
+            Some(rollout) if is_as_wanted(tracked, rollout) => Ok(()),
+            Some(rollout) => tracked.replace(store, rollout).await,
+            None => {
+                let deleted =
+                    attempt(format!("delete {}", tracked.describe()), api.delete(name, &DeleteParams::default())).await;
+                tracked.is_gone = matches!(deleted, Ok(_) | Err(Error::Gone(_)));
+                deleted.map(drop)
+            }
+        });
+        errors.extend(concurrently(changes).await.into_iter().filter_map(Result::err));
+        self.rollouts.retain(|_, tracked| !tracked.is_gone);
+        self.obstacle = errors.first().map(ToString::to_string);
+    }
+
+    /// The pods of each stage. A namespace that does not allow the bundle shows none.
+    pub fn stages(&self, picture: &Picture) -> Vec<StagePods> {
+        // Every rollout has the stages and the selector of the last valid spec.
+        let Some(any) = self.rollouts().next() else { return Vec::new() };
+        let revisions = self.rollouts().flat_map(|rollout| telltale_rollout::revisions(&rollout.status));
+        let assignments: Vec<&str> = revisions.map(|(_, revision)| revision.assignment.as_str()).collect();
+        let stages = any.plan.stages().iter().map(|stage| {
+            let consent = picture.consent(&stage.id.namespace);
+            let allowed = consent.is_some_and(|consent| consent.grant(self.namespace(), Mode::Shadow).is_some());
+            let pods: Vec<_> =
+                picture.pods(&stage.id.namespace, &any.stored.spec.selector).filter(|_| allowed).collect();
+            let uncovered = pods.iter().filter_map(|pod| picture.uncovered(pod, &assignments)).collect();
+            StagePods { stage: stage.id.clone(), pods: pods.len() as u32, uncovered }
+        });
+        stages.collect()
+    }
+
+    pub async fn save_status(&mut self, store: &Store, picture: &Picture, now: Timestamp) {
+        let Some(state) = self.state() else { return };
+        let mut object = self.view.object.clone();
+        let stored: CheckerBundleStatus = serde_json::from_value(object.data["status"].take()).unwrap_or_default();
+        let checkers: Vec<_> = self.rollouts().filter_map(Tracked::decided).collect();
+        let generation = object.metadata.generation.unwrap_or_default();
+        let status = summarize(&stored, generation, &state, &self.stages(picture), &checkers, now);
+        if status == stored
+            || !(is_news(&stored, &status) || self.status_written_at.elapsed() >= ROUTINE_WRITE_INTERVAL)
+        {
+            return;
+        }
+        object.data["status"] = serde_json::json!(status);
+        let api = Api::<DynamicObject>::namespaced_with(
+            store.client(),
+            self.namespace(),
+            &ApiResource::erase::<CheckerBundle>(&()),
+        );
+        let action = format!("write the status of CheckerBundle {}/{}", self.namespace(), self.name());
+        if attempt(action, api.replace_status(self.name(), &store.post, &object)).await.is_ok() {
+            self.status_written_at = Instant::now();
+        }
+    }
+
+    /// `None` while it is being compiled.
+    fn state(&self) -> Option<BundleState> {
+        let wanted = match self.wanted.get()? {
+            Ok(wanted) => wanted,
+            Err(faults) => return Some(BundleState::Invalid(faults.clone())),
+        };
+        let is_served = |(name, rollout): (&String, &CheckerRollout)| {
+            self.rollouts.get(name).is_some_and(|tracked| is_as_wanted(tracked, rollout) && tracked.is_observed())
+        };
+        let done = self.rollouts.len() == wanted.len() && wanted.iter().all(is_served);
+        Some(if done { BundleState::Served } else { BundleState::Reconciling(self.obstacle.clone()) })
+    }
+}
+
+fn is_as_wanted(tracked: &Tracked, wanted: &CheckerRollout) -> bool {
+    tracked.stored.spec == wanted.spec && tracked.stored.owner_references() == wanted.owner_references()
+}
+
+fn compile(view: Arc<BundleView>) -> Arc<OnceLock<Wanted>> {
+    let wanted = Arc::new(OnceLock::new());
+    let slot = Arc::downgrade(&wanted);
+    tokio::spawn(async move {
+        let _permit = COMPILERS.acquire().await;
+        // A later edit may have made this one needless.
+        let Some(slot) = slot.upgrade() else { return };
+        let compiled = tokio::task::spawn_blocking(move || wanted_by(&view.object)).await;
+        slot.get_or_init(|| compiled.unwrap_or_else(|error| Err(error.to_string())));
+    });
+    wanted
+}
+
+fn wanted_by(bundle: &DynamicObject) -> Wanted {
+    let valid = ValidBundle::new(&bundle.name_any(), &bundle.data["spec"])
+        .map_err(|faults| shorten(faults.to_string(), 4096))?;
+    Ok(valid.rollouts().map(|spec| rollout_of(bundle, spec)).map(|rollout| (rollout.name_any(), rollout)).collect())
+}
+
+fn rollout_of(bundle: &DynamicObject, spec: CheckerRolloutSpec) -> CheckerRollout {
+    let labels = [(labels::BUNDLE, &spec.bundle), (labels::CHECKER, &spec.checker)]
+        .map(|(key, value)| (key.into(), value.clone()));
+    // A checker's name has no dot, so no two bundles can want the same name.
+    let mut rollout = CheckerRollout::new(&format!("{}.{}", spec.bundle, spec.checker), spec);
+    rollout.metadata.namespace = bundle.namespace();
+    rollout.metadata.labels = Some(labels.into());
+    let owner = bundle.controller_owner_ref(&ApiResource::erase::<CheckerBundle>(&()));
+    // Blocking the owner's deletion would take a right that the operator has no other use for.
+    rollout.owner_references_mut().extend(owner.map(|mut owner| {
+        owner.block_owner_deletion = None;
+        owner
+    }));
+    rollout
+}

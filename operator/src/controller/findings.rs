@@ -1,0 +1,122 @@
+//! Makes Finding objects match the records in the rollouts' stored statuses.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use kube::api::{DeleteParams, Patch};
+use serde_json::json;
+use telltale_crds::{Finding, FindingRecord, FindingSpec, FindingStatus, Verdict, labels};
+
+use super::store::{Error, Store, attempt};
+use super::tracked::Tracked;
+use crate::watch::{Key, Snapshot, key};
+
+/// For a finding whose record is gone, with its checker or past the cap.
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Of those, for each checker.
+const KEPT_WITHOUT_RECORD: usize = 50;
+
+pub enum Change {
+    Create(Box<Finding>),
+    SetStatus(Key, Box<FindingStatus>),
+    Delete(Key),
+}
+
+pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timestamp) -> Vec<Change> {
+    let mut changes = Vec::new();
+    let mut recorded = HashSet::new();
+    for rollout in rollouts {
+        for record in rollout.stored.status.iter().flat_map(|status| &status.findings) {
+            let key = key(&record.stage.namespace, &record.name);
+            match existing.get(&key).map(|finding| finding.status.as_ref()) {
+                // Once filed, a finding that someone has deleted stays deleted.
+                None if record.filed => {}
+                None => changes.push(Change::Create(Box::new(finding_of(rollout, record)))),
+                Some(Some(status)) if outline(status) == outline(&record.status) => {}
+                Some(_) => changes.push(Change::SetStatus(key.clone(), Box::new(record.status.clone()))),
+            }
+            recorded.insert(key);
+        }
+    }
+    let mut orphans: Vec<_> = existing.iter().filter(|(key, _)| !recorded.contains(*key)).collect();
+    orphans.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.creation_timestamp()));
+    let mut kept = BTreeMap::new();
+    for (key, finding) in orphans {
+        let spec = &finding.spec;
+        let newer = kept.entry((&spec.bundle_namespace, &spec.bundle, &spec.checker)).or_insert(0);
+        *newer += 1;
+        let is_old =
+            finding.creation_timestamp().is_some_and(|created| created.0 < now.saturating_sub(KEPT_FOR).unwrap_or(now));
+        if let Some(mut status) = finding.status.clone().filter(FindingStatus::is_open) {
+            status.close(Time(now), "Its checker was removed.");
+            changes.push(Change::SetStatus(key.clone(), Box::new(status)));
+        } else if is_old || *newer > KEPT_WITHOUT_RECORD {
+            changes.push(Change::Delete(key.clone()));
+        }
+    }
+    changes
+}
+
+/// The rest of a status changes only when some of this does.
+fn outline(status: &FindingStatus) -> impl PartialEq {
+    (status.phase, status.violations, status.withdrawn, &status.last_seen, &status.message)
+}
+
+fn finding_of(rollout: &Tracked, record: &FindingRecord) -> Finding {
+    let spec = FindingSpec {
+        bundle: rollout.stored.spec.bundle.clone(),
+        bundle_namespace: rollout.namespace().into(),
+        checker: rollout.stored.spec.checker.clone(),
+        revision: record.revision.clone(),
+        stage: record.stage.name.clone(),
+        mode: record.stage.mode,
+        severity: record.severity,
+        verdict: Verdict::Unreviewed,
+        note: None,
+    };
+    let labels = [
+        (labels::BUNDLE, &spec.bundle),
+        (labels::BUNDLE_NAMESPACE, &spec.bundle_namespace),
+        (labels::CHECKER, &spec.checker),
+        (labels::REVISION, &spec.revision),
+        (labels::STAGE, &spec.stage),
+    ];
+    let labels = labels.map(|(key, value)| (key.to_owned(), value.clone())).into();
+    let mut finding = Finding { status: Some(record.status.clone()), ..Finding::new(&record.name, spec) };
+    (finding.metadata.namespace, finding.metadata.labels) = (Some(record.stage.namespace.clone()), Some(labels));
+    finding
+}
+
+impl Change {
+    /// What fails is tried again, since the next tick finds the same difference.
+    pub async fn apply(self, store: &Store) -> Result<(), Error> {
+        match self {
+            Change::Create(finding) => {
+                let (namespace, name) = (finding.namespace().unwrap_or_default(), finding.name_any());
+                attempt(
+                    format!("create Finding {namespace}/{name}"),
+                    store.api(&namespace).create(&store.post, &*finding),
+                )
+                .await?;
+                tracing::info!(mode = finding.spec.mode.as_label(), "filed Finding {namespace}/{name}");
+                set_status(store, &(namespace, name), finding.status.as_ref()).await
+            }
+            Change::SetStatus(key, status) => set_status(store, &key, Some(&status)).await,
+            Change::Delete((namespace, name)) => {
+                let (api, params) = (store.api::<Finding>(&namespace), DeleteParams::default());
+                attempt(format!("delete Finding {namespace}/{name}"), api.delete(&name, &params)).await.map(drop)
+            }
+        }
+    }
+}
+
+/// A merge, which keeps the samples that the record no longer holds.
+async fn set_status(store: &Store, (namespace, name): &Key, status: Option<&FindingStatus>) -> Result<(), Error> {
+    let (api, patch) = (store.api::<Finding>(namespace), Patch::Merge(json!({"status": status})));
+    attempt(format!("write the status of Finding {namespace}/{name}"), api.patch_status(name, &store.patch, &patch))
+        .await
+        .map(drop)
+}

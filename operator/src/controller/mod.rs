@@ -1,0 +1,107 @@
+//! The one writer of Telltale's objects.
+//!
+//! It runs on a clock and not on events, since most of what it waits for is time or traffic, which no watch shows.
+//! A tick reads only caches, so it costs the API server nothing unless there is something to write.
+
+mod bundle;
+mod findings;
+mod picture;
+mod readings;
+mod store;
+mod tracked;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::{Client, ResourceExt};
+
+use bundle::Served;
+use picture::Picture;
+use store::Store;
+use tracked::Tracked;
+
+use crate::link::{Board, Hub};
+use crate::metrics::{Exposition, Family, Reading};
+use crate::watch::{Caches, Key};
+
+const CONCURRENT_WRITES: usize = 8;
+
+pub struct Controller {
+    store: Store,
+    caches: Caches,
+    hub: Arc<Hub>,
+    exposition: Arc<Exposition>,
+    bundles: BTreeMap<Key, Served>,
+    all_stored: bool,
+}
+
+impl Controller {
+    pub fn new(client: Client, caches: Caches, hub: Arc<Hub>, exposition: Arc<Exposition>) -> Controller {
+        Controller { store: Store::new(client), caches, hub, exposition, bundles: BTreeMap::new(), all_stored: true }
+    }
+
+    /// With `flush`, it also writes what could otherwise wait.
+    pub async fn tick(&mut self, flush: bool) {
+        self.observe();
+        let store = &self.store;
+        // Sidecars get what is stored before anything is written, so that a slow write does not keep them waiting.
+        let picture = Picture::new(&self.caches, self.hub.collect(Instant::now(), self.all_stored));
+        if !self.hub.is_ready() {
+            self.hub.publish(self.board(&picture));
+        }
+        concurrently(self.bundles.values_mut().map(|bundle| bundle.sync_rollouts(store))).await;
+
+        let now = Timestamp::now();
+        self.bundles.values_mut().flat_map(Served::rollouts_mut).for_each(|rollout| rollout.step(&picture, now));
+        // Before the writes, so that a finding pages even while the API server is down.
+        self.expose(&picture);
+        let rollouts = self.bundles.values_mut().flat_map(Served::rollouts_mut);
+        self.all_stored =
+            concurrently(rollouts.map(|rollout| rollout.save(store, flush))).await.iter().all(|stored| *stored);
+        self.hub.publish(self.board(&picture));
+
+        let rollouts: Vec<&Tracked> = self.bundles.values().flat_map(Served::rollouts).collect();
+        let changes = findings::changes(&rollouts, &picture.findings, now);
+        concurrently(changes.into_iter().map(|change| change.apply(store))).await;
+        concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(store, &picture, now))).await;
+    }
+
+    fn observe(&mut self) {
+        let (bundles, rollouts) = (self.caches.bundles.snapshot(), self.caches.rollouts.snapshot());
+        self.bundles.retain(|key, served| bundles.get(key).is_some_and(|view| served.is(view)));
+        let mut by_bundle: BTreeMap<Key, Vec<_>> = BTreeMap::new();
+        for rollout in rollouts.values() {
+            by_bundle
+                .entry((rollout.namespace().unwrap_or_default(), rollout.spec.bundle.clone()))
+                .or_default()
+                .push(&**rollout);
+        }
+        for (key, view) in bundles.iter() {
+            let served = self.bundles.entry(key.clone()).or_insert_with(|| Served::new(view));
+            served.observe(view, &by_bundle.remove(key).unwrap_or_default());
+        }
+    }
+
+    fn board(&self, picture: &Picture) -> Board {
+        let mut board = Board::default();
+        for (namespace, selector, assignment) in
+            self.bundles.values().flat_map(Served::rollouts).flat_map(|rollout| rollout.assignments(picture))
+        {
+            board.0.entry(namespace).or_default().push((selector, Arc::new(assignment)));
+        }
+        board
+    }
+
+    fn expose(&self, picture: &Picture) {
+        let linked = Reading::new(Family::Linked, &[], self.hub.linked() as f64);
+        let readings = self.bundles.values().flat_map(|bundle| readings::of_bundle(bundle, picture));
+        self.exposition.replace(readings.chain([linked]).collect());
+    }
+}
+
+async fn concurrently<T>(work: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
+    futures::stream::iter(work).buffer_unordered(CONCURRENT_WRITES).collect().await
+}

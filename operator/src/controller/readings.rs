@@ -1,0 +1,44 @@
+//! A bundle's state, as metrics.
+
+use telltale_crds::{Mode, Severity};
+use telltale_rollout::gate::assess;
+use telltale_rollout::{Coverage, Placement, revisions, trial};
+
+use super::bundle::Served;
+use super::picture::Picture;
+use super::tracked::Tracked;
+use crate::metrics::{Family, Reading};
+
+pub fn of_bundle(bundle: &Served, picture: &Picture) -> Vec<Reading> {
+    let coverage = bundle.stages(picture).into_iter().map(|stage| {
+        let coverage = Coverage { pods: stage.pods, covered: stage.pods - stage.uncovered.len() as u32 };
+        Reading::new(Family::Coverage, &[bundle.name(), bundle.namespace(), &stage.stage.name], coverage.ratio())
+    });
+    coverage.chain(bundle.rollouts().flat_map(|rollout| of_checker(rollout, picture))).collect()
+}
+
+fn of_checker(rollout: &Tracked, picture: &Picture) -> Vec<Reading> {
+    let checker = [&*rollout.stored.spec.bundle, rollout.namespace(), &rollout.stored.spec.checker];
+    let reading = |family, labels: &[&str], value| Reading::new(family, &[&checker[..], labels].concat(), value);
+    let open = |namespace: &str, mode: Mode, severity: Severity, count| {
+        reading(Family::FindingsOpen, &[namespace, mode.as_label(), severity.as_label()], count)
+    };
+    let mut readings = Vec::new();
+    for ((role, stage), counts) in &rollout.counted {
+        let by_verdict = |(verdict, count)| reading(Family::Checks, &[stage, role.as_label(), verdict], count as f64);
+        readings.extend(counts.by_label().map(by_verdict));
+    }
+    for Placement { role, revision, stage, mode } in rollout.placements(picture) {
+        let namespace = &stage.id.namespace;
+        let mut current = revisions(&rollout.status).map(|(_, current)| current);
+        let revision = current.find(|current| current.assignment == revision.assignment).unwrap_or(revision);
+        let trial = trial(revision, &rollout.status.findings, namespace);
+        let bound = assess(trial, stage.gate.max_false_positive_rate, stage.gate.confidence).upper_bound;
+        readings.push(reading(Family::UpperBound, &[&stage.id.name, role.as_label()], bound));
+        readings.push(open(namespace, mode, revision.program.checker.severity.unwrap_or_default(), 0.0));
+    }
+    for finding in rollout.status.findings.iter().filter(|finding| finding.status.is_open()) {
+        readings.push(open(&finding.stage.namespace, finding.stage.mode, finding.severity, 1.0));
+    }
+    readings
+}

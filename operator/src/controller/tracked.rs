@@ -1,0 +1,197 @@
+//! One CheckerRollout: the object as stored, and a status that runs ahead of it.
+//!
+//! Every write names the version that it replaces, and holds totals. So a write that is repeated, or that races with
+//! another operator's, can lose passes but never adds anything twice.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use telltale_crds::{CheckerRollout, CheckerRolloutStatus, Counts, Plan, RevisionStatus, Selector};
+use telltale_link::Assignment;
+use telltale_rollout::{Pace, Placement, Role, Rollout, is_decision};
+use tracing::{info, warn};
+
+use super::picture::Picture;
+use super::store::{Error, ROUTINE_WRITE_INTERVAL, Store, attempt};
+
+pub struct Tracked {
+    pub stored: CheckerRollout,
+    pub status: CheckerRolloutStatus,
+    /// That of the spec.
+    pub plan: Plan,
+    /// The plan that the stored status was decided on.
+    stored_plan: Plan,
+    pace: Pace,
+    written_at: Instant,
+    /// The watch has shown it, so its absence there means that it was deleted.
+    pub was_watched: bool,
+    pub is_gone: bool,
+    /// Since this process began, by role and stage.
+    pub counted: BTreeMap<(Role, String), Counts>,
+}
+
+impl Tracked {
+    pub fn new(stored: CheckerRollout) -> Option<Tracked> {
+        let plan = plan_of(&stored)?;
+        Some(Tracked {
+            status: stored.status.clone().unwrap_or_default(),
+            stored,
+            stored_plan: plan.clone(),
+            plan,
+            pace: Pace::default(),
+            written_at: Instant::now(),
+            was_watched: false,
+            is_gone: false,
+            counted: BTreeMap::new(),
+        })
+    }
+
+    pub fn watched(stored: &CheckerRollout) -> Option<Tracked> {
+        Some(Tracked { was_watched: true, ..Tracked::new(stored.clone())? })
+    }
+
+    /// Whether the stored status is about the stored spec.
+    pub fn is_observed(&self) -> bool {
+        self.stored.status.as_ref().is_some_and(|status| status.observed_generation == self.stored.metadata.generation)
+    }
+
+    /// The newest revision, with the latest figures but with no decision that is not stored.
+    pub fn decided(&self) -> Option<&RevisionStatus> {
+        let stored = self.stored.status.as_ref()?;
+        if is_decision(stored, &self.status) { stored } else { &self.status }.newest.as_ref()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.stored.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn describe(&self) -> String {
+        format!("CheckerRollout {}/{}", self.namespace(), self.stored.name_any())
+    }
+
+    pub fn step(&mut self, picture: &Picture, now: Timestamp) {
+        let rollout = rollout(&self.stored, &self.plan);
+        let counted = rollout.step(&mut self.status, &mut self.pace, &picture.reports.intake, picture, now);
+        self.counted.retain(|key, _| counted.iter().any(|(role, stage, _)| (*role, stage) == (key.0, &key.1)));
+        for (role, stage, counts) in counted {
+            *self.counted.entry((role, stage)).or_default() += counts;
+        }
+    }
+
+    /// From the stored status: a checker does not page on a promotion that a crash could undo.
+    pub fn placements(&self, picture: &Picture) -> Vec<Placement<'_>> {
+        let rollout = rollout(&self.stored, &self.stored_plan);
+        self.stored.status.iter().flat_map(|status| rollout.placements(status, picture)).collect()
+    }
+
+    /// Each with its namespace, and the pods there that it is for.
+    pub fn assignments(&self, picture: &Picture) -> impl Iterator<Item = (String, Selector, Assignment)> {
+        self.placements(picture).into_iter().map(|Placement { revision, stage, mode, .. }| {
+            let assignment = Assignment {
+                id: revision.assignment.clone(),
+                bundle: self.stored.spec.bundle.clone(),
+                bundle_namespace: self.namespace().into(),
+                revision: revision.revision.clone(),
+                mode,
+                program: serde_json::json!(revision.program),
+            };
+            (stage.id.namespace.clone(), revision.selector.clone(), assignment)
+        })
+    }
+
+    /// Returns false if a write was due and failed.
+    pub async fn save(&mut self, store: &Store, flush: bool) -> bool {
+        let stored = self.stored.status.as_ref();
+        let is_due = flush || self.written_at.elapsed() >= ROUTINE_WRITE_INTERVAL;
+        if stored.is_some_and(|stored| *stored == self.status || !(is_due || is_decision(stored, &self.status))) {
+            return true;
+        }
+        let object = CheckerRollout { status: Some(self.status.clone()), ..self.stored.clone() };
+        let (api, name) = (store.api::<CheckerRollout>(self.namespace()), object.name_any());
+        let written = attempt(
+            format!("write the status of {}", self.describe()),
+            api.replace_status(&name, &store.post, &object),
+        )
+        .await;
+        let succeeded = written.is_ok();
+        if succeeded {
+            self.announce();
+            (self.written_at, self.stored_plan) = (Instant::now(), self.plan.clone());
+        }
+        drop(self.settle(store, written).await);
+        succeeded
+    }
+
+    /// Gives the object another spec or owner.
+    pub async fn replace(&mut self, store: &Store, wanted: &CheckerRollout) -> Result<(), Error> {
+        let mut object = CheckerRollout { spec: wanted.spec.clone(), ..self.stored.clone() };
+        object.metadata.owner_references.clone_from(&wanted.metadata.owner_references);
+        let (api, name) = (store.api::<CheckerRollout>(self.namespace()), object.name_any());
+        let written = attempt(format!("update {}", self.describe()), api.replace(&name, &store.post, &object)).await;
+        self.settle(store, written).await
+    }
+
+    async fn settle(&mut self, store: &Store, written: Result<CheckerRollout, Error>) -> Result<(), Error> {
+        let error = match written {
+            Ok(object) => {
+                self.accept(object);
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        self.is_gone = matches!(error, Error::Gone(_));
+        if matches!(error, Error::Conflict(_)) {
+            let (api, name) = (store.api::<CheckerRollout>(self.namespace()), self.stored.name_any());
+            if let Ok(current) = attempt(format!("read {}", self.describe()), api.get(&name)).await {
+                // Ours may or may not be part of it. The violations that it lacks will come again from their tallies.
+                if current.status != self.stored.status || current.uid() != self.stored.uid() {
+                    self.status = current.status.clone().unwrap_or_default();
+                }
+                self.accept(current);
+            }
+        }
+        Err(error)
+    }
+
+    fn accept(&mut self, object: CheckerRollout) {
+        if let Some(plan) = plan_of(&object) {
+            self.plan = plan;
+        }
+        self.stored = object;
+    }
+
+    fn announce(&self) {
+        let before = self.stored.status.as_ref().and_then(|status| status.newest.as_ref());
+        let moved = |newest: &&RevisionStatus| {
+            before.is_none_or(|old| (&old.revision, &old.stage) != (&newest.revision, &newest.stage))
+        };
+        if let Some(newest) = self.status.newest.as_ref().filter(moved) {
+            info!(
+                revision = newest.revision,
+                mode = newest.stage.mode.as_label(),
+                "{} entered stage {}",
+                self.describe(),
+                newest.stage.name
+            );
+        }
+    }
+}
+
+fn plan_of(object: &CheckerRollout) -> Option<Plan> {
+    let plan = Plan::new(&object.spec.rollout, &object.namespace()?);
+    plan.inspect_err(|faults| warn!("CheckerRollout {} is invalid: {faults}", object.name_any())).ok()
+}
+
+fn rollout<'a>(object: &'a CheckerRollout, plan: &'a Plan) -> Rollout<'a> {
+    let metadata = &object.metadata;
+    Rollout {
+        name: metadata.name.as_deref().unwrap_or_default(),
+        namespace: metadata.namespace.as_deref().unwrap_or_default(),
+        uid: metadata.uid.as_deref().unwrap_or_default(),
+        generation: metadata.generation.unwrap_or_default(),
+        spec: &object.spec,
+        plan,
+    }
+}

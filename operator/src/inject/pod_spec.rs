@@ -1,0 +1,103 @@
+//! Questions about a pod. It is read as JSON and never written back, so fields newer than our types are safe.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::Value as Json;
+use telltale_rollout::INJECT;
+
+use super::{CONTAINER, SOCKET_FOLDER, SOCKET_VOLUME, TOKEN_VOLUME};
+
+pub struct PodSpec<'a> {
+    pub annotations: &'a BTreeMap<String, String>,
+    pub spec: &'a Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quality {
+    Guaranteed,
+    Burstable,
+    /// Any container's resources would change the class, or overdraw what the pod sets for all of them.
+    WithoutContainerResources,
+}
+
+pub fn items<'a>(json: &'a Json, field: &str) -> impl Iterator<Item = &'a Json> + use<'a> {
+    json[field].as_array().into_iter().flatten()
+}
+
+impl<'a> PodSpec<'a> {
+    pub fn of(pod: &'a DynamicObject) -> PodSpec<'a> {
+        PodSpec { annotations: pod.annotations(), spec: &pod.data["spec"] }
+    }
+
+    /// Whether the pod asks for a sidecar, or for none.
+    pub fn choice(&self) -> Option<bool> {
+        match self.annotations.get(INJECT)?.as_str() {
+            "enabled" | "true" => Some(true),
+            "disabled" | "false" => Some(false),
+            _ => None,
+        }
+    }
+
+    pub fn has_sidecar(&self) -> bool {
+        items(self.spec, "initContainers")
+            .any(|container| container["name"] == CONTAINER && container["restartPolicy"] == "Always")
+    }
+
+    /// Why the pod must be left as it is.
+    pub fn obstacle(&self) -> Option<String> {
+        let windows =
+            self.spec["os"]["name"] == "windows" || self.spec["nodeSelector"]["kubernetes.io/os"] == "windows";
+        let mut mounts = self.containers().flat_map(|container| items(container, "volumeMounts"));
+        let clashes = self.containers().any(|container| container["name"] == CONTAINER)
+            || items(self.spec, "volumes")
+                .any(|volume| volume["name"] == SOCKET_VOLUME || volume["name"] == TOKEN_VOLUME)
+            || mounts.any(|mount| mount["mountPath"].as_str().is_some_and(|path| collides_with_socket(path, mount)));
+        let obstacles = [
+            (self.choice() == Some(false), format!("it opts out with the annotation {INJECT}")),
+            (
+                self.spec["hostNetwork"] == true,
+                "it uses hostNetwork, where the sidecar's ports would be the node's".into(),
+            ),
+            (windows, "it runs on Windows".into()),
+            (
+                clashes,
+                format!("it has a container or volume with one of Telltale's names, or a mount at {SOCKET_FOLDER}"),
+            ),
+        ];
+        obstacles.into_iter().find(|(applies, _)| *applies && !self.has_sidecar()).map(|(_, why)| why)
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = &'a Json> + use<'a> {
+        items(self.spec, "initContainers").chain(items(self.spec, "containers"))
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &'a Json> + use<'a> {
+        self.containers().flat_map(|container| items(container, "ports"))
+    }
+
+    pub fn quality(&self) -> Quality {
+        let amounts = |owner: &'a Json| {
+            ["cpu", "memory"].map(|name| (&owner["resources"]["requests"][name], &owner["resources"]["limits"][name]))
+        };
+        let is_set = |amount: &Json| !amount.is_null() && amount != "0";
+        let sets_any = |owner| amounts(owner).into_iter().any(|(request, limit)| is_set(request) || is_set(limit));
+        let is_fixed = |owner| {
+            amounts(owner).into_iter().all(|(request, limit)| is_set(limit) && (request.is_null() || request == limit))
+        };
+        if sets_any(self.spec) || !self.containers().any(sets_any) {
+            Quality::WithoutContainerResources
+        } else if self.containers().all(is_fixed) {
+            Quality::Guaranteed
+        } else {
+            Quality::Burstable
+        }
+    }
+}
+
+/// The same path twice is invalid, and a mount point cannot be made inside a volume that is read-only.
+fn collides_with_socket(path: &str, mount: &Json) -> bool {
+    let folder = std::path::Path::new(SOCKET_FOLDER);
+    std::path::Path::new(path).starts_with(folder) || folder.starts_with(path) && mount["readOnly"] == true
+}

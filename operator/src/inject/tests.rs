@@ -1,0 +1,107 @@
+use clap::Parser;
+
+use super::*;
+use crate::config::Config;
+
+fn inject(annotations: Json, spec: &Json) -> (Json, Injection) {
+    let config = Config::parse_from(["operator", "--namespace=n", "--name=t", "--sidecar-image=i"]);
+    let injector = Injector { sidecar: config.sidecar, operator: "t.n.svc:443".into(), operator_ca: "PEM".into() };
+    let injection = injector.inject(&PodSpec { annotations: &serde_json::from_value(annotations).unwrap(), spec });
+    let mut pod = json!({"spec": spec});
+    json_patch::patch(&mut pod, &injection.patch).unwrap();
+    (pod["spec"].take(), injection)
+}
+
+fn with_resources(resources: Json) -> Json {
+    json!({"containers": [{"name": "app", "resources": resources}]})
+}
+
+#[test]
+fn the_patch_only_adds_and_a_second_one_is_empty() {
+    let own = json!({"name": "TELLTALE_SOCKET", "value": "mine"});
+    let spec = json!({
+        "fromTheFuture": 1,
+        "initContainers": [{"name": "migrate"}],
+        "containers": [{"name": "app", "env": [own], "alsoNew": true}],
+    });
+    let (injected, injection) = inject(json!({}), &spec);
+    assert!(injection.patch.iter().all(|operation| matches!(operation, PatchOperation::Add(_))));
+    assert_eq!((&injected["fromTheFuture"], &injected["containers"][0]["alsoNew"]), (&json!(1), &json!(true)));
+    assert_eq!(
+        injected["containers"][0]["env"],
+        json!([own, {"name": "TELLTALE_ENDPOINT", "value": "http://127.0.0.1:24770"}])
+    );
+    assert_eq!(injected["initContainers"][0]["name"], "telltale");
+    assert_eq!(injected["initContainers"][1]["volumeMounts"][0]["name"], SOCKET_VOLUME);
+    assert!(injected["initContainers"][0]["readinessProbe"].is_null());
+
+    let (_, again) = inject(json!({}), &injected);
+    assert!(again.patch.is_empty() && again.warnings.is_empty());
+}
+
+#[test]
+fn the_pod_keeps_its_class_of_service() {
+    let fixed = json!({"cpu": "1", "memory": "1Gi"});
+    let mut pod_level = with_resources(json!({"requests": {"cpu": "1"}}));
+    pod_level["resources"] = json!({"limits": fixed});
+    let limits = json!({"cpu": "250m", "memory": "128Mi"});
+    for (spec, expected) in [
+        (with_resources(json!({"requests": fixed, "limits": fixed})), json!({"requests": limits, "limits": limits})),
+        (
+            with_resources(json!({"requests": fixed})),
+            json!({"requests": {"cpu": "20m", "memory": "48Mi"}, "limits": limits}),
+        ),
+        (with_resources(json!({})), json!({})),
+        (pod_level, json!({})),
+    ] {
+        assert_eq!(inject(json!({}), &spec).0["initContainers"][0]["resources"], expected, "{spec}");
+    }
+}
+
+#[test]
+fn no_annotation_can_make_the_pod_invalid() {
+    for (name, value, cpu, memory, warnings) in [
+        ("sidecar-memory-limit", "1Gi", ["20m", "250m"], ["48Mi", "1024Mi"], 0),
+        ("sidecar-cpu-request", "0.5", ["500m", "500m"], ["48Mi", "128Mi"], 0),
+        ("sidecar-memory-limit", "1Mi", ["20m", "250m"], ["1Mi", "64Mi"], 0),
+        ("sidecar-cpu-limit", "lots", ["20m", "250m"], ["48Mi", "128Mi"], 1),
+        ("events-port", "80", ["20m", "250m"], ["48Mi", "128Mi"], 1),
+    ] {
+        let spec = with_resources(json!({"requests": {"cpu": "1"}}));
+        let (injected, injection) = inject(json!({format!("telltale.dev/{name}"): value}), &spec);
+        let amounts = |i: usize| json!({"cpu": cpu[i], "memory": memory[i]});
+        assert_eq!(injected["initContainers"][0]["resources"], json!({"requests": amounts(0), "limits": amounts(1)}));
+        assert_eq!(injection.warnings.len(), warnings, "{name}");
+    }
+}
+
+#[test]
+fn the_ports_of_the_application_are_avoided() {
+    let spec = json!({"containers": [{"name": "app", "ports": [{"containerPort": 24770}]}]});
+    let (injected, _) = inject(json!({}), &spec);
+    assert_eq!(injected["containers"][0]["env"][0]["value"], "http://127.0.0.1:24771");
+    assert_eq!(injected["initContainers"][0]["ports"][0]["containerPort"], 24772);
+}
+
+#[test]
+fn a_user_is_fixed_only_to_keep_from_inheriting_root() {
+    for (pod_user, sidecar_user) in [(json!(null), json!(null)), (json!(1000), json!(null)), (json!(0), json!(USER))] {
+        let spec = json!({"securityContext": {"runAsUser": pod_user}, "containers": [{"name": "app"}]});
+        assert_eq!(inject(json!({}), &spec).0["initContainers"][0]["securityContext"]["runAsUser"], sidecar_user);
+    }
+}
+
+#[test]
+fn a_pod_that_the_sidecar_could_harm_is_left_alone_with_a_reason() {
+    let mounting = |mount: Json| json!({"containers": [{"name": "app", "volumeMounts": [mount]}]});
+    for (spec, reason) in [
+        (json!({"hostNetwork": true}), "hostNetwork"),
+        (json!({"os": {"name": "windows"}}), "Windows"),
+        (json!({"containers": [{"name": "telltale"}]}), "Telltale's names"),
+        (mounting(json!({"mountPath": "/var/run/telltale/"})), "a mount at"),
+        (mounting(json!({"mountPath": "/var/run", "readOnly": true})), "a mount at"),
+    ] {
+        let (_, injection) = inject(json!({}), &spec);
+        assert!(injection.patch.is_empty() && injection.warnings[0].contains(reason), "{spec}");
+    }
+}

@@ -1,0 +1,145 @@
+//! Where sessions and the controller meet: orders go out through the board, and reports wait here to be counted.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use telltale_crds::Selector;
+use telltale_engine::text::shorten;
+use telltale_link::{Assignment, Counts, Loaded, Mode, Report};
+use telltale_rollout::{Intake, PodTally};
+use tokio::sync::watch;
+
+use crate::watch::PodView;
+
+/// A tally is given to every step for this long, so that it is counted even if some writes fail.
+const TALLY_LIFETIME: Duration = Duration::from_secs(600);
+
+/// By namespace, what its pods should run.
+#[derive(Debug, Default, PartialEq)]
+pub struct Board(pub BTreeMap<String, Vec<(Selector, Arc<Assignment>)>>);
+
+impl Board {
+    pub fn assignments_of(&self, pod: &PodView) -> Vec<Arc<Assignment>> {
+        let here = self.0.get(&pod.namespace).into_iter().flatten();
+        here.filter(|(selector, _)| selector.matches(&pod.labels)).map(|(_, assignment)| assignment.clone()).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct Hub {
+    /// `None` until the controller has looked at every rollout.
+    board: watch::Sender<Option<Board>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By pod UID: the number of its session, and what it last said that it runs.
+    seats: HashMap<String, (u64, Arc<Loaded>)>,
+    sessions_begun: u64,
+    /// By assignment and namespace.
+    checks: BTreeMap<String, BTreeMap<String, Counts>>,
+    /// By assignment, pod UID and mode.
+    tallies: BTreeMap<(String, String, Mode), (Arc<PodTally>, Instant)>,
+}
+
+/// What the controller is given for one tick.
+pub struct Reports {
+    /// By assignment.
+    pub intake: BTreeMap<String, Intake>,
+    /// By pod UID, for those that are linked.
+    pub loaded: HashMap<String, Arc<Loaded>>,
+}
+
+/// A session's right to report for its pod. A newer session takes it over, so reports never interleave.
+pub struct Seat<'a> {
+    hub: &'a Hub,
+    pod_uid: &'a str,
+    session: u64,
+}
+
+impl Hub {
+    pub fn is_ready(&self) -> bool {
+        self.board.borrow().is_some()
+    }
+
+    pub fn board(&self) -> watch::Receiver<Option<Board>> {
+        self.board.subscribe()
+    }
+
+    pub fn publish(&self, board: Board) {
+        if self.board.borrow().as_ref() != Some(&board) {
+            self.board.send_replace(Some(board));
+        }
+    }
+
+    pub fn linked(&self) -> usize {
+        self.state.lock().seats.len()
+    }
+
+    pub fn seat<'a>(&'a self, pod_uid: &'a str) -> Seat<'a> {
+        let state = &mut *self.state.lock();
+        state.sessions_begun += 1;
+        state.seats.insert(pod_uid.into(), (state.sessions_begun, Arc::default()));
+        Seat { hub: self, pod_uid, session: state.sessions_begun }
+    }
+
+    /// The checks are handed over for good. Tallies are let go only while `all_stored` says that they are safe.
+    pub fn collect(&self, now: Instant, all_stored: bool) -> Reports {
+        let state = &mut *self.state.lock();
+        let mut intake: BTreeMap<String, Intake> = BTreeMap::new();
+        for (assignment, checks) in std::mem::take(&mut state.checks) {
+            intake.entry(assignment).or_default().checks = checks;
+        }
+        for (tally, _) in state.tallies.values() {
+            intake.entry(tally.tally.assignment.clone()).or_default().tallies.push(tally.clone());
+        }
+        state.tallies.retain(|_, (_, received)| !all_stored || now.duration_since(*received) < TALLY_LIFETIME);
+        Reports { intake, loaded: state.seats.iter().map(|(pod, (_, loaded))| (pod.clone(), loaded.clone())).collect() }
+    }
+}
+
+impl Seat<'_> {
+    pub fn is_held(&self) -> bool {
+        self.hub.state.lock().seats.get(self.pod_uid).is_some_and(|(session, _)| *session == self.session)
+    }
+
+    /// Takes only what is about `granted` assignments, which also bounds what a sidecar can make the operator hold.
+    pub fn report(&self, pod: &PodView, report: Report, granted: &HashSet<String>) {
+        let state = &mut *self.hub.state.lock();
+        let Some((_, seated)) = state.seats.get_mut(self.pod_uid).filter(|(session, _)| *session == self.session)
+        else {
+            return;
+        };
+        if let Some(Loaded { running, refused }) = report.loaded {
+            let refused =
+                refused.into_iter().filter(|(id, _)| granted.contains(id)).map(|(id, why)| (id, shorten(why, 300)));
+            let running = running.into_iter().filter(|id| granted.contains(id));
+            *seated = Arc::new(Loaded { running: running.collect(), refused: refused.collect() });
+        }
+        for (assignment, counts) in report.checks.into_iter().filter(|(id, _)| granted.contains(id)) {
+            *state.checks.entry(assignment).or_default().entry(pod.namespace.clone()).or_default() += counts;
+        }
+        for tally in report.tallies.into_iter().filter(|tally| granted.contains(&tally.assignment)) {
+            let key = (tally.assignment.clone(), pod.uid.clone(), tally.mode);
+            let tally = PodTally {
+                namespace: pod.namespace.clone(),
+                pod: pod.name.clone(),
+                pod_uid: pod.uid.clone(),
+                tally: tally.bounded(),
+            };
+            state.tallies.insert(key, (Arc::new(tally), Instant::now()));
+        }
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let seats = &mut self.hub.state.lock().seats;
+        if seats.get(self.pod_uid).is_some_and(|(session, _)| *session == self.session) {
+            seats.remove(self.pod_uid);
+        }
+    }
+}

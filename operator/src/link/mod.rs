@@ -1,0 +1,47 @@
+//! The operator's end of the link.
+
+mod authenticate;
+mod hub;
+mod session;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{State, WebSocketUpgrade};
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use kube::Client;
+use telltale_link::{MAX_MESSAGE_BYTES, PATH};
+
+use authenticate::{Authenticator, Refusal};
+pub use hub::{Board, Hub, Reports};
+
+use crate::watch::Caches;
+
+struct Link {
+    authenticator: Authenticator,
+    hub: Arc<Hub>,
+    caches: Caches,
+}
+
+pub fn routes(client: Client, hub: Arc<Hub>, caches: Caches) -> Router {
+    let link = Link { authenticator: Authenticator::new(client), hub, caches };
+    Router::new().route(PATH, get(connect)).with_state(Arc::new(link))
+}
+
+async fn connect(State(link): State<Arc<Link>>, headers: HeaderMap, upgrade: WebSocketUpgrade) -> Response {
+    // Empty orders would unload every checker.
+    if !link.hub.is_ready() {
+        return Refusal::NotReady.into_response();
+    }
+    let pod = match link.authenticator.pod(&headers, &link.caches.pods).await {
+        Ok(pod) => pod,
+        Err(refusal) => return refusal.into_response(),
+    };
+    upgrade.read_buffer_size(4096).max_message_size(MAX_MESSAGE_BYTES).on_upgrade(async move |socket| {
+        if let Err(cause) = session::run(socket, &pod, &link.hub, &link.caches.pods).await {
+            tracing::info!(namespace = pod.namespace, pod = pod.name, "a link has ended: {cause:#}");
+        }
+    })
+}

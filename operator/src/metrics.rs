@@ -1,0 +1,109 @@
+//! The operator's metrics, and its probes. Each scrape shows the controller's last tick, so no series outlives its
+//! checker.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use parking_lot::Mutex;
+use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
+
+use crate::link::Hub;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Checks,
+    UpperBound,
+    FindingsOpen,
+    Coverage,
+    Linked,
+}
+
+impl Family {
+    const ALL: [Family; 5] =
+        [Family::Checks, Family::UpperBound, Family::FindingsOpen, Family::Coverage, Family::Linked];
+
+    fn describe(self) -> (Opts, &'static [&'static str]) {
+        let (name, help, labels): (_, _, &[_]) = match self {
+            Family::Checks => (
+                "telltale_checker_checks_total",
+                "Checks taken as evidence, by verdict.",
+                &["bundle", "bundle_namespace", "checker", "stage", "role", "verdict"],
+            ),
+            Family::UpperBound => (
+                "telltale_false_positive_rate_upper_bound",
+                "The upper confidence bound of false positives per check.",
+                &["bundle", "bundle_namespace", "checker", "stage", "role"],
+            ),
+            Family::FindingsOpen => (
+                "telltale_findings_open",
+                "Findings that are open.",
+                &["bundle", "bundle_namespace", "checker", "workload_namespace", "mode", "severity"],
+            ),
+            Family::Coverage => (
+                "telltale_coverage_ratio",
+                "The share of a stage's running pods whose sidecar reports.",
+                &["bundle", "bundle_namespace", "stage"],
+            ),
+            Family::Linked => ("telltale_sidecars_linked", "Sidecars that are linked to the operator.", &[]),
+        };
+        (Opts::new(name, help), labels)
+    }
+}
+
+/// Readings with the same labels add up.
+#[derive(Debug)]
+pub struct Reading {
+    family: Family,
+    labels: Vec<String>,
+    value: f64,
+}
+
+impl Reading {
+    /// `labels` are in the order of the family's description.
+    pub fn new(family: Family, labels: &[&str], value: f64) -> Reading {
+        Reading { family, labels: labels.iter().map(|label| (*label).into()).collect(), value }
+    }
+}
+
+#[derive(Default)]
+pub struct Exposition(Mutex<Arc<Vec<Reading>>>);
+
+impl Exposition {
+    pub fn replace(&self, readings: Vec<Reading>) {
+        *self.0.lock() = Arc::new(readings);
+    }
+
+    fn render(&self) -> prometheus::Result<String> {
+        let (registry, all) = (Registry::new(), self.0.lock().clone());
+        for family in Family::ALL {
+            let (opts, labels) = family.describe();
+            let mut readings = all.iter().filter(|reading| reading.family == family);
+            if family == Family::Checks {
+                let counters = CounterVec::new(opts, labels)?;
+                readings
+                    .try_for_each(|r| counters.get_metric_with_label_values(&r.labels).map(|c| c.inc_by(r.value)))?;
+                registry.register(Box::new(counters))?;
+            } else {
+                let gauges = GaugeVec::new(opts, labels)?;
+                readings.try_for_each(|r| gauges.get_metric_with_label_values(&r.labels).map(|g| g.add(r.value)))?;
+                registry.register(Box::new(gauges))?;
+            }
+        }
+        TextEncoder::new().encode_to_string(&registry.gather())
+    }
+}
+
+pub fn routes(exposition: Arc<Exposition>, hub: Arc<Hub>) -> Router {
+    let metrics = move || {
+        std::future::ready(match exposition.render() {
+            Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        })
+    };
+    let ready =
+        move || std::future::ready(if hub.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE });
+    Router::new().route("/metrics", get(metrics)).route("/healthz", get(async || "ok")).route("/readyz", get(ready))
+}

@@ -1,0 +1,82 @@
+//! A watch, folded into a map of views. kube's own store would keep every pod of the cluster whole.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+/// A namespace, which is empty for an object that has none, and a name.
+pub type Key = (String, String);
+pub type Snapshot<V> = Arc<BTreeMap<Key, Arc<V>>>;
+
+pub fn key(namespace: &str, name: &str) -> Key {
+    (namespace.into(), name.into())
+}
+
+pub fn in_namespace<'a, V>(all: &'a BTreeMap<Key, V>, namespace: &'a str) -> impl Iterator<Item = &'a V> {
+    all.range(key(namespace, "")..).take_while(move |(key, _)| key.0 == namespace).map(|(_, view)| view)
+}
+
+/// `None` until the first list is complete.
+pub struct Cache<V>(watch::Sender<Option<Snapshot<V>>>);
+
+impl<V: Send + Sync + 'static> Cache<V> {
+    /// Objects for which `view` gives nothing are treated as absent.
+    pub fn start<K: Resource<DynamicType = ()>>(
+        client: &Client,
+        tasks: &mut JoinSet<()>,
+        view: fn(DynamicObject) -> Option<V>,
+    ) -> Arc<Cache<V>> {
+        let cache = Arc::new(Cache(watch::Sender::new(None)));
+        tasks.spawn(cache.clone().follow(client.clone(), ApiResource::erase::<K>(&()), view));
+        cache
+    }
+
+    pub async fn filled(&self) {
+        drop(self.0.subscribe().wait_for(Option::is_some).await);
+    }
+
+    pub fn snapshot(&self) -> Snapshot<V> {
+        self.0.borrow().clone().unwrap_or_default()
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<V>> {
+        self.0.borrow().as_ref()?.get(&key(namespace, name)).cloned()
+    }
+
+    async fn follow(self: Arc<Self>, client: Client, resource: ApiResource, view: fn(DynamicObject) -> Option<V>) {
+        let api = Api::<DynamicObject>::all_with(client, &resource);
+        let events = watcher(api, watcher::Config::default().page_size(100))
+            .modify(|object| object.metadata.managed_fields = None);
+        let mut events = pin!(events.default_backoff());
+        let key_of = |object: &DynamicObject| (object.namespace().unwrap_or_default(), object.name_any());
+        let mut relisted = BTreeMap::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => relisted.clear(),
+                Ok(Event::InitApply(object)) => relisted.extend(Some(key_of(&object)).zip(view(object).map(Arc::new))),
+                Ok(Event::InitDone) => drop(self.0.send_replace(Some(Arc::new(std::mem::take(&mut relisted))))),
+                Ok(Event::Apply(object)) => self.set(key_of(&object), view(object)),
+                Ok(Event::Delete(object)) => self.set(key_of(&object), None),
+                Err(error) => tracing::warn!("cannot watch {}: {error}", resource.plural),
+            }
+        }
+    }
+
+    fn set(&self, key: Key, view: Option<V>) {
+        self.0.send_modify(|all| {
+            let all = Arc::make_mut(all.get_or_insert_default());
+            match view {
+                Some(view) => all.insert(key, Arc::new(view)),
+                None => all.remove(&key),
+            };
+        });
+    }
+}

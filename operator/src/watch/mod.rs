@@ -1,0 +1,76 @@
+//! What the operator knows of the cluster.
+
+mod cache;
+mod pod;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use kube::api::DynamicObject;
+use kube::{Client, ResourceExt};
+use serde::de::DeserializeOwned;
+use telltale_crds::{CheckerBundle, CheckerRollout, Finding, Plan, RolloutSpec, Selector};
+use telltale_engine::parse_part;
+use telltale_rollout::Consent;
+use tokio::task::JoinSet;
+
+pub use cache::{Cache, Key, Snapshot, in_namespace, key};
+pub use pod::PodView;
+
+#[derive(Clone)]
+pub struct Caches {
+    pub namespaces: Arc<Cache<Consent>>,
+    pub pods: Arc<Cache<PodView>>,
+    pub bundles: Arc<Cache<BundleView>>,
+    pub rollouts: Arc<Cache<CheckerRollout>>,
+    pub findings: Arc<Cache<Finding>>,
+}
+
+/// Its spec stays JSON, since it may not be valid.
+pub struct BundleView {
+    pub object: DynamicObject,
+    pub reach: Option<Reach>,
+}
+
+/// The pods that a bundle wants a sidecar in, before its checkers have got to them.
+pub struct Reach {
+    pub selector: Selector,
+    pub plan: Plan,
+}
+
+impl Caches {
+    /// Returns once every cache is full, so that nothing is decided on a part of the picture.
+    pub async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Caches {
+        let caches = Caches {
+            namespaces: Cache::start::<Namespace>(client, tasks, consent),
+            pods: Cache::start::<Pod>(client, tasks, PodView::new),
+            bundles: Cache::start::<CheckerBundle>(client, tasks, bundle),
+            rollouts: Cache::start::<CheckerRollout>(client, tasks, typed),
+            findings: Cache::start::<Finding>(client, tasks, typed),
+        };
+        let Caches { namespaces, pods, bundles, rollouts, findings } = &caches;
+        tokio::join!(namespaces.filled(), pods.filled(), bundles.filled(), rollouts.filled(), findings.filled());
+        caches
+    }
+}
+
+fn consent(namespace: DynamicObject) -> Option<Consent> {
+    Some(Consent::new(&namespace.name_any(), namespace.labels(), namespace.annotations()))
+}
+
+fn bundle(object: DynamicObject) -> Option<BundleView> {
+    let spec = &object.data["spec"];
+    let selector =
+        parse_part::<Selector>("", &spec["workload"]["selector"]).ok().filter(|selector| selector.validate().is_ok());
+    let plan = RolloutSpec::of_bundle(spec).ok().and_then(|rollout| Plan::new(&rollout, &object.namespace()?).ok());
+    let reach = selector.zip(plan).map(|(selector, plan)| Reach { selector, plan });
+    object.metadata.deletion_timestamp.is_none().then_some(BundleView { object, reach })
+}
+
+/// One object that cannot be read must not stop the watch of all the others.
+fn typed<K: DeserializeOwned>(object: DynamicObject) -> Option<K> {
+    let unreadable = |error: &serde_json::Error| {
+        tracing::warn!(namespace = object.namespace(), name = object.name_any(), "cannot read an object: {error}");
+    };
+    serde_json::to_value(&object).and_then(serde_json::from_value).inspect_err(unreadable).ok()
+}

@@ -1,0 +1,71 @@
+//! The little that the operator keeps of each pod.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::Value as Json;
+use telltale_link::Restarts;
+
+use crate::inject::PodSpec;
+
+#[derive(Debug, PartialEq)]
+pub struct PodView {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub labels: BTreeMap<String, String>,
+    /// And not being deleted.
+    pub running: bool,
+    pub has_sidecar: bool,
+    /// Why it could not be given one.
+    pub obstacle: Option<String>,
+    /// Such as `deployment/orders`, if `kubectl rollout restart` can take it.
+    pub restartable_owner: Option<String>,
+    pub restarts: Restarts,
+}
+
+impl PodView {
+    /// A pod that has finished is as good as gone.
+    pub fn new(pod: DynamicObject) -> Option<PodView> {
+        let status = &pod.data["status"];
+        if status["phase"] == "Succeeded" || status["phase"] == "Failed" {
+            return None;
+        }
+        let spec = PodSpec::of(&pod);
+        Some(PodView {
+            namespace: pod.namespace()?,
+            name: pod.name_any(),
+            uid: pod.uid()?,
+            labels: pod.labels().clone(),
+            running: status["phase"] == "Running" && pod.metadata.deletion_timestamp.is_none(),
+            has_sidecar: spec.has_sidecar(),
+            obstacle: spec.obstacle(),
+            restartable_owner: restartable_owner(&pod),
+            restarts: restarts(status),
+        })
+    }
+}
+
+fn restartable_owner(pod: &DynamicObject) -> Option<String> {
+    let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true))?;
+    match owner.kind.as_str() {
+        "StatefulSet" | "DaemonSet" => Some(format!("{}/{}", owner.kind.to_lowercase(), owner.name)),
+        "ReplicaSet" => {
+            let deployment = owner.name.strip_suffix(pod.labels().get("pod-template-hash")?)?.strip_suffix('-')?;
+            Some(format!("deployment/{deployment}"))
+        }
+        _ => None,
+    }
+}
+
+fn restarts(status: &Json) -> Restarts {
+    let containers = || status["containerStatuses"].as_array().into_iter().flatten();
+    let exit =
+        |container: &Json| container["lastState"]["terminated"]["finishedAt"].as_str()?.parse::<Timestamp>().ok();
+    Restarts {
+        count: containers().filter_map(|container| container["restartCount"].as_u64()).sum::<u64>() as u32,
+        last_exit_unix_seconds: containers().filter_map(exit).max().map(Timestamp::as_second),
+    }
+}

@@ -1,0 +1,122 @@
+//! The two admission webhooks. Neither has side effects, and the one for pods never refuses.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::post;
+use axum::{Json, Router};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use telltale_crds::{Mode, Plan, Selector, ValidBundle};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::inject::{Injector, PodSpec};
+use crate::watch::Caches;
+
+/// An update carries the object twice.
+const MAX_REVIEW_BYTES: usize = 8 << 20;
+/// Under the webhook's time-out in the chart.
+const VALIDATION_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_WARNINGS: usize = 10;
+
+type Review = Json<AdmissionReview<DynamicObject>>;
+
+struct Webhooks {
+    injector: Injector,
+    caches: Caches,
+    compilers: Arc<Semaphore>,
+}
+
+pub fn routes(injector: Injector, caches: Caches) -> Router {
+    Router::new()
+        .route(
+            "/inject",
+            post(async |State(hooks), review| answer(review, async |request| inject(hooks, &request)).await),
+        )
+        .route("/validate", post(async |State(hooks), review| answer(review, |request| validate(hooks, request)).await))
+        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        .with_state(Arc::new(Webhooks { injector, caches, compilers: Arc::new(Semaphore::new(2)) }))
+}
+
+async fn answer<F>(Json(review): Review, decide: impl FnOnce(AdmissionRequest<DynamicObject>) -> F) -> Review
+where
+    F: Future<Output = AdmissionResponse>,
+{
+    let response = match review.try_into() {
+        Ok(request) => decide(request).await,
+        Err(error) => AdmissionResponse::invalid(error),
+    };
+    Json(response.into_review())
+}
+
+fn inject(hooks: Arc<Webhooks>, request: &AdmissionRequest<DynamicObject>) -> AdmissionResponse {
+    let untouched = AdmissionResponse::from(request);
+    let (Some(pod), Some(namespace)) = (&request.object, &request.namespace) else { return untouched };
+    let spec = PodSpec::of(pod);
+    if !spec.choice().unwrap_or_else(|| is_wanted(&hooks.caches, namespace, pod)) {
+        return untouched;
+    }
+    let injection = hooks.injector.inject(&spec);
+    let response = with_warnings(untouched, injection.warnings);
+    if injection.patch.0.is_empty() {
+        return response;
+    }
+    response.clone().with_patch(injection.patch).unwrap_or(response)
+}
+
+/// Whether some bundle, which the namespace allows, has a stage that takes this pod.
+fn is_wanted(caches: &Caches, namespace: &str, pod: &DynamicObject) -> bool {
+    let consent = caches.namespaces.get("", namespace);
+    // The API server calls only for namespaces that have opted in, and may know of that before the cache does.
+    let allows = |home: &str| {
+        home == namespace || consent.as_ref().is_some_and(|consent| consent.grant(home, Mode::Shadow).is_some())
+    };
+    let reaches = |home: &str, selector: &Selector, plan: &Plan| {
+        selector.matches(pod.labels())
+            && plan.stages().iter().any(|stage| stage.id.namespace == namespace)
+            && allows(home)
+    };
+    let by_bundle = caches.bundles.snapshot().iter().any(|((home, _), bundle)| {
+        bundle.reach.as_ref().is_some_and(|reach| reaches(home, &reach.selector, &reach.plan))
+    });
+    // These hold what still runs of earlier specs.
+    by_bundle
+        || caches.rollouts.snapshot().iter().any(|((home, _), rollout)| {
+            let mut running = rollout.status.iter().flat_map(telltale_rollout::revisions);
+            let plan = || Plan::new(&rollout.spec.rollout, home);
+            running.any(|(_, revision)| {
+                revision.selector.matches(pod.labels())
+                    && plan().is_ok_and(|plan| reaches(home, &revision.selector, &plan))
+            })
+        })
+}
+
+async fn validate(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>) -> AdmissionResponse {
+    let allowed = AdmissionResponse::from(&request);
+    // A bundle that got in while the operator was down must still take labels, and lose finalizers.
+    let is_edit =
+        |bundle: &DynamicObject| request.old_object.as_ref().is_none_or(|old| old.data["spec"] != bundle.data["spec"]);
+    let Some(bundle) = request.object.filter(is_edit) else { return allowed };
+    let compiling = async {
+        let permit = hooks.compilers.clone().acquire_owned().await.ok()?;
+        let compile = move || (ValidBundle::new(&bundle.name_any(), &bundle.data["spec"]), drop(permit)).0;
+        tokio::task::spawn_blocking(compile).await.ok()
+    };
+    match timeout(VALIDATION_TIMEOUT, compiling).await.ok().flatten() {
+        Some(Ok(bundle)) => {
+            let first_line = |warning: String| warning.lines().next().unwrap_or_default().to_owned();
+            with_warnings(allowed, bundle.compiled.warnings.iter().map(ToString::to_string).map(first_line).collect())
+        }
+        Some(Err(faults)) => allowed.deny(format!("\n{faults}")),
+        None => with_warnings(allowed, vec!["the bundle was not validated in time; see its Ready condition".into()]),
+    }
+}
+
+fn with_warnings(mut response: AdmissionResponse, mut warnings: Vec<String>) -> AdmissionResponse {
+    warnings.truncate(MAX_WARNINGS);
+    response.warnings = (!warnings.is_empty()).then_some(warnings);
+    response
+}

@@ -1,0 +1,86 @@
+//! The checking thread: messages from the inbox, through the engine.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use telltale_engine::{Admission, Stream};
+use tokio::sync::oneshot;
+use tracing::{error, warn};
+
+use crate::clock;
+use crate::inbox::{Inbox, Message};
+use crate::metrics::{Dropped, Gap, Metrics};
+use crate::roster::Roster;
+use crate::spans::Spans;
+use crate::throttle::Throttle;
+
+pub struct Checking {
+    node: String,
+    memory_budget: usize,
+    stream: Stream,
+    roster: Roster,
+    metrics: Arc<Metrics>,
+    warnings: Throttle,
+}
+
+impl Checking {
+    pub fn new(node: &str, memory_budget: usize, roster: Roster, metrics: Arc<Metrics>) -> Checking {
+        let (stream, warnings) = (Stream::new(node, memory_budget), Throttle::new(3, Duration::from_secs(10)));
+        Checking { node: node.into(), memory_budget, stream, roster, metrics, warnings }
+    }
+
+    /// Runs until told to stop, and then hands back the spans that are still to be sent.
+    pub fn run(mut self, inbox: &Inbox, done: oneshot::Sender<Option<Spans>>) {
+        loop {
+            let message = match inbox.receive() {
+                Message::Stop => break,
+                message => message,
+            };
+            // A sidecar that dies takes its pod out of its Service until it is back.
+            if catch_unwind(AssertUnwindSafe(|| self.handle(message))).is_err() {
+                error!("a bug in Telltale stopped the checkers; they start again, after a gap");
+                self.metrics.gap(Gap::Bug);
+                self.stream = Stream::new(&self.node, self.memory_budget);
+                self.roster.reload_all(&mut self.stream, clock::now());
+            }
+        }
+        self.stream.finish(None, &mut self.roster);
+        drop(done.send(self.roster.finish()));
+    }
+
+    fn handle(&mut self, message: Message) {
+        let (stream, roster) = (&mut self.stream, &mut self.roster);
+        match message {
+            Message::Event { sender, event, arrival } => {
+                let admission = stream.push(sender, *event, arrival, roster);
+                self.count(admission);
+            }
+            Message::Lost { first, last } => stream.lose(first, last, roster),
+            Message::Closed { sender, at } => stream.close(sender, at, roster),
+            Message::Duties { duties, at } => roster.assign(duties, stream, at),
+            Message::Tick(now) => {
+                stream.advance(now, roster);
+                roster.flush();
+            }
+            Message::Stop => {}
+        }
+    }
+
+    fn count(&mut self, admission: Admission) {
+        if admission.resend {
+            self.metrics.dropped(Dropped::Resend);
+        }
+        for (happened, gap, what) in [
+            (admission.after_hole, Gap::Seq, "an event's `seq` does not follow the one before it"),
+            (admission.late, Gap::Late, "an event came more than events.maxDelay after its end"),
+        ] {
+            if happened {
+                self.metrics.gap(gap);
+                if self.warnings.allows(clock::now()) {
+                    warn!("{what}; this is a gap");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The command line. The operator sets these through the environment, where a sidecar of another version passes over
+//! what it does not know.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Parser};
+
+/// Takes operation events, runs checkers on them, and exports violations as metrics and spans
+#[derive(Debug, Parser)]
+#[command(name = "telltale-sidecar", version, group = ArgGroup::new("role").args(["bundle", "operator", "wait"]).required(true).multiple(true))]
+pub struct Config {
+    /// Run alone: this bundle's checkers alert, and the file is read again when it changes
+    #[arg(long, value_name = "FILE", conflicts_with = "operator")]
+    pub bundle: Option<PathBuf>,
+
+    /// A loopback address for POST /v1/events and GET /metrics
+    #[arg(long, value_name = "ADDR", env = "TELLTALE_LISTEN", default_value = "127.0.0.1:24770", value_parser = loopback)]
+    pub listen: SocketAddr,
+
+    /// Also take JSON Lines on this Unix socket
+    #[arg(long, value_name = "PATH", env = "TELLTALE_SOCKET")]
+    pub socket: Option<PathBuf>,
+
+    /// Also serve GET /metrics, and nothing else, on this port of every address
+    #[arg(long, value_name = "PORT", env = "TELLTALE_METRICS_PORT")]
+    pub metrics_port: Option<u16>,
+
+    /// Send violations as spans to this OTLP/HTTP endpoint, such as http://localhost:4318
+    #[arg(long, value_name = "URL", env = "OTEL_EXPORTER_OTLP_ENDPOINT")]
+    pub otlp_endpoint: Option<String>,
+
+    /// For checkers' state and for events that wait
+    #[arg(long, value_name = "BYTES", env = "TELLTALE_MEMORY_BUDGET", default_value = "256Mi", value_parser = telltale_engine::parse_bytes)]
+    pub memory_budget: usize,
+
+    /// The `node` of events that name none
+    #[arg(long, value_name = "NAME", env = "TELLTALE_POD_NAME", default_value = "", hide_default_value = true)]
+    pub pod_name: String,
+
+    /// HOST:PORT of the operator
+    #[arg(long, env = "TELLTALE_OPERATOR", hide = true)]
+    pub operator: Option<String>,
+
+    /// The PEM certificate that the operator's is signed with
+    #[arg(long, env = "TELLTALE_OPERATOR_CA", default_value = "", hide = true)]
+    pub operator_ca: String,
+
+    #[arg(long, env = "TELLTALE_TOKEN_FILE", default_value = "token", hide = true)]
+    pub token_file: PathBuf,
+
+    /// The startup probe: waits briefly for the socket of the sidecar that is starting, and succeeds either way
+    #[arg(long, hide = true)]
+    pub wait: bool,
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, String> {
+    let mut addresses = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:24770"))?;
+    let exposed = "events are taken on loopback only; to be scraped from outside, add --metrics-port";
+    addresses.find(|address| address.ip().is_loopback()).ok_or(exposed.into())
+}

@@ -1,0 +1,120 @@
+//! The bounded queue into the checking thread. Putting into it never waits.
+
+use std::collections::VecDeque;
+
+use parking_lot::{Condvar, Mutex};
+use telltale_engine::time::Time;
+use telltale_engine::{Decoded, SenderId};
+
+use crate::roster::Duty;
+
+pub enum Message {
+    Event {
+        sender: SenderId,
+        event: Box<Decoded>,
+        arrival: Time,
+    },
+    /// Events between these two arrival times are lost.
+    Lost {
+        first: Time,
+        last: Time,
+    },
+    Closed {
+        sender: SenderId,
+        at: Time,
+    },
+    Tick(Time),
+    /// All that should be running from now on.
+    Duties {
+        duties: Vec<Duty>,
+        at: Time,
+    },
+    Stop,
+}
+
+pub struct Inbox {
+    queue: Mutex<Queue>,
+    filled: Condvar,
+    capacity: usize,
+}
+
+#[derive(Default)]
+struct Queue {
+    messages: VecDeque<Message>,
+    weight: usize,
+}
+
+impl Inbox {
+    /// `capacity` is in bytes of events. Other messages are merged, or come at most once for each event.
+    pub fn new(capacity: usize) -> Inbox {
+        Inbox { queue: Mutex::default(), filled: Condvar::new(), capacity }
+    }
+
+    /// Returns whether there was room. If not, the loss takes the event's place.
+    pub fn offer(&self, sender: SenderId, event: Decoded, arrival: Time) -> bool {
+        let mut queue = self.queue.lock();
+        if queue.weight > self.capacity {
+            drop(queue);
+            self.lose(arrival, arrival);
+            return false;
+        }
+        queue.weight += event.weight();
+        queue.messages.push_back(Message::Event { sender, event: Box::new(event), arrival });
+        self.filled.notify_one();
+        true
+    }
+
+    pub fn lose(&self, from: Time, to: Time) {
+        let mut queue = self.queue.lock();
+        let latest = queue.messages.iter_mut().rev().find(|message| !matches!(message, Message::Tick(_)));
+        match latest {
+            Some(Message::Lost { first, last }) => (*first, *last) = (from.min(*first), to.max(*last)),
+            _ => queue.messages.push_back(Message::Lost { first: from, last: to }),
+        }
+    }
+
+    pub fn tick(&self, now: Time) {
+        self.queue.lock().messages.pop_back_if(|message| matches!(message, Message::Tick(_)));
+        self.send(Message::Tick(now));
+    }
+
+    pub fn send(&self, message: Message) {
+        self.queue.lock().messages.push_back(message);
+        self.filled.notify_one();
+    }
+
+    pub fn receive(&self) -> Message {
+        let mut queue = self.queue.lock();
+        loop {
+            match queue.messages.pop_front() {
+                Some(message) => {
+                    if let Message::Event { event, .. } = &message {
+                        queue.weight -= event.weight();
+                    }
+                    return message;
+                }
+                None => self.filled.wait(&mut queue),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_becomes_one_loss_and_room_comes_back() {
+        let event = || telltale_engine::decode(br#"{"op":"a"}"#).unwrap();
+        let inbox = Inbox::new(1);
+        assert!(inbox.offer(SenderId(0), event(), Time(1)));
+        for time in 2..1000 {
+            assert!(!inbox.offer(SenderId(0), event(), Time(time)));
+            inbox.tick(Time(time));
+        }
+        assert_eq!(inbox.queue.lock().messages.len(), 3);
+        assert!(matches!(inbox.receive(), Message::Event { .. }));
+        assert!(matches!(inbox.receive(), Message::Lost { first: Time(2), last: Time(999) }));
+        assert!(inbox.offer(SenderId(0), event(), Time(1000)));
+    }
+}

@@ -1,0 +1,160 @@
+//! The sidecar's metrics. Label values come from bundles and from this file, never from events.
+
+use prometheus::core::Collector;
+use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
+use telltale_engine::Counts;
+
+use crate::roster::Duty;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source {
+    Http,
+    Socket,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Dropped {
+    Malformed,
+    TooLarge,
+    InTheFuture,
+    QueueFull,
+    Resend,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Gap {
+    Dropped,
+    Seq,
+    Late,
+    Connection,
+    Eviction,
+    Restart,
+    Stall,
+    Bug,
+}
+
+// In the order of the variants.
+const SOURCES: [&str; 2] = ["http", "socket"];
+const DROPS: [&str; 5] = ["malformed", "too_large", "in_the_future", "queue_full", "resend"];
+const GAPS: [&str; 8] = ["dropped", "seq", "late", "connection", "eviction", "restart", "stall", "bug"];
+
+pub struct Metrics {
+    registry: Registry,
+    events: [IntCounter; SOURCES.len()],
+    dropped: [IntCounter; DROPS.len()],
+    gaps: [IntCounter; GAPS.len()],
+    checks: IntCounterVec,
+    violations: IntCounterVec,
+    pub spans_throttled: IntCounter,
+    pub span_exports_failed: IntCounter,
+    pub checkers: IntGauge,
+    pub current: IntGauge,
+}
+
+/// The series of one checker in one mode.
+pub struct CheckerSeries {
+    /// In the order of `Counts::by_label`.
+    checks: [IntCounter; 4],
+    violations: IntCounter,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Metrics> {
+        let registry = Registry::new();
+        let counters = |name: &str, help: &str, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
+        let counter = |name: &str, help: &str| register(&registry, IntCounter::new(name, help));
+        let gauge = |name: &str, help: &str| register(&registry, IntGauge::new(name, help));
+        let events = counters("telltale_events_total", "Events received, including those then dropped.", &["source"])?;
+        let dropped = counters("telltale_events_dropped_total", "Events that reached no checker.", &["reason"])?;
+        let gaps = counters("telltale_gaps_total", "Losses that made checkers doubt their state.", &["cause"])?;
+        Ok(Metrics {
+            events: SOURCES.map(|label| events.with_label_values(&[label])),
+            dropped: DROPS.map(|label| dropped.with_label_values(&[label])),
+            gaps: GAPS.map(|label| gaps.with_label_values(&[label])),
+            checks: counters(
+                "telltale_checks_total",
+                "Checks, by verdict.",
+                &["bundle", "bundle_namespace", "mode", "verdict"],
+            )?,
+            violations: counters(
+                "telltale_violations_total",
+                "Checks that failed.",
+                &["bundle", "bundle_namespace", "checker", "mode", "severity"],
+            )?,
+            spans_throttled: counter(
+                "telltale_spans_throttled_total",
+                "Violations that got no span, for the rate limit.",
+            )?,
+            span_exports_failed: counter("telltale_span_exports_failed_total", "OTLP requests that failed.")?,
+            checkers: gauge("telltale_checkers_loaded", "Checkers that are running.")?,
+            current: gauge(
+                "telltale_checkers_current",
+                "1 while the operator is linked, or the bundle file is valid.",
+            )?,
+            registry,
+        })
+    }
+
+    pub fn received(&self, source: Source) {
+        self.events[source as usize].inc();
+    }
+
+    pub fn dropped(&self, reason: Dropped) {
+        self.dropped[reason as usize].inc();
+    }
+
+    pub fn gap(&self, cause: Gap) {
+        self.gaps[cause as usize].inc();
+    }
+
+    /// Makes them, at zero, so that `increase()` sees the first violation.
+    pub fn series(&self, duty: &Duty) -> CheckerSeries {
+        let checks = |(verdict, _)| {
+            self.checks.with_label_values(&[&duty.bundle, &duty.bundle_namespace, duty.mode.as_label(), verdict])
+        };
+        CheckerSeries {
+            checks: Counts::default().by_label().map(checks),
+            violations: self.violations.with_label_values(&violation_labels(duty)),
+        }
+    }
+
+    /// Removes the series of `gone` that none of `running` shares.
+    pub fn retire<'a>(&self, gone: &Duty, running: impl Iterator<Item = &'a Duty> + Clone) {
+        let labels = violation_labels(gone);
+        if !running.clone().any(|duty| violation_labels(duty) == labels) {
+            drop(self.violations.remove_label_values(&labels));
+        }
+        let [bundle, namespace, _, mode, _] = labels;
+        if !running
+            .into_iter()
+            .any(|duty| (&*duty.bundle, &*duty.bundle_namespace, duty.mode) == (bundle, namespace, gone.mode))
+        {
+            for (verdict, _) in Counts::default().by_label() {
+                drop(self.checks.remove_label_values(&[bundle, namespace, mode, verdict]));
+            }
+        }
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+impl CheckerSeries {
+    pub fn add(&self, counts: Counts) {
+        self.checks.iter().zip(counts.by_label()).for_each(|(counter, (_, count))| counter.inc_by(count));
+        self.violations.inc_by(counts.violations);
+    }
+}
+
+fn violation_labels(duty: &Duty) -> [&str; 5] {
+    [&duty.bundle, &duty.bundle_namespace, duty.checker.name(), duty.mode.as_label(), duty.severity().as_label()]
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, made: prometheus::Result<C>) -> prometheus::Result<C> {
+    let collector = made?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

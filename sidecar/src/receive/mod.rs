@@ -1,0 +1,167 @@
+//! Reads JSON Lines from the application. It always reads at once, whatever the checkers are doing.
+
+pub mod http;
+pub mod socket;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use telltale_engine::text::printable;
+use telltale_engine::{Decoded, LineSplitter, Rejection, SenderId, decode};
+use tracing::warn;
+
+use crate::clock;
+use crate::inbox::Inbox;
+use crate::metrics::{Dropped, Gap, Metrics, Source};
+use crate::throttle::Throttle;
+
+/// For each listener.
+const MAX_CONNECTIONS: usize = 512;
+/// Of lines that have not ended, over all connections.
+const MAX_HELD_BYTES: usize = 8 << 20;
+/// Sender and sidecar share a clock. An event from further ahead would wait to be checked for as long.
+const MAX_AHEAD: Duration = Duration::from_secs(60);
+const NAMED_REJECTIONS: usize = 10;
+/// After a failed `accept`, which is most often for want of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct Receiver {
+    inbox: Arc<Inbox>,
+    metrics: Arc<Metrics>,
+    held_bytes: AtomicUsize,
+    warnings: Mutex<Throttle>,
+}
+
+impl Receiver {
+    pub fn new(inbox: Arc<Inbox>, metrics: Arc<Metrics>) -> Receiver {
+        let warnings = Mutex::new(Throttle::new(20, Duration::from_secs(5)));
+        Receiver { inbox, metrics, held_bytes: AtomicUsize::new(0), warnings }
+    }
+
+    fn lose(&self, cause: Gap, why: impl FnOnce() -> String) {
+        self.inbox.lose(clock::now(), clock::now());
+        self.note_gap(cause, why);
+    }
+
+    fn note_gap(&self, cause: Gap, why: impl FnOnce() -> String) {
+        self.metrics.gap(cause);
+        if self.warnings.lock().allows(clock::now()) {
+            warn!("{}", printable(&why()));
+        }
+    }
+
+    fn refuse_connection(&self) {
+        self.lose(Gap::Connection, || format!("a connection was closed: there are {MAX_CONNECTIONS} already"));
+    }
+}
+
+/// What became of the lines of one request or connection.
+#[derive(Debug, Default, Serialize)]
+struct Receipt {
+    accepted: u64,
+    rejected: u64,
+    /// Valid, but there was no room.
+    dropped: u64,
+    /// The first few rejections.
+    errors: Vec<LineError>,
+}
+
+#[derive(Debug, Serialize)]
+struct LineError {
+    line: u64,
+    message: String,
+}
+
+/// One request or connection. If it is dropped before `finish`, it was cut off, and events may be lost.
+struct Feed<'a> {
+    lines: LineSplitter,
+    intake: LineIntake<'a>,
+    finished: bool,
+}
+
+struct LineIntake<'a> {
+    receiver: &'a Receiver,
+    source: Source,
+    sender: SenderId,
+    receipt: Receipt,
+}
+
+impl<'a> Feed<'a> {
+    fn new(receiver: &'a Receiver, source: Source, sender: SenderId) -> Feed<'a> {
+        let intake = LineIntake { receiver, source, sender, receipt: Receipt::default() };
+        Feed { lines: LineSplitter::default(), intake, finished: false }
+    }
+
+    async fn read(&mut self, bytes: &[u8]) {
+        let held_bytes = &self.intake.receiver.held_bytes;
+        for chunk in bytes.chunks(16 * 1024) {
+            let others = held_bytes.load(Ordering::Relaxed) - self.lines.held();
+            self.lines.feed(chunk, |number, line| self.intake.take(number, line));
+            if others + self.lines.held() > MAX_HELD_BYTES {
+                self.lines.discard();
+            }
+            // One thread serves every connection, so nothing has changed the total since it was read.
+            held_bytes.store(others + self.lines.held(), Ordering::Relaxed);
+            // A flood on one connection must not keep the others, or the clock, waiting.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn finish(mut self) -> Receipt {
+        self.release_held_bytes();
+        self.lines.finish(|number, line| self.intake.take(number, line));
+        self.finished = true;
+        std::mem::take(&mut self.intake.receipt)
+    }
+
+    fn release_held_bytes(&self) {
+        self.intake.receiver.held_bytes.fetch_sub(self.lines.held(), Ordering::Relaxed);
+    }
+}
+
+impl Drop for Feed<'_> {
+    fn drop(&mut self) {
+        if !self.finished {
+            self.release_held_bytes();
+            self.intake.receiver.lose(Gap::Connection, || "a sender was cut off; this is a gap".into());
+        }
+    }
+}
+
+impl LineIntake<'_> {
+    fn take(&mut self, number: u64, line: Result<&[u8], Rejection>) {
+        let (receiver, now) = (self.receiver, clock::now());
+        receiver.metrics.received(self.source);
+        let not_ahead = |event: Decoded| match event.end() {
+            Some(end) if end > now + MAX_AHEAD => Err(Rejection::InTheFuture(end)),
+            _ => Ok(event),
+        };
+        match line.and_then(decode).and_then(not_ahead).map(|event| receiver.inbox.offer(self.sender, event, now)) {
+            Ok(true) => self.receipt.accepted += 1,
+            Ok(false) => {
+                self.receipt.dropped += 1;
+                receiver.metrics.dropped(Dropped::QueueFull);
+                receiver.note_gap(Gap::Dropped, || {
+                    "events come faster than they can be checked, and some are dropped".into()
+                });
+            }
+            Err(rejection) => self.reject(number, &rejection),
+        }
+    }
+
+    fn reject(&mut self, line: u64, rejection: &Rejection) {
+        self.receipt.rejected += 1;
+        if self.receipt.errors.len() < NAMED_REJECTIONS {
+            self.receipt.errors.push(LineError { line, message: rejection.to_string() });
+        }
+        self.receiver.metrics.dropped(match rejection {
+            Rejection::TooLarge => Dropped::TooLarge,
+            Rejection::Malformed(_) => Dropped::Malformed,
+            Rejection::InTheFuture(_) => Dropped::InTheFuture,
+        });
+        self.receiver.lose(Gap::Dropped, || format!("rejected an event, on line {line}: {rejection}"));
+    }
+}

@@ -1,0 +1,181 @@
+//! The checkers that are running, and where their verdicts go. The mode only labels a verdict: it never changes one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use telltale_engine::spec::{Mode, Severity};
+use telltale_engine::text::printable;
+use telltale_engine::time::Time;
+use telltale_engine::{Checker, CheckerId, Counts, Report, Sink, Stream, Violation};
+use telltale_link::Sample;
+use tracing::{info, warn};
+
+use crate::clock;
+use crate::metrics::{CheckerSeries, Gap, Metrics};
+use crate::outbox::Outbox;
+use crate::spans::{Spans, trace_id_of};
+use crate::throttle::Throttle;
+
+/// A checker to run.
+#[derive(Clone)]
+pub struct Duty {
+    /// While it stays the same, the checker keeps its state.
+    pub id: String,
+    pub bundle: String,
+    pub bundle_namespace: String,
+    pub revision: String,
+    pub mode: Mode,
+    pub checker: Arc<Checker>,
+}
+
+impl Duty {
+    pub fn severity(&self) -> Severity {
+        self.checker.program.checker.severity.unwrap_or_default()
+    }
+}
+
+pub struct Roster {
+    entries: BTreeMap<CheckerId, Entry>,
+    next_id: usize,
+    metrics: Arc<Metrics>,
+    outbox: Arc<Outbox>,
+    spans: Option<Spans>,
+}
+
+struct Entry {
+    duty: Duty,
+    series: CheckerSeries,
+    /// Not yet in the outbox.
+    unreported: Counts,
+    /// The serial of its next violation.
+    next_serial: u64,
+    /// Violations below this serial were raised in this mode.
+    earlier_mode: (u64, Mode),
+    log: Throttle,
+}
+
+impl Roster {
+    pub fn new(metrics: Arc<Metrics>, outbox: Arc<Outbox>, spans: Option<Spans>) -> Roster {
+        Roster { entries: BTreeMap::new(), next_id: 0, metrics, outbox, spans }
+    }
+
+    /// Makes `duties` all that runs.
+    pub fn assign(&mut self, duties: Vec<Duty>, stream: &mut Stream, now: Time) {
+        let mut known: BTreeMap<_, _> = self.entries.iter().map(|(id, entry)| (entry.duty.id.clone(), *id)).collect();
+        let mut replaced = Vec::new();
+        for duty in duties {
+            let id = known.remove(&duty.id).unwrap_or_else(|| self.new_id());
+            stream.load(id, duty.checker.clone(), now, self);
+            replaced.extend(self.enrol(id, duty));
+        }
+        known.values().for_each(|id| stream.unload(*id, self));
+        self.flush();
+        for entry in known.values().filter_map(|id| self.entries.remove(id)) {
+            info!(bundle = entry.duty.bundle, checker = entry.duty.checker.name(), "stopped");
+            replaced.push(entry.duty);
+        }
+        replaced.iter().for_each(|gone| self.metrics.retire(gone, self.entries.values().map(|entry| &entry.duty)));
+        self.metrics.checkers.set(self.entries.len() as i64);
+        self.outbox.set_running(self.entries.values().map(|entry| entry.duty.id.clone()).collect());
+    }
+
+    /// For a stream that has none of them.
+    pub fn reload_all(&mut self, stream: &mut Stream, now: Time) {
+        self.flush();
+        let duties = std::mem::take(&mut self.entries).into_values().map(|entry| entry.duty);
+        self.assign(duties.collect(), stream, now);
+    }
+
+    pub fn flush(&mut self) {
+        for entry in self.entries.values_mut().filter(|entry| entry.unreported != Counts::default()) {
+            self.outbox.add_checks(&entry.duty.id, std::mem::take(&mut entry.unreported));
+        }
+    }
+
+    pub fn finish(mut self) -> Option<Spans> {
+        self.flush();
+        self.spans
+    }
+
+    fn new_id(&mut self) -> CheckerId {
+        self.next_id += 1;
+        CheckerId(self.next_id)
+    }
+
+    /// Gives the duty that this one replaces.
+    fn enrol(&mut self, id: CheckerId, duty: Duty) -> Option<Duty> {
+        let series = self.metrics.series(&duty);
+        if self.entries.get(&id).is_none_or(|entry| entry.duty.mode != duty.mode) {
+            let (checker, mode) = (duty.checker.name(), duty.mode.as_label());
+            info!(bundle = duty.bundle, checker, revision = duty.revision, mode, "running");
+        }
+        let Some(entry) = self.entries.get_mut(&id) else {
+            let (earlier_mode, log) = ((0, duty.mode), Throttle::new(5, Duration::from_secs(10)));
+            self.entries
+                .insert(id, Entry { duty, series, unreported: Counts::default(), next_serial: 0, earlier_mode, log });
+            return None;
+        };
+        if entry.duty.mode != duty.mode {
+            entry.earlier_mode = (entry.next_serial, entry.duty.mode);
+        }
+        entry.series = series;
+        Some(std::mem::replace(&mut entry.duty, duty))
+    }
+}
+
+impl Sink for Roster {
+    fn record(&mut self, id: CheckerId, report: Report) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        let (duty, mut counts) = (&entry.duty, Counts::default());
+        let (bundle, checker) = (&duty.bundle, duty.checker.name());
+        match report {
+            Report::Passed { proving } => {
+                counts.passed = 1;
+                entry.unreported.passed += u64::from(proving);
+            }
+            Report::Inconclusive => {
+                counts.inconclusive = 1;
+                entry.unreported.inconclusive += 1;
+            }
+            Report::Error(message) => {
+                counts.errors = 1;
+                entry.unreported.errors += 1;
+                if entry.log.allows(clock::now()) {
+                    warn!(bundle, checker, "checker error: {}", printable(&message));
+                }
+            }
+            Report::Violation(violation) => {
+                counts.violations = 1;
+                entry.next_serial = violation.serial + 1;
+                if entry.log.allows(clock::now()) {
+                    warn!(bundle, checker, mode = duty.mode.as_label(), "violation: {}", printable(&violation.message));
+                }
+                let span_trace = self.spans.as_mut().and_then(|spans| spans.emit(duty, &violation));
+                self.outbox.add_violation(&duty.id, duty.mode, sample(&violation, span_trace));
+            }
+            Report::Withdrawn { serial } => {
+                counts.inconclusive = 1;
+                let (changed_at, earlier) = entry.earlier_mode;
+                self.outbox.withdraw(&duty.id, if serial < changed_at { earlier } else { duty.mode });
+                if entry.log.allows(clock::now()) {
+                    warn!(bundle, checker, "a violation is withdrawn: lost events may explain it");
+                }
+            }
+            Report::Evicted => self.metrics.gap(Gap::Eviction),
+        }
+        entry.series.add(counts);
+    }
+}
+
+fn sample(violation: &Violation, span_trace: Option<String>) -> Sample {
+    let sample = Sample {
+        time: violation.time.to_string(),
+        rule: violation.rule.clone(),
+        key: violation.key_text(),
+        message: violation.message.clone(),
+        trace_id: span_trace.or_else(|| trace_id_of(&violation.event)),
+        evidence: violation.evidence.iter().map(|event| event.to_json().to_string()).collect(),
+    };
+    sample.bounded()
+}

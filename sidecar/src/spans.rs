@@ -1,0 +1,154 @@
+//! Violations as OTLP spans: each a child of the operation that was checked, and linked to its evidence.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context as _, Result, ensure};
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{Link, Span, SpanContext, Status, TraceContextExt, Tracer, TracerProvider};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider};
+use prometheus::IntCounter;
+use telltale_engine::text::shorten;
+use telltale_engine::time::Time;
+use telltale_engine::{Event, Violation};
+
+use crate::clock;
+use crate::metrics::Metrics;
+use crate::roster::Duty;
+use crate::throttle::Throttle;
+
+const SERVICE: &str = "telltale-sidecar";
+const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
+const MAX_ATTRIBUTE_BYTES: usize = 1024;
+
+pub struct Spans {
+    provider: SdkTracerProvider,
+    tracer: SdkTracer,
+    /// One for each mode, so that a noisy checker in Shadow cannot take the spans of those that page.
+    throttles: [Throttle; 2],
+    throttled: IntCounter,
+}
+
+impl Spans {
+    /// `None` if no endpoint is set.
+    pub fn new(endpoint: Option<&str>, metrics: &Metrics) -> Result<Option<Spans>> {
+        let base =
+            endpoint.filter(|base| !base.is_empty()).map(|base| format!("{}/v1/traces", base.trim_end_matches('/')));
+        let Some(url) = std::env::var(TRACES_ENDPOINT).ok().filter(|url| !url.is_empty()).or(base) else {
+            return Ok(None);
+        };
+        ensure!(
+            url.starts_with("http://") || url.starts_with("https://"),
+            "the OTLP endpoint must begin with http:// or https://"
+        );
+        let config =
+            ureq::Agent::config_builder().timeout_global(Some(Duration::from_secs(10))).http_status_as_error(false);
+        let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(telltale_link::tls_provider());
+        let config = config.tls_config(tls.build());
+        let client = Client { agent: config.build().into(), failures: metrics.span_exports_failed.clone() };
+        let exporter = SpanExporter::builder().with_http().with_http_client(client).with_endpoint(url).build();
+        let batches =
+            BatchConfigBuilder::default().with_scheduled_delay(Duration::from_secs(1)).with_max_queue_size(512);
+        let processor =
+            BatchSpanProcessor::builder(exporter.context("cannot set up OTLP")?).with_batch_config(batches.build());
+        let mut resource = Resource::builder();
+        if std::env::var_os("OTEL_SERVICE_NAME").is_none() {
+            resource = resource.with_service_name(SERVICE);
+        }
+        // A violation is worth a span even if its operation was not sampled.
+        let provider = SdkTracerProvider::builder().with_sampler(Sampler::AlwaysOn).with_resource(resource.build());
+        let provider = provider.with_span_processor(processor.build()).build();
+        let throttles = [(); 2].map(|()| Throttle::new(50, Duration::from_millis(200)));
+        Ok(Some(Spans {
+            tracer: provider.tracer(SERVICE),
+            provider,
+            throttles,
+            throttled: metrics.spans_throttled.clone(),
+        }))
+    }
+
+    /// Gives the span's trace id, unless the rate limit left it out.
+    pub fn emit(&mut self, duty: &Duty, violation: &Violation) -> Option<String> {
+        if !self.throttles[duty.mode as usize].allows(clock::now()) {
+            self.throttled.inc();
+            return None;
+        }
+        let others = violation.evidence.iter().filter(|event| !std::sync::Arc::ptr_eq(event, &violation.event));
+        let links = others.filter_map(|event| span_of(event)).map(Link::with_context);
+        let parent = span_of(&violation.event).map(|parent| Context::new().with_remote_span_context(parent));
+        let mut span = self
+            .tracer
+            .span_builder("telltale.violation")
+            .with_start_time(system_time(violation.event.start))
+            .with_attributes(attributes(duty, violation))
+            .with_links(links.collect())
+            .start_with_context(&self.tracer, &parent.unwrap_or_default());
+        span.set_status(Status::error(violation.message.clone()));
+        span.end_with_timestamp(system_time(violation.time));
+        Some(span.span_context().trace_id().to_string())
+    }
+
+    pub fn flush(&self, patience: Duration) {
+        if let Err(error) = self.provider.shutdown_with_timeout(patience) {
+            tracing::warn!("the last spans were not sent: {error}");
+        }
+    }
+}
+
+fn attributes(duty: &Duty, violation: &Violation) -> Vec<KeyValue> {
+    let texts = [
+        ("telltale.bundle", Some(duty.bundle.clone())),
+        ("telltale.bundle_namespace", Some(duty.bundle_namespace.clone())),
+        ("telltale.checker", Some(duty.checker.name().into())),
+        ("telltale.revision", Some(duty.revision.clone())),
+        ("telltale.mode", Some(duty.mode.as_label().into())),
+        ("telltale.severity", Some(duty.severity().as_label().into())),
+        ("telltale.rule", violation.rule.clone()),
+        ("telltale.key", violation.key_text()),
+        ("telltale.message", Some(violation.message.clone())),
+    ];
+    let bounded = |text: String| shorten(text, MAX_ATTRIBUTE_BYTES);
+    let evidence = violation.evidence.iter().map(|event| bounded(event.to_json().to_string()).into());
+    let evidence = opentelemetry::Value::Array(opentelemetry::Array::String(evidence.collect()));
+    let texts = texts.into_iter().filter_map(|(name, text)| Some(KeyValue::new(name, bounded(text?))));
+    texts.chain([KeyValue::new("telltale.evidence", evidence)]).collect()
+}
+
+pub fn trace_id_of(event: &Event) -> Option<String> {
+    span_of(event).map(|span| span.trace_id().to_string())
+}
+
+fn span_of(event: &Event) -> Option<SpanContext> {
+    let carrier = HashMap::from([("traceparent".to_owned(), event.traceparent.as_deref()?.to_owned())]);
+    let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
+    Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+}
+
+fn system_time(time: Time) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_nanos(time.0.try_into().unwrap_or(0))
+}
+
+/// The exporter has a thread of its own, so it may block. Its usual client needs root certificates on disk, which the
+/// image does not have.
+#[derive(Debug)]
+struct Client {
+    agent: ureq::Agent,
+    failures: IntCounter,
+}
+
+#[async_trait::async_trait]
+impl HttpClient for Client {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let response = self.agent.run(request.map(Vec::from));
+        if !response.as_ref().is_ok_and(|response| response.status().is_success()) {
+            self.failures.inc();
+        }
+        let (head, mut body) = response?.into_parts();
+        Ok(Response::from_parts(head, body.with_config().limit(64 * 1024).read_to_vec()?.into()))
+    }
+}
