@@ -1,0 +1,45 @@
+# The images hold static binaries. Everything here is built that way, so that the targets share one build.
+TARGET := $(shell rustc -vV 2>/dev/null | sed -n 's/^host: //p')
+CARGO := CARGO_BUILD_TARGET=$(TARGET) RUSTFLAGS="$(if $(findstring linux,$(TARGET)),-C target-feature=+crt-static)" cargo
+OUT := $(or $(CARGO_TARGET_DIR),target)/$(TARGET)
+SCRIPTS := .ci/run $(wildcard scripts/*)
+
+.NOTPARALLEL:
+.PHONY: help demo test unit lint generate images down debug-images can-run-cluster
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+demo: debug-images ## the whole path, in a throwaway cluster; KEEP=1 leaves it up
+	@scripts/with-cluster scripts/demo
+
+test: debug-images ## unit, property and cluster tests; ONLY=word picks some by name
+	$(CARGO) test --locked --workspace --no-run
+	@scripts/with-cluster sh -c 'scripts/install >/dev/null && \
+	  $(CARGO) test --frozen --workspace --no-fail-fast -- --include-ignored --test-threads 4 $(ONLY)'
+
+unit: ## the tests that need no cluster
+	$(CARGO) test --locked --workspace
+
+lint: ## rustfmt, Clippy and shellcheck
+	cargo fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck --external-sources $(SCRIPTS)
+
+generate: ## the CRD manifests, from their types
+	TELLTALE_GENERATE=1 $(CARGO) test --workspace --test manifests
+
+images: ## optimized images, as archives in target/images (Linux only)
+	@[ "$$(uname -s)" = Linux ] || { echo "error: the images can be built only on Linux" >&2; exit 1; }
+	$(CARGO) build --locked --workspace --release
+	@scripts/images $(OUT)/release
+
+down: ## remove the throwaway cluster
+	@scripts/cluster down
+
+debug-images: can-run-cluster
+	$(CARGO) build --locked --workspace
+	@scripts/images $(OUT)/debug
+
+can-run-cluster:
+	@scripts/cluster check

@@ -1,0 +1,619 @@
+# Generated from crds/src by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: checkerbundles.telltale.dev
+spec:
+  group: telltale.dev
+  names:
+    categories:
+    - telltale
+    kind: CheckerBundle
+    plural: checkerbundles
+    singular: checkerbundle
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Promoted")].status
+      name: Promoted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Promoted")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A workload's checkers, and the stages in which they earn the right to page.
+        properties:
+          spec:
+            description: A workload's checkers, and the stages in which they earn the right to page.
+            properties:
+              checkers:
+                description: At most 500.
+                items:
+                  description: One property of the workload, and the state that it takes to check it.
+                  properties:
+                    afterGap:
+                      description: >-
+                        After events were lost, state is doubtful until set (Unknown, the default), or
+                        starts again (Reset).
+                      enum:
+                      - Unknown
+                      - Reset
+                      - null
+                      nullable: true
+                      type: string
+                    description:
+                      description: The promise that is checked, for whoever is paged.
+                      nullable: true
+                      type: string
+                    examples:
+                      description: >-
+                        Events with a known verdict. A bundle with an example that ends otherwise is
+                        refused.
+                      items:
+                        description: Events with a known verdict.
+                        properties:
+                          events:
+                            description: JSON Lines.
+                            type: string
+                          expect:
+                            description: "Violation, or Pass: no violation and at least one passed check."
+                            enum:
+                            - Violation
+                            - Pass
+                            type: string
+                          name:
+                            description: Shown when the example fails.
+                            type: string
+                        required:
+                        - events
+                        - expect
+                        - name
+                        type: object
+                      type: array
+                    initial:
+                      description: Statements that make the first state, such as "state.seen = {}".
+                      items:
+                        type: string
+                      type: array
+                    key:
+                      description: An expression over the event. Each of its values has its own copy of the state.
+                      nullable: true
+                      type: string
+                    memoryLimit:
+                      description: The most of the sidecar's memory budget that this checker may take, such as 8Mi.
+                      nullable: true
+                      type: string
+                    name:
+                      description: A DNS label, unique in the bundle.
+                      type: string
+                    order:
+                      description: >-
+                        Sequential (the default) takes events by their end. Linearizable is not
+                        supported yet.
+                      enum:
+                      - Sequential
+                      - Linearizable
+                      - null
+                      nullable: true
+                      type: string
+                    retain:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        Variables and durations. A variable, or an entry of a map, that was not set for
+                        that long is deleted.
+                      type: object
+                    rules:
+                      description: For each event, the rules that match run in order.
+                      items:
+                        description: >-
+                          What to check and what to remember when an event matches. The fields act in the
+                          order of the manual.
+                        properties:
+                          assert:
+                            description: What must be true. Each evaluation is one check.
+                            nullable: true
+                            type: string
+                          each:
+                            description: >-
+                              A list expression over the event. The rule runs once for each element, with
+                              item and index bound.
+                            nullable: true
+                            type: string
+                          if:
+                            description: A further condition.
+                            nullable: true
+                            type: string
+                          key:
+                            description: Overrides the checker's key.
+                            nullable: true
+                            type: string
+                          let:
+                            description: Bindings for the rest of the rule, each "name = expression".
+                            items:
+                              type: string
+                            type: array
+                          message:
+                            description: >-
+                              What a violation says. The default is the assertion, with the values that it
+                              read.
+                            nullable: true
+                            type: string
+                          messageExpression:
+                            description: Like message, from an expression that gives a string.
+                            nullable: true
+                            type: string
+                          name:
+                            description: Shown in findings.
+                            nullable: true
+                            type: string
+                          onUnknown:
+                            description: >-
+                              An operation of unknown outcome makes this rule's targets doubtful (Doubt, the
+                              default), or is passed over (Skip).
+                            enum:
+                            - Doubt
+                            - Skip
+                            - null
+                            nullable: true
+                            type: string
+                          ops:
+                            description: The operations that match. The default is all but Telltale's own.
+                            items:
+                              type: string
+                            nullable: true
+                            type: array
+                          outcomes:
+                            description: The outcomes that match. The default is [ok].
+                            items:
+                              enum:
+                              - ok
+                              - fail
+                              - unknown
+                              - started
+                              type: string
+                            nullable: true
+                            type: array
+                          staleness:
+                            description: For Linearizable checkers. Not supported yet.
+                            nullable: true
+                            type: string
+                          update:
+                            description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                            items:
+                              type: string
+                            type: array
+                          within:
+                            description: "Makes the check a deadline: assert must hold at some point within this long after the event."
+                            nullable: true
+                            type: string
+                          withinExpression:
+                            description: Like within, from an expression that gives a duration.
+                            nullable: true
+                            type: string
+                        type: object
+                      type: array
+                    scope:
+                      description: Pod (the default) checks each pod's events apart. Workload is not supported yet.
+                      enum:
+                      - Pod
+                      - Workload
+                      - null
+                      nullable: true
+                      type: string
+                    severity:
+                      description: Critical, Warning (the default) or Info.
+                      enum:
+                      - Critical
+                      - Warning
+                      - Info
+                      - null
+                      nullable: true
+                      type: string
+                    warmup:
+                      description: "With afterGap: Reset, how long failures are inconclusive after a gap. The default is 10s."
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - rules
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              events:
+                description: How events reach the checkers.
+                nullable: true
+                properties:
+                  clockSkew:
+                    description: For Workload checkers. Not supported yet.
+                    nullable: true
+                    type: string
+                  maxDelay:
+                    description: How long after its end an event may arrive. The default is 100ms.
+                    nullable: true
+                    type: string
+                  maxDuration:
+                    description: For Linearizable checkers. Not supported yet.
+                    nullable: true
+                    type: string
+                  maxUnknown:
+                    description: For Linearizable checkers. Not supported yet.
+                    nullable: true
+                    type: string
+                  redact:
+                    description: Fields to hash on arrival. Not supported yet.
+                    x-kubernetes-preserve-unknown-fields: true
+                  sources:
+                    description: Mappings from OTLP and logs. Not supported yet.
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              params:
+                additionalProperties:
+                  type: string
+                description: Names and constant expressions, which checkers read as params.NAME.
+                type: object
+              rollout:
+                description: The default is one Shadow stage in the bundle's namespace.
+                nullable: true
+                properties:
+                  gate:
+                    description: What a checker must show to leave a stage.
+                    nullable: true
+                    properties:
+                      confidence:
+                        description: Of that bound. The default is 0.95.
+                        format: double
+                        nullable: true
+                        type: number
+                      maxFalseFindings:
+                        description: The most findings in the window that are false or unreviewed. The default is 1.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      maxFalsePositiveRate:
+                        description: >-
+                          The upper confidence bound of false positives per check must be under this. The
+                          default is 0.0001.
+                        format: double
+                        nullable: true
+                        type: number
+                      minCoverage:
+                        description: >-
+                          The share of the stage's pods that must run the checker and report. The default
+                          is 0.9.
+                        format: double
+                        nullable: true
+                        type: number
+                      minDuration:
+                        description: The least time in the stage. The default is 24h.
+                        nullable: true
+                        type: string
+                      quarantineAfter:
+                        description: Not supported yet.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      quietPeriod:
+                        description: A finding closes after this long with no violation. The default is 5m.
+                        nullable: true
+                        type: string
+                      window:
+                        description: How far back findings count. The default is 24h.
+                        nullable: true
+                        type: string
+                    type: object
+                  paused:
+                    description: Holds every checker in the stage where it is. Checking goes on.
+                    nullable: true
+                    type: boolean
+                  stages:
+                    description: Each checker climbs these in order, on its own evidence.
+                    items:
+                      properties:
+                        approval:
+                          description: Automatic (the default). Manual is not supported yet.
+                          enum:
+                          - Automatic
+                          - Manual
+                          - null
+                          nullable: true
+                          type: string
+                        gate:
+                          description: Overrides the rollout's gate, field by field.
+                          nullable: true
+                          properties:
+                            confidence:
+                              description: Of that bound. The default is 0.95.
+                              format: double
+                              nullable: true
+                              type: number
+                            maxFalseFindings:
+                              description: The most findings in the window that are false or unreviewed. The default is 1.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            maxFalsePositiveRate:
+                              description: >-
+                                The upper confidence bound of false positives per check must be under this. The
+                                default is 0.0001.
+                              format: double
+                              nullable: true
+                              type: number
+                            minCoverage:
+                              description: >-
+                                The share of the stage's pods that must run the checker and report. The default
+                                is 0.9.
+                              format: double
+                              nullable: true
+                              type: number
+                            minDuration:
+                              description: The least time in the stage. The default is 24h.
+                              nullable: true
+                              type: string
+                            quarantineAfter:
+                              description: Not supported yet.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            quietPeriod:
+                              description: A finding closes after this long with no violation. The default is 5m.
+                              nullable: true
+                              type: string
+                            window:
+                              description: How far back findings count. The default is 24h.
+                              nullable: true
+                              type: string
+                          type: object
+                        mode:
+                          description: >-
+                            Shadow counts, traces and files findings. Alerting does the same under a label
+                            that pages.
+                          enum:
+                          - Shadow
+                          - Alerting
+                          type: string
+                        name:
+                          description: A DNS label, unique in the bundle.
+                          type: string
+                        namespace:
+                          description: >-
+                            Where the checkers run. The default is the bundle's namespace; any other must
+                            consent.
+                          nullable: true
+                          type: string
+                        percent:
+                          description: A canary's share of the pods. Only 100 is supported yet.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      required:
+                      - mode
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
+              workload:
+                description: The pods whose events are checked.
+                properties:
+                  selector:
+                    description: Picks the pods in each stage's namespace. It may not be empty.
+                    properties:
+                      matchExpressions:
+                        description: Requirements on a pod's labels.
+                        items:
+                          properties:
+                            key:
+                              description: The label's name.
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a pod must have, with these values.
+                        type: object
+                    type: object
+                required:
+                - selector
+                type: object
+            required:
+            - workload
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled and Promoted.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              held:
+                description: Up to 20 checkers that wait for something.
+                items:
+                  properties:
+                    checker:
+                      description: The checker's name.
+                      type: string
+                    message:
+                      description: All that it waits for, in words.
+                      type: string
+                    reason:
+                      description: The first thing that holds it.
+                      enum:
+                      - NoConsent
+                      - TooManyFalsePositives
+                      - Findings
+                      - LowCoverage
+                      - Paused
+                      - NeedsChecks
+                      - Soaking
+                      type: string
+                    stage:
+                      description: The stage that it is in.
+                      type: string
+                  required:
+                  - checker
+                  - message
+                  - reason
+                  - stage
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              stages:
+                description: Totals for each stage.
+                items:
+                  properties:
+                    checkers:
+                      description: The checkers whose newest revision is in this stage.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    coveredPods:
+                      description: Those of them whose sidecar reports, and refuses no checker.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    mode:
+                      description: Shadow or Alerting.
+                      enum:
+                      - Shadow
+                      - Alerting
+                      type: string
+                    name:
+                      description: The stage's name.
+                      type: string
+                    namespace:
+                      description: Where it runs.
+                      type: string
+                    pods:
+                      description: The running pods that match.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - checkers
+                  - coveredPods
+                  - mode
+                  - name
+                  - namespace
+                  - pods
+                  type: object
+                type: array
+              uncoveredPods:
+                description: Up to 20 pods that match but are not checked.
+                items:
+                  properties:
+                    name:
+                      description: The pod's name.
+                      type: string
+                    namespace:
+                      description: The pod's namespace.
+                      type: string
+                    reason:
+                      description: Why it is not checked.
+                      type: string
+                    remedy:
+                      description: The command that mends it, or that shows more.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - reason
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: CheckerBundle
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

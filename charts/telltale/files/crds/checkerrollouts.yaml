@@ -1,0 +1,1503 @@
+# Generated from crds/src by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: checkerrollouts.telltale.dev
+spec:
+  group: telltale.dev
+  names:
+    categories:
+    - telltale
+    kind: CheckerRollout
+    plural: checkerrollouts
+    singular: checkerrollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.newest.stage.name
+      name: Stage
+      type: string
+    - jsonPath: .status.newest.stage.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.newest.waiting.reason
+      name: Waiting
+      type: string
+    - jsonPath: .status.newest.revision
+      name: Revision
+      priority: 1
+      type: string
+    - jsonPath: .status.newest.waiting.message
+      name: Details
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One checker's revisions, stage and evidence. The operator writes it.
+        properties:
+          spec:
+            description: One checker, copied from the last valid spec of its bundle.
+            properties:
+              bundle:
+                description: The bundle's name.
+                type: string
+              checker:
+                description: The checker's name.
+                type: string
+              program:
+                description: What sidecars run.
+                properties:
+                  checker:
+                    description: The checker, without its examples.
+                    properties:
+                      afterGap:
+                        description: >-
+                          After events were lost, state is doubtful until set (Unknown, the default), or
+                          starts again (Reset).
+                        enum:
+                        - Unknown
+                        - Reset
+                        - null
+                        nullable: true
+                        type: string
+                      description:
+                        description: The promise that is checked, for whoever is paged.
+                        nullable: true
+                        type: string
+                      examples:
+                        description: >-
+                          Events with a known verdict. A bundle with an example that ends otherwise is
+                          refused.
+                        items:
+                          description: Events with a known verdict.
+                          properties:
+                            events:
+                              description: JSON Lines.
+                              type: string
+                            expect:
+                              description: "Violation, or Pass: no violation and at least one passed check."
+                              enum:
+                              - Violation
+                              - Pass
+                              type: string
+                            name:
+                              description: Shown when the example fails.
+                              type: string
+                          required:
+                          - events
+                          - expect
+                          - name
+                          type: object
+                        type: array
+                      initial:
+                        description: Statements that make the first state, such as "state.seen = {}".
+                        items:
+                          type: string
+                        type: array
+                      key:
+                        description: An expression over the event. Each of its values has its own copy of the state.
+                        nullable: true
+                        type: string
+                      memoryLimit:
+                        description: The most of the sidecar's memory budget that this checker may take, such as 8Mi.
+                        nullable: true
+                        type: string
+                      name:
+                        description: A DNS label, unique in the bundle.
+                        type: string
+                      order:
+                        description: >-
+                          Sequential (the default) takes events by their end. Linearizable is not
+                          supported yet.
+                        enum:
+                        - Sequential
+                        - Linearizable
+                        - null
+                        nullable: true
+                        type: string
+                      retain:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          Variables and durations. A variable, or an entry of a map, that was not set for
+                          that long is deleted.
+                        type: object
+                      rules:
+                        description: For each event, the rules that match run in order.
+                        items:
+                          description: >-
+                            What to check and what to remember when an event matches. The fields act in the
+                            order of the manual.
+                          properties:
+                            assert:
+                              description: What must be true. Each evaluation is one check.
+                              nullable: true
+                              type: string
+                            each:
+                              description: >-
+                                A list expression over the event. The rule runs once for each element, with
+                                item and index bound.
+                              nullable: true
+                              type: string
+                            if:
+                              description: A further condition.
+                              nullable: true
+                              type: string
+                            key:
+                              description: Overrides the checker's key.
+                              nullable: true
+                              type: string
+                            let:
+                              description: Bindings for the rest of the rule, each "name = expression".
+                              items:
+                                type: string
+                              type: array
+                            message:
+                              description: >-
+                                What a violation says. The default is the assertion, with the values that it
+                                read.
+                              nullable: true
+                              type: string
+                            messageExpression:
+                              description: Like message, from an expression that gives a string.
+                              nullable: true
+                              type: string
+                            name:
+                              description: Shown in findings.
+                              nullable: true
+                              type: string
+                            onUnknown:
+                              description: >-
+                                An operation of unknown outcome makes this rule's targets doubtful (Doubt, the
+                                default), or is passed over (Skip).
+                              enum:
+                              - Doubt
+                              - Skip
+                              - null
+                              nullable: true
+                              type: string
+                            ops:
+                              description: The operations that match. The default is all but Telltale's own.
+                              items:
+                                type: string
+                              nullable: true
+                              type: array
+                            outcomes:
+                              description: The outcomes that match. The default is [ok].
+                              items:
+                                enum:
+                                - ok
+                                - fail
+                                - unknown
+                                - started
+                                type: string
+                              nullable: true
+                              type: array
+                            staleness:
+                              description: For Linearizable checkers. Not supported yet.
+                              nullable: true
+                              type: string
+                            update:
+                              description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                              items:
+                                type: string
+                              type: array
+                            within:
+                              description: "Makes the check a deadline: assert must hold at some point within this long after the event."
+                              nullable: true
+                              type: string
+                            withinExpression:
+                              description: Like within, from an expression that gives a duration.
+                              nullable: true
+                              type: string
+                          type: object
+                        type: array
+                      scope:
+                        description: Pod (the default) checks each pod's events apart. Workload is not supported yet.
+                        enum:
+                        - Pod
+                        - Workload
+                        - null
+                        nullable: true
+                        type: string
+                      severity:
+                        description: Critical, Warning (the default) or Info.
+                        enum:
+                        - Critical
+                        - Warning
+                        - Info
+                        - null
+                        nullable: true
+                        type: string
+                      warmup:
+                        description: "With afterGap: Reset, how long failures are inconclusive after a gap. The default is 10s."
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    - rules
+                    type: object
+                  events:
+                    default: {}
+                    description: The bundle's event settings.
+                    properties:
+                      clockSkew:
+                        description: For Workload checkers. Not supported yet.
+                        nullable: true
+                        type: string
+                      maxDelay:
+                        description: How long after its end an event may arrive. The default is 100ms.
+                        nullable: true
+                        type: string
+                      maxDuration:
+                        description: For Linearizable checkers. Not supported yet.
+                        nullable: true
+                        type: string
+                      maxUnknown:
+                        description: For Linearizable checkers. Not supported yet.
+                        nullable: true
+                        type: string
+                      redact:
+                        description: Fields to hash on arrival. Not supported yet.
+                        x-kubernetes-preserve-unknown-fields: true
+                      sources:
+                        description: Mappings from OTLP and logs. Not supported yet.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  params:
+                    additionalProperties:
+                      type: string
+                    description: The bundle's params that it reads.
+                    type: object
+                required:
+                - checker
+                type: object
+              revision:
+                description: A hash of all that decides the checker's verdicts.
+                type: string
+              rollout:
+                description: The bundle's stages and gate.
+                properties:
+                  gate:
+                    description: What a checker must show to leave a stage.
+                    nullable: true
+                    properties:
+                      confidence:
+                        description: Of that bound. The default is 0.95.
+                        format: double
+                        nullable: true
+                        type: number
+                      maxFalseFindings:
+                        description: The most findings in the window that are false or unreviewed. The default is 1.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      maxFalsePositiveRate:
+                        description: >-
+                          The upper confidence bound of false positives per check must be under this. The
+                          default is 0.0001.
+                        format: double
+                        nullable: true
+                        type: number
+                      minCoverage:
+                        description: >-
+                          The share of the stage's pods that must run the checker and report. The default
+                          is 0.9.
+                        format: double
+                        nullable: true
+                        type: number
+                      minDuration:
+                        description: The least time in the stage. The default is 24h.
+                        nullable: true
+                        type: string
+                      quarantineAfter:
+                        description: Not supported yet.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      quietPeriod:
+                        description: A finding closes after this long with no violation. The default is 5m.
+                        nullable: true
+                        type: string
+                      window:
+                        description: How far back findings count. The default is 24h.
+                        nullable: true
+                        type: string
+                    type: object
+                  paused:
+                    description: Holds every checker in the stage where it is. Checking goes on.
+                    nullable: true
+                    type: boolean
+                  stages:
+                    description: Each checker climbs these in order, on its own evidence.
+                    items:
+                      properties:
+                        approval:
+                          description: Automatic (the default). Manual is not supported yet.
+                          enum:
+                          - Automatic
+                          - Manual
+                          - null
+                          nullable: true
+                          type: string
+                        gate:
+                          description: Overrides the rollout's gate, field by field.
+                          nullable: true
+                          properties:
+                            confidence:
+                              description: Of that bound. The default is 0.95.
+                              format: double
+                              nullable: true
+                              type: number
+                            maxFalseFindings:
+                              description: The most findings in the window that are false or unreviewed. The default is 1.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            maxFalsePositiveRate:
+                              description: >-
+                                The upper confidence bound of false positives per check must be under this. The
+                                default is 0.0001.
+                              format: double
+                              nullable: true
+                              type: number
+                            minCoverage:
+                              description: >-
+                                The share of the stage's pods that must run the checker and report. The default
+                                is 0.9.
+                              format: double
+                              nullable: true
+                              type: number
+                            minDuration:
+                              description: The least time in the stage. The default is 24h.
+                              nullable: true
+                              type: string
+                            quarantineAfter:
+                              description: Not supported yet.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            quietPeriod:
+                              description: A finding closes after this long with no violation. The default is 5m.
+                              nullable: true
+                              type: string
+                            window:
+                              description: How far back findings count. The default is 24h.
+                              nullable: true
+                              type: string
+                          type: object
+                        mode:
+                          description: >-
+                            Shadow counts, traces and files findings. Alerting does the same under a label
+                            that pages.
+                          enum:
+                          - Shadow
+                          - Alerting
+                          type: string
+                        name:
+                          description: A DNS label, unique in the bundle.
+                          type: string
+                        namespace:
+                          description: >-
+                            Where the checkers run. The default is the bundle's namespace; any other must
+                            consent.
+                          nullable: true
+                          type: string
+                        percent:
+                          description: A canary's share of the pods. Only 100 is supported yet.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                      required:
+                      - mode
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
+              selector:
+                description: The bundle's selector.
+                properties:
+                  matchExpressions:
+                    description: Requirements on a pod's labels.
+                    items:
+                      properties:
+                        key:
+                          description: The label's name.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a pod must have, with these values.
+                    type: object
+                type: object
+            required:
+            - bundle
+            - checker
+            - program
+            - revision
+            - rollout
+            - selector
+            type: object
+          status:
+            nullable: true
+            properties:
+              findings:
+                description: >-
+                  The latest findings, oldest first. The gate reads these, so deleting a Finding
+                  changes nothing.
+                items:
+                  properties:
+                    assignment:
+                      description: The run of that revision.
+                      type: string
+                    filed:
+                      description: The Finding was seen closed, and alone holds the samples now.
+                      type: boolean
+                    name:
+                      description: The Finding's name. It is in the stage's namespace.
+                      type: string
+                    revision:
+                      description: The revision that raised it.
+                      type: string
+                    severity:
+                      description: The checker's severity at the time.
+                      enum:
+                      - Critical
+                      - Warning
+                      - Info
+                      type: string
+                    stage:
+                      description: The stage and mode in which it was raised.
+                      properties:
+                        mode:
+                          description: Shadow or Alerting.
+                          enum:
+                          - Shadow
+                          - Alerting
+                          type: string
+                        name:
+                          description: The stage's name.
+                          type: string
+                        namespace:
+                          description: Where it runs.
+                          type: string
+                      required:
+                      - mode
+                      - name
+                      - namespace
+                      type: object
+                    status:
+                      description: The Finding's status.
+                      properties:
+                        closedAt:
+                          description: When it closed.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        firstSeen:
+                          description: When the operator heard of the first violation.
+                          format: date-time
+                          type: string
+                        lastSeen:
+                          description: When it heard of the last.
+                          format: date-time
+                          type: string
+                        message:
+                          description: Why it closed.
+                          nullable: true
+                          type: string
+                        phase:
+                          description: Open or Closed.
+                          enum:
+                          - Open
+                          - Closed
+                          type: string
+                        pods:
+                          description: Up to 10 of the pods that it came from.
+                          items:
+                            type: string
+                          type: array
+                        samples:
+                          description: Up to 3 of its violations.
+                          items:
+                            properties:
+                              evidence:
+                                description: >-
+                                  The checked operation and the last that changed its key. Each is JSON in a
+                                  string, which keeps it exact.
+                                items:
+                                  type: string
+                                type: array
+                              key:
+                                description: The checker's key, if it has one.
+                                nullable: true
+                                type: string
+                              message:
+                                description: What went wrong.
+                                type: string
+                              pod:
+                                description: The pod's name.
+                                type: string
+                              rule:
+                                description: The rule's name, if it has one.
+                                nullable: true
+                                type: string
+                              time:
+                                description: When the check failed, by the pod's clock.
+                                type: string
+                              traceId:
+                                description: The trace that holds the violation's span.
+                                nullable: true
+                                type: string
+                            required:
+                            - message
+                            - pod
+                            - time
+                            type: object
+                          type: array
+                        traceIds:
+                          description: Up to 10 traces that hold one of its violations.
+                          items:
+                            type: string
+                          type: array
+                        violations:
+                          description: The violations that stand.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        withdrawn:
+                          default: 0
+                          description: >-
+                            Violations that were taken back, because events that may explain them turned
+                            out to be lost.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - firstSeen
+                      - lastSeen
+                      - phase
+                      - violations
+                      type: object
+                    verdict:
+                      description: The Finding's verdict, when it was last seen.
+                      enum:
+                      - Unreviewed
+                      - TruePositive
+                      - FalsePositive
+                      type: string
+                  required:
+                  - assignment
+                  - filed
+                  - name
+                  - revision
+                  - severity
+                  - stage
+                  - status
+                  - verdict
+                  type: object
+                type: array
+              incumbent:
+                description: An earlier revision, which keeps alerting wherever the newest does not yet.
+                nullable: true
+                properties:
+                  assignment:
+                    description: What sidecars know this run of the revision by.
+                    type: string
+                  enteredAt:
+                    description: When it entered that stage.
+                    format: date-time
+                    type: string
+                  evidence:
+                    description: Its checks in each namespace, from all pods and in both modes.
+                    items:
+                      properties:
+                        archivedTruePositives:
+                          default: 0
+                          description: Violations marked true in findings that are too old to be listed.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        checks:
+                          description: >-
+                            Checks by verdict. Passes made while a failure would have been inconclusive are
+                            left out.
+                          properties:
+                            errors:
+                              default: 0
+                              description: The checker was wrong for the event.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            inconclusive:
+                              default: 0
+                              description: There was not enough evidence to tell.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            passed:
+                              default: 0
+                              description: The assertion held.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            violations:
+                              default: 0
+                              description: The assertion did not hold.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        cursors:
+                          description: How far each pod's violations have been counted.
+                          items:
+                            properties:
+                              mode:
+                                description: The mode that the sidecar was in.
+                                enum:
+                                - Shadow
+                                - Alerting
+                                type: string
+                              podUid:
+                                description: The pod's UID.
+                                type: string
+                              run:
+                                description: Changes when the sidecar's totals start again.
+                                type: string
+                              violations:
+                                description: The violations that are counted.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              withdrawn:
+                                description: The withdrawals that are counted.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                            required:
+                            - mode
+                            - podUid
+                            - run
+                            - violations
+                            - withdrawn
+                            type: object
+                          type: array
+                        namespace:
+                          description: The namespace of the pods.
+                          type: string
+                      required:
+                      - checks
+                      - namespace
+                      type: object
+                    type: array
+                  passed:
+                    description: The stages whose gates it has passed.
+                    items:
+                      properties:
+                        mode:
+                          description: Shadow or Alerting.
+                          enum:
+                          - Shadow
+                          - Alerting
+                          type: string
+                        name:
+                          description: The stage's name.
+                          type: string
+                        namespace:
+                          description: Where it runs.
+                          type: string
+                      required:
+                      - mode
+                      - name
+                      - namespace
+                      type: object
+                    type: array
+                  program:
+                    description: What they run.
+                    properties:
+                      checker:
+                        description: The checker, without its examples.
+                        properties:
+                          afterGap:
+                            description: >-
+                              After events were lost, state is doubtful until set (Unknown, the default), or
+                              starts again (Reset).
+                            enum:
+                            - Unknown
+                            - Reset
+                            - null
+                            nullable: true
+                            type: string
+                          description:
+                            description: The promise that is checked, for whoever is paged.
+                            nullable: true
+                            type: string
+                          examples:
+                            description: >-
+                              Events with a known verdict. A bundle with an example that ends otherwise is
+                              refused.
+                            items:
+                              description: Events with a known verdict.
+                              properties:
+                                events:
+                                  description: JSON Lines.
+                                  type: string
+                                expect:
+                                  description: "Violation, or Pass: no violation and at least one passed check."
+                                  enum:
+                                  - Violation
+                                  - Pass
+                                  type: string
+                                name:
+                                  description: Shown when the example fails.
+                                  type: string
+                              required:
+                              - events
+                              - expect
+                              - name
+                              type: object
+                            type: array
+                          initial:
+                            description: Statements that make the first state, such as "state.seen = {}".
+                            items:
+                              type: string
+                            type: array
+                          key:
+                            description: An expression over the event. Each of its values has its own copy of the state.
+                            nullable: true
+                            type: string
+                          memoryLimit:
+                            description: The most of the sidecar's memory budget that this checker may take, such as 8Mi.
+                            nullable: true
+                            type: string
+                          name:
+                            description: A DNS label, unique in the bundle.
+                            type: string
+                          order:
+                            description: >-
+                              Sequential (the default) takes events by their end. Linearizable is not
+                              supported yet.
+                            enum:
+                            - Sequential
+                            - Linearizable
+                            - null
+                            nullable: true
+                            type: string
+                          retain:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              Variables and durations. A variable, or an entry of a map, that was not set for
+                              that long is deleted.
+                            type: object
+                          rules:
+                            description: For each event, the rules that match run in order.
+                            items:
+                              description: >-
+                                What to check and what to remember when an event matches. The fields act in the
+                                order of the manual.
+                              properties:
+                                assert:
+                                  description: What must be true. Each evaluation is one check.
+                                  nullable: true
+                                  type: string
+                                each:
+                                  description: >-
+                                    A list expression over the event. The rule runs once for each element, with
+                                    item and index bound.
+                                  nullable: true
+                                  type: string
+                                if:
+                                  description: A further condition.
+                                  nullable: true
+                                  type: string
+                                key:
+                                  description: Overrides the checker's key.
+                                  nullable: true
+                                  type: string
+                                let:
+                                  description: Bindings for the rest of the rule, each "name = expression".
+                                  items:
+                                    type: string
+                                  type: array
+                                message:
+                                  description: >-
+                                    What a violation says. The default is the assertion, with the values that it
+                                    read.
+                                  nullable: true
+                                  type: string
+                                messageExpression:
+                                  description: Like message, from an expression that gives a string.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  description: Shown in findings.
+                                  nullable: true
+                                  type: string
+                                onUnknown:
+                                  description: >-
+                                    An operation of unknown outcome makes this rule's targets doubtful (Doubt, the
+                                    default), or is passed over (Skip).
+                                  enum:
+                                  - Doubt
+                                  - Skip
+                                  - null
+                                  nullable: true
+                                  type: string
+                                ops:
+                                  description: The operations that match. The default is all but Telltale's own.
+                                  items:
+                                    type: string
+                                  nullable: true
+                                  type: array
+                                outcomes:
+                                  description: The outcomes that match. The default is [ok].
+                                  items:
+                                    enum:
+                                    - ok
+                                    - fail
+                                    - unknown
+                                    - started
+                                    type: string
+                                  nullable: true
+                                  type: array
+                                staleness:
+                                  description: For Linearizable checkers. Not supported yet.
+                                  nullable: true
+                                  type: string
+                                update:
+                                  description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                                  items:
+                                    type: string
+                                  type: array
+                                within:
+                                  description: "Makes the check a deadline: assert must hold at some point within this long after the event."
+                                  nullable: true
+                                  type: string
+                                withinExpression:
+                                  description: Like within, from an expression that gives a duration.
+                                  nullable: true
+                                  type: string
+                              type: object
+                            type: array
+                          scope:
+                            description: Pod (the default) checks each pod's events apart. Workload is not supported yet.
+                            enum:
+                            - Pod
+                            - Workload
+                            - null
+                            nullable: true
+                            type: string
+                          severity:
+                            description: Critical, Warning (the default) or Info.
+                            enum:
+                            - Critical
+                            - Warning
+                            - Info
+                            - null
+                            nullable: true
+                            type: string
+                          warmup:
+                            description: "With afterGap: Reset, how long failures are inconclusive after a gap. The default is 10s."
+                            nullable: true
+                            type: string
+                        required:
+                        - name
+                        - rules
+                        type: object
+                      events:
+                        default: {}
+                        description: The bundle's event settings.
+                        properties:
+                          clockSkew:
+                            description: For Workload checkers. Not supported yet.
+                            nullable: true
+                            type: string
+                          maxDelay:
+                            description: How long after its end an event may arrive. The default is 100ms.
+                            nullable: true
+                            type: string
+                          maxDuration:
+                            description: For Linearizable checkers. Not supported yet.
+                            nullable: true
+                            type: string
+                          maxUnknown:
+                            description: For Linearizable checkers. Not supported yet.
+                            nullable: true
+                            type: string
+                          redact:
+                            description: Fields to hash on arrival. Not supported yet.
+                            x-kubernetes-preserve-unknown-fields: true
+                          sources:
+                            description: Mappings from OTLP and logs. Not supported yet.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      params:
+                        additionalProperties:
+                          type: string
+                        description: The bundle's params that it reads.
+                        type: object
+                    required:
+                    - checker
+                    type: object
+                  revision:
+                    description: A hash of all that decides the checker's verdicts.
+                    type: string
+                  selector:
+                    description: The pods that run it.
+                    properties:
+                      matchExpressions:
+                        description: Requirements on a pod's labels.
+                        items:
+                          properties:
+                            key:
+                              description: The label's name.
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a pod must have, with these values.
+                        type: object
+                    type: object
+                  stage:
+                    description: The stage that it is in.
+                    properties:
+                      mode:
+                        description: Shadow or Alerting.
+                        enum:
+                        - Shadow
+                        - Alerting
+                        type: string
+                      name:
+                        description: The stage's name.
+                        type: string
+                      namespace:
+                        description: Where it runs.
+                        type: string
+                    required:
+                    - mode
+                    - name
+                    - namespace
+                    type: object
+                  waiting:
+                    description: What it waits for, if anything.
+                    nullable: true
+                    properties:
+                      message:
+                        description: All that it waits for, in words.
+                        type: string
+                      reason:
+                        description: The first thing that holds it.
+                        enum:
+                        - NoConsent
+                        - TooManyFalsePositives
+                        - Findings
+                        - LowCoverage
+                        - Paused
+                        - NeedsChecks
+                        - Soaking
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                required:
+                - assignment
+                - enteredAt
+                - program
+                - revision
+                - selector
+                - stage
+                type: object
+              newest:
+                description: The revision in the spec.
+                nullable: true
+                properties:
+                  assignment:
+                    description: What sidecars know this run of the revision by.
+                    type: string
+                  enteredAt:
+                    description: When it entered that stage.
+                    format: date-time
+                    type: string
+                  evidence:
+                    description: Its checks in each namespace, from all pods and in both modes.
+                    items:
+                      properties:
+                        archivedTruePositives:
+                          default: 0
+                          description: Violations marked true in findings that are too old to be listed.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        checks:
+                          description: >-
+                            Checks by verdict. Passes made while a failure would have been inconclusive are
+                            left out.
+                          properties:
+                            errors:
+                              default: 0
+                              description: The checker was wrong for the event.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            inconclusive:
+                              default: 0
+                              description: There was not enough evidence to tell.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            passed:
+                              default: 0
+                              description: The assertion held.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            violations:
+                              default: 0
+                              description: The assertion did not hold.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        cursors:
+                          description: How far each pod's violations have been counted.
+                          items:
+                            properties:
+                              mode:
+                                description: The mode that the sidecar was in.
+                                enum:
+                                - Shadow
+                                - Alerting
+                                type: string
+                              podUid:
+                                description: The pod's UID.
+                                type: string
+                              run:
+                                description: Changes when the sidecar's totals start again.
+                                type: string
+                              violations:
+                                description: The violations that are counted.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              withdrawn:
+                                description: The withdrawals that are counted.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                            required:
+                            - mode
+                            - podUid
+                            - run
+                            - violations
+                            - withdrawn
+                            type: object
+                          type: array
+                        namespace:
+                          description: The namespace of the pods.
+                          type: string
+                      required:
+                      - checks
+                      - namespace
+                      type: object
+                    type: array
+                  passed:
+                    description: The stages whose gates it has passed.
+                    items:
+                      properties:
+                        mode:
+                          description: Shadow or Alerting.
+                          enum:
+                          - Shadow
+                          - Alerting
+                          type: string
+                        name:
+                          description: The stage's name.
+                          type: string
+                        namespace:
+                          description: Where it runs.
+                          type: string
+                      required:
+                      - mode
+                      - name
+                      - namespace
+                      type: object
+                    type: array
+                  program:
+                    description: What they run.
+                    properties:
+                      checker:
+                        description: The checker, without its examples.
+                        properties:
+                          afterGap:
+                            description: >-
+                              After events were lost, state is doubtful until set (Unknown, the default), or
+                              starts again (Reset).
+                            enum:
+                            - Unknown
+                            - Reset
+                            - null
+                            nullable: true
+                            type: string
+                          description:
+                            description: The promise that is checked, for whoever is paged.
+                            nullable: true
+                            type: string
+                          examples:
+                            description: >-
+                              Events with a known verdict. A bundle with an example that ends otherwise is
+                              refused.
+                            items:
+                              description: Events with a known verdict.
+                              properties:
+                                events:
+                                  description: JSON Lines.
+                                  type: string
+                                expect:
+                                  description: "Violation, or Pass: no violation and at least one passed check."
+                                  enum:
+                                  - Violation
+                                  - Pass
+                                  type: string
+                                name:
+                                  description: Shown when the example fails.
+                                  type: string
+                              required:
+                              - events
+                              - expect
+                              - name
+                              type: object
+                            type: array
+                          initial:
+                            description: Statements that make the first state, such as "state.seen = {}".
+                            items:
+                              type: string
+                            type: array
+                          key:
+                            description: An expression over the event. Each of its values has its own copy of the state.
+                            nullable: true
+                            type: string
+                          memoryLimit:
+                            description: The most of the sidecar's memory budget that this checker may take, such as 8Mi.
+                            nullable: true
+                            type: string
+                          name:
+                            description: A DNS label, unique in the bundle.
+                            type: string
+                          order:
+                            description: >-
+                              Sequential (the default) takes events by their end. Linearizable is not
+                              supported yet.
+                            enum:
+                            - Sequential
+                            - Linearizable
+                            - null
+                            nullable: true
+                            type: string
+                          retain:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              Variables and durations. A variable, or an entry of a map, that was not set for
+                              that long is deleted.
+                            type: object
+                          rules:
+                            description: For each event, the rules that match run in order.
+                            items:
+                              description: >-
+                                What to check and what to remember when an event matches. The fields act in the
+                                order of the manual.
+                              properties:
+                                assert:
+                                  description: What must be true. Each evaluation is one check.
+                                  nullable: true
+                                  type: string
+                                each:
+                                  description: >-
+                                    A list expression over the event. The rule runs once for each element, with
+                                    item and index bound.
+                                  nullable: true
+                                  type: string
+                                if:
+                                  description: A further condition.
+                                  nullable: true
+                                  type: string
+                                key:
+                                  description: Overrides the checker's key.
+                                  nullable: true
+                                  type: string
+                                let:
+                                  description: Bindings for the rest of the rule, each "name = expression".
+                                  items:
+                                    type: string
+                                  type: array
+                                message:
+                                  description: >-
+                                    What a violation says. The default is the assertion, with the values that it
+                                    read.
+                                  nullable: true
+                                  type: string
+                                messageExpression:
+                                  description: Like message, from an expression that gives a string.
+                                  nullable: true
+                                  type: string
+                                name:
+                                  description: Shown in findings.
+                                  nullable: true
+                                  type: string
+                                onUnknown:
+                                  description: >-
+                                    An operation of unknown outcome makes this rule's targets doubtful (Doubt, the
+                                    default), or is passed over (Skip).
+                                  enum:
+                                  - Doubt
+                                  - Skip
+                                  - null
+                                  nullable: true
+                                  type: string
+                                ops:
+                                  description: The operations that match. The default is all but Telltale's own.
+                                  items:
+                                    type: string
+                                  nullable: true
+                                  type: array
+                                outcomes:
+                                  description: The outcomes that match. The default is [ok].
+                                  items:
+                                    enum:
+                                    - ok
+                                    - fail
+                                    - unknown
+                                    - started
+                                    type: string
+                                  nullable: true
+                                  type: array
+                                staleness:
+                                  description: For Linearizable checkers. Not supported yet.
+                                  nullable: true
+                                  type: string
+                                update:
+                                  description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                                  items:
+                                    type: string
+                                  type: array
+                                within:
+                                  description: "Makes the check a deadline: assert must hold at some point within this long after the event."
+                                  nullable: true
+                                  type: string
+                                withinExpression:
+                                  description: Like within, from an expression that gives a duration.
+                                  nullable: true
+                                  type: string
+                              type: object
+                            type: array
+                          scope:
+                            description: Pod (the default) checks each pod's events apart. Workload is not supported yet.
+                            enum:
+                            - Pod
+                            - Workload
+                            - null
+                            nullable: true
+                            type: string
+                          severity:
+                            description: Critical, Warning (the default) or Info.
+                            enum:
+                            - Critical
+                            - Warning
+                            - Info
+                            - null
+                            nullable: true
+                            type: string
+                          warmup:
+                            description: "With afterGap: Reset, how long failures are inconclusive after a gap. The default is 10s."
+                            nullable: true
+                            type: string
+                        required:
+                        - name
+                        - rules
+                        type: object
+                      events:
+                        default: {}
+                        description: The bundle's event settings.
+                        properties:
+                          clockSkew:
+                            description: For Workload checkers. Not supported yet.
+                            nullable: true
+                            type: string
+                          maxDelay:
+                            description: How long after its end an event may arrive. The default is 100ms.
+                            nullable: true
+                            type: string
+                          maxDuration:
+                            description: For Linearizable checkers. Not supported yet.
+                            nullable: true
+                            type: string
+                          maxUnknown:
+                            description: For Linearizable checkers. Not supported yet.
+                            nullable: true
+                            type: string
+                          redact:
+                            description: Fields to hash on arrival. Not supported yet.
+                            x-kubernetes-preserve-unknown-fields: true
+                          sources:
+                            description: Mappings from OTLP and logs. Not supported yet.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      params:
+                        additionalProperties:
+                          type: string
+                        description: The bundle's params that it reads.
+                        type: object
+                    required:
+                    - checker
+                    type: object
+                  revision:
+                    description: A hash of all that decides the checker's verdicts.
+                    type: string
+                  selector:
+                    description: The pods that run it.
+                    properties:
+                      matchExpressions:
+                        description: Requirements on a pod's labels.
+                        items:
+                          properties:
+                            key:
+                              description: The label's name.
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a pod must have, with these values.
+                        type: object
+                    type: object
+                  stage:
+                    description: The stage that it is in.
+                    properties:
+                      mode:
+                        description: Shadow or Alerting.
+                        enum:
+                        - Shadow
+                        - Alerting
+                        type: string
+                      name:
+                        description: The stage's name.
+                        type: string
+                      namespace:
+                        description: Where it runs.
+                        type: string
+                    required:
+                    - mode
+                    - name
+                    - namespace
+                    type: object
+                  waiting:
+                    description: What it waits for, if anything.
+                    nullable: true
+                    properties:
+                      message:
+                        description: All that it waits for, in words.
+                        type: string
+                      reason:
+                        description: The first thing that holds it.
+                        enum:
+                        - NoConsent
+                        - TooManyFalsePositives
+                        - Findings
+                        - LowCoverage
+                        - Paused
+                        - NeedsChecks
+                        - Soaking
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                required:
+                - assignment
+                - enteredAt
+                - program
+                - revision
+                - selector
+                - stage
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: CheckerRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,26 @@
+{{- define "telltale.name" -}}
+{{- if contains "telltale" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-telltale{{ end -}}
+{{- end }}
+
+{{- define "telltale.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "telltale.selector" -}}
+app.kubernetes.io/name: telltale
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{- define "telltale.metadata" -}}
+name: {{ include "telltale.name" . }}
+labels:
+  {{- include "telltale.selector" . | nindent 2 }}
+  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "telltale.namespacedMetadata" -}}
+{{ include "telltale.metadata" . }}
+namespace: {{ .Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,65 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "telltale.namespacedMetadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "telltale.metadata" . | nindent 2 }}
+rules:
+# Consent and coverage.
+- apiGroups: [""]
+  resources: [namespaces, pods]
+  verbs: [list, watch]
+- apiGroups: [telltale.dev]
+  resources: [checkerbundles]
+  verbs: [list, watch]
+- apiGroups: [telltale.dev]
+  resources: [checkerrollouts]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [telltale.dev]
+  resources: [checkerbundles/status, checkerrollouts/status]
+  verbs: [update]
+# With no update or patch, it cannot change a verdict.
+- apiGroups: [telltale.dev]
+  resources: [findings]
+  verbs: [list, watch, create, delete]
+- apiGroups: [telltale.dev]
+  resources: [findings/status]
+  verbs: [patch]
+# To learn which pod a sidecar is in.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+# To set the caBundle of its own webhooks.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ include "telltale.name" . }}]
+  verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "telltale.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "telltale.name" . }}}
+subjects:
+- {kind: ServiceAccount, name: {{ include "telltale.name" . }}, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "telltale.namespacedMetadata" . | nindent 2 }}
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "telltale.name" . }}]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "telltale.namespacedMetadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "telltale.name" . }}}
+subjects:
+- {kind: ServiceAccount, name: {{ include "telltale.name" . }}, namespace: {{ .Release.Namespace | quote }}}

@@ -1,0 +1,8 @@
+# The operator keeps its certificate authority here. Running sidecars trust no other, so it outlives an uninstall.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "telltale.namespacedMetadata" . | nindent 2 }}
+  annotations:
+    helm.sh/resource-policy: keep
+type: Opaque

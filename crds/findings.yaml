@@ -1,0 +1,217 @@
+# Generated from crds/src by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: findings.telltale.dev
+spec:
+  group: telltale.dev
+  names:
+    categories:
+    - telltale
+    kind: Finding
+    plural: findings
+    singular: finding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.stage
+      name: Stage
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.violations
+      name: Violations
+      type: integer
+    - jsonPath: .spec.verdict
+      name: Verdict
+      type: string
+    - jsonPath: .status.samples[0].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One burst of violations of one checker. Set spec.verdict to review it.
+        properties:
+          spec:
+            description: Where the violations came from, and a person's verdict on them.
+            properties:
+              bundle:
+                description: The bundle's name.
+                type: string
+                x-kubernetes-validations:
+                - message: only verdict and note can be changed
+                  rule: self == oldSelf
+              bundleNamespace:
+                description: The bundle's namespace.
+                type: string
+                x-kubernetes-validations:
+                - message: only verdict and note can be changed
+                  rule: self == oldSelf
+              checker:
+                description: The checker's name.
+                type: string
+                x-kubernetes-validations:
+                - message: only verdict and note can be changed
+                  rule: self == oldSelf
+              mode:
+                description: Shadow or Alerting.
+                enum:
+                - Shadow
+                - Alerting
+                type: string
+                x-kubernetes-validations:
+                - message: only verdict and note can be changed
+                  rule: self == oldSelf
+              note:
+                description: The reviewer's reasons.
+                nullable: true
+                type: string
+              revision:
+                description: The checker's revision.
+                type: string
+                x-kubernetes-validations:
+                - message: only verdict and note can be changed
+                  rule: self == oldSelf
+              severity:
+                description: The checker's severity.
+                enum:
+                - Critical
+                - Warning
+                - Info
+                type: string
+                x-kubernetes-validations:
+                - message: only verdict and note can be changed
+                  rule: self == oldSelf
+              stage:
+                description: The stage in which it ran.
+                type: string
+                x-kubernetes-validations:
+                - message: only verdict and note can be changed
+                  rule: self == oldSelf
+              verdict:
+                default: Unreviewed
+                description: Unreviewed, TruePositive or FalsePositive. Giving a verdict closes the finding.
+                enum:
+                - Unreviewed
+                - TruePositive
+                - FalsePositive
+                type: string
+            required:
+            - bundle
+            - bundleNamespace
+            - checker
+            - mode
+            - revision
+            - severity
+            - stage
+            type: object
+          status:
+            nullable: true
+            properties:
+              closedAt:
+                description: When it closed.
+                format: date-time
+                nullable: true
+                type: string
+              firstSeen:
+                description: When the operator heard of the first violation.
+                format: date-time
+                type: string
+              lastSeen:
+                description: When it heard of the last.
+                format: date-time
+                type: string
+              message:
+                description: Why it closed.
+                nullable: true
+                type: string
+              phase:
+                description: Open or Closed.
+                enum:
+                - Open
+                - Closed
+                type: string
+              pods:
+                description: Up to 10 of the pods that it came from.
+                items:
+                  type: string
+                type: array
+              samples:
+                description: Up to 3 of its violations.
+                items:
+                  properties:
+                    evidence:
+                      description: >-
+                        The checked operation and the last that changed its key. Each is JSON in a
+                        string, which keeps it exact.
+                      items:
+                        type: string
+                      type: array
+                    key:
+                      description: The checker's key, if it has one.
+                      nullable: true
+                      type: string
+                    message:
+                      description: What went wrong.
+                      type: string
+                    pod:
+                      description: The pod's name.
+                      type: string
+                    rule:
+                      description: The rule's name, if it has one.
+                      nullable: true
+                      type: string
+                    time:
+                      description: When the check failed, by the pod's clock.
+                      type: string
+                    traceId:
+                      description: The trace that holds the violation's span.
+                      nullable: true
+                      type: string
+                  required:
+                  - message
+                  - pod
+                  - time
+                  type: object
+                type: array
+              traceIds:
+                description: Up to 10 traces that hold one of its violations.
+                items:
+                  type: string
+                type: array
+              violations:
+                description: The violations that stand.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              withdrawn:
+                default: 0
+                description: >-
+                  Violations that were taken back, because events that may explain them turned
+                  out to be lost.
+                format: uint64
+                minimum: 0.0
+                type: integer
+            required:
+            - firstSeen
+            - lastSeen
+            - phase
+            - violations
+            type: object
+        required:
+        - spec
+        title: Finding
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
