@@ -10,7 +10,7 @@ use crate::cluster::Cluster;
 use crate::evidence::{Intake, count, evidence_in, trial};
 use crate::findings::{self, Source};
 use crate::pace::Pace;
-use crate::waiting::Candidate;
+use crate::waiting::{Candidate, headline};
 
 /// A CheckerRollout, less its status.
 pub struct Rollout<'a> {
@@ -227,7 +227,7 @@ pub fn is_decision(stored: &CheckerRolloutStatus, current: &CheckerRolloutStatus
                 role,
                 revision.assignment.clone(),
                 revision.stage.clone(),
-                revision.waiting.as_ref().map(|hold| hold.reason),
+                revision.waiting.as_ref().map(|hold| headline(hold.reason, &hold.message)),
             )
         });
         let findings = status.findings.iter().map(|finding| {

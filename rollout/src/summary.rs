@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use telltale_crds::{CheckerBundleStatus, HeldChecker, RevisionStatus, StageRef, StageTotals, UncoveredPod};
 
+use crate::waiting::headline;
 use crate::words::counted;
 
 const MAX_LISTED: usize = 20;
@@ -122,7 +123,7 @@ fn conditions(
 pub fn is_news(stored: &CheckerBundleStatus, current: &CheckerBundleStatus) -> bool {
     let outline = |status: &CheckerBundleStatus| {
         let mut status = status.clone();
-        status.held.iter_mut().for_each(|held| held.message.clear());
+        status.held.iter_mut().for_each(|held| held.message = headline(held.reason, &held.message).1);
         status
     };
     outline(stored) != outline(current)

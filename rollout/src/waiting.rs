@@ -21,6 +21,13 @@ pub struct Candidate<'a> {
 
 type Hold = (WaitReason, String);
 
+const SEPARATOR: &str = "; ";
+
+/// The part of a wait that cannot be left stale: its reason, and any command that the user is asked to run.
+pub fn headline(reason: WaitReason, message: &str) -> (WaitReason, String) {
+    (reason, message.split(SEPARATOR).next().filter(|_| reason == WaitReason::NoConsent).unwrap_or_default().into())
+}
+
 impl Candidate<'_> {
     /// `None` if it may leave the stage at `index`, or is in the last and free to run.
     pub fn waiting(&self, plan: &Plan, index: usize) -> Option<Waiting> {
@@ -34,7 +41,7 @@ impl Candidate<'_> {
         holds.sort();
         let reason = holds.first()?.0;
         let messages: Vec<String> = holds.into_iter().map(|(_, message)| message).collect();
-        Some(Waiting { reason, message: messages.join("; ") })
+        Some(Waiting { reason, message: messages.join(SEPARATOR) })
     }
 
     fn consent(&self, stage: &Stage) -> Option<Hold> {

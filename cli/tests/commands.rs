@@ -1,0 +1,109 @@
+//! The `telltale` program, as a user runs it.
+#![cfg(test)]
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value as Json, json};
+
+const BUNDLE: &str = "examples/etcd/bundle.yaml";
+const PUT: &str = r#"{"op":"put","args":{"key":"a","value":"1"},"result":{"revision":2},"time":1}"#;
+
+/// The exit status, standard output and standard error. It runs at the top of the repository.
+fn telltale(args: &[&str], input: &str) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_telltale"));
+    command.args(args).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+fn get(value: &str, time: u32) -> String {
+    json!({"op": "get", "args": {"key": "a"}, "result": {"value": value}, "time": time}).to_string()
+}
+
+#[test]
+fn real_failures_are_caught_and_their_controls_are_not() {
+    for case in ["etcd-18089", "nats-duplicate", "zookeeper-4466"] {
+        for (recording, expected) in [("bad", 1), ("good", 0)] {
+            let [bundle, events] = ["bundle.yaml".into(), format!("{recording}.ndjson")]
+                .map(|file| format!("examples/failures/{case}/{file}"));
+            let (status, out, err) = telltale(&["check", &bundle, &events, "--output", "json"], "");
+            let first = &serde_json::from_str::<Json>(&out).unwrap()["checkers"][0];
+            assert_eq!((status, &*err, &first["errors"]), (expected, "", &json!(0)), "{events}");
+            assert!(first["passed"].as_u64() > Some(0), "{events}");
+        }
+    }
+}
+
+#[test]
+fn the_exit_status_tells_violations_from_bad_input() {
+    for (events, expected, said) in [
+        (format!("{PUT}\n{}", get("1", 2)), 0, ""),
+        (format!("{PUT}\n{}", get("2", 2)), 1, ""),
+        (format!("{PUT}\n{}\n\n{{oops", get("2", 2)), 1, "-: line 4: not valid JSON"),
+        (format!("{{}}\n{PUT}\n{}", get("1", 2)), 2, "-: line 1: `op` is missing"),
+        (r#"{"op":"get"}"#.into(), 2, r#"key: args has no "key""#),
+        (format!("{}\n{PUT}", get("1", 9)), 0, "out of time order"),
+        (String::new(), 0, "made no check"),
+    ] {
+        let (status, _, err) = telltale(&["check", BUNDLE, "-"], &events);
+        assert!(status == expected && err.contains(said), "{events}: {status}, {err}");
+    }
+    let (status, _, err) = telltale(&["check", BUNDLE, "nowhere.ndjson"], "");
+    assert!(status == 2 && err.contains("cannot read nowhere.ndjson"), "{err}");
+}
+
+#[test]
+fn json_holds_the_violation_with_its_evidence_from_files_merged_by_time() {
+    let mut reads = tempfile::NamedTempFile::new().unwrap();
+    writeln!(reads, "{}", get("2", 5)).unwrap();
+    let (_, out, _) = telltale(&["check", BUNDLE, reads.path().to_str().unwrap(), "-", "--output", "json"], PUT);
+    let report: Json = serde_json::from_str(&out).unwrap();
+    let violation = &report["violations"][0];
+    assert_eq!([&report["events"], &report["rejected"], &report["checkers"][0]["violations"]], [2, 0, 1]);
+    assert_eq!([&violation["checker"], &violation["key"]], ["reads-see-the-last-write", "a"]);
+    assert_eq!([&violation["evidence"][0]["op"], &violation["evidence"][1]["op"]], ["put", "get"]);
+}
+
+#[test]
+fn event_text_cannot_drive_the_terminal() {
+    let events = format!("{PUT}\n{}", get("2", 2)).replace(r#""a""#, r#""\u001b[2J\u009b""#);
+    let (status, out, _) = telltale(&["check", BUNDLE, "-"], &events);
+    assert!(status == 1 && !out.contains(['\u{1b}', '\u{9b}']), "{out}");
+}
+
+#[test]
+fn lint_accepts_the_demo_and_points_at_a_fault() {
+    let (status, out, err) = telltale(&["lint", BUNDLE], "");
+    assert!(status == 0 && out.contains("3 checker(s), 2 example(s)") && err.is_empty(), "{out}{err}");
+    let broken = include_str!("../../examples/etcd/bundle.yaml").replace("== state.value", "== stat.value");
+    let (status, _, err) = telltale(&["lint", "-", BUNDLE], &broken);
+    assert!(status == 2 && err.contains("rules[2].assert") && err.contains('^'), "{err}");
+}
+
+#[test]
+fn gate_answers_and_refuses_nonsense() {
+    let gate = |checks, false_positives, rate| {
+        telltale(
+            &["gate", "--checks", checks, "--false-positives", false_positives, "--max-rate", rate, "-o", "json"],
+            "",
+        )
+    };
+    for (checks, false_positives, decision) in [("0", "0", "wait"), ("48000", "0", "pass"), ("1000", "10", "fail")] {
+        let (status, out, _) = gate(checks, false_positives, "0.0001");
+        let answer: Json = serde_json::from_str(&out).unwrap();
+        assert_eq!((status, &answer["decision"]), (0, &json!(decision)));
+        assert!(
+            answer["lowerBound"].is_number() && answer["upperBound"].is_number() && answer["checksNeeded"].is_u64()
+        );
+    }
+    for (checks, false_positives, rate) in [("1", "2", "0.1"), ("1", "0", "0"), ("1", "0", "NaN"), ("x", "0", "0.1")] {
+        assert_eq!(gate(checks, false_positives, rate).0, 2);
+    }
+}

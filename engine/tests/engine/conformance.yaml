@@ -1,0 +1,225 @@
+# Cases for docs/language.md. Each is one checker, its events, and the verdicts that the page implies:
+# counts: [passed, violations, inconclusive, errors]. Linearizable cases give `violated` alone.
+- name: read-returns-last-write
+  checker: &register
+    key: "args.key"
+    rules:
+    - {ops: [put], update: ["state.value = args.value"]}
+    - {ops: [get], assert: "result.value == state.value"}
+  events: |
+    {"op":"get","args":{"key":"a"},"result":{"value":0}}
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","args":{"key":"b","value":2}}
+    {"op":"get","args":{"key":"a"},"result":{"value":1.0}}
+    {"op":"get","args":{"key":"b"},"result":{"value":1}}
+  counts: [1, 1, 1, 0]
+- name: failed-write-has-no-effect
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","args":{"key":"a","value":2},"outcome":"fail"}
+    {"op":"get","args":{"key":"a"},"result":{"value":2}}
+  counts: [0, 1, 0, 0]
+- name: timed-out-write-makes-doubt
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","args":{"key":"a","value":2},"outcome":"unknown"}
+    {"op":"get","args":{"key":"a"},"result":{"value":2}}
+    {"op":"put","args":{"key":"a","value":3}}
+    {"op":"get","args":{"key":"a"},"result":{"value":3}}
+  counts: [1, 0, 1, 0]
+- name: missing-field-is-an-error
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"get","args":{"key":"a"},"result":{"val":1}}
+    {"op":"get","args":{},"result":{"value":1}}
+  counts: [0, 0, 0, 2]
+- name: integers-keep-64-bits
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":72057691333001217}}
+    {"op":"get","args":{"key":"a"},"result":{"value":72057691333001216}}
+  counts: [0, 1, 0, 0]
+- name: events-are-taken-by-end-time
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"time":1700000000.000}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"time":"2023-11-14T22:13:20.050Z"}
+    {"op":"put","args":{"key":"a","value":2},"time":1700000000020}
+  counts: [1, 0, 0, 0]
+- name: hole-in-seq-never-accuses
+  checker:
+    key: "args.key"
+    initial: ["state.value = null"]
+    rules:
+    - {ops: [put], update: ["state.value = args.value"]}
+    - {ops: [get], assert: "result.value == state.value"}
+  events: |
+    {"op":"get","args":{"key":"a"},"result":{"value":null},"seq":1,"time":1}
+    {"op":"tick","seq":3,"time":2}
+    {"op":"get","args":{"key":"a"},"result":{"value":7},"seq":4,"time":600}
+    {"op":"put","args":{"key":"a","value":8},"seq":5,"time":601}
+    {"op":"get","args":{"key":"a"},"result":{"value":7},"seq":6,"time":602}
+  counts: [1, 1, 1, 0]
+- name: at-most-once
+  checker: &once
+    key: "args.id"
+    afterGap: Reset
+    retain: {seen: 1m}
+    rules:
+    - {ops: [deliver], assert: "!has(state.seen)", update: ["state.seen = true"]}
+  events: |
+    {"op":"deliver","args":{"id":1},"time":1}
+    {"op":"deliver","args":{"id":2},"time":2}
+    {"op":"deliver","args":{"id":1.0},"time":3}
+    {"op":"deliver","args":{"id":2},"time":100}
+  counts: [3, 1, 0, 0]
+- name: a-resend-is-not-a-duplicate
+  checker: *once
+  events: |
+    {"op":"deliver","args":{"id":1},"seq":1,"time":1}
+    {"op":"deliver","args":{"id":1},"seq":1,"time":1}
+  counts: [1, 0, 0, 0]
+- name: reset-has-a-warm-up
+  checker:
+    key: "args.id"
+    afterGap: Reset
+    rules:
+    - {ops: [publish], update: ["state.published = true"]}
+    - {ops: [deliver], assert: "has(state.published)"}
+  events: |
+    {"op":"tick","seq":1,"time":1}
+    {"op":"tick","seq":3,"time":2}
+    {"op":"deliver","args":{"id":"a"},"seq":4,"time":5}
+    {"op":"deliver","args":{"id":"b"},"seq":5,"time":20}
+  counts: [0, 1, 1, 0]
+- name: deadline
+  checker: &deadline
+    key: "args.id"
+    afterGap: Reset
+    rules:
+    - {ops: [reply], update: ["state.replied = true"]}
+    - {ops: [request], assert: "has(state.replied)", within: 2s}
+  events: |
+    {"op":"request","args":{"id":"met"},"time":1}
+    {"op":"request","args":{"id":"late"},"time":1}
+    {"op":"reply","args":{"id":"met"},"time":2}
+    {"op":"reply","args":{"id":"late"},"time":4}
+    {"op":"request","args":{"id":"open"},"time":5}
+  counts: [1, 1, 1, 0]
+- name: gap-cancels-a-deadline
+  checker: *deadline
+  events: |
+    {"op":"request","args":{"id":"a"},"seq":1,"time":1}
+    {"op":"tick","seq":3,"time":2}
+    {"op":"tick","seq":4,"time":60}
+  counts: [0, 0, 1, 0]
+- name: silence-misses-a-deadline
+  checker:
+    afterGap: Reset
+    rules:
+    - {ops: [beat], update: ["state.last = end"]}
+    - {ops: [telltale.start, beat], assert: "has(state.last) && state.last > end", within: 5s}
+  events: |
+    {"op":"tick","time":1}
+    {"op":"tick","time":10}
+  counts: [0, 1, 0, 0]
+- name: operation-never-completes
+  checker:
+    key: "[session, id]"
+    afterGap: Reset
+    rules:
+    - {outcomes: [ok, fail], ops: [alter], onUnknown: Skip, update: ["state.done = true"]}
+    - {outcomes: [started], assert: "has(state.done)", within: 30s}
+  events: |
+    {"op":"alter","id":1,"outcome":"started","time":1}
+    {"op":"alter","id":2,"outcome":"started","time":2}
+    {"op":"alter","id":1,"time":3}
+    {"op":"tick","time":60}
+  counts: [1, 1, 0, 0]
+- name: a-departed-watcher-is-owed-nothing
+  checker:
+    afterGap: Reset
+    initial: ["state.watchers = {}"]
+    rules:
+    - {ops: [watch], update: ["state.watchers[session] = 0"]}
+    - {ops: [put], assert: "state.watchers.all(w, told, !alive(w) || told >= result.revision)", within: 2s}
+  events: |
+    {"op":"watch","session":"w","time":1}
+    {"op":"put","result":{"revision":1},"time":2}
+    {"op":"telltale.exit","session":"w","time":3}
+    {"op":"tick","time":9}
+  counts: [1, 0, 0, 0]
+- name: each-fans-out
+  checker:
+    afterGap: Reset
+    rules:
+    - ops: [poll]
+      each: "result.records"
+      key: "item.partition"
+      assert: "!has(state.offset) || item.offset > state.offset"
+      update: ["state.offset = item.offset"]
+  events: |
+    {"op":"poll","result":{"records":[{"partition":0,"offset":1},{"partition":1,"offset":1},{"partition":0,"offset":2}]}}
+    {"op":"poll","result":{"records":[{"partition":1,"offset":1}]}}
+  counts: [3, 1, 0, 0]
+- name: lets-and-updates-run-in-order
+  checker:
+    params: {total: "100"}
+    rules:
+    - ops: [audit]
+      let: ["balances = result.accounts.map(a, a.balance)", "total = balances.sum()"]
+      assert: "total == params.total"
+      update: ["state.n = total", "state.twice = state.n * 2"]
+    - {ops: [audit], assert: "state.twice == 200"}
+  events: |
+    {"op":"audit","result":{"accounts":[{"balance":60},{"balance":40}]}}
+    {"op":"audit","result":{"accounts":[{"balance":60},{"balance":41}]}}
+  counts: [2, 2, 0, 0]
+- name: false-and-unknown-is-false
+  checker:
+    rules:
+    - {ops: [set], update: ["state.x = 1"]}
+    - {ops: [look], assert: "state.x == 1 && args.fine"}
+  events: |
+    {"op":"look","args":{"fine":false}}
+    {"op":"look","args":{"fine":true}}
+  counts: [0, 1, 1, 0]
+- name: overlapping-read-may-see-either
+  checker: &linear
+    order: Linearizable
+    key: "args.key"
+    rules:
+    - {ops: [put], update: ["state.value = args.value"]}
+    - {ops: [get], assert: "result.value == state.value"}
+    - {ops: [peek], staleness: 2s, assert: "result.value == state.value"}
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"start":1,"end":2}
+    {"op":"get","args":{"key":"a"},"result":{"value":1},"start":3.1,"end":3.2}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"start":3.3,"end":3.4}
+    {"op":"put","args":{"key":"a","value":2},"start":3,"end":4}
+  violated: false
+- name: reads-may-not-go-back
+  checker: *linear
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"start":1,"end":2}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"start":3.1,"end":3.2}
+    {"op":"get","args":{"key":"a"},"result":{"value":1},"start":3.3,"end":3.4}
+    {"op":"put","args":{"key":"a","value":2},"start":3,"end":4}
+  violated: true
+- name: timed-out-write-may-land-late
+  checker: *linear
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"start":1,"end":2,"outcome":"unknown"}
+    {"op":"put","args":{"key":"a","value":2},"start":3,"end":4}
+    {"op":"get","args":{"key":"a"},"result":{"value":1},"start":50,"end":51}
+  violated: false
+- name: stale-read-within-its-bound
+  checker: *linear
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"start":1,"end":2}
+    {"op":"put","args":{"key":"a","value":2},"start":3,"end":4}
+    {"op":"peek","args":{"key":"a"},"result":{"value":1},"start":5,"end":5.1}
+  violated: false

@@ -1,0 +1,259 @@
+# In the form of conformance.yaml. `message` is that of the first violation.
+- name: the-default-message-shows-what-was-read
+  checker: &register
+    key: "args.key"
+    rules:
+    - {ops: [put], update: ["state.value = args.value"]}
+    - {ops: [get], assert: "result.value == state.value"}
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"get","args":{"key":"a"},"result":{"value":"x"}}
+  counts: [0, 1, 0, 0]
+  message: '`result.value == state.value` is false: result.value = "x", state.value = 1'
+- name: a-broken-line-is-a-gap-and-what-came-before-stands
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"get","args":{"key":"a"},"result":{"value":9}}
+    {"op":"put","args":{"key":"a","val
+    {"op":"get","args":{"key":"a"},"result":{"value":2}}
+    {"op":"put","args":{"key":"a","value":3}}
+    {"op":"get","args":{"key":"a"},"result":{"value":3}}
+  counts: [1, 1, 1, 0]
+- name: a-late-write-is-a-gap-on-its-own-key-and-withdraws-what-it-explains
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"time":1}
+    {"op":"put","args":{"key":"b","value":1},"time":1}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"time":3}
+    {"op":"get","args":{"key":"b"},"result":{"value":2},"time":3}
+    {"op":"tick","time":4}
+    {"op":"put","args":{"key":"a","value":2},"time":2}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"time":5}
+    {"op":"get","args":{"key":"b"},"result":{"value":1},"time":5}
+  counts: [1, 1, 2, 0]
+- name: a-late-read-is-inconclusive-and-changes-nothing
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"time":1}
+    {"op":"put","args":{"key":"a","value":2},"time":3}
+    {"op":"tick","time":4}
+    {"op":"get","args":{"key":"a"},"result":{"value":1},"time":2}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"time":5}
+  counts: [1, 0, 1, 0]
+- name: a-hole-withdraws-back-to-its-sessions-previous-event
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"session":"r","time":1}
+    {"op":"get","args":{"key":"a"},"result":{"value":9},"session":"r","time":2}
+    {"op":"tick","session":"w","seq":1,"time":3}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"session":"r","time":5}
+    {"op":"tick","session":"r","time":6}
+    {"op":"tick","session":"w","seq":3,"time":7}
+  counts: [0, 1, 1, 0]
+- name: a-hole-explains-no-check-that-reads-only-its-event
+  checker:
+    rules: [{ops: [get], assert: "args.fine"}]
+  events: |
+    {"op":"tick","session":"w","seq":1,"time":1}
+    {"op":"get","args":{"fine":false},"time":2}
+    {"op":"tick","session":"w","seq":3,"time":7}
+  counts: [0, 1, 0, 0]
+- name: the-same-seq-on-another-event-is-a-gap
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"seq":1}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"seq":1}
+  counts: [0, 0, 1, 0]
+- name: a-write-with-no-key-may-have-been-to-any
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","args":{"value":2}}
+    {"op":"get","args":{"key":"a"},"result":{"value":2}}
+  counts: [0, 0, 1, 1]
+- name: a-write-with-no-value-leaves-doubt
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","args":{"key":"a"}}
+    {"op":"get","args":{"key":"a"},"result":{"value":2}}
+  counts: [0, 0, 1, 1]
+- name: a-completion-inherits-its-args
+  checker: *register
+  events: |
+    {"op":"put","id":1,"outcome":"started","args":{"key":"a","value":1}}
+    {"op":"put","id":1}
+    {"op":"get","args":{"key":"a"},"result":{"value":1}}
+  counts: [1, 0, 0, 0]
+- name: an-exit-makes-its-open-operations-unknown
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","id":1,"session":"s","outcome":"started","args":{"key":"a","value":2}}
+    {"op":"telltale.exit","session":"s"}
+    {"op":"get","args":{"key":"a"},"result":{"value":2}}
+  counts: [0, 0, 1, 0]
+- name: doubt-touches-one-entry
+  checker: &set
+    initial: ["state.members = {}"]
+    rules:
+    - {ops: [add], update: ["state.members[args.id] = true"]}
+    - {ops: [remove], update: ["delete state.members[args.id]"]}
+    - {ops: [find], assert: "result.found == (args.id in state.members)"}
+    - {ops: [count], assert: "result.count == size(state.members)"}
+  events: |
+    {"op":"add","args":{"id":1},"outcome":"unknown"}
+    {"op":"find","args":{"id":1},"result":{"found":true}}
+    {"op":"find","args":{"id":2},"result":{"found":true}}
+    {"op":"count","result":{"count":1}}
+    {"op":"remove","args":{"id":1}}
+    {"op":"count","result":{"count":0}}
+  counts: [1, 1, 2, 0]
+- name: after-a-gap-only-what-is-set-or-deleted-is-known
+  checker: *set
+  events: |
+    not an event
+    {"op":"add","args":{"id":1}}
+    {"op":"remove","args":{"id":2}}
+    {"op":"find","args":{"id":1},"result":{"found":true}}
+    {"op":"find","args":{"id":2},"result":{"found":false}}
+    {"op":"find","args":{"id":3},"result":{"found":true}}
+    {"op":"count","result":{"count":5}}
+  counts: [2, 0, 2, 0]
+- name: an-unknown-if-makes-no-accusation-and-leaves-doubt
+  checker:
+    initial: ["state.y = 0"]
+    rules:
+    - {ops: [a], if: "state.x > 0", assert: "false", update: ["state.y = 1"]}
+    - {ops: [b], assert: "state.y == 1"}
+    - {ops: [c], update: ["state.x = 1"]}
+  events: |
+    {"op":"a"}
+    {"op":"b"}
+  counts: [0, 0, 2, 0]
+- name: a-time-out-has-no-result-and-that-is-no-error
+  checker:
+    initial: ["state.n = 0", "state.m = 0"]
+    rules:
+    - {ops: [inc], if: "result.done", update: ["state.n = result.n"]}
+    - {ops: [inc], if: "args.big", update: ["state.m = 1"]}
+    - {ops: [look], assert: "state.n == 7"}
+    - {ops: [look], assert: "state.m == 0"}
+  events: |
+    {"op":"inc","args":{"big":false},"outcome":"unknown"}
+    {"op":"look"}
+  counts: [1, 0, 1, 0]
+- name: a-rule-counts-one-error-however-many-it-hits
+  checker:
+    rules:
+    - {let: ["a = args.x", "b = args.y"], assert: "a == b", update: ["state.a = a", "state.b = args.z"]}
+  events: |
+    {"op":"any"}
+    {"op":"telltale.exit"}
+  counts: [0, 0, 0, 1]
+- name: a-bad-message-loses-no-violation
+  checker:
+    rules: [{assert: "false", messageExpression: "'x' + args.none"}]
+  events: |
+    {"op":"any"}
+  counts: [0, 1, 0, 1]
+  message: "`false` is false"
+- name: a-let-is-a-copy
+  checker:
+    initial: ["state.m = {'a': 1}"]
+    rules:
+    - {let: ["old = state.m"], update: ["state.m.a = 2", "state.before = old.a"]}
+    - {assert: "state.before == 1 && state.m.a == 2"}
+  events: |
+    {"op":"any"}
+  counts: [1, 0, 0, 0]
+- name: a-reply-at-the-very-deadline-is-in-time
+  checker: &deadline
+    key: "args.id"
+    afterGap: Reset
+    rules:
+    - {ops: [reply], update: ["state.replied = true"]}
+    - {ops: [undo], update: ["delete state.replied"]}
+    - {ops: [request], assert: "has(state.replied)", withinExpression: "duration(args.within)"}
+  events: |
+    {"op":"request","args":{"id":1,"within":"2s"},"time":1}
+    {"op":"request","args":{"id":2,"within":"2s"},"time":1}
+    {"op":"reply","args":{"id":1},"time":3}
+  counts: [1, 1, 0, 0]
+- name: a-deadline-that-held-once-has-passed
+  checker: *deadline
+  events: |
+    {"op":"request","args":{"id":1,"within":"9s"},"time":1}
+    {"op":"reply","args":{"id":1},"time":2}
+    {"op":"undo","args":{"id":1},"time":3}
+    {"op":"tick","time":20}
+  counts: [1, 0, 0, 0]
+- name: a-deadline-from-the-warm-up-cannot-accuse-after-it
+  checker: *deadline
+  events: |
+    not an event
+    {"op":"request","args":{"id":1,"within":"20s"},"time":1700000001}
+    {"op":"tick","time":1700000060}
+  counts: [0, 0, 1, 0]
+- name: a-start-follows-each-warm-up
+  checker:
+    afterGap: Reset
+    rules:
+    - {ops: [telltale.start], assert: "end == timestamp(1) || end == timestamp(12)"}
+  events: |
+    {"op":"tick","seq":1,"time":1}
+    {"op":"tick","seq":3,"time":2}
+    {"op":"tick","seq":4,"time":30}
+  counts: [2, 0, 0, 0]
+- name: entries-expire-one-by-one-and-their-map-stays
+  checker:
+    initial: ["state.seen = {}"]
+    retain: {seen: 10s}
+    rules:
+    - {ops: [add], update: ["state.seen[args.id] = true"]}
+    - {ops: [look], assert: "state.seen.map(id, id) == args.ids"}
+  events: |
+    {"op":"add","args":{"id":1},"time":1}
+    {"op":"add","args":{"id":2},"time":2}
+    {"op":"add","args":{"id":1},"time":8}
+    {"op":"look","args":{"ids":[1,2]},"time":11.5}
+    {"op":"look","args":{"ids":[1]},"time":13}
+    {"op":"look","args":{"ids":[]},"time":30}
+  counts: [3, 0, 0, 0]
+- name: doubt-ends-when-anything-lost-would-have-expired
+  checker:
+    retain: {seen: 10s}
+    rules:
+    - {assert: "!(args.id in state.seen)", update: ["state.seen[args.id] = true"]}
+  events: |
+    not an event
+    {"op":"deliver","args":{"id":1},"time":1}
+    {"op":"deliver","args":{"id":2},"time":9}
+    {"op":"deliver","args":{"id":3},"time":12}
+    {"op":"deliver","args":{"id":2},"time":13}
+  counts: [1, 1, 2, 0]
+- name: an-evicted-key-is-doubtful-and-a-new-one-is-not
+  checker:
+    key: "args.id"
+    memoryLimit: 3Ki
+    rules:
+    - {ops: [publish], update: ["state.published = true"]}
+    - {ops: [deliver], assert: "has(state.published)"}
+  events: |
+    {"op":"publish","args":{"id":1}}
+    {"op":"publish","args":{"id":2}}
+    {"op":"publish","args":{"id":3}}
+    {"op":"publish","args":{"id":4}}
+    {"op":"deliver","args":{"id":1}}
+    {"op":"deliver","args":{"id":4}}
+    {"op":"deliver","args":{"id":5}}
+  counts: [1, 1, 1, 0]
+- name: the-cost-limit-is-an-error
+  checker:
+    rules:
+    - assert: "args.l.all(a, args.l.all(b, args.l.all(c, args.l.all(d, args.l.all(e, args.l.all(f, args.l.all(g, true)))))))"
+  events: |
+    {"op":"any","args":{"l":[0,1,2,3,4,5,6,7,8,9]}}
+    {"op":"any","args":{"l":[0]}}
+  counts: [1, 0, 0, 1]

@@ -1,0 +1,139 @@
+//! A stream on a clock, with senders that come and go.
+
+use serde_json::json;
+use telltale_engine::time::Time;
+use telltale_engine::{Admission, CheckerId, Report, SenderId, Sink, Stream, decode};
+
+use crate::{compile, yaml};
+
+const REGISTER: &str = r#"
+rules:
+- {ops: [put], update: ["state.value = args.value"]}
+- {ops: [get], assert: "args.value == state.value"}"#;
+
+#[derive(Default)]
+struct Log(Vec<&'static str>);
+
+impl Sink for Log {
+    fn record(&mut self, _: CheckerId, report: Report) {
+        self.0.push(match report {
+            Report::Passed { proving: true } => "passed",
+            Report::Passed { proving: false } => "unproving",
+            Report::Violation(_) => "violation",
+            Report::Inconclusive => "inconclusive",
+            Report::Error(_) => "error",
+            Report::Withdrawn { .. } => "withdrawn",
+            Report::Evicted => "evicted",
+        });
+    }
+}
+
+struct Pod {
+    stream: Stream,
+    log: Log,
+    now: Time,
+}
+
+impl Pod {
+    fn running(checker: &str) -> Pod {
+        let mut pod = Pod { stream: Stream::new("pod", 1 << 20), log: Log::default(), now: Time(0) };
+        pod.load(0, checker);
+        pod
+    }
+
+    fn load(&mut self, id: usize, checker: &str) {
+        self.stream.load(CheckerId(id), compile(yaml(checker)).unwrap().checkers.remove(0), self.now, &mut self.log);
+    }
+
+    fn send(&mut self, sender: u64, line: &str) -> Admission {
+        self.stream.push(SenderId(sender), decode(line.as_bytes()).unwrap(), self.now, &mut self.log)
+    }
+
+    fn close(&mut self, sender: u64) {
+        self.stream.close(SenderId(sender), self.now, &mut self.log);
+    }
+
+    /// Lets time pass, and gives what was reported since the last wait.
+    fn wait(&mut self, seconds: i64) -> Vec<&'static str> {
+        self.now.0 += seconds * 1_000_000_000;
+        self.stream.advance(self.now, &mut self.log);
+        std::mem::take(&mut self.log.0)
+    }
+}
+
+#[test]
+fn loading_is_a_gap_and_passes_in_the_warm_up_prove_nothing() {
+    let mut pod = Pod::running(r#"{afterGap: Reset, rules: [{assert: "args.fine"}]}"#);
+    for expected in [["unproving", "inconclusive"], ["passed", "violation"]] {
+        pod.send(0, r#"{"op":"a","args":{"fine":true}}"#);
+        pod.send(0, r#"{"op":"a","args":{"fine":false}}"#);
+        assert_eq!(pod.wait(10), expected);
+    }
+}
+
+#[test]
+fn silence_misses_a_deadline_on_the_clock_alone() {
+    let mut pod = Pod::running(r#"{rules: [{ops: [telltale.start], assert: "false", within: 5s}]}"#);
+    assert_eq!([pod.wait(5), pod.wait(1)], [vec![], vec!["violation"]]);
+}
+
+#[test]
+fn new_prose_keeps_the_state() {
+    let mut pod = Pod::running(REGISTER);
+    pod.send(0, r#"{"op":"put","args":{"value":1}}"#);
+    pod.wait(1);
+    pod.load(0, &REGISTER.replace("assert:", r#"messageExpression: "string(state.other)", assert:"#));
+    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
+    assert_eq!(pod.wait(1), ["violation"]);
+}
+
+#[test]
+fn a_loss_that_is_learnt_of_later_withdraws_what_followed_it() {
+    let mut pod = Pod::running(REGISTER);
+    pod.send(0, r#"{"op":"put","args":{"value":1}}"#);
+    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
+    assert_eq!(pod.wait(5), ["violation"]);
+    let crashed_at = pod.now;
+    pod.wait(1);
+    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
+    assert_eq!(pod.wait(1), ["violation"]);
+    pod.stream.lose(crashed_at, pod.now, &mut pod.log);
+    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
+    assert_eq!(pod.wait(1), ["withdrawn", "inconclusive"]);
+}
+
+#[test]
+fn a_session_exits_with_the_last_sender_that_it_used() {
+    let mut pod = Pod::running(r#"{rules: [{ops: [look], assert: "alive('s')"}]}"#);
+    pod.send(1, r#"{"op":"a","session":"s"}"#);
+    pod.send(2, r#"{"op":"a","session":"s"}"#);
+    for (sender, expected) in [(1, "passed"), (2, "violation")] {
+        pod.close(sender);
+        pod.send(0, r#"{"op":"look"}"#);
+        assert_eq!(pod.wait(1), [expected]);
+    }
+}
+
+#[test]
+fn a_count_carries_over_a_reconnection() {
+    let event = |seq: u64| json!({"op": "a", "seq": seq}).to_string();
+    for (seq, resend, after_hole) in [(2, true, false), (3, false, false), (4, false, true), (1, false, false)] {
+        let mut pod = Pod::running(REGISTER);
+        (1..=2).for_each(|seq| assert_eq!(pod.send(1, &event(seq)), Admission::default()));
+        pod.close(1);
+        assert_eq!(pod.send(2, &event(seq)), Admission { resend, after_hole, late: false }, "seq {seq}");
+    }
+}
+
+#[test]
+fn a_checker_that_hoards_is_the_one_evicted() {
+    let mut pod = Pod::running(REGISTER);
+    pod.load(1, r#"{key: "args.n", rules: [{ops: [fill], update: ["state.n = args.n"]}]}"#);
+    pod.send(0, r#"{"op":"put","args":{"value":1}}"#);
+    for n in 0..2000 {
+        pod.send(0, &json!({"op": "fill", "args": {"n": n}}).to_string());
+    }
+    assert!(pod.wait(1).contains(&"evicted"));
+    pod.send(0, r#"{"op":"get","args":{"value":1}}"#);
+    assert_eq!(pod.wait(1), ["passed"]);
+}

@@ -1,0 +1,38 @@
+//! The engine, through its public interface.
+#![cfg(test)]
+
+mod bundles;
+mod cases;
+mod live;
+mod losses;
+
+use serde_json::{Value as Json, json};
+use telltale_engine::{Bundle, Counts, Diagnostics, Replay, ReplaySummary, decode};
+
+/// A bundle of one checker. Its `params` and `events` are lifted into the bundle.
+fn compile(mut checker: Json) -> Result<Bundle, Diagnostics> {
+    let [params, events] = ["params", "events"].map(|field| checker.as_object_mut().unwrap().remove(field));
+    checker.as_object_mut().unwrap().entry("name").or_insert("case".into());
+    let workload = json!({"selector": {"matchLabels": {"app": "case"}}});
+    Bundle::compile(&json!({"workload": workload, "params": params, "events": events, "checkers": [checker]}))
+}
+
+fn yaml(text: &str) -> Json {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+fn replay<'a>(bundle: &Bundle, lines: impl IntoIterator<Item = &'a str>) -> ReplaySummary {
+    let mut replay = Replay::new(bundle.checkers.clone(), 64 << 20);
+    for line in lines {
+        match decode(line.as_bytes()) {
+            Ok(event) => replay.push(0, event),
+            Err(_) => replay.reject(0),
+        }
+    }
+    replay.finish()
+}
+
+/// Passed, violations, inconclusive, errors.
+fn verdicts(counts: Counts) -> [u64; 4] {
+    counts.by_label().map(|(_, count)| count)
+}

@@ -1,0 +1,10 @@
+//! Telltale in a real cluster, installed from its chart, beside a real Prometheus. `make test` runs these.
+//!
+//! A test that something does not happen first waits for a sign that it would have happened by now.
+#![cfg(test)]
+
+mod admission;
+mod harness;
+mod injection;
+mod outages;
+mod promotion;

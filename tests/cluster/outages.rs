@@ -1,0 +1,93 @@
+use serde_json::json;
+
+use crate::harness::*;
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn pods_start_and_checking_goes_on_while_the_operator_is_down() {
+    let operator = alone();
+    let here = Namespace::opted_in("outage");
+    here.start(&here.bundle(&[checker("a")], here));
+    let injected = here.dry_run(&pod("injected"));
+    assert!(has_sidecar(&injected));
+    operator.stop_operator();
+
+    here.start_pod(&pod("bare"));
+    assert!(!has_sidecar(&here.get("pod/bare")));
+    let mut cut_off = pod("injected");
+    cut_off["spec"] = injected["spec"].clone();
+    here.start_pod(&cut_off);
+    here.send("a", false, 1);
+    here.await_metric(r#"mode="shadow",severity="warning"} 1"#);
+    here.apply(&here.bundle(&[json!({"name": "a", "rules": [{"assert": "("}]})], here));
+
+    operator.start_operator();
+    here.await_finding("Shadow", "Open");
+    let is_covered = |bundle: &serde_json::Value| bundle["status"]["stages"][0]["coveredPods"] == 2;
+    let bundle = until("both sidecars are linked", || Some(here.get("checkerbundle/test")).filter(is_covered));
+    let uncovered = &bundle["status"]["uncoveredPods"][0];
+    assert!(uncovered["name"] == "bare" && uncovered["remedy"].is_string(), "{uncovered}");
+    assert!(condition(&bundle, "Stalled")["message"].as_str().unwrap().contains("rules[0].assert"));
+    // The last valid spec is still served.
+    here.await_metric("telltale_checkers_current 1");
+    here.await_metric("telltale_checkers_loaded 1");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn an_operator_restart_in_mid_rollout_counts_nothing_twice() {
+    let operator = alone();
+    let here = Namespace::opted_in("restart");
+    let mut bundle = here.bundle(&[checker("a")], here);
+    bundle["spec"]["rollout"]["gate"]["minDuration"] = "24h".into();
+    here.start(&bundle);
+    let stored = || here.newest("a")["evidence"][0]["checks"].take();
+    let operator_pod = || SYSTEM.list("pods").remove(0);
+    // What this run of the operator has counted.
+    let await_counted = |verdict: &str, count: u64| {
+        let name = operator_pod()["metadata"]["name"].as_str().unwrap().to_owned();
+        let metrics = || {
+            kubectl(
+                &["get", "--raw", &format!("/api/v1/namespaces/telltale-system/pods/{name}:8080/proxy/metrics")],
+                "",
+            )
+        };
+        let line = format!(
+            r#"bundle_namespace="restart",checker="a",role="newest",stage="trial",verdict="{verdict}"}} {count}"#
+        ) + "\n";
+        eventually(&line, || metrics().is_ok_and(|metrics| metrics.contains(&line)));
+    };
+
+    here.send("a", true, 100);
+    here.send("a", false, 3);
+    await_counted("violation", 3);
+    operator.stop_operator();
+    assert_eq!([&stored()["passed"], &stored()["violations"]], [100, 3]);
+
+    // The sidecar now sends its total of 5, of which 3 are counted already.
+    here.send("a", true, 20);
+    here.send("a", false, 2);
+    operator.start_operator();
+    await_counted("passed", 20);
+    await_counted("violation", 2);
+
+    // A crash, with counts that are only in memory. It may lose the passes, but no violation.
+    kill(&operator_pod(), "operator");
+    eventually("the operator is started again", || {
+        operator_pod()["status"]["containerStatuses"][0]["restartCount"] == 1
+    });
+    here.send("a", true, 7);
+    await_counted("passed", 7);
+    // A new sidecar, whose total starts again.
+    kill(&here.get("pod/app"), "telltale");
+    here.await_metric(r#"mode="shadow",severity="warning"} 0"#);
+    here.send("a", false, 1);
+    here.send("a", true, 1);
+    await_counted("passed", 8);
+
+    operator.stop_operator();
+    let checks = stored();
+    assert!(checks["violations"] == 6 && (checks["passed"] == 108 || checks["passed"] == 128), "{checks}");
+    let findings = here.list("findings");
+    assert_eq!((findings.len(), &findings[0]["status"]["violations"]), (1, &json!(6)));
+}
