@@ -15,7 +15,7 @@ mod rollout;
 pub use bundle::*;
 pub use finding::*;
 pub use manifests::definitions;
-pub use plan::{Gate, MAX_FINDINGS, Plan, Stage, ValidBundle};
+pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage, ValidBundle};
 pub use rollout::*;
 pub use telltale_engine::spec::{Mode, Severity};
 pub use telltale_engine::{Counts, Program, Selector};

@@ -12,7 +12,10 @@ use crate::{ApprovalPolicy, CheckerRolloutSpec, GateSpec, RolloutSpec, StageRef,
 
 /// For each checker.
 pub const MAX_FINDINGS: usize = 50;
+pub const MAX_FALSE_FINDINGS: usize = 20;
 const MAX_STAGES: usize = 10;
+/// Each checker's program has its own copy of the params that it reads, and a sidecar holds them all.
+const MAX_PROGRAM_BYTES: usize = 1 << 20;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -81,7 +84,12 @@ impl Gate {
             ),
             ("confidence", spec.confidence.is_some(), is_fraction(gate.confidence), "above 0 and under 1"),
             ("minCoverage", spec.min_coverage.is_some(), (0.0..=1.0).contains(&gate.min_coverage), "from 0 to 1"),
-            ("maxFalseFindings", spec.max_false_findings.is_some(), gate.max_false_findings <= 20, "at most 20"),
+            (
+                "maxFalseFindings",
+                spec.max_false_findings.is_some(),
+                gate.max_false_findings <= MAX_FALSE_FINDINGS,
+                &format!("at most {MAX_FALSE_FINDINGS}"),
+            ),
             ("window", spec.window.is_some(), gate.window >= second, "at least 1s"),
             ("quietPeriod", spec.quiet_period.is_some(), gate.quiet_period >= second, "at least 1s"),
         ] {
@@ -168,6 +176,12 @@ impl ValidBundle {
         let compiled = faults.note(Bundle::compile(spec));
         let rollout = faults.note(RolloutSpec::of_bundle(spec)).unwrap_or_default();
         faults.note(Plan::new(&rollout, ""));
+        let programs =
+            compiled.iter().flat_map(|bundle| &bundle.checkers).map(|checker| serde_json::json!(checker.program));
+        if programs.map(|program| program.to_string().len()).sum::<usize>() > MAX_PROGRAM_BYTES {
+            let message = "with a copy of each for every checker that reads it, the checkers are over 1 MiB";
+            faults.push(Diagnostic::new("spec.params", message));
+        }
         match compiled {
             Some(compiled) => faults.or(ValidBundle { name: name.into(), rollout, compiled }),
             None => Err(faults),

@@ -63,9 +63,8 @@ pub struct RevisionStatus {
     pub stage: StageRef,
     /// When it entered that stage.
     pub entered_at: Time,
-    /// The stages whose gates it has passed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub passed: Vec<StageRef>,
+    /// The stages that it has entered. It keeps running in each one's namespace.
+    pub visited: Vec<Visit>,
     /// What it waits for, if anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
@@ -82,6 +81,14 @@ pub struct StageRef {
     pub namespace: String,
     /// Shadow or Alerting.
     pub mode: Mode,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Visit {
+    /// The stage.
+    pub stage: StageRef,
+    /// Whether it has passed that stage's gate.
+    pub passed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -110,6 +117,9 @@ pub struct Evidence {
     pub namespace: String,
     /// Checks by verdict. Passes made while a failure would have been inconclusive are left out.
     pub checks: Counts,
+    /// When the first check came. Time before it is no part of a stage's minDuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_check_at: Option<Time>,
     /// Violations marked true in findings that are too old to be listed.
     #[serde(default)]
     pub archived_true_positives: u64,
@@ -131,6 +141,9 @@ pub struct Cursor {
     pub violations: u64,
     /// The withdrawals that are counted.
     pub withdrawn: u64,
+    /// The finding that the last violation went into, which is where withdrawals begin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finding: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

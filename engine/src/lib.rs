@@ -22,6 +22,7 @@ mod report;
 pub mod spec;
 mod stream;
 pub mod text;
+mod throttle;
 pub mod time;
 mod value;
 
@@ -32,3 +33,4 @@ pub use event::{Decoded, Event, LineSplitter, MAX_EVENT_BYTES, Rejection, decode
 pub use replay::{CheckerSummary, Replay, ReplaySummary};
 pub use report::{CheckerId, Counts, Report, Sink, Violation};
 pub use stream::{Admission, SenderId, Stream};
+pub use throttle::Throttle;

@@ -5,6 +5,7 @@ pub fn shorten(mut text: String, limit: usize) -> String {
     if text.len() > limit {
         text.truncate(text.floor_char_boundary(limit));
         text.push('…');
+        text.shrink_to_fit();
     }
     text
 }
@@ -38,6 +39,7 @@ mod tests {
     fn a_cut_never_splits_a_character() {
         assert_eq!(shorten("aéé".into(), 2), "a…");
         assert_eq!(shorten("abc".into(), 3), "abc");
+        assert!(shorten("a".repeat(10_000), 3).capacity() < 100, "what is cut must be freed");
     }
 
     #[test]

@@ -30,6 +30,8 @@ pub(crate) struct Uncounted<'a> {
     pub violations: u64,
     pub withdrawn: u64,
     pub samples: &'a [Sample],
+    /// The finding that the pod's last counted violation went into.
+    pub finding: Option<String>,
 }
 
 pub(crate) fn evidence_in<'a>(revision: &'a mut RevisionStatus, namespace: &str) -> &'a mut Evidence {
@@ -41,33 +43,31 @@ pub(crate) fn evidence_in<'a>(revision: &'a mut RevisionStatus, namespace: &str)
     &mut revision.evidence[index]
 }
 
+/// The cursor of a pod's tally. It starts from zero when the tally does.
+pub(crate) fn cursor_of<'a>(evidence: &'a mut Evidence, report: &PodTally) -> &'a mut Cursor {
+    let (cursors, Tally { mode, run, .. }) = (&mut evidence.cursors, &report.tally);
+    let is_its = |cursor: &Cursor| cursor.pod_uid == report.pod_uid && cursor.mode == *mode;
+    cursors.retain(|cursor| !is_its(cursor) || cursor.run == *run);
+    let index = cursors.iter().position(is_its).unwrap_or_else(|| {
+        let pod_uid = report.pod_uid.clone();
+        cursors.push(Cursor { pod_uid, mode: *mode, run: run.clone(), violations: 0, withdrawn: 0, finding: None });
+        cursors.len() - 1
+    });
+    &mut cursors[index]
+}
+
 /// Counts what is new in a tally, and moves the pod's cursor past it.
 pub(crate) fn count<'a>(evidence: &mut Evidence, report: &'a PodTally) -> Uncounted<'a> {
-    let tally = &report.tally;
-    let mut cursor = Cursor {
-        pod_uid: report.pod_uid.clone(),
-        mode: tally.mode,
-        run: tally.run.clone(),
-        violations: tally.violations,
-        withdrawn: tally.withdrawn,
-    };
-    let (mut violations, mut withdrawn) = (tally.violations, tally.withdrawn);
-    match evidence.cursors.iter_mut().find(|known| known.pod_uid == cursor.pod_uid && known.mode == cursor.mode) {
-        Some(known) => {
-            if known.run == cursor.run {
-                violations = violations.saturating_sub(known.violations);
-                withdrawn = withdrawn.saturating_sub(known.withdrawn);
-                cursor.violations = known.violations + violations;
-                cursor.withdrawn = known.withdrawn + withdrawn;
-            }
-            *known = cursor;
-        }
-        None => evidence.cursors.push(cursor),
-    }
+    let (tally, cursor) = (&report.tally, cursor_of(evidence, report));
+    let violations = tally.violations.saturating_sub(cursor.violations);
+    let withdrawn = tally.withdrawn.saturating_sub(cursor.withdrawn);
+    cursor.violations += violations;
+    cursor.withdrawn += withdrawn;
+    let finding = cursor.finding.clone();
     evidence.checks += Counts { violations, inconclusive: withdrawn, ..Counts::default() };
     evidence.checks.violations = evidence.checks.violations.saturating_sub(withdrawn);
     let seen_before = tally.samples.len().saturating_sub(violations.try_into().unwrap_or(usize::MAX));
-    Uncounted { violations, withdrawn, samples: &tally.samples[seen_before..] }
+    Uncounted { violations, withdrawn, samples: &tally.samples[seen_before..], finding }
 }
 
 /// A revision's record in a namespace. Errors count against it, and so does every violation not marked true.

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sha2::{Digest, Sha256};
 use telltale_crds::{
-    CheckerRolloutStatus, FindingPhase, FindingRecord, FindingStatus, Gate, MAX_FINDINGS, Plan, RevisionStatus, Sample,
-    StageRef, Verdict,
+    CheckerRolloutStatus, FindingPhase, FindingRecord, FindingStatus, Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Mode,
+    Plan, RevisionStatus, Sample, StageRef, Verdict,
 };
 
 use crate::cluster::Cluster;
-use crate::evidence::{Uncounted, evidence_in};
+use crate::evidence::{Uncounted, evidence_in, findings_of};
+use crate::machine::revisions;
 use crate::words::elapsed;
 
 const MAX_AGE: Duration = Duration::from_secs(3600);
@@ -34,14 +35,16 @@ impl Source<'_> {
     }
 }
 
-pub fn record(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now: Timestamp) {
-    if new.violations > 0 {
-        add(findings, source, new, now);
-    }
-    // A loss explains the latest violations first.
+/// Gives the finding that the pod's last violation went into.
+pub fn record(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now: Timestamp) -> Option<String> {
+    let latest = if new.violations > 0 { Some(add(findings, source, new, now)) } else { new.finding.clone() };
+    // A loss explains the pod's latest violations first. Findings after its last are other pods' alone.
     let mut left = new.withdrawn;
-    let from_pod = |finding: &&mut FindingRecord| source.raised(finding) && finding.stage.mode == source.stage.mode;
-    for finding in findings.iter_mut().rev().filter(from_pod) {
+    let from_latest = findings.iter_mut().rev().skip_while(|finding| Some(&finding.name) != latest.as_ref());
+    let mut mode = None;
+    for finding in from_latest
+        .filter(|finding| source.raised(finding) && *mode.get_or_insert(finding.stage.mode) == finding.stage.mode)
+    {
         let taken = left.min(finding.status.violations);
         finding.status.violations -= taken;
         finding.status.withdrawn = finding.status.withdrawn.saturating_add(taken).min(i64::MAX as u64);
@@ -50,9 +53,10 @@ pub fn record(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounte
             finding.status.close(finding.status.closed_at.clone().unwrap_or(Time(now)), WITHDRAWN);
         }
     }
+    latest
 }
 
-fn add(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now: Timestamp) {
+fn add(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now: Timestamp) -> String {
     let is_current =
         |finding: &FindingRecord| finding.status.is_open() && source.raised(finding) && finding.stage == source.stage;
     // Closing only as its successor opens leaves no moment in which the page would stop.
@@ -79,6 +83,7 @@ fn add(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now:
         trace_id: sample.trace_id,
         evidence: sample.evidence,
     }));
+    findings[index].name.clone()
 }
 
 fn list(listed: &mut Vec<String>, item: &str) {
@@ -113,8 +118,8 @@ fn open(source: &Source, previous: Option<&FindingRecord>, now: Timestamp) -> Fi
     }
 }
 
-/// Takes in verdicts, and closes what was reviewed or has gone quiet.
-pub fn review(findings: &mut [FindingRecord], plan: &Plan, cluster: &dyn Cluster, now: Timestamp) {
+/// Takes in verdicts, and closes what was reviewed, has gone quiet or may no longer page.
+pub fn review(findings: &mut [FindingRecord], plan: &Plan, home: &str, cluster: &dyn Cluster, now: Timestamp) {
     for finding in findings {
         if let Some(observed) = cluster.finding(&finding.stage.namespace, &finding.name) {
             finding.verdict = observed.verdict;
@@ -124,11 +129,18 @@ pub fn review(findings: &mut [FindingRecord], plan: &Plan, cluster: &dyn Cluster
             }
         }
         let stage = plan.stages().iter().find(|stage| stage.id.name == finding.stage.name);
-        let quiet_period = stage.map_or(Gate::default(), |stage| stage.gate).quiet_period;
-        if finding.status.is_open() && !finding.verdict.is_unreviewed() {
-            finding.status.close(Time(now), "It was given a verdict.");
-        } else if finding.status.is_open() && elapsed(&finding.status.last_seen, now) >= quiet_period {
-            finding.status.close(Time(now), "No violation came for the quiet period.");
+        let quiet_period = stage.map_or(Gate::default(), |stage| stage.gate).quiet_period.min(MAX_AGE);
+        let granted = cluster.consent(&finding.stage.namespace).and_then(|consent| consent.grant(home, Mode::Alerting));
+        let ends = [
+            (!finding.verdict.is_unreviewed(), "It was given a verdict."),
+            (elapsed(&finding.status.last_seen, now) >= quiet_period, "No violation came for the quiet period."),
+            (
+                finding.stage.mode == Mode::Alerting && granted != Some(Mode::Alerting),
+                "The namespace no longer allows alerting.",
+            ),
+        ];
+        if let Some((_, why)) = ends.into_iter().find(|(ended, _)| *ended && finding.status.is_open()) {
+            finding.status.close(Time(now), why);
         }
     }
 }
@@ -138,14 +150,17 @@ pub fn counts_against(finding: &FindingRecord) -> bool {
     finding.verdict != Verdict::TruePositive && finding.status.violations > 0
 }
 
-/// Drops closed findings past the cap. Only the oldest ever goes while it counts against the checker, and then more
-/// than any gate allows remain. Its violations stay in the evidence.
+/// Drops the oldest closed findings past the cap, but none that a gate could miss: one that counts against a running
+/// revision goes only if more than any gate allows remain in its namespace. Its violations stay in the evidence.
 pub fn cap(status: &mut CheckerRolloutStatus) {
     while status.findings.len() > MAX_FINDINGS {
-        let against = status.findings.iter().filter(|finding| counts_against(finding)).count();
-        let may_go = |finding: &FindingRecord| {
-            !finding.status.is_open() && (against > MAX_FINDINGS / 2 || !counts_against(finding))
+        let is_needed = |finding: &FindingRecord| {
+            revisions(status).filter(|(_, revision)| revision.assignment == finding.assignment).any(|(_, revision)| {
+                let alike = findings_of(revision, &status.findings, &finding.stage.namespace);
+                counts_against(finding) && alike.filter(|other| counts_against(other)).count() <= MAX_FALSE_FINDINGS + 1
+            })
         };
+        let may_go = |finding: &FindingRecord| !finding.status.is_open() && !is_needed(finding);
         let Some(index) = status.findings.iter().position(may_go) else { return };
         let dropped = status.findings.remove(index);
         let mut revisions = status.newest.iter_mut().chain(&mut status.incumbent);

@@ -14,12 +14,15 @@ mod findings;
 pub mod gate;
 mod machine;
 mod pace;
+mod route;
 mod summary;
+mod urgency;
 mod waiting;
 mod words;
 
 pub use cluster::{Cluster, Consent, Coverage, INJECT, ObservedFinding};
 pub use evidence::{Intake, PodTally, trial};
-pub use machine::{Placement, Role, Rollout, is_decision, revisions};
+pub use machine::{Placement, Role, Rollout, revisions};
 pub use pace::Pace;
-pub use summary::{BundleState, StagePods, is_news, summarize};
+pub use summary::{BundleState, StagePods, summarize};
+pub use urgency::Urgency;

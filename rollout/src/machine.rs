@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use telltale_crds::{CheckerRolloutSpec, CheckerRolloutStatus, Counts, Mode, Plan, RevisionStatus, Stage, StageRef};
+use telltale_crds::{
+    CheckerRolloutSpec, CheckerRolloutStatus, Counts, FindingRecord, Mode, Plan, RevisionStatus, Stage, StageRef, Visit,
+};
 
 use crate::cluster::Cluster;
-use crate::evidence::{Intake, count, evidence_in, trial};
+use crate::evidence::{Intake, count, cursor_of, evidence_in, trial};
 use crate::findings::{self, Source};
 use crate::pace::Pace;
-use crate::waiting::{Candidate, headline};
+use crate::route;
+use crate::waiting::Candidate;
 
 /// A CheckerRollout, less its status.
 pub struct Rollout<'a> {
@@ -65,8 +68,12 @@ impl<'a> Rollout<'a> {
         // Kubernetes stores whole seconds, and a status must equal itself once stored.
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
         status.observed_generation = Some(self.generation);
-        status.newest.iter_mut().chain(&mut status.incumbent).for_each(|revision| self.follow_plan(revision, now));
-        findings::review(&mut status.findings, self.plan, cluster, now);
+        status
+            .newest
+            .iter_mut()
+            .chain(&mut status.incumbent)
+            .for_each(|revision| route::follow(self.plan, revision, now));
+        findings::review(&mut status.findings, self.plan, self.namespace, cluster, now);
         let counted = self.absorb(status, intake, cluster, now);
         findings::cap(status);
         self.follow_spec(status, now);
@@ -79,8 +86,10 @@ impl<'a> Rollout<'a> {
 
     /// Where the revisions of `status` may run now.
     pub fn placements(&self, status: &'a CheckerRolloutStatus, cluster: &dyn Cluster) -> Vec<Placement<'a>> {
-        let newest =
-            status.newest.iter().flat_map(|revision| self.reached(revision).map(move |stage| (revision, stage)));
+        let newest = status
+            .newest
+            .iter()
+            .flat_map(|revision| route::reached(self.plan, revision).map(move |stage| (revision, stage)));
         let newest = newest.map(|(revision, stage)| (Role::Newest, revision, stage));
         let incumbent = self.incumbent_stages(status).map(|(revision, stage)| (Role::Incumbent, revision, stage));
         let allowed = newest.chain(incumbent).filter_map(|(role, revision, stage)| {
@@ -90,14 +99,8 @@ impl<'a> Rollout<'a> {
         allowed.collect()
     }
 
-    /// For each namespace that a revision has reached, the last stage there that it entered.
-    fn reached(&self, revision: &RevisionStatus) -> impl Iterator<Item = &'a Stage> + use<'a> {
-        let entered = self.plan.stages().iter().take(self.plan.index_of(&revision.stage).map_or(0, |index| index + 1));
-        entered.map(|stage| (&stage.id.namespace, stage)).collect::<BTreeMap<_, _>>().into_values()
-    }
-
     fn paging(&self, revision: &RevisionStatus) -> impl Iterator<Item = &'a Stage> + use<'a> {
-        self.reached(revision).filter(|stage| stage.id.mode == Mode::Alerting)
+        route::reached(self.plan, revision).filter(|stage| stage.id.mode == Mode::Alerting)
     }
 
     /// Where the incumbent pages and its successor does not yet.
@@ -111,31 +114,13 @@ impl<'a> Rollout<'a> {
         paging.filter(move |(_, stage)| relieved.iter().all(|taken| taken.id.namespace != stage.id.namespace))
     }
 
-    /// After an edit of the stages. A revision whose stage has changed goes to the one after the last that it passed,
-    /// so no edit makes a checker page that has passed no gate.
-    fn follow_plan(&self, revision: &mut RevisionStatus, now: Timestamp) {
-        if self.plan.index_of(&revision.stage).is_some_and(|index| index == 0 || !revision.passed.is_empty()) {
-            return;
-        }
-        let stages = self.plan.stages();
-        let same_place = |a: &StageRef, b: &StageRef| a.name == b.name && a.namespace == b.namespace;
-        let passed =
-            stages.iter().rposition(|stage| revision.passed.iter().any(|passed| same_place(passed, &stage.id)));
-        let index = passed.map_or(0, |index| (index + 1).min(stages.len() - 1));
-        (revision.stage, revision.entered_at) = (stages[index].id.clone(), Time(now));
-        revision.passed.retain(|passed| stages.iter().any(|stage| same_place(passed, &stage.id)));
-    }
-
     fn follow_spec(&self, status: &mut CheckerRolloutStatus, now: Timestamp) {
         let is_wanted = |revision: &mut RevisionStatus| revision.revision == self.spec.revision;
         let mut newest = status.newest.take_if(is_wanted).unwrap_or_else(|| {
             let restored = status.incumbent.take_if(is_wanted);
-            let progress = |revision: &RevisionStatus| self.plan.index_of(&revision.stage);
-            if let Some(outgoing) = status.newest.take()
-                && status.incumbent.as_ref().is_none_or(|incumbent| progress(incumbent) <= progress(&outgoing))
-            {
-                status.incumbent = Some(RevisionStatus { waiting: None, ..outgoing });
-            }
+            // An outgoing revision that pages nowhere is dropped at the end of the step.
+            let outgoing = status.newest.take().map(|outgoing| RevisionStatus { waiting: None, ..outgoing });
+            status.incumbent = status.incumbent.take().or(outgoing);
             restored.unwrap_or_else(|| self.first_stage(now))
         });
         // Prose can change within a revision.
@@ -144,14 +129,15 @@ impl<'a> Rollout<'a> {
     }
 
     fn first_stage(&self, now: Timestamp) -> RevisionStatus {
+        let stage = &self.plan.stages()[0].id;
         RevisionStatus {
             revision: self.spec.revision.clone(),
             assignment: format!("{}.{}", self.uid, self.generation),
             selector: self.spec.selector.clone(),
             program: self.spec.program.clone(),
-            stage: self.plan.stages()[0].id.clone(),
+            stage: stage.clone(),
             entered_at: Time(now),
-            passed: Vec::new(),
+            visited: vec![Visit { stage: stage.clone(), passed: false }],
             waiting: None,
             evidence: Vec::new(),
         }
@@ -167,29 +153,18 @@ impl<'a> Rollout<'a> {
         let mut counted = Vec::new();
         for (role, revision) in [(Role::Newest, &mut status.newest), (Role::Incumbent, &mut status.incumbent)] {
             let Some(revision) = revision else { continue };
-            let intake = intake.get(&revision.assignment);
-            for stage in self.reached(revision) {
-                let namespace = &stage.id.namespace;
-                let mut checks = Counts::default();
-                if let Some(reported) = intake.and_then(|intake| intake.checks.get(namespace)) {
-                    checks = Counts { violations: 0, ..*reported };
-                    evidence_in(revision, namespace).checks += checks;
-                }
-                for report in
-                    intake.iter().flat_map(|intake| &intake.tallies).filter(|tally| tally.namespace == *namespace)
-                {
-                    let new = count(evidence_in(revision, namespace), report);
-                    checks += Counts { violations: new.violations, inconclusive: new.withdrawn, ..Counts::default() };
-                    // What was raised in Shadow stays so after a promotion, and no sidecar can claim more than its stage.
-                    let stage = StageRef { mode: report.tally.mode.min(stage.id.mode), ..stage.id.clone() };
-                    findings::record(
-                        &mut status.findings,
-                        &Source { prefix: self.name, revision, stage, pod: &report.pod },
-                        &new,
-                        now,
-                    );
-                }
-                counted.push((role, stage.id.name.clone(), checks));
+            let nothing = Intake::default();
+            let intake = intake.get(&revision.assignment).unwrap_or(&nothing);
+            for stage in route::reached(self.plan, revision) {
+                let granted = cluster
+                    .consent(&stage.id.namespace)
+                    .and_then(|consent| consent.grant(self.namespace, stage.id.mode));
+                let allowed = StageRef { mode: granted.unwrap_or(Mode::Shadow), ..stage.id.clone() };
+                counted.push((
+                    role,
+                    stage.id.name.clone(),
+                    self.absorb_from(&allowed, revision, &mut status.findings, intake, now),
+                ));
             }
             for evidence in &mut revision.evidence {
                 evidence.cursors.retain(|cursor| cluster.may_report(&cursor.pod_uid));
@@ -198,42 +173,52 @@ impl<'a> Rollout<'a> {
         counted
     }
 
+    /// Counts what came from one stage's namespace.
+    fn absorb_from(
+        &self,
+        stage: &StageRef,
+        revision: &mut RevisionStatus,
+        findings: &mut Vec<FindingRecord>,
+        intake: &Intake,
+        now: Timestamp,
+    ) -> Counts {
+        let namespace = &stage.namespace;
+        let mut counted = Counts::default();
+        if let Some(reported) = intake.checks.get(namespace) {
+            counted = Counts { violations: 0, ..*reported };
+            evidence_in(revision, namespace).checks += counted;
+        }
+        for report in intake.tallies.iter().filter(|report| report.namespace == *namespace) {
+            let new = count(evidence_in(revision, namespace), report);
+            counted += Counts { violations: new.violations, inconclusive: new.withdrawn, ..Counts::default() };
+            // What was raised in Shadow stays so after a promotion, and no sidecar can claim more than it is allowed.
+            let stage = StageRef { mode: report.tally.mode.min(stage.mode), ..stage.clone() };
+            let finding =
+                findings::record(findings, &Source { prefix: self.name, revision, stage, pod: &report.pod }, &new, now);
+            cursor_of(evidence_in(revision, namespace), report).finding = finding;
+        }
+        if counted.passed > 0 || counted.violations > 0 || counted.errors > 0 {
+            evidence_in(revision, namespace).first_check_at.get_or_insert(Time(now));
+        }
+        counted
+    }
+
     fn promote(&self, status: &mut CheckerRolloutStatus, pace: &mut Pace, cluster: &dyn Cluster, now: Timestamp) {
+        let elsewhere: Vec<_> = self.incumbent_stages(status).map(|(_, stage)| stage).collect();
         let Some(revision) = &mut status.newest else { return };
-        let Some(index) = self.plan.index_of(&revision.stage) else { return };
-        let mut waiting = |revision: &RevisionStatus, index| {
+        let mut waiting = |revision: &RevisionStatus| {
             let (findings, namespace) = (&status.findings, &revision.stage.namespace);
             let subject = format!("{} {namespace}", revision.assignment);
             let checks_per_second = pace.observe(&subject, trial(revision, findings, namespace).checks, now);
-            Candidate { revision, findings, home: self.namespace, cluster, checks_per_second, now }
-                .waiting(self.plan, index)
+            let candidate = Candidate { revision, findings, home: self.namespace, cluster, checks_per_second, now };
+            let running = route::reached(self.plan, revision).chain(elsewhere.iter().copied());
+            (candidate.may_leave(self.plan), candidate.waiting(self.plan, running))
         };
-        revision.waiting = waiting(revision, index);
-        if let Some(next) = self.plan.stages().get(index + 1).filter(|_| revision.waiting.is_none()) {
-            let left = std::mem::replace(&mut revision.stage, next.id.clone());
-            revision.passed.retain(|passed| passed.name != left.name);
-            revision.passed.push(left);
-            revision.entered_at = Time(now);
-            revision.waiting = waiting(revision, index + 1);
+        let may_leave;
+        (may_leave, revision.waiting) = waiting(revision);
+        if may_leave {
+            route::pass(self.plan, revision, now);
+            revision.waiting = waiting(revision).1;
         }
     }
-}
-
-/// Whether the change is worth a write at once. Counts alone can wait.
-pub fn is_decision(stored: &CheckerRolloutStatus, current: &CheckerRolloutStatus) -> bool {
-    let outline = |status: &'_ CheckerRolloutStatus| {
-        let revisions = revisions(status).map(|(role, revision)| {
-            (
-                role,
-                revision.assignment.clone(),
-                revision.stage.clone(),
-                revision.waiting.as_ref().map(|hold| headline(hold.reason, &hold.message)),
-            )
-        });
-        let findings = status.findings.iter().map(|finding| {
-            (finding.name.clone(), finding.status.phase, finding.verdict, finding.status.violations == 0)
-        });
-        (status.observed_generation, revisions.collect::<Vec<_>>(), findings.collect::<Vec<_>>())
-    };
-    outline(stored) != outline(current)
 }

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use telltale_crds::{CheckerBundleStatus, HeldChecker, RevisionStatus, StageRef, StageTotals, UncoveredPod};
 
-use crate::waiting::headline;
 use crate::words::counted;
 
 const MAX_LISTED: usize = 20;
@@ -117,14 +116,4 @@ fn conditions(
             vec![("Ready", true, "Served", format!("serving {all}")), promoted]
         }
     }
-}
-
-/// Whether the change is worth a write at once. The figures in a held checker's message can wait.
-pub fn is_news(stored: &CheckerBundleStatus, current: &CheckerBundleStatus) -> bool {
-    let outline = |status: &CheckerBundleStatus| {
-        let mut status = status.clone();
-        status.held.iter_mut().for_each(|held| held.message = headline(held.reason, &held.message).1);
-        status
-    };
-    outline(stored) != outline(current)
 }

@@ -1,7 +1,7 @@
 //! The gate: what still keeps a revision in its stage, in words.
 
 use jiff::Timestamp;
-use telltale_crds::{FindingRecord, Plan, RevisionStatus, Stage, WaitReason, Waiting};
+use telltale_crds::{Evidence, FindingRecord, Plan, RevisionStatus, Stage, WaitReason, Waiting};
 
 use crate::cluster::Cluster;
 use crate::evidence::{findings_of, trial};
@@ -21,27 +21,44 @@ pub struct Candidate<'a> {
 
 type Hold = (WaitReason, String);
 
-const SEPARATOR: &str = "; ";
-
-/// The part of a wait that cannot be left stale: its reason, and any command that the user is asked to run.
-pub fn headline(reason: WaitReason, message: &str) -> (WaitReason, String) {
-    (reason, message.split(SEPARATOR).next().filter(|_| reason == WaitReason::NoConsent).unwrap_or_default().into())
-}
+pub const SEPARATOR: &str = "; ";
 
 impl Candidate<'_> {
-    /// `None` if it may leave the stage at `index`, or is in the last and free to run.
-    pub fn waiting(&self, plan: &Plan, index: usize) -> Option<Waiting> {
-        let stage = plan.stages().get(index)?;
-        let mut holds = Vec::from_iter(self.consent(stage));
-        if let Some(next) = plan.stages().get(index + 1).filter(|_| holds.is_empty()) {
-            let paused = plan.paused.then(|| (WaitReason::Paused, "the rollout is paused".into()));
-            let gate = [self.bound(stage), self.findings(stage), self.coverage(stage), self.soak(stage)];
-            holds.extend(gate.into_iter().chain([paused, self.consent(next)]).flatten());
-        }
+    pub fn may_leave(&self, plan: &Plan) -> bool {
+        self.gate(plan).is_some_and(|holds| holds.is_empty())
+    }
+
+    /// It also names consent that is missing wherever else the checker should be `running`.
+    pub fn waiting<'s>(&self, plan: &Plan, running: impl Iterator<Item = &'s Stage>) -> Option<Waiting> {
+        let mut holds = self.gate(plan).unwrap_or_default();
+        holds.extend(running.filter_map(|stage| self.consent(stage)));
         holds.sort();
+        holds.dedup();
         let reason = holds.first()?.0;
         let messages: Vec<String> = holds.into_iter().map(|(_, message)| message).collect();
         Some(Waiting { reason, message: messages.join(SEPARATOR) })
+    }
+
+    /// `None` in the last stage, which has no gate.
+    fn gate(&self, plan: &Plan) -> Option<Vec<Hold>> {
+        let [stage, next, ..] = plan.stages().get(plan.index_of(&self.revision.stage)?..)? else { return None };
+        if let Some(refusal) = self.consent(stage) {
+            return Some(vec![refusal]);
+        }
+        let paused = plan.paused.then(|| (WaitReason::Paused, "the rollout is paused".into()));
+        let holds = [
+            self.bound(stage),
+            self.findings(stage),
+            self.coverage(stage),
+            self.soak(stage),
+            paused,
+            self.consent(next),
+        ];
+        Some(holds.into_iter().flatten().collect())
+    }
+
+    fn evidence(&self, stage: &Stage) -> Option<&Evidence> {
+        self.revision.evidence.iter().find(|evidence| evidence.namespace == stage.id.namespace)
     }
 
     fn consent(&self, stage: &Stage) -> Option<Hold> {
@@ -56,8 +73,7 @@ impl Candidate<'_> {
         let (namespace, limit) = (&stage.id.namespace, stage.gate.max_false_positive_rate);
         let trial = trial(self.revision, self.findings, namespace);
         let assessment = assess(trial, limit, stage.gate.confidence);
-        let evidence = self.revision.evidence.iter().find(|evidence| evidence.namespace == *namespace);
-        let checks = evidence.map(|evidence| evidence.checks).unwrap_or_default();
+        let checks = self.evidence(stage).map(|evidence| evidence.checks).unwrap_or_default();
         let against = match (trial.false_positives.saturating_sub(checks.errors), checks.errors) {
             (violations, 0) => counted(violations, "false or unreviewed violation"),
             (0, errors) => counted(errors, "error") + " (see the sidecars' logs)",
@@ -125,7 +141,9 @@ impl Candidate<'_> {
 
     /// It names the end, not the time left, which would rewrite an idle status every minute.
     fn soak(&self, stage: &Stage) -> Option<Hold> {
-        let until = self.revision.entered_at.0.checked_add(stage.gate.min_duration).unwrap_or(Timestamp::MAX);
+        // Before the first check the bound holds it, and a checker that runs nowhere has not begun to soak.
+        let since = self.evidence(stage)?.first_check_at.as_ref()?.0.max(self.revision.entered_at.0);
+        let until = since.checked_add(stage.gate.min_duration).unwrap_or(Timestamp::MAX);
         (self.now < until).then(|| (WaitReason::Soaking, format!("soaks until {until}")))
     }
 }

@@ -20,7 +20,9 @@ struct World {
     spec: CheckerRolloutSpec,
     generation: i64,
     status: CheckerRolloutStatus,
-    tallies: BTreeMap<(String, Mode), PodTally>,
+    tallies: BTreeMap<(String, Mode, String), PodTally>,
+    /// The one that reports next.
+    pod: &'static str,
     now: i64,
 }
 
@@ -62,6 +64,7 @@ impl World {
             generation: 1,
             status: CheckerRolloutStatus::default(),
             tallies: BTreeMap::new(),
+            pod: "p",
             now: 0,
         };
         world.allow("staging", &[]);
@@ -127,8 +130,8 @@ impl World {
     fn report(&mut self, namespace: &str, mode: Mode, change: impl FnOnce(&mut Tally)) {
         let assignment = self.newest().assignment.clone();
         let tally = Tally { assignment, mode, run: "r".into(), violations: 0, withdrawn: 0, samples: Vec::new() };
-        let fresh = PodTally { namespace: namespace.into(), pod: "p".into(), pod_uid: "p".into(), tally };
-        change(&mut self.tallies.entry((namespace.into(), mode)).or_insert(fresh).tally);
+        let fresh = PodTally { namespace: namespace.into(), pod: self.pod.into(), pod_uid: self.pod.into(), tally };
+        change(&mut self.tallies.entry((namespace.into(), mode, self.pod.into())).or_insert(fresh).tally);
         self.wait(1);
     }
 
@@ -351,5 +354,102 @@ fn renaming_stages_or_adding_one_does_not_stop_a_promoted_checker_paging() {
         let mut world = World::promoted();
         world.edit(|spec| spec.rollout.stages = serde_json::from_value(edited).unwrap());
         assert_eq!(world.production(), [("one".into(), Mode::Alerting)]);
+    }
+}
+
+#[test]
+fn renaming_every_stage_at_once_keeps_the_incumbent_paging() {
+    let mut world = World::promoted();
+    world.edit(|spec| spec.revision = "two".into());
+    world.edit(|spec| spec.rollout.stages.iter_mut().for_each(|stage| stage.name += "-new"));
+    assert_eq!(
+        (world.production(), &*world.newest().stage.name),
+        (vec![("one".into(), Mode::Alerting)], "staging-new")
+    );
+}
+
+#[test]
+fn a_stage_that_is_added_behind_a_checker_must_be_passed_too() {
+    let mut world = World::promoted();
+    world.allow("europe", &["bundles", "alerting"]);
+    let europe = |name, mode| json!({"name": name, "namespace": "europe", "mode": mode});
+    let edited = json!([stages()[0], europe("dark-eu", "Shadow"), europe("live-eu", "Alerting"), stages()[1]]);
+    world.edit(|spec| spec.rollout.stages = serde_json::from_value(edited).unwrap());
+    world.wait(100_000);
+    assert_eq!((world.production(), &*world.newest().stage.name), (vec![("one".into(), Mode::Alerting)], "dark-eu"));
+    assert!(world.newest().visited.iter().all(|visit| visit.stage.name != "live-eu"));
+}
+
+#[test]
+fn the_soak_begins_with_the_first_check() {
+    let mut world = World::new();
+    world.wait(100_000);
+    world.pass(PLENTY);
+    world.wait(3599);
+    assert_eq!(world.reason(), Some(WaitReason::Soaking));
+    world.wait(1);
+    assert_eq!(world.newest().stage.name, "production");
+}
+
+#[test]
+fn no_finding_pages_once_consent_is_withdrawn() {
+    let mut world = World::promoted();
+    world.report("production", Mode::Alerting, |tally| tally.violations = 1);
+    world.allow("production", &["bundles"]);
+    world.report("production", Mode::Alerting, |tally| tally.violations = 2);
+    let findings: Vec<_> = world.status.findings.iter().map(|it| (it.stage.mode, it.status.is_open())).collect();
+    assert_eq!(findings, [(Mode::Alerting, false), (Mode::Shadow, true)]);
+}
+
+#[test]
+fn the_status_says_so_when_an_incumbent_has_lost_consent() {
+    let mut world = World::promoted();
+    world.edit(|spec| spec.revision = "two".into());
+    world.allow("production", &[]);
+    world.wait(1);
+    assert_eq!(world.reason(), Some(WaitReason::NoConsent));
+}
+
+#[test]
+fn a_withdrawal_leaves_another_pods_later_finding_alone() {
+    let mut world = World::new();
+    world.violate(1);
+    world.wait(300);
+    world.pod = "q";
+    world.violate(1);
+    world.pod = "p";
+    world.report("staging", Mode::Shadow, |tally| tally.withdrawn = 1);
+    let standing: Vec<_> = world.status.findings.iter().map(|finding| finding.status.violations).collect();
+    assert_eq!((standing, world.open_findings()), (vec![0, 1], 1));
+}
+
+#[test]
+fn noise_in_one_namespace_does_not_push_out_the_findings_of_another() {
+    let mut world = World::promoted();
+    world.violate(1);
+    for _ in 0..2 * MAX_FINDINGS {
+        world.report("production", Mode::Alerting, |tally| tally.violations += 1);
+        world.wait(300);
+    }
+    assert_eq!((world.status.findings.len(), &*world.status.findings[0].stage.namespace), (MAX_FINDINGS, "staging"));
+}
+
+#[test]
+fn passes_can_wait_to_be_written_and_findings_cannot() {
+    let mut world = World::new();
+    world.pass(1);
+    type Change = fn(&mut World);
+    let changes: [(Change, Urgency); 6] = [
+        (|world| world.wait(1), Urgency::Unchanged),
+        (|world| world.pass(1), Urgency::Routine),
+        (|world| world.pass(PLENTY), Urgency::News),
+        (|world| world.violate(1), Urgency::Decision),
+        (|world| world.violate(1), Urgency::News),
+        (|world| world.judge_all(Verdict::TruePositive), Urgency::Decision),
+    ];
+    for (change, urgency) in changes {
+        let stored = world.status.clone();
+        change(&mut world);
+        assert_eq!(Urgency::of_rollout(&stored, &world.status), urgency);
     }
 }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use telltale_engine::{Admission, Stream};
+use telltale_engine::{Admission, Stream, Throttle};
 use tokio::sync::oneshot;
 use tracing::{error, warn};
 
@@ -13,7 +13,6 @@ use crate::inbox::{Inbox, Message};
 use crate::metrics::{Dropped, Gap, Metrics};
 use crate::roster::Roster;
 use crate::spans::Spans;
-use crate::throttle::Throttle;
 
 pub struct Checking {
     node: String,

@@ -10,7 +10,7 @@ use futures::{SinkExt, StreamExt};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use telltale_engine::time::Time;
-use telltale_engine::{Checker, Diagnostics, Program, parse_part};
+use telltale_engine::{Checker, Diagnostics, Program, Throttle, parse_part};
 use telltale_link::{
     Assignment, HEARTBEAT, MAX_MESSAGE_BYTES, Orders, PATH, Report, Restarts, SILENCE, ToOperator, ToSidecar,
     tls_provider,
@@ -30,7 +30,6 @@ use crate::inbox::{Inbox, Message};
 use crate::metrics::{Gap, Metrics};
 use crate::outbox::Outbox;
 use crate::roster::Duty;
-use crate::throttle::Throttle;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,23 +79,42 @@ impl Link {
         })
     }
 
-    /// Runs until `stop` is dropped, and then sends a last report if it is connected.
+    /// Runs until `stop` is dropped, and then sends a last report.
     pub async fn run(mut self, mut stop: oneshot::Receiver<()>) {
+        let last = match self.stay_linked(&mut stop).await {
+            Some(connection) => Ok(connection),
+            None if self.outbox.has_violations() => self.connect().await.inspect(|_| self.outbox.resend_totals()),
+            None => return,
+        };
+        if let Ok(mut connection) = last
+            && send(&mut connection, self.outbox.take()).await.is_ok()
+            && connection.close(None).await.is_ok()
+        {
+            // Leaving with unread input would reset the connection, and could take the report with it.
+            while let Some(Ok(_)) = connection.next().await {}
+        }
+    }
+
+    /// Gives the connection that it has when it is told to stop.
+    async fn stay_linked(&mut self, stop: &mut oneshot::Receiver<()>) -> Option<Connection> {
         let (mut retry, mut warnings) = (FIRST_RETRY, Throttle::new(3, Duration::from_secs(60)));
         loop {
             let connected = tokio::select! {
                 connected = timeout(CONNECT_TIMEOUT, self.connect()) => connected.context("timed out").flatten(),
-                _ = &mut stop => return,
+                _ = &mut *stop => return None,
             };
             let ended = match connected {
                 Ok(connection) => {
                     info!("linked to the operator at {}", self.address);
                     retry = FIRST_RETRY;
-                    self.converse(connection, &mut stop).await
+                    self.converse(connection, stop).await
                 }
                 Err(cause) => Err(cause),
             };
-            let Err(cause) = ended else { return };
+            let cause = match ended {
+                Ok(connection) => return Some(connection),
+                Err(cause) => cause,
+            };
             self.metrics.current.set(0);
             if warnings.allows(clock::now()) {
                 warn!("no link to the operator at {}: {cause:#}; checking goes on", self.address);
@@ -104,7 +122,7 @@ impl Link {
             // Spread out, so that a restarted operator is not met by every sidecar at once.
             tokio::select! {
                 () = sleep(retry.mul_f64(rand::random_range(0.5..1.0))) => retry = LAST_RETRY.min(retry * 2),
-                _ = &mut stop => return,
+                _ = &mut *stop => return None,
             }
         }
     }
@@ -131,7 +149,7 @@ impl Link {
     }
 
     /// Succeeds only when told to stop.
-    async fn converse(&mut self, mut connection: Connection, stop: &mut oneshot::Receiver<()>) -> Result<()> {
+    async fn converse(&mut self, mut connection: Connection, stop: &mut oneshot::Receiver<()>) -> Result<Connection> {
         self.outbox.resend_totals();
         let mut reports = tokio::time::interval(REPORT_INTERVAL);
         reports.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -154,13 +172,7 @@ impl Link {
                     }
                 }
                 () = sleep_until(heard + SILENCE) => bail!("it has gone silent"),
-                _ = &mut *stop => {
-                    if send(&mut connection, self.outbox.take()).await.is_ok() && connection.close(None).await.is_ok() {
-                        // Leaving with unread input would reset the connection, and could take the report with it.
-                        while let Some(Ok(_)) = connection.next().await {}
-                    }
-                    return Ok(());
-                }
+                _ = &mut *stop => return Ok(connection),
             }
         }
     }

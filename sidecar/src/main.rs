@@ -21,7 +21,6 @@ mod outbox;
 mod receive;
 mod roster;
 mod spans;
-mod throttle;
 
 use std::process::ExitCode;
 

@@ -8,6 +8,8 @@ use telltale_link::{Counts, Loaded, Mode, Report, Sample, Tally};
 
 /// Tallies outlive their checkers, since the last violations may not have been stored yet.
 const MAX_TALLIES: usize = 4096;
+/// Samples take kilobytes, so only the tallies that changed last keep theirs.
+const TALLIES_WITH_SAMPLES: usize = 128;
 
 pub struct Outbox(Mutex<Contents>);
 
@@ -61,12 +63,19 @@ impl Outbox {
         tally.violations += 1;
         tally.samples.push(sample);
         contents.tallies.insert(key, (tally.bounded(), true));
+        if let Some((_, (older, _))) = contents.tallies.iter_mut().nth_back(TALLIES_WITH_SAMPLES) {
+            older.samples = Vec::new();
+        }
     }
 
     pub fn withdraw(&self, assignment: &str, mode: Mode) {
-        if let Some((tally, is_news)) = self.0.lock().tallies.get_mut(&(assignment.to_owned(), mode)) {
+        if let Some((tally, is_news)) = self.0.lock().tallies.peek_mut(&(assignment.to_owned(), mode)) {
             (tally.withdrawn, *is_news) = (tally.violations.min(tally.withdrawn + 1), true);
         }
+    }
+
+    pub fn has_violations(&self) -> bool {
+        !self.0.lock().tallies.is_empty()
     }
 
     /// For a new connection: whoever is at the other end may know nothing.

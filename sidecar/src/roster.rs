@@ -7,7 +7,7 @@ use std::time::Duration;
 use telltale_engine::spec::{Mode, Severity};
 use telltale_engine::text::printable;
 use telltale_engine::time::Time;
-use telltale_engine::{Checker, CheckerId, Counts, Report, Sink, Stream, Violation};
+use telltale_engine::{Checker, CheckerId, Counts, Report, Sink, Stream, Throttle, Violation};
 use telltale_link::Sample;
 use tracing::{info, warn};
 
@@ -15,7 +15,6 @@ use crate::clock;
 use crate::metrics::{CheckerSeries, Gap, Metrics};
 use crate::outbox::Outbox;
 use crate::spans::{Spans, trace_id_of};
-use crate::throttle::Throttle;
 
 /// A checker to run.
 #[derive(Clone)]

@@ -15,12 +15,11 @@ use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, 
 use prometheus::IntCounter;
 use telltale_engine::text::shorten;
 use telltale_engine::time::Time;
-use telltale_engine::{Event, Violation};
+use telltale_engine::{Event, Throttle, Violation};
 
 use crate::clock;
 use crate::metrics::Metrics;
 use crate::roster::Duty;
-use crate::throttle::Throttle;
 
 const SERVICE: &str = "telltale-sidecar";
 const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";

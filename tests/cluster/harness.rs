@@ -44,7 +44,8 @@ impl Alone {
 
 impl Drop for Alone {
     fn drop(&mut self) {
-        self.start_operator();
+        // A second panic, while a test is failing, would end the whole run.
+        drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.start_operator())));
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use jiff::Timestamp;
 use kube::api::{ApiResource, DeleteParams, DynamicObject};
@@ -11,12 +10,13 @@ use telltale_crds::{
     CheckerBundle, CheckerBundleStatus, CheckerRollout, CheckerRolloutSpec, Mode, ValidBundle, labels,
 };
 use telltale_engine::text::shorten;
-use telltale_rollout::{BundleState, Cluster, StagePods, is_news, summarize};
+use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, summarize};
 use tokio::sync::Semaphore;
 
+use super::cadence::Cadence;
 use super::concurrently;
 use super::picture::Picture;
-use super::store::{Error, ROUTINE_WRITE_INTERVAL, Store, attempt};
+use super::store::{Error, Store};
 use super::tracked::Tracked;
 use crate::watch::BundleView;
 
@@ -33,7 +33,7 @@ pub struct Served {
     rollouts: BTreeMap<String, Tracked>,
     /// Why the rollouts are not yet as wanted.
     obstacle: Option<String>,
-    status_written_at: Instant,
+    cadence: Cadence,
 }
 
 impl Served {
@@ -44,7 +44,7 @@ impl Served {
             wanted,
             rollouts: BTreeMap::new(),
             obstacle: None,
-            status_written_at: Instant::now(),
+            cadence: Cadence::new(Timestamp::now()),
         }
     }
 
@@ -96,7 +96,7 @@ impl Served {
 
         let missing = wanted.iter().filter(|(name, _)| !self.rollouts.contains_key(*name));
         let creations = missing.map(|(name, rollout)| {
-            attempt(format!("create CheckerRollout {namespace}/{name}"), api.create(&store.post, rollout))
+            store.attempt(format!("create CheckerRollout {namespace}/{name}"), api.create(&store.post, rollout))
         });
         let mut errors = Vec::new();
         for created in concurrently(creations).await {
@@ -107,15 +107,16 @@ impl Served {
             Some(rollout) if is_as_wanted(tracked, rollout) => Ok(()),
             Some(rollout) => tracked.replace(store, rollout).await,
             None => {
-                let deleted =
-                    attempt(format!("delete {}", tracked.describe()), api.delete(name, &DeleteParams::default())).await;
+                let deleted = store
+                    .attempt(format!("delete {}", tracked.describe()), api.delete(name, &DeleteParams::default()))
+                    .await;
                 tracked.is_gone = matches!(deleted, Ok(_) | Err(Error::Gone(_)));
                 deleted.map(drop)
             }
         });
         errors.extend(concurrently(changes).await.into_iter().filter_map(Result::err));
         self.rollouts.retain(|_, tracked| !tracked.is_gone);
-        self.obstacle = errors.first().map(ToString::to_string);
+        self.obstacle = errors.iter().find(|error| matches!(error, Error::Failed(..))).map(ToString::to_string);
     }
 
     /// The pods of each stage. A namespace that does not allow the bundle shows none.
@@ -142,9 +143,7 @@ impl Served {
         let checkers: Vec<_> = self.rollouts().filter_map(Tracked::decided).collect();
         let generation = object.metadata.generation.unwrap_or_default();
         let status = summarize(&stored, generation, &state, &self.stages(picture), &checkers, now);
-        if status == stored
-            || !(is_news(&stored, &status) || self.status_written_at.elapsed() >= ROUTINE_WRITE_INTERVAL)
-        {
+        if !self.cadence.is_due(Urgency::of_bundle(&stored, &status), now) {
             return;
         }
         object.data["status"] = serde_json::json!(status);
@@ -154,8 +153,8 @@ impl Served {
             &ApiResource::erase::<CheckerBundle>(&()),
         );
         let action = format!("write the status of CheckerBundle {}/{}", self.namespace(), self.name());
-        if attempt(action, api.replace_status(self.name(), &store.post, &object)).await.is_ok() {
-            self.status_written_at = Instant::now();
+        if store.attempt(action, api.replace_status(self.name(), &store.post, &object)).await.is_ok() {
+            self.cadence.wrote(now);
         }
     }
 

@@ -10,7 +10,7 @@ use kube::api::{DeleteParams, Patch};
 use serde_json::json;
 use telltale_crds::{Finding, FindingRecord, FindingSpec, FindingStatus, Verdict, labels};
 
-use super::store::{Error, Store, attempt};
+use super::store::{Error, Store};
 use super::tracked::Tracked;
 use crate::watch::{Key, Snapshot, key};
 
@@ -32,8 +32,8 @@ pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timesta
         for record in rollout.stored.status.iter().flat_map(|status| &status.findings) {
             let key = key(&record.stage.namespace, &record.name);
             match existing.get(&key).map(|finding| finding.status.as_ref()) {
-                // Once filed, a finding that someone has deleted stays deleted.
-                None if record.filed => {}
+                // It was deleted. Made again, it would come back unreviewed.
+                None if record.filed || !record.verdict.is_unreviewed() => {}
                 None => changes.push(Change::Create(Box::new(finding_of(rollout, record)))),
                 Some(Some(status)) if outline(status) == outline(&record.status) => {}
                 Some(_) => changes.push(Change::SetStatus(key.clone(), Box::new(record.status.clone()))),
@@ -96,18 +96,19 @@ impl Change {
         match self {
             Change::Create(finding) => {
                 let (namespace, name) = (finding.namespace().unwrap_or_default(), finding.name_any());
-                attempt(
-                    format!("create Finding {namespace}/{name}"),
-                    store.api(&namespace).create(&store.post, &*finding),
-                )
-                .await?;
+                store
+                    .attempt(
+                        format!("create Finding {namespace}/{name}"),
+                        store.api(&namespace).create(&store.post, &*finding),
+                    )
+                    .await?;
                 tracing::info!(mode = finding.spec.mode.as_label(), "filed Finding {namespace}/{name}");
                 set_status(store, &(namespace, name), finding.status.as_ref()).await
             }
             Change::SetStatus(key, status) => set_status(store, &key, Some(&status)).await,
             Change::Delete((namespace, name)) => {
                 let (api, params) = (store.api::<Finding>(&namespace), DeleteParams::default());
-                attempt(format!("delete Finding {namespace}/{name}"), api.delete(&name, &params)).await.map(drop)
+                store.attempt(format!("delete Finding {namespace}/{name}"), api.delete(&name, &params)).await.map(drop)
             }
         }
     }
@@ -115,8 +116,17 @@ impl Change {
 
 /// A merge, which keeps the samples that the record no longer holds.
 async fn set_status(store: &Store, (namespace, name): &Key, status: Option<&FindingStatus>) -> Result<(), Error> {
+    let mut status = json!(status);
+    if status["phase"] == "Open" {
+        // It may have been closed as an orphan, before its bundle came back.
+        (status["closedAt"], status["message"]) = Default::default();
+    }
     let (api, patch) = (store.api::<Finding>(namespace), Patch::Merge(json!({"status": status})));
-    attempt(format!("write the status of Finding {namespace}/{name}"), api.patch_status(name, &store.patch, &patch))
+    store
+        .attempt(
+            format!("write the status of Finding {namespace}/{name}"),
+            api.patch_status(name, &store.patch, &patch),
+        )
         .await
         .map(drop)
 }

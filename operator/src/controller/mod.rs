@@ -4,6 +4,7 @@
 //! A tick reads only caches, so it costs the API server nothing unless there is something to write.
 
 mod bundle;
+mod cadence;
 mod findings;
 mod picture;
 mod readings;
@@ -35,37 +36,44 @@ pub struct Controller {
     hub: Arc<Hub>,
     exposition: Arc<Exposition>,
     bundles: BTreeMap<Key, Served>,
-    all_stored: bool,
 }
 
 impl Controller {
     pub fn new(client: Client, caches: Caches, hub: Arc<Hub>, exposition: Arc<Exposition>) -> Controller {
-        Controller { store: Store::new(client), caches, hub, exposition, bundles: BTreeMap::new(), all_stored: true }
+        Controller { store: Store::new(client), caches, hub, exposition, bundles: BTreeMap::new() }
     }
 
     /// With `flush`, it also writes what could otherwise wait.
     pub async fn tick(&mut self, flush: bool) {
         self.observe();
         let store = &self.store;
-        // Sidecars get what is stored before anything is written, so that a slow write does not keep them waiting.
-        let picture = Picture::new(&self.caches, self.hub.collect(Instant::now(), self.all_stored));
+        let unsaved = self.bundles.values().flat_map(Served::rollouts).flat_map(Tracked::unsaved).collect();
+        let picture = Picture::new(&self.caches, self.hub.collect(Instant::now(), &unsaved));
         if !self.hub.is_ready() {
+            // Sidecars get what is stored before anything is written, so that a slow write does not keep them waiting.
             self.hub.publish(self.board(&picture));
         }
+        store.begin_phase(false);
         concurrently(self.bundles.values_mut().map(|bundle| bundle.sync_rollouts(store))).await;
 
         let now = Timestamp::now();
         self.bundles.values_mut().flat_map(Served::rollouts_mut).for_each(|rollout| rollout.step(&picture, now));
         // Before the writes, so that a finding pages even while the API server is down.
         self.expose(&picture);
-        let rollouts = self.bundles.values_mut().flat_map(Served::rollouts_mut);
-        self.all_stored =
-            concurrently(rollouts.map(|rollout| rollout.save(store, flush))).await.iter().all(|stored| *stored);
+        store.begin_phase(flush);
+        concurrently(
+            self.bundles.values_mut().flat_map(Served::rollouts_mut).map(|rollout| rollout.save(store, flush, now)),
+        )
+        .await;
         self.hub.publish(self.board(&picture));
 
         let rollouts: Vec<&Tracked> = self.bundles.values().flat_map(Served::rollouts).collect();
-        let changes = findings::changes(&rollouts, &picture.findings, now);
-        concurrently(changes.into_iter().map(|change| change.apply(store))).await;
+        store.begin_phase(flush);
+        concurrently(
+            findings::changes(&rollouts, &picture.findings, now).into_iter().map(|change| change.apply(store)),
+        )
+        .await;
+        store.begin_phase(false);
         concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(store, &picture, now))).await;
     }
 

@@ -1,39 +1,59 @@
-//! Calls to the API server: each with a time limit, and an error that names what failed.
+//! Calls to the API server: each with a time limit, a pause after a failure, and an error that names what failed.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{PatchParams, PostParams};
 use kube::{Api, Client, Resource};
+use parking_lot::Mutex;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// How long one phase of a tick may go on starting calls. The next tick finds the rest still to do.
+const PHASE: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const FIELD_MANAGER: &str = "telltale-operator";
-/// Counts and figures are written this often at most. Decisions are written at once.
-pub const ROUTINE_WRITE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Store {
     client: Client,
     pub post: PostParams,
     pub patch: PatchParams,
+    phase_ends: Mutex<Instant>,
+    /// By action.
+    failures: Mutex<HashMap<String, Failure>>,
 }
 
-#[derive(Debug, thiserror::Error)]
+struct Failure {
+    error: Error,
+    pause: Duration,
+    retry_at: Instant,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The object has changed, or was there already.
     #[error("cannot {0}: it has changed")]
     Conflict(String),
-    #[error("cannot {0}: it is gone")]
+    #[error("cannot {0}: it or its namespace is gone")]
     Gone(String),
     /// The write may have happened all the same.
     #[error("cannot {0}: {1}")]
     Failed(String, String),
+    #[error("there is more to write")]
+    Deferred,
 }
 
 impl Store {
     pub fn new(client: Client) -> Store {
         let field_manager = Some(FIELD_MANAGER.to_owned());
-        let post = PostParams { field_manager: field_manager.clone(), ..PostParams::default() };
-        Store { client, post, patch: PatchParams { field_manager, ..PatchParams::default() } }
+        Store {
+            client,
+            post: PostParams { field_manager: field_manager.clone(), ..PostParams::default() },
+            patch: PatchParams { field_manager, ..PatchParams::default() },
+            phase_ends: Mutex::new(Instant::now()),
+            failures: Mutex::default(),
+        }
     }
 
     pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self, namespace: &str) -> Api<K> {
@@ -43,18 +63,38 @@ impl Store {
     pub fn client(&self) -> Client {
         self.client.clone()
     }
-}
 
-/// `action` reads like "create Finding a/b". Failures that the next tick will not mend by itself are logged.
-pub async fn attempt<T>(action: String, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    let error = match tokio::time::timeout(TIMEOUT, call).await {
-        Ok(Ok(answer)) => return Ok(answer),
-        Ok(Err(kube::Error::Api(status))) if status.code == 409 => return Err(Error::Conflict(action)),
-        Ok(Err(kube::Error::Api(status))) if status.is_not_found() => return Err(Error::Gone(action)),
-        Ok(Err(kube::Error::Api(status))) => Error::Failed(action, status.message),
-        Ok(Err(other)) => Error::Failed(action, other.to_string()),
-        Err(_) => Error::Failed(action, "timed out".into()),
-    };
-    tracing::warn!("{error}");
-    Err(error)
+    /// With `last`, there is no next tick to leave work to.
+    pub fn begin_phase(&self, last: bool) {
+        let now = Instant::now();
+        *self.phase_ends.lock() = now + if last { 4 * PHASE } else { PHASE };
+        self.failures.lock().retain(|_, failure| !last && now < failure.retry_at + LONGEST_PAUSE);
+    }
+
+    /// `action` reads like "create Finding a/b".
+    pub async fn attempt<T>(&self, action: String, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        if let Some(failure) = self.failures.lock().get(&action).filter(|failure| Instant::now() < failure.retry_at) {
+            return Err(failure.error.clone());
+        }
+        if Instant::now() > *self.phase_ends.lock() {
+            return Err(Error::Deferred);
+        }
+        let error = match tokio::time::timeout(TIMEOUT, call).await {
+            Ok(Ok(answer)) => {
+                self.failures.lock().remove(&action);
+                return Ok(answer);
+            }
+            // The watch was behind, and will have caught up by the next tick.
+            Ok(Err(kube::Error::Api(status))) if status.code == 409 => return Err(Error::Conflict(action)),
+            Ok(Err(kube::Error::Api(status))) if status.is_not_found() => Error::Gone(action.clone()),
+            Ok(Err(kube::Error::Api(status))) => Error::Failed(action.clone(), status.message),
+            Ok(Err(other)) => Error::Failed(action.clone(), other.to_string()),
+            Err(_) => Error::Failed(action.clone(), "timed out".into()),
+        };
+        tracing::warn!("{error}");
+        let mut failures = self.failures.lock();
+        let pause = failures.get(&action).map_or(FIRST_PAUSE, |earlier| LONGEST_PAUSE.min(earlier.pause * 2));
+        failures.insert(action, Failure { error: error.clone(), pause, retry_at: Instant::now() + pause });
+        Err(error)
+    }
 }

@@ -4,17 +4,17 @@
 //! another operator's, can lose passes but never adds anything twice.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use telltale_crds::{CheckerRollout, CheckerRolloutStatus, Counts, Plan, RevisionStatus, Selector};
+use telltale_crds::{CheckerRollout, CheckerRolloutStatus, Counts, Evidence, Plan, RevisionStatus, Selector};
 use telltale_link::Assignment;
-use telltale_rollout::{Pace, Placement, Role, Rollout, is_decision};
+use telltale_rollout::{Pace, Placement, Role, Rollout, Urgency, revisions};
 use tracing::{info, warn};
 
+use super::cadence::Cadence;
 use super::picture::Picture;
-use super::store::{Error, ROUTINE_WRITE_INTERVAL, Store, attempt};
+use super::store::{Error, Store};
 
 pub struct Tracked {
     pub stored: CheckerRollout,
@@ -24,7 +24,7 @@ pub struct Tracked {
     /// The plan that the stored status was decided on.
     stored_plan: Plan,
     pace: Pace,
-    written_at: Instant,
+    cadence: Cadence,
     /// The watch has shown it, so its absence there means that it was deleted.
     pub was_watched: bool,
     pub is_gone: bool,
@@ -41,7 +41,7 @@ impl Tracked {
             stored_plan: plan.clone(),
             plan,
             pace: Pace::default(),
-            written_at: Instant::now(),
+            cadence: Cadence::new(Timestamp::now()),
             was_watched: false,
             is_gone: false,
             counted: BTreeMap::new(),
@@ -60,7 +60,9 @@ impl Tracked {
     /// The newest revision, with the latest figures but with no decision that is not stored.
     pub fn decided(&self) -> Option<&RevisionStatus> {
         let stored = self.stored.status.as_ref()?;
-        if is_decision(stored, &self.status) { stored } else { &self.status }.newest.as_ref()
+        if Urgency::of_rollout(stored, &self.status) == Urgency::Decision { stored } else { &self.status }
+            .newest
+            .as_ref()
     }
 
     pub fn namespace(&self) -> &str {
@@ -101,27 +103,38 @@ impl Tracked {
         })
     }
 
-    /// Returns false if a write was due and failed.
-    pub async fn save(&mut self, store: &Store, flush: bool) -> bool {
-        let stored = self.stored.status.as_ref();
-        let is_due = flush || self.written_at.elapsed() >= ROUTINE_WRITE_INTERVAL;
-        if stored.is_some_and(|stored| *stored == self.status || !(is_due || is_decision(stored, &self.status))) {
-            return true;
+    /// The assignments that have violations which are not stored.
+    pub fn unsaved(&self) -> impl Iterator<Item = &str> {
+        let stored = self.stored.status.iter().flat_map(revisions).map(|(_, revision)| &revision.evidence);
+        let cursors = |evidence: &'_ Evidence| evidence.cursors.clone();
+        let is_saved = stored
+            .flatten()
+            .flat_map(cursors)
+            .eq(revisions(&self.status).flat_map(|(_, revision)| &revision.evidence).flat_map(cursors));
+        revisions(&self.status).filter(move |_| !is_saved).map(|(_, revision)| revision.assignment.as_str())
+    }
+
+    /// With `flush`, it also writes what could otherwise wait.
+    pub async fn save(&mut self, store: &Store, flush: bool, now: Timestamp) {
+        let urgency =
+            self.stored.status.as_ref().map_or(Urgency::Decision, |stored| Urgency::of_rollout(stored, &self.status));
+        if urgency == Urgency::Unchanged || !(flush || self.cadence.is_due(urgency, now)) {
+            return;
         }
         let object = CheckerRollout { status: Some(self.status.clone()), ..self.stored.clone() };
         let (api, name) = (store.api::<CheckerRollout>(self.namespace()), object.name_any());
-        let written = attempt(
-            format!("write the status of {}", self.describe()),
-            api.replace_status(&name, &store.post, &object),
-        )
-        .await;
-        let succeeded = written.is_ok();
-        if succeeded {
+        let written = store
+            .attempt(
+                format!("write the status of {}", self.describe()),
+                api.replace_status(&name, &store.post, &object),
+            )
+            .await;
+        if written.is_ok() {
             self.announce();
-            (self.written_at, self.stored_plan) = (Instant::now(), self.plan.clone());
+            self.cadence.wrote(now);
+            self.stored_plan = self.plan.clone();
         }
         drop(self.settle(store, written).await);
-        succeeded
     }
 
     /// Gives the object another spec or owner.
@@ -129,7 +142,8 @@ impl Tracked {
         let mut object = CheckerRollout { spec: wanted.spec.clone(), ..self.stored.clone() };
         object.metadata.owner_references.clone_from(&wanted.metadata.owner_references);
         let (api, name) = (store.api::<CheckerRollout>(self.namespace()), object.name_any());
-        let written = attempt(format!("update {}", self.describe()), api.replace(&name, &store.post, &object)).await;
+        let written =
+            store.attempt(format!("update {}", self.describe()), api.replace(&name, &store.post, &object)).await;
         self.settle(store, written).await
     }
 
@@ -144,7 +158,7 @@ impl Tracked {
         self.is_gone = matches!(error, Error::Gone(_));
         if matches!(error, Error::Conflict(_)) {
             let (api, name) = (store.api::<CheckerRollout>(self.namespace()), self.stored.name_any());
-            if let Ok(current) = attempt(format!("read {}", self.describe()), api.get(&name)).await {
+            if let Ok(current) = store.attempt(format!("read {}", self.describe()), api.get(&name)).await {
                 // Ours may or may not be part of it. The violations that it lacks will come again from their tallies.
                 if current.status != self.stored.status || current.uid() != self.stored.uid() {
                     self.status = current.status.clone().unwrap_or_default();

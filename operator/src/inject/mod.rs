@@ -9,8 +9,7 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
 use serde_json::{Value as Json, json};
 
-pub use pod_spec::PodSpec;
-use pod_spec::items;
+pub use pod_spec::{PodSpec, items};
 pub use resources::{Resources, parse_cpu, parse_memory};
 
 use crate::config::SidecarConfig;

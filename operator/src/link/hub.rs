@@ -13,8 +13,11 @@ use tokio::sync::watch;
 
 use crate::watch::PodView;
 
-/// A tally is given to every step for this long, so that it is counted even if some writes fail.
-const TALLY_LIFETIME: Duration = Duration::from_secs(600);
+/// A tally is given to every step for this long, so that it is counted again if a conflict undoes that.
+const TALLY_LIFETIME: Duration = Duration::from_secs(300);
+const UNSAVED_TALLY_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+/// Of the programs of one pod. Those past it do not run there, which shows as low coverage.
+const MAX_ORDERS_BYTES: usize = 4 << 20;
 
 /// By namespace, what its pods should run.
 #[derive(Debug, Default, PartialEq)]
@@ -23,7 +26,22 @@ pub struct Board(pub BTreeMap<String, Vec<(Selector, Arc<Assignment>)>>);
 impl Board {
     pub fn assignments_of(&self, pod: &PodView) -> Vec<Arc<Assignment>> {
         let here = self.0.get(&pod.namespace).into_iter().flatten();
-        here.filter(|(selector, _)| selector.matches(&pod.labels)).map(|(_, assignment)| assignment.clone()).collect()
+        let wanted =
+            here.filter(|(selector, _)| selector.matches(&pod.labels)).map(|(_, assignment)| assignment.clone());
+        let mut bytes = 0;
+        let fits = |assignment: &Arc<Assignment>| {
+            bytes += assignment.program.to_string().len();
+            if bytes > MAX_ORDERS_BYTES {
+                tracing::warn!(
+                    pod.namespace,
+                    pod.name,
+                    assignment.bundle,
+                    "a pod has too many checkers; the rest do not run"
+                );
+            }
+            bytes <= MAX_ORDERS_BYTES
+        };
+        wanted.take_while(fits).collect()
     }
 }
 
@@ -86,8 +104,8 @@ impl Hub {
         Seat { hub: self, pod_uid, session: state.sessions_begun }
     }
 
-    /// The checks are handed over for good. Tallies are let go only while `all_stored` says that they are safe.
-    pub fn collect(&self, now: Instant, all_stored: bool) -> Reports {
+    /// The checks are handed over for good. Old tallies are let go, except those of `unsaved` assignments.
+    pub fn collect(&self, now: Instant, unsaved: &HashSet<&str>) -> Reports {
         let state = &mut *self.state.lock();
         let mut intake: BTreeMap<String, Intake> = BTreeMap::new();
         for (assignment, checks) in std::mem::take(&mut state.checks) {
@@ -96,7 +114,17 @@ impl Hub {
         for (tally, _) in state.tallies.values() {
             intake.entry(tally.tally.assignment.clone()).or_default().tallies.push(tally.clone());
         }
-        state.tallies.retain(|_, (_, received)| !all_stored || now.duration_since(*received) < TALLY_LIFETIME);
+        state.tallies.retain(|(assignment, pod_uid, _), (_, received)| {
+            let (age, is_unsaved) = (now.duration_since(*received), unsaved.contains(assignment.as_str()));
+            if is_unsaved && age >= UNSAVED_TALLY_LIFETIME {
+                tracing::warn!(
+                    assignment,
+                    pod_uid,
+                    "violations have not been stored for hours, and a crash now could lose them"
+                );
+            }
+            age < if is_unsaved { UNSAVED_TALLY_LIFETIME } else { TALLY_LIFETIME }
+        });
         Reports { intake, loaded: state.seats.iter().map(|(pod, (_, loaded))| (pod.clone(), loaded.clone())).collect() }
     }
 }

@@ -8,7 +8,7 @@ use kube::api::DynamicObject;
 use serde_json::Value as Json;
 use telltale_link::Restarts;
 
-use crate::inject::PodSpec;
+use crate::inject::{CONTAINER, PodSpec, items};
 
 #[derive(Debug, PartialEq)]
 pub struct PodView {
@@ -61,7 +61,11 @@ fn restartable_owner(pod: &DynamicObject) -> Option<String> {
 }
 
 fn restarts(status: &Json) -> Restarts {
-    let containers = || status["containerStatuses"].as_array().into_iter().flatten();
+    let containers = || {
+        items(status, "containerStatuses")
+            .chain(items(status, "initContainerStatuses"))
+            .filter(|container| container["name"] != CONTAINER)
+    };
     let exit =
         |container: &Json| container["lastState"]["terminated"]["finishedAt"].as_str()?.parse::<Timestamp>().ok();
     Restarts {

@@ -10,13 +10,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::Serialize;
 use telltale_engine::text::printable;
-use telltale_engine::{Decoded, LineSplitter, Rejection, SenderId, decode};
+use telltale_engine::{Decoded, LineSplitter, Rejection, SenderId, Throttle, decode};
 use tracing::warn;
 
 use crate::clock;
 use crate::inbox::Inbox;
 use crate::metrics::{Dropped, Gap, Metrics, Source};
-use crate::throttle::Throttle;
 
 /// For each listener.
 const MAX_CONNECTIONS: usize = 512;

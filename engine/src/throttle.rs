@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use telltale_engine::time::Time;
+use crate::time::Time;
 
 pub struct Throttle {
     burst: u32,

@@ -1,0 +1,54 @@
+//! How soon a change of status is worth a write.
+
+use telltale_crds::{CheckerBundleStatus, CheckerRolloutStatus, WaitReason};
+
+use crate::machine::revisions;
+use crate::waiting::SEPARATOR;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    Unchanged,
+    /// Only counts and figures differ.
+    Routine,
+    /// Somebody may be waiting to see it, but it can change as often as pods do.
+    News,
+    Decision,
+}
+
+impl Urgency {
+    pub fn of_rollout(stored: &CheckerRolloutStatus, current: &CheckerRolloutStatus) -> Urgency {
+        let decided = |status: &CheckerRolloutStatus| {
+            let places = revisions(status).map(|(role, it)| (role, it.assignment.clone(), it.stage.clone()));
+            let findings = status.findings.iter().map(|it| (it.name.clone(), it.status.phase, it.verdict, it.filed));
+            (status.observed_generation, places.collect::<Vec<_>>(), findings.collect::<Vec<_>>())
+        };
+        let news = |status: &CheckerRolloutStatus| {
+            let waiting = status.newest.as_ref().and_then(|newest| newest.waiting.as_ref());
+            let violations: Vec<_> = status.findings.iter().map(|finding| finding.status.violations).collect();
+            (waiting.map(|waiting| headline(waiting.reason, &waiting.message)), violations)
+        };
+        Urgency::first_of(decided(stored) != decided(current), news(stored) != news(current), stored != current)
+    }
+
+    pub fn of_bundle(stored: &CheckerBundleStatus, current: &CheckerBundleStatus) -> Urgency {
+        let decided = |status: &CheckerBundleStatus| {
+            let places: Vec<_> = status.stages.iter().map(|stage| stage.checkers).collect();
+            (status.observed_generation, status.conditions.clone(), places)
+        };
+        let news = |status: &CheckerBundleStatus| {
+            let held = status.held.iter().map(|held| (held.checker.clone(), headline(held.reason, &held.message)));
+            (status.stages.clone(), status.uncovered_pods.clone(), held.collect::<Vec<_>>())
+        };
+        Urgency::first_of(decided(stored) != decided(current), news(stored) != news(current), stored != current)
+    }
+
+    fn first_of(decision: bool, news: bool, routine: bool) -> Urgency {
+        let grades = [(decision, Urgency::Decision), (news, Urgency::News), (routine, Urgency::Routine)];
+        grades.into_iter().find(|(differs, _)| *differs).map_or(Urgency::Unchanged, |(_, urgency)| urgency)
+    }
+}
+
+/// The part of a wait that has no figures: its reason, and any command that the user is asked to run.
+fn headline(reason: WaitReason, message: &str) -> (WaitReason, String) {
+    (reason, message.split(SEPARATOR).next().filter(|_| reason == WaitReason::NoConsent).unwrap_or_default().into())
+}
