@@ -1,6 +1,7 @@
 use anyhow::{Result, ensure};
 use telltale_crds::Gate;
 use telltale_rollout::gate::{Decision, Trial, assess};
+use telltale_rollout::words::rate;
 
 use crate::{Output, print};
 
@@ -33,16 +34,16 @@ pub fn run(args: &Args) -> Result<u8> {
     ensure!(args.false_positives <= args.checks, "--false-positives cannot be more than --checks");
     let trial = Trial { checks: args.checks, false_positives: args.false_positives };
     let assessment = assess(trial, args.max_rate, args.confidence);
-    let bounds = format!("the rate is between {:.2e} and {:.2e}", assessment.lower_bound, assessment.upper_bound);
+    let bounds = format!("the rate is between {} and {}", rate(assessment.lower_bound), rate(assessment.upper_bound));
     let (limit, needed) = (args.max_rate, assessment.checks_needed);
     print(&match (args.output, assessment.decision) {
         (Output::Json, _) => serde_json::to_string(&assessment)?,
-        (Output::Text, Decision::Pass) => format!("pass: {bounds}, under the limit of {limit:e}"),
+        (Output::Text, Decision::Pass) => format!("pass: {bounds}, under the limit of {limit}"),
         (Output::Text, Decision::Wait) => {
-            format!("wait: {bounds}; {needed} more clean checks would prove it under {limit:e}")
+            format!("wait: {bounds}; {needed} more clean checks would prove it under {limit}")
         }
         (Output::Text, Decision::Fail) => {
-            format!("fail: {bounds}, over the limit of {limit:e}; it needs {needed} more clean checks")
+            format!("fail: {bounds}, over the limit of {limit}; it needs {needed} more clean checks")
         }
     })?;
     Ok(0)

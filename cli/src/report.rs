@@ -92,6 +92,10 @@ pub fn caveats(summary: &ReplaySummary) -> Vec<String> {
     say(summary.rejected, "rejected line(s) left gaps".into());
     for checker in &summary.checkers {
         say(checker.withdrawn, format!("violation(s) of {} were withdrawn: a gap may explain them", checker.name));
+        say(
+            checker.unknown_keys,
+            format!("event(s) left gaps in {}: a rule that sets state could not tell their key", checker.name),
+        );
         say(checker.evictions, format!("key(s) of {} were evicted to save memory", checker.name));
     }
     for checker in &summary.checkers {

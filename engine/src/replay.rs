@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use crate::checker::Checker;
 use crate::event::Decoded;
-use crate::report::{CheckerId, Counts, Report, Sink, Violation};
-use crate::stream::{Origin, SenderId, Stream};
+use crate::report::{CheckerId, Counts, Loss, Report, Sink, Violation};
+use crate::stream::{Origin, Position, SenderId, Stream};
 use crate::time::Time;
 
 const KEPT_VIOLATIONS: usize = 10_000;
 const KEPT_ERRORS: usize = 5;
+/// With this many lines and no time among them, the recording is taken to have none.
+const MAX_LEADING: usize = 100;
 
 pub struct Replay {
     stream: Stream,
@@ -19,7 +21,10 @@ pub struct Replay {
     /// The time of the last event of each file.
     previous: HashMap<u64, Time>,
     newest: Option<Time>,
-    lost_before_first: bool,
+    /// For each file whose last line was rejected, where the loss began.
+    lost_since: BTreeMap<u64, Position>,
+    /// Lines from before any event has told the time. `None` is one that was rejected.
+    leading: Vec<(u64, Option<Decoded>)>,
     results: Results,
 }
 
@@ -42,6 +47,7 @@ pub struct CheckerSummary {
     pub counts: Counts,
     pub withdrawn: u64,
     pub evictions: u64,
+    pub unknown_keys: u64,
     /// The first few that differ.
     pub error_messages: Vec<String>,
 }
@@ -56,24 +62,56 @@ impl Replay {
             unstarted,
             previous: HashMap::new(),
             newest: None,
-            lost_before_first: false,
+            lost_since: BTreeMap::new(),
+            leading: Vec::new(),
             results: Results { summary, violations: BTreeMap::new() },
         }
     }
 
     /// As a sidecar would see it: the recording is not the beginning.
     pub fn joining_a_running_stream(self) -> Replay {
-        Replay { lost_before_first: true, ..self }
+        Replay { lost_since: [(0, Position::before(Time::MIN))].into(), ..self }
     }
 
     /// Takes the next event of a file. Events of several files must come merged by time.
-    pub fn push(&mut self, file: u64, mut event: Decoded) {
-        let time = event.end().or_else(|| self.time_before(file)).unwrap_or_default();
+    pub fn push(&mut self, file: u64, event: Decoded) {
+        self.line(file, Some(event));
+    }
+
+    /// The next line of a file is not an event. It may have been one, so this is a gap until the file's next event.
+    pub fn reject(&mut self, file: u64) {
+        self.line(file, None);
+    }
+
+    fn line(&mut self, file: u64, event: Option<Decoded>) {
+        if self.newest.is_some() {
+            return self.take(file, event);
+        }
+        let time = event.as_ref().and_then(Decoded::end);
+        self.leading.push((file, event));
+        if time.is_some() || self.leading.len() == MAX_LEADING {
+            self.begin(time.unwrap_or_default());
+        }
+    }
+
+    fn begin(&mut self, time: Time) {
+        self.newest = Some(time);
         for (index, checker) in self.unstarted.drain(..).enumerate() {
             self.stream.load_at_start(CheckerId(index), checker, time);
         }
-        if std::mem::take(&mut self.lost_before_first) {
-            self.stream.lose_all_before(time, &mut self.results);
+        std::mem::take(&mut self.leading).into_iter().for_each(|(file, event)| self.take(file, event));
+    }
+
+    fn take(&mut self, file: u64, event: Option<Decoded>) {
+        let previous = self.previous.get(&file).copied();
+        let Some(mut event) = event else {
+            self.results.summary.rejected += 1;
+            self.lost_since.entry(file).or_insert(self.stream.next_position(previous.unwrap_or(Time::MIN)));
+            return;
+        };
+        let time = event.end().or(previous).or(self.newest).unwrap_or_default();
+        if let Some(since) = self.lost_since.remove(&file) {
+            self.stream.lose_between(since, time, &mut self.results);
         }
         if !event.timed {
             (event.event.start, event.event.end, event.timed) = (time, time, true);
@@ -89,28 +127,21 @@ impl Replay {
         summary.late += u64::from(admission.late);
     }
 
-    /// The next line of a file is not an event. It may have been one, so this is a gap.
-    pub fn reject(&mut self, file: u64) {
-        self.results.summary.rejected += 1;
-        match self.time_before(file) {
-            Some(time) => self.stream.lose_at(time, &mut self.results),
-            None => self.lost_before_first = true,
-        }
-    }
-
     pub(crate) fn cost(&self) -> u64 {
         self.results.summary.cost
     }
 
     pub fn finish(mut self) -> ReplaySummary {
+        if self.newest.is_none() && !self.leading.is_empty() {
+            self.begin(Time::default());
+        }
+        for since in std::mem::take(&mut self.lost_since).into_values() {
+            self.stream.lose_between(since, self.newest.unwrap_or_default(), &mut self.results);
+        }
         self.stream.finish(self.newest, &mut self.results);
         let mut violations: Vec<_> = self.results.violations.into_iter().map(|((id, _), v)| (id.0, v)).collect();
         violations.sort_by_key(|(_, violation)| violation.time);
         ReplaySummary { violations, ..self.results.summary }
-    }
-
-    fn time_before(&self, file: u64) -> Option<Time> {
-        self.previous.get(&file).copied().or(self.newest)
     }
 }
 
@@ -129,7 +160,10 @@ impl Sink for Results {
         match report {
             Report::Passed { .. } => checker.counts.passed += 1,
             Report::Inconclusive => checker.counts.inconclusive += 1,
-            Report::Evicted => checker.evictions += 1,
+            Report::Lost(Loss::Eviction) => checker.evictions += 1,
+            Report::Lost(Loss::UnknownKey) => checker.unknown_keys += 1,
+            // A replay has no present for an event to be ahead of.
+            Report::Lost(Loss::EventAhead) => {}
             Report::Error(message) => {
                 checker.counts.errors += 1;
                 if checker.error_messages.len() < KEPT_ERRORS && !checker.error_messages.contains(&message) {

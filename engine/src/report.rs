@@ -35,8 +35,18 @@ pub enum Report {
     Withdrawn {
         serial: u64,
     },
+    /// A gap that is this checker's alone.
+    Lost(Loss),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
     /// A key's state was dropped to stay within the memory budget.
-    Evicted,
+    Eviction,
+    /// A rule that sets state could not tell for which key.
+    UnknownKey,
+    /// There was no room, or no time, to hold an event until its `end` had come.
+    EventAhead,
 }
 
 #[derive(Clone, Debug)]

@@ -20,7 +20,9 @@ impl Manifest {
     /// The bundles in a YAML or JSON file, of which there must be at least one. Other kinds are passed over.
     pub fn parse_all(file: &[u8]) -> Result<Vec<Manifest>, Diagnostic> {
         let text = str::from_utf8(file).map_err(|_| Diagnostic::new("", "the file is not UTF-8; save it as UTF-8"))?;
-        let documents: Vec<Json> = serde_saphyr::from_str_multiple(text.trim_start_matches('\u{feff}'))
+        let text = text.trim_start_matches('\u{feff}');
+        refuse_tags(text)?;
+        let documents: Vec<Json> = serde_saphyr::from_str_multiple(text)
             .map_err(|error| Diagnostic::new("", format!("not valid YAML: {error}")))?;
         let objects = documents.into_iter().flat_map(|mut document| match document.get_mut("items").map(Json::take) {
             Some(Json::Array(items)) => items,
@@ -53,6 +55,18 @@ impl Manifest {
         let metadata = |field: &str| object["metadata"][field].as_str().map(String::from);
         let name = metadata("name").ok_or(Diagnostic::new("metadata.name", "the bundle needs a name"))?;
         Ok(Manifest { name, namespace: metadata("namespace"), spec: object["spec"].take() })
+    }
+}
+
+/// YAML takes an unquoted `!` for a tag and drops it, which would turn an assertion into its opposite.
+fn refuse_tags(text: &str) -> Result<(), Diagnostic> {
+    let mut events = serde_saphyr::granit_parser::Parser::new_from_str(text).map_while(Result::ok);
+    match events.find(|(event, _)| event.tag().is_some_and(|tag| !tag.is_yaml_core_schema())) {
+        Some((_, place)) => {
+            let message = "YAML drops a `!` that begins a value; put the expression in quotes";
+            Err(Diagnostic::new(format!("near line {}", place.start.line()), message))
+        }
+        None => Ok(()),
     }
 }
 

@@ -79,7 +79,7 @@ impl Spec {
         let mut faults = Diagnostics::default();
         let selector = self.workload.selector.clone();
         faults.note(selector.validate().map_err(|cause| Diagnostic::new("spec.workload.selector", cause)));
-        let Some(settings) = faults.note(Settings::compile(&self.params, &self.events)) else { return Err(faults) };
+        let Some(mut settings) = faults.note(Settings::compile(&self.params, &self.events)) else { return Err(faults) };
         let mut bundle = Bundle { selector, checkers: Vec::new(), warnings: Vec::new() };
         if self.checkers.is_empty() {
             bundle.warnings.push(Diagnostic::new("spec.checkers", "there are none, so nothing is checked"));
@@ -90,7 +90,7 @@ impl Spec {
             if !names.insert(spec.name.clone()) {
                 faults.push(Diagnostic::new("name", "another checker has this name").in_checker(&spec.name));
             }
-            let Some(checker) = faults.note(compile(&spec, &settings)).map(Arc::new) else { continue };
+            let Some(checker) = faults.note(compile(&spec, &mut settings)).map(Arc::new) else { continue };
             bundle.warnings.extend(checker.warnings.iter().cloned());
             for (index, example) in spec.examples.iter().enumerate() {
                 bundle.warnings.extend(faults.note(examples::run(&checker, index, example, &mut budget)).flatten());

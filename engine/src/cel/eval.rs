@@ -50,6 +50,15 @@ impl Fuel {
         Fuel(COST_PER_EVENT)
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.0 == 0
+    }
+
+    /// For a key, which is hashed several times.
+    pub fn pay_for_key(&mut self, value: &Value) {
+        self.0 = self.0.saturating_sub(value.weight() / BYTES_WRITTEN_PER_UNIT);
+    }
+
     pub fn spent(&self) -> u64 {
         (COST_PER_EVENT - self.0) as u64
     }
@@ -148,8 +157,9 @@ impl Evaluator<'_> {
             }
             Expr::Matches(text, regex) => match self.eval(text)? {
                 Value::String(text) => {
-                    self.spend(text.len() / BYTES_WRITTEN_PER_UNIT)?;
-                    Ok(Value::Bool(regex.is_match(&text)))
+                    // At worst, each byte is tried in each state of the pattern.
+                    self.spend(text.len().saturating_mul(1 + regex.memory_usage() / 1024) / BYTES_WRITTEN_PER_UNIT)?;
+                    Ok(Value::Bool(regex.is_match(&*text)))
                 }
                 other => Err(expected("a string to match", &other)),
             },
@@ -167,6 +177,7 @@ impl Evaluator<'_> {
         let (event, _) = self.frame.event.ok_or(Halt::Unknown)?;
         Ok(match field {
             EventField::Op => Value::String(event.op.clone()),
+            EventField::Args if event.args_lost => return Err(Halt::Unknown),
             EventField::Args => event.args.clone(),
             EventField::Result if self.frame.result_unknown => return Err(Halt::Unknown),
             EventField::Result => event.result.clone(),

@@ -1,6 +1,6 @@
 //! An expression with every name resolved.
 
-use regex::Regex;
+use regex_automata::meta::Regex;
 
 use super::functions::Function;
 use crate::value::Value;

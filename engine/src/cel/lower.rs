@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cel::common::ast::{self, CallExpr, ComprehensionExpr, EntryExpr, IdedExpr, LiteralValue, SourceInfo, operators};
-use regex::RegexBuilder;
+use regex_automata::meta::Regex;
 
 use super::expr::{Entry, EventField, Expr, Loop, LoopBody};
 use super::functions::{FUNCTIONS, Style};
@@ -13,7 +13,10 @@ use crate::value::Value;
 
 /// Bounds the evaluator's recursion.
 const MAX_DEPTH: usize = 100;
-const MAX_REGEX_BYTES: usize = 256 * 1024;
+const MAX_REGEX_BYTES: usize = 1 << 20;
+const REGEX_CACHE_BYTES: usize = 16 * 1024;
+/// For all of a bundle's params, initial values and patterns, which are outside a sidecar's memory budget.
+const MAX_HELD_BYTES: usize = 16 << 20;
 
 /// What an expression may read. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +37,9 @@ pub struct Names {
     pub used_params: BTreeSet<String>,
     /// State variables, by slot.
     pub variables: Vec<String>,
+    pub reads_liveness: bool,
+    /// What the bundle has compiled so far holds this much.
+    pub held_bytes: usize,
     /// The evaluator's stack: each name, and whether its value comes from state.
     locals: Vec<(String, bool)>,
 }
@@ -54,11 +60,20 @@ pub struct Reading {
 }
 
 impl Names {
-    pub fn new(params: BTreeMap<String, Value>) -> Names {
-        Names { params, ..Names::default() }
+    pub fn hold(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.held_bytes = self.held_bytes.saturating_add(bytes);
+        match self.held_bytes {
+            ..=MAX_HELD_BYTES => Ok(()),
+            _ => Err(Fault::new(0, "the bundle's params, initial values and patterns take over 16 MiB together")),
+        }
+    }
+
+    pub fn new(params: BTreeMap<String, Value>, held_bytes: usize) -> Names {
+        Names { params, held_bytes, ..Names::default() }
     }
 
     pub fn lower(&mut self, source: &str, access: Access) -> Result<Lowered, Fault> {
+        self.hold(0)?;
         let (tree, positions) = parse(source)?;
         let outer_locals = self.locals.len();
         let mut lowering =
@@ -249,6 +264,7 @@ impl Lowering<'_> {
             ("matches", Some(text), [pattern]) | ("matches", None, [text, pattern]) => self.matches(text, pattern)?,
             ("alive", None, [session]) if self.access == Access::Everything => {
                 self.state_reads += 1;
+                self.names.reads_liveness = true;
                 Expr::Alive(Box::new(self.expr(session)?))
             }
             ("alive", None, [_]) => return Err(self.fault(node, "`alive` cannot be called here")),
@@ -287,11 +303,17 @@ impl Lowering<'_> {
         let Expr::Constant(Value::String(source)) = self.expr(pattern)? else {
             return Err(self.fault(pattern, "the pattern must be a string literal or a param"));
         };
-        let regex = RegexBuilder::new(&source).size_limit(MAX_REGEX_BYTES).dfa_size_limit(MAX_REGEX_BYTES).build();
-        let regex = regex.map_err(|error| {
-            let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-            self.fault(pattern, format!("bad pattern: {cause}"))
+        let limits = Regex::config().nfa_size_limit(Some(MAX_REGEX_BYTES)).hybrid_cache_capacity(REGEX_CACHE_BYTES);
+        let regex = Regex::builder().configure(limits).build(&source).map_err(|error| {
+            let cause = error.syntax_error().map_or("it is too large".into(), ToString::to_string);
+            self.fault(
+                pattern,
+                format!("bad pattern: {}", cause.lines().last().unwrap_or_default().replace("error: ", "")),
+            )
         })?;
+        self.names
+            .hold(regex.memory_usage() + REGEX_CACHE_BYTES)
+            .map_err(|fault| self.fault(pattern, fault.message))?;
         Ok(Expr::Matches(Box::new(text), regex))
     }
 

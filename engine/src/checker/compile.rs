@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::statement::{Statement, bind, is_identifier};
 use super::{Check, Checker, Program, Recovery, Rule, Variable, parse_bytes};
 use crate::bundle::is_dns_label;
-use crate::cel::{Access, Expr, Fault, Frame, Fuel, Halt, Lowered, Names};
+use crate::cel::{Access, Expr, Fault, Frame, Fuel, Lowered, Names};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::event::{EXIT, RESERVED_PREFIX, START};
 use crate::spec::{AfterGap, CheckerSpec, EventsSpec, OnUnknown, Order, Outcome, RuleSpec, Scope};
@@ -23,6 +23,7 @@ pub struct Settings<'a> {
     params: BTreeMap<String, Value>,
     events: &'a EventsSpec,
     max_delay: Duration,
+    held_bytes: usize,
 }
 
 impl<'a> Settings<'a> {
@@ -41,14 +42,27 @@ impl<'a> Settings<'a> {
             compiler.refuse_unsupported(set, &format!("spec.events.{field}"), "this field");
         }
         let max_delay = max_delay.unwrap_or(DEFAULT_MAX_DELAY);
-        compiler.faults.or(Settings { param_sources: params, params: values, events, max_delay })
+        compiler.refuse(
+            max_delay > Duration::from_secs(3600),
+            "spec.events.maxDelay",
+            "every event is held that long, so it must be at most 1h",
+        );
+        compiler.faults.or(Settings {
+            param_sources: params,
+            params: values,
+            events,
+            max_delay,
+            held_bytes: compiler.names.held_bytes,
+        })
     }
 }
 
 /// Must run inside `with_parser_stack`.
-pub fn compile(spec: &CheckerSpec, settings: &Settings) -> Result<Checker, Diagnostics> {
-    let mut compiler = Compiler { names: Names::new(settings.params.clone()), ..Compiler::default() };
+pub fn compile(spec: &CheckerSpec, settings: &mut Settings) -> Result<Checker, Diagnostics> {
+    let mut compiler =
+        Compiler { names: Names::new(settings.params.clone(), settings.held_bytes), ..Compiler::default() };
     let checker = compiler.checker(spec, settings);
+    settings.held_bytes = compiler.names.held_bytes;
     let named = |faults: Vec<Diagnostic>| faults.into_iter().map(|fault| fault.in_checker(&spec.name)).collect();
     Diagnostics(named(compiler.faults.0)).or(Checker { warnings: named(compiler.warnings), ..checker })
 }
@@ -99,7 +113,8 @@ impl Compiler {
         let field = format!("spec.params.{name}");
         self.refuse(!is_identifier(name), &field, "a param's name is made of letters, digits and `_`");
         let expr = self.expr(&field, Some(source), Access::Nothing)?;
-        self.located(&field, source, constant(&expr, &[]))
+        let value = constant(&expr, &[], &mut self.names);
+        self.located(&field, source, value)
     }
 
     fn checker(&mut self, spec: &CheckerSpec, settings: &Settings) -> Checker {
@@ -136,6 +151,7 @@ impl Compiler {
             max_delay: settings.max_delay,
             recovery,
             variables,
+            reads_liveness: self.names.reads_liveness,
             memory_limit,
             rules,
             deciding_params,
@@ -157,8 +173,12 @@ impl Compiler {
         for (i, source) in statements.iter().enumerate() {
             let ran = Statement::compile(source, &mut self.names, Access::Initial).and_then(|statement| {
                 cells.resize(self.names.variables.len(), Cell::Absent);
-                let path: Vec<_> = statement.path.iter().map(|key| constant(key, &cells)).collect::<Result<_, _>>()?;
-                let value = statement.value.map(|value| constant(&value, &cells)).transpose()?;
+                let path: Vec<_> = statement
+                    .path
+                    .iter()
+                    .map(|key| constant(key, &cells, &mut self.names))
+                    .collect::<Result<_, _>>()?;
+                let value = statement.value.map(|value| constant(&value, &cells, &mut self.names)).transpose()?;
                 let written = cells[statement.variable].write(&path, value.map_or(Cell::Absent, Cell::Set));
                 written.map_err(|not_a_map| Fault::new(0, not_a_map.to_string()))
             });
@@ -290,8 +310,11 @@ fn set_slot((slot, cell): (usize, &Cell)) -> Option<usize> {
     matches!(cell, Cell::Set(_)).then_some(slot)
 }
 
-fn constant(expr: &Expr, state: &[Cell]) -> Result<Value, Fault> {
-    Frame::without_event(state).eval(expr, &mut Vec::new(), &mut Fuel::full()).map_err(|halt: Halt| {
-        Fault::new(0, halt.into_error().unwrap_or_else(|| "it reads state that is not set yet".into()))
-    })
+fn constant(expr: &Expr, state: &[Cell], names: &mut Names) -> Result<Value, Fault> {
+    let mut fuel = Fuel::full();
+    let value = Frame::without_event(state).eval(expr, &mut Vec::new(), &mut fuel);
+    // Its cost counts too, so that a bundle cannot keep the compiler busy with values that are small.
+    names.hold(value.as_ref().map_or(0, Value::weight) + fuel.spent() as usize)?;
+    value
+        .map_err(|halt| Fault::new(0, halt.into_error().unwrap_or_else(|| "it reads state that is not set yet".into())))
 }

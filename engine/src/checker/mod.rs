@@ -20,7 +20,7 @@ use crate::cel::{Expr, Reading, with_parser_stack};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::event::{Event, RESERVED_PREFIX};
 use crate::spec::{CheckerSpec, EventsSpec, Outcome};
-use crate::value::Cell;
+use crate::value::{Cell, Value};
 
 /// One checker, with the parts of its bundle that it needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,7 +38,7 @@ pub struct Program {
 
 impl Program {
     pub fn compile(&self) -> Result<Checker, Diagnostics> {
-        with_parser_stack(|| compile(&self.checker, &Settings::compile(&self.params, &self.events)?))
+        with_parser_stack(|| compile(&self.checker, &mut Settings::compile(&self.params, &self.events)?))
             .map_err(|cause| Diagnostic::new("", cause).in_checker(&self.checker.name))?
     }
 }
@@ -49,6 +49,7 @@ pub struct Checker {
     pub(crate) max_delay: Duration,
     pub(crate) recovery: Recovery,
     pub(crate) variables: Vec<Variable>,
+    pub(crate) reads_liveness: bool,
     pub(crate) memory_limit: Option<usize>,
     pub(crate) rules: Vec<Rule>,
     /// The params that can change a verdict, which those in messages cannot.
@@ -82,6 +83,15 @@ impl Recovery {
 pub(crate) struct Variable {
     pub initial: Cell,
     pub retain: Option<Duration>,
+}
+
+impl Variable {
+    pub fn starts_with_data(&self) -> bool {
+        match &self.initial {
+            Cell::Set(Value::Map(map)) => map.known_len() != Some(0),
+            other => matches!(other, Cell::Set(_)),
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -12,6 +12,9 @@ use crate::text::shorten;
 use crate::time::Time;
 use crate::value::{Map, Value};
 
+/// Thousands of sessions are remembered by name, outside the memory budget.
+const MAX_NAME_BYTES: usize = 256;
+
 /// Why a line is not taken as an event.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
@@ -77,7 +80,7 @@ pub fn decode(line: &[u8]) -> Result<Decoded, Rejection> {
     }
     let fields: Fields = serde_json::from_slice(line).map_err(|error| {
         let cause = error.to_string().replace("at line 1 column", "at column");
-        Rejection::Malformed(format!("not valid JSON: {cause}"))
+        Rejection::Malformed(if error.is_data() { cause } else { format!("not valid JSON: {cause}") })
     })?;
     let (start, end, time) = (time("start", fields.start)?, time("end", fields.end)?, time("time", fields.time)?);
     let (start, end) = (start.or(time).or(end), end.or(time).or(start));
@@ -96,6 +99,7 @@ pub fn decode(line: &[u8]) -> Result<Decoded, Rejection> {
     let event = Event {
         op,
         args: fields.args.unwrap_or_else(|| Map::default().into()),
+        args_lost: false,
         result: fields.result.unwrap_or_else(|| Map::default().into()),
         outcome: fields.outcome.map_or(Ok(Outcome::Ok), outcome)?,
         start: start.unwrap_or_default(),
@@ -132,6 +136,9 @@ fn outcome(value: Value) -> Result<Outcome, Rejection> {
 fn name(field: &str, value: Option<Value>) -> Result<Option<Arc<str>>, Rejection> {
     match value {
         None => Ok(None),
+        Some(Value::String(text)) if text.len() > MAX_NAME_BYTES => {
+            Err(Rejection::Malformed(format!("`{field}` is longer than {MAX_NAME_BYTES} bytes")))
+        }
         Some(Value::String(text)) => Ok(Some(text)),
         Some(number @ (Value::Int(_) | Value::Uint(_))) => Ok(Some(number.to_text().into())),
         Some(other) => Err(wrong(field, "a string", &other)),
@@ -161,6 +168,8 @@ mod tests {
             (r#"{"op":"a","seq":-1}"#, "`seq` must be"),
             (r#"{"op":"a","session":[]}"#, "`session` must be"),
             (&deep, "recursion limit"),
+            (&format!(r#"{{"op":"a","session":"{}"}}"#, "s".repeat(257)), "`session` is longer"),
+            (&format!(r#"{{"op":"a","args":[{}0]}}"#, r#"{"a":0},"#.repeat(100_000)), "too many values"),
         ] {
             let rejection = decode(line.as_bytes()).unwrap_err().to_string();
             assert!(rejection.contains(cause), "{line}: {rejection}");

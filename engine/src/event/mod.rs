@@ -23,6 +23,8 @@ pub(crate) const EXIT: &str = "telltale.exit";
 pub struct Event {
     pub op: Arc<str>,
     pub(crate) args: Value,
+    /// It completes an operation whose `started` event, with the arguments, may be among those lost.
+    pub(crate) args_lost: bool,
     pub(crate) result: Value,
     pub outcome: Outcome,
     pub start: Time,
@@ -41,6 +43,7 @@ impl Event {
         Event {
             op: op.into(),
             args: empty.clone(),
+            args_lost: false,
             result: empty,
             outcome: Outcome::Ok,
             start: time,

@@ -6,11 +6,11 @@ use super::keys::key_hash;
 use crate::stream::Position;
 use crate::value::Value;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Accusations {
     /// Oldest first. Past `capacity` the oldest can no longer be withdrawn.
     open: VecDeque<Accusation>,
-    capacity: usize,
+    pub capacity: usize,
     next_serial: u64,
 }
 
@@ -22,18 +22,12 @@ struct Accusation {
 }
 
 impl Accusations {
-    pub fn new(capacity: usize) -> Accusations {
-        Accusations { open: VecDeque::new(), capacity, next_serial: 0 }
-    }
-
     /// Numbers a violation, and keeps track of it if it rests on earlier events.
     pub fn file(&mut self, position: Position, key: &Value, needs_history: bool) -> u64 {
         let serial = self.next_serial;
         self.next_serial += 1;
         if needs_history {
-            if self.open.len() >= self.capacity {
-                self.open.pop_front();
-            }
+            self.open.drain(..self.open.len().saturating_sub(self.capacity));
             self.open.push_back(Accusation { serial, position, key_hash: key_hash(key) });
         }
         serial

@@ -6,7 +6,7 @@ use super::Context;
 use super::accusations::Accusations;
 use super::key_state::{Deadline, KeyState};
 use super::message::describe;
-use crate::cel::{Evaluated, Expr, Frame, Fuel, Halt, MAX_VALUE_DEPTH, expected, truth};
+use crate::cel::{Evaluated, Expr, Frame, Fuel, Halt, Liveness, MAX_VALUE_DEPTH, expected, truth};
 use crate::checker::{Check, Checker, Match, Rule, Statement};
 use crate::event::Event;
 use crate::report::{CheckerId, Report, Violation};
@@ -18,6 +18,16 @@ use crate::value::{Cell, Value};
 /// Every update looks at all of its key's deadlines again.
 const MAX_DEADLINES_PER_KEY: usize = 10_000;
 const MAX_MESSAGE_BYTES: usize = 1024;
+/// Any one of the keys in a batch could keep all of it in memory, so a large batch is not kept as evidence.
+const MAX_SHARED_EVIDENCE_WEIGHT: usize = 8 * 1024;
+
+struct NobodyKnown;
+
+impl Liveness for NobodyKnown {
+    fn alive(&self, _: &str) -> Option<bool> {
+        None
+    }
+}
 
 /// One run of one rule.
 pub struct Run<'a> {
@@ -25,6 +35,9 @@ pub struct Run<'a> {
     pub event: &'a Arc<Event>,
     pub matched: Match,
     pub locals: Vec<Evaluated>,
+    /// The runs that `each` makes of this rule for this event, this one included.
+    pub siblings: usize,
+    pub is_late: bool,
     /// The first error that it hit. More count as the same one.
     pub error: Option<String>,
 }
@@ -32,7 +45,9 @@ pub struct Run<'a> {
 impl Run<'_> {
     pub fn eval(&mut self, expr: &Expr, state: &[Cell], context: &Context, fuel: &mut Fuel) -> Evaluated {
         let result_unknown = self.matched == Match::Doubt;
-        Frame { event: Some((self.event, context.sessions)), result_unknown, state }.eval(expr, &mut self.locals, fuel)
+        // Who was alive when a late event happened is not known any more.
+        let sessions = if self.is_late { &NobodyKnown } else { context.sessions };
+        Frame { event: Some((self.event, sessions)), result_unknown, state }.eval(expr, &mut self.locals, fuel)
     }
 
     /// Gives nothing for what is unknown or an error, and keeps the error.
@@ -45,6 +60,15 @@ impl Run<'_> {
         };
         value.map_err(keep).ok()
     }
+}
+
+/// Of a deadline that still has time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Settled,
+    Unmet,
+    /// Holding once is enough, so from here on it cannot be called missed.
+    MayHaveHeld,
 }
 
 pub struct Execution<'a, 'c> {
@@ -89,7 +113,9 @@ impl Execution<'_, '_> {
         }
         let certain = applies.is_some() && run.matched == Match::Run;
         rule.updates.iter().for_each(|statement| self.update(run, statement, certain));
-        self.state.remember(run.event);
+        if run.siblings == 1 || run.event.weight() <= MAX_SHARED_EVIDENCE_WEIGHT {
+            self.state.remember(run.event);
+        }
         self.pass_deadlines_that_hold();
         true
     }
@@ -108,8 +134,9 @@ impl Execution<'_, '_> {
     fn pass_deadlines_that_hold(&mut self) {
         for mut deadline in self.state.deadlines.take_all() {
             let trusted = deadline.trusted;
-            if self.resume(&mut deadline, |this, run, _, check| this.settle_early(run, check, trusted)) == Some(false) {
-                self.state.deadlines.add(deadline);
+            let standing = self.resume(&mut deadline, |this, run, _, check| this.settle_early(run, check, trusted));
+            if let Some(standing) = standing.filter(|standing| *standing != Standing::Settled) {
+                self.state.deadlines.add(Deadline { trusted: trusted && standing == Standing::Unmet, ..deadline });
             }
         }
     }
@@ -121,7 +148,15 @@ impl Execution<'_, '_> {
     ) -> Option<T> {
         let rule = &self.checker.rules[deadline.rule];
         let locals = std::mem::take(&mut deadline.locals);
-        let mut run = Run { rule: deadline.rule, event: &deadline.event, matched: Match::Run, locals, error: None };
+        let mut run = Run {
+            rule: deadline.rule,
+            event: &deadline.event,
+            matched: Match::Run,
+            locals,
+            siblings: 1,
+            is_late: false,
+            error: None,
+        };
         let judged = rule.check.as_ref().map(|check| judge(self, &mut run, rule, check));
         deadline.locals = run.locals;
         if let Some(error) = run.error {
@@ -137,29 +172,37 @@ impl Execution<'_, '_> {
             other => Err(expected("a duration", &other)),
         });
         let within: Option<std::time::Duration> = run.note("withinExpression", within);
-        if run.error.is_some() || self.settle_early(run, check, true) {
+        let standing = if run.error.is_some() { Standing::Settled } else { self.settle_early(run, check, true) };
+        if standing == Standing::Settled {
             return;
         }
+        // A rule that sets up the state for its own deadline is not held to what was there before.
+        let trusted = self.can_accuse(check) && (standing == Standing::Unmet || !rule.updates.is_empty());
         match within.filter(|_| self.state.deadlines.len() < MAX_DEADLINES_PER_KEY) {
             Some(within) => self.state.deadlines.add(Deadline {
                 due: run.event.end + within,
                 rule: run.rule,
                 event: run.event.clone(),
                 locals: run.locals.clone(),
-                trusted: self.can_accuse(check),
+                trusted,
+                event_weight: run.event.weight() / run.siblings,
             }),
             None => self.report(Report::Inconclusive),
         }
     }
 
-    /// Ends a deadline before its time if it holds or hits an error, and returns whether it did.
-    fn settle_early(&mut self, run: &mut Run, check: &Check, trusted: bool) -> bool {
+    /// Ends a deadline before its time if it holds or hits an error.
+    fn settle_early(&mut self, run: &mut Run, check: &Check, trusted: bool) -> Standing {
         let holds = self.test(run, &check.assertion);
-        let holds = run.note("assert", holds) == Some(true);
-        if holds {
-            self.report(Report::Passed { proving: trusted && self.can_accuse(check) });
+        match run.note("assert", holds) {
+            Some(true) => {
+                self.report(Report::Passed { proving: trusted && self.can_accuse(check) });
+                Standing::Settled
+            }
+            None if run.error.is_some() => Standing::Settled,
+            None if self.state.cells.iter().any(Cell::has_doubt) => Standing::MayHaveHeld,
+            Some(false) | None => Standing::Unmet,
         }
-        holds || run.error.is_some()
     }
 
     fn conclude(&mut self, run: &mut Run, rule: &Rule, check: &Check, trusted: bool) {

@@ -73,7 +73,15 @@ impl KeyState {
         now: Time,
     ) -> Result<(), NotAMap> {
         self.touched = true;
+        let is_delete = matches!(new, Cell::Absent);
         let written = self.cells[slot].write(path, new);
+        // A delete does not renew an entry.
+        if is_delete
+            && written.is_ok()
+            && path.first().is_some_and(|key| self.expiries.by_target.contains_key(&(slot, Some(key.clone()))))
+        {
+            return written;
+        }
         let changed = if matches!(self.cells[slot], Cell::Set(_)) { path } else { &[] };
         self.restart_retention(&checker.variables[slot], slot, changed, now);
         written
@@ -105,6 +113,10 @@ impl KeyState {
     pub fn expire(&mut self, checker: &Checker, now: Time) {
         while let Some((slot, entry)) = self.expiries.pop_due(now) {
             let cell = &mut self.cells[slot];
+            if entry.is_none() && cell.has_doubt() && checker.variables[slot].starts_with_data() {
+                // What `initial` set is never deleted unless a rule sets it, so it may still be there.
+                continue;
+            }
             match (&mut *cell, entry) {
                 (Cell::Set(Value::Map(_)), Some(key)) => drop(cell.write(&[key], Cell::Absent)),
                 (Cell::Set(Value::Map(map)), None) => Arc::make_mut(map).close(),
@@ -143,13 +155,15 @@ pub struct Deadline {
     pub rule: usize,
     pub event: Arc<Event>,
     pub locals: Vec<Evaluated>,
-    /// False if it began when a failure would have been inconclusive.
+    /// False if it began when a failure would have been inconclusive, or may have held while its state was doubtful.
     pub trusted: bool,
+    /// Its share of the event, which the deadlines of one `each` hold together.
+    pub event_weight: usize,
 }
 
 impl Deadline {
     fn weight(&self) -> usize {
-        size_of::<Deadline>() + self.event.weight() + self.locals.iter().flatten().map(Value::weight).sum::<usize>()
+        size_of::<Deadline>() + self.event_weight + self.locals.iter().flatten().map(Value::weight).sum::<usize>()
     }
 }
 

@@ -13,10 +13,10 @@ use execution::{Execution, Run};
 use key_state::KeyState;
 use keys::Keys;
 
-use crate::cel::{Fuel, Liveness, expected};
+use crate::cel::{Fuel, Halt, Liveness, expected};
 use crate::checker::{Checker, Match};
 use crate::event::{Event, START};
-use crate::report::{CheckerId, Report, Sink};
+use crate::report::{CheckerId, Loss, Report, Sink};
 use crate::stream::Position;
 use crate::time::Time;
 use crate::value::{Cell, Value};
@@ -62,8 +62,8 @@ impl Delivery<'_> {
 
 impl Monitor {
     /// For a stream that begins at `start`, with nothing before it.
-    pub fn new(id: CheckerId, checker: Arc<Checker>, start: Time, withdrawable: usize) -> Monitor {
-        let accusations = Accusations::new(withdrawable);
+    pub fn new(id: CheckerId, checker: Arc<Checker>, start: Time) -> Monitor {
+        let accusations = Accusations::default();
         Monitor {
             id,
             checker,
@@ -79,6 +79,16 @@ impl Monitor {
     pub fn join_at(&mut self, now: Time, sink: &mut dyn Sink) {
         self.joined = now;
         self.gap(now, sink);
+    }
+
+    pub fn set_withdrawable(&mut self, violations: usize) {
+        self.accusations.capacity = violations;
+    }
+
+    /// An event that ends at `time`, which has not come yet, had to be dropped.
+    pub fn skip_to(&mut self, time: Time, sink: &mut dyn Sink) {
+        sink.record(self.id, Report::Lost(Loss::EventAhead));
+        self.join_at(time.max(self.joined), sink);
     }
 
     pub fn weight(&self) -> usize {
@@ -127,7 +137,7 @@ impl Monitor {
     /// Forgets one key to make room, and returns whether there was one.
     pub fn evict(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
         let Some((key, state)) = self.keys.evict(&self.checker, now) else { return false };
-        sink.record(self.id, Report::Evicted);
+        sink.record(self.id, Report::Lost(Loss::Eviction));
         self.abandon_deadlines(state.deadlines.len(), sink);
         if self.start_keys.contains(&key) {
             self.gap(now, sink);
@@ -155,8 +165,10 @@ impl Monitor {
         let (checker, event) = (self.checker.clone(), delivery.event);
         for (index, rule) in checker.rules.iter().enumerate() {
             let Some(matched) = rule.matches(event) else { continue };
-            let new_run = |locals| Run { rule: index, event, matched, locals, error: None };
-            let mut run = new_run(Vec::new());
+            let is_late = delivery.is_late();
+            let new_run =
+                |locals, siblings| Run { rule: index, event, matched, locals, siblings, is_late, error: None };
+            let mut run = new_run(Vec::new(), 1);
             let Some(each) = &rule.each else {
                 self.run_rule(run, &mut delivery, context);
                 continue;
@@ -170,7 +182,16 @@ impl Monitor {
                 continue;
             };
             for (index, item) in (0..).zip(&elements.items) {
-                self.run_rule(new_run(vec![Ok(item.clone()), Ok(Value::Int(index))]), &mut delivery, context);
+                self.run_rule(
+                    new_run(vec![Ok(item.clone()), Ok(Value::Int(index))], elements.items.len()),
+                    &mut delivery,
+                    context,
+                );
+                if delivery.fuel.is_spent() {
+                    run.note::<()>("each", Err(Halt::TooCostly));
+                    self.give_up(run, &delivery, context);
+                    break;
+                }
             }
         }
         context.sink.charge(delivery.fuel.spent());
@@ -180,6 +201,7 @@ impl Monitor {
         let checker = self.checker.clone();
         let key = checker.rules[run.rule].key.as_ref();
         let key = key.map_or(Ok(Value::Null), |key| run.eval(key, &[], context, &mut delivery.fuel));
+        let key = key.inspect(|key| delivery.fuel.pay_for_key(key));
         let Some(key) = run.note("key", key) else { return self.give_up(run, delivery, context) };
 
         let (position, late) = (delivery.position, delivery.is_late());
@@ -200,6 +222,10 @@ impl Monitor {
             }
             return;
         }
+        if changed && run.matched == Match::Doubt && run.event.start < run.event.end {
+            // It may have taken effect at any time since it began.
+            self.withdraw(Position::before(run.event.start), Some(&key), context.sink);
+        }
         if delivery.is_start {
             self.start_keys.push(key.clone());
         }
@@ -217,11 +243,16 @@ impl Monitor {
 
     /// For a rule whose key is not known. If it sets state, any key may have missed that.
     fn give_up(&mut self, run: Run, delivery: &Delivery, context: &mut Context) {
-        debug_assert!(run.error.is_some() || run.matched == Match::Doubt);
-        if let Some(error) = run.error {
-            context.sink.record(self.id, Report::Error(error));
+        let rule = &self.checker.rules[run.rule];
+        match run.error {
+            Some(error) => context.sink.record(self.id, Report::Error(error)),
+            None if rule.check.is_some() && run.matched == Match::Run => {
+                context.sink.record(self.id, Report::Inconclusive)
+            }
+            None => {}
         }
-        if !self.checker.rules[run.rule].updates.is_empty() && !delivery.is_start {
+        if !rule.updates.is_empty() && !delivery.is_start {
+            context.sink.record(self.id, Report::Lost(Loss::UnknownKey));
             if delivery.is_late() {
                 self.withdraw(Position::before(run.event.end), None, context.sink);
             }

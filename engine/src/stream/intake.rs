@@ -18,6 +18,8 @@ pub struct Intake {
     pending: LinkedHashMap<(Arc<str>, Value), (SenderId, Event)>,
     pending_weight: usize,
     pending_budget: usize,
+    /// Live, that is so from the start.
+    pub has_lost_events: bool,
 }
 
 pub struct Taken {
@@ -28,7 +30,13 @@ pub struct Taken {
 
 impl Intake {
     pub fn new(origin: Origin, pending_budget: usize) -> Intake {
-        Intake { sequences: Sequences::new(origin), pending: LinkedHashMap::new(), pending_weight: 0, pending_budget }
+        Intake {
+            sequences: Sequences::new(origin),
+            pending: LinkedHashMap::new(),
+            pending_weight: 0,
+            pending_budget,
+            has_lost_events: origin == Origin::Live,
+        }
     }
 
     /// Gives nothing for a resend.
@@ -46,6 +54,7 @@ impl Intake {
             Continuity::Unbroken => None,
             Continuity::Broken(since) => Some(since),
         };
+        self.has_lost_events |= missing_since.is_some();
         let mut events = Vec::new();
         if &*event.op == EXIT {
             events = self.abandon(event.end, |_, started| started.session == event.session);
@@ -57,6 +66,8 @@ impl Intake {
             } else if let Some(started) = earlier {
                 event.start = started.start.min(event.end);
                 event.args = inherit(started.args, event.args);
+            } else {
+                event.args_lost = self.has_lost_events && is_blank(&event.args);
             }
         }
         events.push(event);
@@ -66,8 +77,7 @@ impl Intake {
     /// The events that a sender's going brings about.
     pub fn close(&mut self, sender: SenderId, node: &Arc<str>, now: Time) -> Vec<Event> {
         let ended = self.sequences.close(sender);
-        let mut events =
-            self.abandon(now, |from, started| from == sender && ended.binary_search(&started.session).is_ok());
+        let mut events = self.abandon(now, |from, _| from == sender);
         events.extend(ended.into_iter().map(|session| Event::synthetic(EXIT, session, node.clone(), now)));
         events
     }
@@ -79,6 +89,7 @@ impl Intake {
         while self.pending_weight > self.pending_budget
             && let Some(oldest) = self.pending.front().map(|(key, _)| key.clone())
         {
+            self.has_lost_events = true;
             given_up.extend(self.remove(&oldest).map(|oldest| timed_out(oldest, started.end)));
         }
     }
@@ -100,11 +111,14 @@ fn timed_out(started: Event, now: Time) -> Event {
     Event { outcome: Outcome::Unknown, start: started.start.min(now), end: now, seq: None, ..started }
 }
 
+fn is_blank(args: &Value) -> bool {
+    matches!(args, Value::Null) || matches!(args, Value::Map(map) if map.known_len() == Some(0))
+}
+
 /// A completion may add arguments of its own to those that it inherits.
 fn inherit(started: Value, own: Value) -> Value {
     match (&started, &own) {
-        (_, Value::Null) => started,
-        (_, Value::Map(added)) if added.known_len() == Some(0) => started,
+        _ if is_blank(&own) => started,
         (Value::Map(inherited), Value::Map(added)) => inherited
             .iter()
             .chain(added.iter())

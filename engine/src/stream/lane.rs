@@ -12,8 +12,8 @@ use crate::monitor::{Context, Monitor};
 use crate::report::{CheckerId, Sink};
 use crate::time::Time;
 
-/// Of the memory budget, for each violation that a checker can still withdraw.
-const BUDGET_PER_WITHDRAWABLE: usize = 16 * 1024;
+/// Of the memory budget, for each violation that can still be withdrawn. One takes a sixteenth of that.
+const BUDGET_PER_WITHDRAWABLE: usize = 512;
 const GAP_WEIGHT: usize = 128;
 
 #[derive(Debug)]
@@ -29,7 +29,9 @@ pub struct Lane {
     watermark: Time,
     sessions: Sessions,
     node: Arc<str>,
-    pub memory_budget: usize,
+    memory_budget: usize,
+    /// The time outside. The watermark never passes it, even when events must go early.
+    pub present: Time,
 }
 
 #[derive(Debug)]
@@ -48,7 +50,7 @@ impl Item {
 }
 
 impl Lane {
-    pub fn new(watermark: Time, node: Arc<str>, memory_budget: usize) -> Lane {
+    pub fn new(watermark: Time, present: Time, node: Arc<str>) -> Lane {
         Lane {
             monitors: BTreeMap::new(),
             waiting: BTreeMap::new(),
@@ -58,13 +60,20 @@ impl Lane {
             watermark,
             sessions: Sessions::default(),
             node,
-            memory_budget,
+            memory_budget: 0,
+            present,
         }
     }
 
     pub fn add(&mut self, id: CheckerId, checker: Arc<Checker>, start: Time) -> &mut Monitor {
-        let withdrawable = self.memory_budget / BUDGET_PER_WITHDRAWABLE + 1;
-        self.monitors.entry(id).or_insert(Monitor::new(id, checker, start, withdrawable))
+        self.monitors.entry(id).or_insert(Monitor::new(id, checker, start))
+    }
+
+    /// Call it after any change of the checkers.
+    pub fn set_budget(&mut self, bytes: usize) {
+        self.memory_budget = bytes;
+        let withdrawable = bytes / BUDGET_PER_WITHDRAWABLE / self.monitors.len().max(1);
+        self.monitors.values_mut().for_each(|monitor| monitor.set_withdrawable(withdrawable));
     }
 
     /// Adds a checker to a running stream, or swaps in new prose for one that is there.
@@ -88,7 +97,10 @@ impl Lane {
     pub fn push(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
         let late = position.time < self.watermark;
         if late {
-            self.sessions.observe_late(&event);
+            if self.sessions.observe_late(&event) {
+                let concerned = self.monitors.values_mut().filter(|monitor| monitor.checker.reads_liveness);
+                concerned.for_each(|monitor| monitor.withdraw(Position::before(event.end), None, sink));
+            }
             self.deliver(&event, Position { time: self.watermark, ..position }, sink);
         } else {
             self.hold(Item::Event(event), position, sink);
@@ -135,14 +147,19 @@ impl Lane {
     fn release_first(&mut self, sink: &mut dyn Sink) {
         let Some(((position, _), item)) = self.waiting.pop_first() else { return };
         self.waiting_weight -= item.weight();
-        self.pass_time(position.time, sink);
         match item {
+            Item::Event(_) if position.time > self.present => {
+                self.monitors.values_mut().for_each(|monitor| monitor.skip_to(position.time, sink));
+            }
             Item::Event(event) => {
+                self.pass_time(position.time, sink);
                 self.sessions.observe(&event);
                 self.deliver(&event, position, sink);
             }
             Item::Gap => {
-                self.monitors.values_mut().for_each(|monitor| monitor.gap(self.watermark, sink));
+                self.pass_time(position.time.min(self.present), sink);
+                self.sessions.forget_all();
+                self.monitors.values_mut().for_each(|monitor| monitor.gap(position.time.max(self.watermark), sink));
                 self.suspicion = self.suspicion.filter(|(_, gaps)| *gaps > 1).map(|(since, gaps)| (since, gaps - 1));
             }
         }

@@ -62,6 +62,7 @@ pub(crate) enum Origin {
 
 #[derive(Debug)]
 pub struct Stream {
+    origin: Origin,
     intake: Intake,
     lanes: BTreeMap<Duration, Lane>,
     node: Arc<str>,
@@ -69,8 +70,9 @@ pub struct Stream {
     /// Never goes back, even if the caller's clock does.
     now: Time,
     arrivals: u64,
-    /// The newest event that had no time of its own. Whatever arrives after it also happened after it.
+    /// The newest event, as long as none has had a time of its own. Until then, the order of arrival is the order.
     last_untimed: Option<Position>,
+    any_timed: bool,
 }
 
 impl Stream {
@@ -81,6 +83,7 @@ impl Stream {
 
     pub(crate) fn with_origin(origin: Origin, node: &str, memory_budget: usize) -> Stream {
         Stream {
+            origin,
             intake: Intake::new(origin, memory_budget / 8),
             lanes: BTreeMap::new(),
             node: node.into(),
@@ -88,6 +91,7 @@ impl Stream {
             now: Time::MIN,
             arrivals: 0,
             last_untimed: None,
+            any_timed: false,
         }
     }
 
@@ -107,13 +111,13 @@ impl Stream {
     }
 
     fn lane(&mut self, checker: &Checker, now: Time) -> &mut Lane {
-        let delay = checker.max_delay;
-        self.lanes.entry(delay).or_insert_with(|| Lane::new(now - delay, self.node.clone(), self.memory_budget))
+        let (delay, present) = (checker.max_delay, if self.origin == Origin::Live { now } else { Time::MAX });
+        self.lanes.entry(delay).or_insert_with(|| Lane::new(now - delay, present, self.node.clone()))
     }
 
     fn share_budget(&mut self) {
         let share = self.memory_budget / self.lanes.len().max(1);
-        self.lanes.values_mut().for_each(|lane| lane.memory_budget = share);
+        self.lanes.values_mut().for_each(|lane| lane.set_budget(share));
     }
 
     pub fn unload(&mut self, id: CheckerId, sink: &mut dyn Sink) {
@@ -123,6 +127,7 @@ impl Stream {
 
     /// Takes an event. If it has no time of its own, it happened at `arrival`.
     pub fn push(&mut self, sender: SenderId, decoded: Decoded, arrival: Time, sink: &mut dyn Sink) -> Admission {
+        self.note_present(arrival);
         let Decoded { mut event, timed, fingerprint } = decoded;
         if !timed {
             (event.start, event.end) = (arrival.max(self.now), arrival.max(self.now));
@@ -134,9 +139,8 @@ impl Stream {
         let Some(taken) = self.intake.take(sender, event, timed, fingerprint, position) else {
             return Admission { resend: true, ..Admission::default() };
         };
-        if !timed {
-            self.last_untimed = Some(position);
-        }
+        self.any_timed |= timed;
+        self.last_untimed = Some(position).filter(|_| !self.any_timed);
         if let Some(since) = taken.missing_since {
             self.lanes.values_mut().for_each(|lane| lane.lose(since, position, sink));
         }
@@ -146,6 +150,7 @@ impl Stream {
 
     /// The sender has gone: its open operations are unknown, and its sessions exit.
     pub fn close(&mut self, sender: SenderId, now: Time, sink: &mut dyn Sink) {
+        self.note_present(now);
         let position = self.next_position(now.max(self.now));
         let events = self.intake.close(sender, &self.node, position.time);
         self.enqueue(events, position, sink);
@@ -161,21 +166,17 @@ impl Stream {
         }
     }
 
-    /// Whatever came before `time` is lost.
-    pub(crate) fn lose_all_before(&mut self, time: Time, sink: &mut dyn Sink) {
-        let until = self.next_position(time);
-        self.lanes.values_mut().for_each(|lane| lane.lose(Position::before(Time::MIN), until, sink));
-    }
-
-    /// One event is lost from a recording, where it takes the time of the event before it.
-    pub(crate) fn lose_at(&mut self, time: Time, sink: &mut dyn Sink) {
-        let position = self.next_position(time);
-        self.lanes.values_mut().for_each(|lane| lane.lose(position, position, sink));
+    /// Events are missing from a recording, after `since` and before whatever comes next at `until`.
+    pub(crate) fn lose_between(&mut self, since: Position, until: Time, sink: &mut dyn Sink) {
+        self.intake.has_lost_events = true;
+        let until = self.next_position(until);
+        self.lanes.values_mut().for_each(|lane| lane.lose(since, until, sink));
     }
 
     /// Checks all that cannot be overtaken any more, and judges the deadlines up to there.
     pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
         self.now = self.now.max(now);
+        self.note_present(now);
         self.lanes.iter_mut().for_each(|(delay, lane)| lane.release(self.now - *delay, sink));
     }
 
@@ -184,7 +185,11 @@ impl Stream {
         self.lanes.into_values().for_each(|lane| lane.finish(end, sink));
     }
 
-    fn next_position(&mut self, time: Time) -> Position {
+    fn note_present(&mut self, now: Time) {
+        self.lanes.values_mut().for_each(|lane| lane.present = lane.present.max(now));
+    }
+
+    pub(crate) fn next_position(&mut self, time: Time) -> Position {
         self.arrivals += 1;
         Position { time, arrival: self.arrivals }
     }

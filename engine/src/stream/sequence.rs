@@ -37,6 +37,7 @@ pub struct Sequences {
     latest: LruCache<Arc<str>, (SenderId, Option<Count>)>,
     recent: LruCache<(u64, u64), ()>,
     next_count_id: u64,
+    has_forgotten: bool,
 }
 
 impl Sequences {
@@ -48,6 +49,7 @@ impl Sequences {
             latest: LruCache::new(MAX_SESSIONS),
             recent: LruCache::new(RECENT_EVENTS),
             next_count_id: 0,
+            has_forgotten: false,
         }
     }
 
@@ -70,8 +72,8 @@ impl Sequences {
             }
             continuity = match previous {
                 Some(previous) if previous.seq.checked_add(1) != Some(seq) => Continuity::Broken(previous.position),
-                // Live, a count that begins above 1 has lost its beginning.
-                None if seq > 1 && self.origin == Origin::Live => Continuity::Broken(position),
+                // A count that begins above 1 has lost its beginning, unless a recording begins there.
+                None if seq > 1 && (self.origin == Origin::Live || self.has_forgotten) => Continuity::Broken(position),
                 _ => Continuity::Unbroken,
             };
             self.next_count_id += 1;
@@ -99,6 +101,7 @@ impl Sequences {
             && let Some(sessions) = self.by_sender.get_mut(&sender)
         {
             sessions.remove(&session);
+            self.has_forgotten = true;
         }
     }
 

@@ -23,11 +23,15 @@ impl Sessions {
         self.0.insert(event.session.clone(), &*event.op != EXIT);
     }
 
-    /// A late event does not show that its session is still there. A late exit may or may not be its last word.
-    pub fn observe_late(&mut self, event: &Event) {
-        if &*event.op == EXIT {
-            self.0.remove(&event.session);
-        }
+    /// A late event may or may not be its session's last word. Returns whether that puts the session in doubt.
+    pub fn observe_late(&mut self, event: &Event) -> bool {
+        let changes_nothing = self.alive(&event.session) == Some(&*event.op != EXIT);
+        !changes_nothing && self.0.remove(&event.session).is_some()
+    }
+
+    /// Any exit, or any return, may be among the events that were lost.
+    pub fn forget_all(&mut self) {
+        self.0.clear();
     }
 }
 

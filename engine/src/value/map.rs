@@ -46,6 +46,14 @@ impl Cell {
         }
     }
 
+    pub fn has_doubt(&self) -> bool {
+        match self {
+            Cell::Absent => false,
+            Cell::Doubtful => true,
+            Cell::Set(value) => !value.is_known(),
+        }
+    }
+
     pub fn weight(&self) -> usize {
         match self {
             Cell::Set(value) => value.weight(),
@@ -144,7 +152,8 @@ impl Map {
 
     /// The key must not be listed.
     fn put(&mut self, key: Value, cell: Cell) {
-        if matches!((&cell, self.open), (Cell::Absent, false) | (Cell::Doubtful, true)) {
+        // A doubt is listed even in an open map, since it must outlast the map being closed.
+        if matches!(cell, Cell::Absent) && !self.open {
             return;
         }
         self.entries_weight = self.entries_weight.saturating_add(entry_weight(&key, &cell));

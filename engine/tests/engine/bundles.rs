@@ -38,6 +38,11 @@ fn each_kind_of_fault_is_named() {
         (json!({"rules": [{"update": ["args.x = 1"]}]}), "update[0]: write `state.NAME"),
         (json!({"rules": [{"update": ["state.x == 1"]}]}), "update[0]: write `state.NAME"),
         (json!({"rules": [{"let": ["op = 1"]}]}), "`op` is already in use"),
+        (json!({"events": {"maxDelay": "100h"}}), "at most 1h"),
+        (
+            json!({"initial": vec![format!("state.x = ['aaaaaaaa']{}", ".map(s, s + s)".repeat(16)); 40]}),
+            "over 16 MiB together",
+        ),
         (json!({"scope": "Workload"}), "scope: Workload is not supported"),
         (json!({"rules": [{"assert": "true", "staleness": "1s"}]}), "staleness: this field is not supported"),
         (json!({"events": {"redact": ["args.card"]}}), "events.redact: this field is not supported"),
@@ -119,6 +124,8 @@ fn a_bundle_is_found_among_other_documents() {
         ("", "no document"),
         ("a: [", "not valid YAML"),
         ("[1]", "no document"),
+        ("a: 1\nassert: ! has(args.x)", "near line 2: YAML drops a `!`"),
+        ("assert: !has(args.x)", "YAML drops a `!`"),
         (&format!("{bundle}---\n{bundle}"), "2 bundles"),
     ] {
         assert!(Manifest::parse(file.as_bytes()).unwrap_err().to_string().contains(fault), "{file}");

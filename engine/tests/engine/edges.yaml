@@ -257,3 +257,104 @@
     {"op":"any","args":{"l":[0,1,2,3,4,5,6,7,8,9]}}
     {"op":"any","args":{"l":[0]}}
   counts: [1, 0, 0, 1]
+- name: a-doubt-outlasts-the-gap-before-it
+  checker:
+    retain: {seen: 10s}
+    rules:
+    - {ops: [add], update: ["state.seen[args.id] = true"]}
+    - {ops: [find], assert: "args.id in state.seen"}
+  events: |
+    not an event
+    {"op":"tick","time":1}
+    {"op":"add","args":{"id":1},"outcome":"unknown","time":9}
+    {"op":"find","args":{"id":1},"time":12}
+  counts: [0, 0, 1, 0]
+- name: what-initial-set-may-outlive-any-retention
+  checker:
+    initial: ["state.seen = {1: true}"]
+    retain: {seen: 1s}
+    rules: [{ops: [find], assert: "1 in state.seen"}]
+  events: |
+    {"op":"find","time":1}
+    {"op":"find","time":5}
+    not an event
+    {"op":"tick","time":6}
+    {"op":"find","time":60}
+  counts: [2, 0, 1, 0]
+- name: a-delete-does-not-renew-an-entry
+  checker:
+    retain: {m: 10s}
+    rules:
+    - {ops: [add], update: ["state.m.a = {'x': 1, 'y': 2}"]}
+    - {ops: [remove], update: ["delete state.m.a.x"]}
+    - {ops: [look], assert: "!has(state.m.a)"}
+  events: |
+    {"op":"add","time":1}
+    {"op":"remove","time":9}
+    {"op":"look","time":12}
+  counts: [1, 0, 0, 0]
+- name: a-deadline-that-may-have-held-is-not-missed-but-one-with-no-state-yet-is
+  checker:
+    key: "session"
+    rules:
+    - {ops: [put], update: ["state.value = args.value"]}
+    - {ops: [want], assert: "state.value == args.value", within: 5s}
+  events: |
+    {"op":"want","args":{"value":1},"session":"a","time":1}
+    {"op":"want","args":{"value":1},"session":"b","time":1}
+    {"op":"put","args":{"value":1},"session":"a","outcome":"unknown","time":2}
+    {"op":"put","args":{"value":2},"session":"a","time":3}
+    {"op":"put","args":{"value":2},"session":"b","time":3}
+    {"op":"tick","time":9}
+  counts: [0, 1, 1, 0]
+- name: a-broken-line-may-be-as-late-as-the-event-after-it
+  checker:
+    afterGap: Reset
+    rules:
+    - {ops: [request], update: ["state.asked = true"]}
+    - {ops: [reply], assert: "has(state.asked)"}
+  events: |
+    {"op":"tick","time":1}
+    {"op":"request","time":99
+    {"op":"reply","time":100}
+  counts: [0, 0, 1, 0]
+- name: lines-before-the-first-time-take-that-time
+  checker: *deadline
+  events: |
+    {"op":"request","args":{"id":1,"within":"2s"}}
+    {"op":"reply","args":{"id":1},"time":1700000000}
+  counts: [1, 0, 0, 0]
+- name: a-completion-whose-start-was-lost-is-no-error
+  checker:
+    rules: [{ops: [get], assert: "args.key == result.key"}]
+  events: |
+    {"op":"tick","seq":1}
+    {"op":"get","id":1,"result":{"key":"a"},"seq":3}
+  counts: [0, 0, 1, 0]
+- name: a-late-exit-withdraws-what-took-its-session-for-alive
+  checker: &liveness
+    rules:
+    - {ops: [use], assert: "alive(args.who) == args.alive"}
+  events: |
+    {"op":"tick","session":"w","time":1}
+    {"op":"use","args":{"who":"w","alive":false},"time":3}
+    {"op":"tick","time":4}
+    {"op":"telltale.exit","session":"w","time":2}
+  counts: [0, 0, 1, 0]
+- name: liveness-is-unknown-to-a-late-event-and-after-a-gap
+  checker: *liveness
+  events: |
+    {"op":"telltale.exit","session":"w","time":5}
+    {"op":"tick","time":6}
+    {"op":"use","args":{"who":"w","alive":true},"time":2}
+    {"op":"tick","time":7}
+    not an event
+    {"op":"use","args":{"who":"w","alive":true},"time":8}
+  counts: [0, 0, 2, 0]
+- name: a-time-out-explains-what-was-read-while-it-ran
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"time":1}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"time":3}
+    {"op":"put","args":{"key":"a","value":2},"outcome":"unknown","start":2,"end":7}
+  counts: [0, 0, 1, 0]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use telltale_engine::time::Time;
-use telltale_engine::{Admission, CheckerId, Report, SenderId, Sink, Stream, decode};
+use telltale_engine::{Admission, CheckerId, Loss, Report, SenderId, Sink, Stream, decode};
 
 use crate::{compile, yaml};
 
@@ -23,7 +23,8 @@ impl Sink for Log {
             Report::Inconclusive => "inconclusive",
             Report::Error(_) => "error",
             Report::Withdrawn { .. } => "withdrawn",
-            Report::Evicted => "evicted",
+            Report::Lost(Loss::Eviction) => "evicted",
+            Report::Lost(_) => "lost",
         });
     }
 }
@@ -136,4 +137,43 @@ fn a_checker_that_hoards_is_the_one_evicted() {
     assert!(pod.wait(1).contains(&"evicted"));
     pod.send(0, r#"{"op":"get","args":{"value":1}}"#);
     assert_eq!(pod.wait(1), ["passed"]);
+}
+
+#[test]
+fn a_senders_open_operations_end_with_it_even_if_its_session_lives_on() {
+    let mut pod = Pod::running(REGISTER);
+    pod.send(1, r#"{"op":"put","args":{"value":1}}"#);
+    pod.send(1, r#"{"op":"put","args":{"value":2},"id":1,"outcome":"started"}"#);
+    pod.send(2, r#"{"op":"other"}"#);
+    pod.close(1);
+    pod.send(2, r#"{"op":"get","args":{"value":2}}"#);
+    assert_eq!(pod.wait(1), ["inconclusive"]);
+}
+
+#[test]
+fn where_events_carry_times_a_loss_may_be_older_than_what_arrived_before_it() {
+    let mut pod = Pod::running(REGISTER);
+    pod.send(0, r#"{"op":"put","args":{"value":1},"time":0}"#);
+    pod.wait(1);
+    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
+    pod.stream.lose(pod.now, pod.now, &mut pod.log);
+    assert_eq!(pod.wait(1), ["inconclusive"]);
+}
+
+#[test]
+fn an_event_from_the_future_does_not_bring_a_deadline_forward() {
+    let mut pod = Pod::running(r#"{rules: [{ops: [a], assert: "false", within: 10s}]}"#);
+    pod.send(0, r#"{"op":"a"}"#);
+    pod.send(0, r#"{"op":"b","time":30}"#);
+    pod.stream.finish(None, &mut pod.log);
+    assert_eq!(pod.log.0, ["lost", "inconclusive"]);
+}
+
+#[test]
+fn a_batch_is_not_charged_in_full_to_each_of_its_keys() {
+    let mut pod = Pod::running(
+        r#"{rules: [{each: "args", key: "item.id", assert: "false", within: 9s, update: ["state.x = 1"]}]}"#,
+    );
+    pod.send(0, &json!({"op": "poll", "args": (0..100).map(|id| json!({"id": id})).collect::<Vec<_>>()}).to_string());
+    assert_eq!(pod.wait(10), ["violation"; 100]);
 }
