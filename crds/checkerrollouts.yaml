@@ -682,6 +682,10 @@ spec:
                           description: How far each pod's violations have been counted.
                           items:
                             properties:
+                              finding:
+                                description: The finding that the last violation went into, which is where withdrawals begin.
+                                nullable: true
+                                type: string
                               mode:
                                 description: The mode that the sidecar was in.
                                 enum:
@@ -712,33 +716,16 @@ spec:
                             - withdrawn
                             type: object
                           type: array
+                        firstCheckAt:
+                          description: When the first check came. Time before it is no part of a stage's minDuration.
+                          format: date-time
+                          nullable: true
+                          type: string
                         namespace:
                           description: The namespace of the pods.
                           type: string
                       required:
                       - checks
-                      - namespace
-                      type: object
-                    type: array
-                  passed:
-                    description: The stages whose gates it has passed.
-                    items:
-                      properties:
-                        mode:
-                          description: Shadow or Alerting.
-                          enum:
-                          - Shadow
-                          - Alerting
-                          type: string
-                        name:
-                          description: The stage's name.
-                          type: string
-                        namespace:
-                          description: Where it runs.
-                          type: string
-                      required:
-                      - mode
-                      - name
                       - namespace
                       type: object
                     type: array
@@ -1027,6 +1014,38 @@ spec:
                     - name
                     - namespace
                     type: object
+                  visited:
+                    description: The stages that it has entered. It keeps running in each one's namespace.
+                    items:
+                      properties:
+                        passed:
+                          description: Whether it has passed that stage's gate.
+                          type: boolean
+                        stage:
+                          description: The stage.
+                          properties:
+                            mode:
+                              description: Shadow or Alerting.
+                              enum:
+                              - Shadow
+                              - Alerting
+                              type: string
+                            name:
+                              description: The stage's name.
+                              type: string
+                            namespace:
+                              description: Where it runs.
+                              type: string
+                          required:
+                          - mode
+                          - name
+                          - namespace
+                          type: object
+                      required:
+                      - passed
+                      - stage
+                      type: object
+                    type: array
                   waiting:
                     description: What it waits for, if anything.
                     nullable: true
@@ -1056,6 +1075,7 @@ spec:
                 - revision
                 - selector
                 - stage
+                - visited
                 type: object
               newest:
                 description: The revision in the spec.
@@ -1112,6 +1132,10 @@ spec:
                           description: How far each pod's violations have been counted.
                           items:
                             properties:
+                              finding:
+                                description: The finding that the last violation went into, which is where withdrawals begin.
+                                nullable: true
+                                type: string
                               mode:
                                 description: The mode that the sidecar was in.
                                 enum:
@@ -1142,33 +1166,16 @@ spec:
                             - withdrawn
                             type: object
                           type: array
+                        firstCheckAt:
+                          description: When the first check came. Time before it is no part of a stage's minDuration.
+                          format: date-time
+                          nullable: true
+                          type: string
                         namespace:
                           description: The namespace of the pods.
                           type: string
                       required:
                       - checks
-                      - namespace
-                      type: object
-                    type: array
-                  passed:
-                    description: The stages whose gates it has passed.
-                    items:
-                      properties:
-                        mode:
-                          description: Shadow or Alerting.
-                          enum:
-                          - Shadow
-                          - Alerting
-                          type: string
-                        name:
-                          description: The stage's name.
-                          type: string
-                        namespace:
-                          description: Where it runs.
-                          type: string
-                      required:
-                      - mode
-                      - name
                       - namespace
                       type: object
                     type: array
@@ -1457,6 +1464,38 @@ spec:
                     - name
                     - namespace
                     type: object
+                  visited:
+                    description: The stages that it has entered. It keeps running in each one's namespace.
+                    items:
+                      properties:
+                        passed:
+                          description: Whether it has passed that stage's gate.
+                          type: boolean
+                        stage:
+                          description: The stage.
+                          properties:
+                            mode:
+                              description: Shadow or Alerting.
+                              enum:
+                              - Shadow
+                              - Alerting
+                              type: string
+                            name:
+                              description: The stage's name.
+                              type: string
+                            namespace:
+                              description: Where it runs.
+                              type: string
+                          required:
+                          - mode
+                          - name
+                          - namespace
+                          type: object
+                      required:
+                      - passed
+                      - stage
+                      type: object
+                    type: array
                   waiting:
                     description: What it waits for, if anything.
                     nullable: true
@@ -1486,6 +1525,7 @@ spec:
                 - revision
                 - selector
                 - stage
+                - visited
                 type: object
               observedGeneration:
                 description: The generation of the spec that this status is about.

@@ -21,8 +21,8 @@ operator:
 sidecar:
   # A pod's annotations can override each.
   resources:
-    requests: {cpu: 20m, memory: 48Mi}
-    limits: {cpu: 250m, memory: 128Mi}
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {cpu: 200m, memory: 128Mi}
   otlp:
     # Where violations go as spans, over OTLP/HTTP, such as http://collector.monitoring:4318. Empty sends none.
     endpoint: ""

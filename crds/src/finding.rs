@@ -12,6 +12,7 @@ use telltale_engine::spec::{Mode, Severity};
 #[kube(printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.mode"}"#)]
 #[kube(printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name":"Violations","type":"integer","jsonPath":".status.violations"}"#)]
+#[kube(printcolumn = r#"{"name":"Withdrawn","type":"integer","priority":1,"jsonPath":".status.withdrawn"}"#)]
 #[kube(printcolumn = r#"{"name":"Verdict","type":"string","jsonPath":".spec.verdict"}"#)]
 #[kube(printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.samples[0].message"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]

@@ -138,7 +138,7 @@ impl Plan {
 
 fn validate_stage(stage: &StageSpec, path: &str, is_first: bool, is_unique: bool, faults: &mut Diagnostics) {
     let label_rule = "it must be at most 63 lower-case letters, digits and `-`, with no `-` at either end";
-    let unproven = "a first stage that pages needs `approval: Manual`; begin with a Shadow stage";
+    let unproven = "a first stage that pages would page unproven checkers; begin with a Shadow stage";
     let manual = stage.approval == Some(ApprovalPolicy::Manual);
     for (field, wrong, message) in [
         ("name", !is_dns_label(&stage.name), label_rule),

@@ -33,11 +33,11 @@ pub struct SidecarConfig {
     /// Where sidecars send violations, as OTLP/HTTP
     #[arg(long = "sidecar-otlp-endpoint")]
     pub otlp_endpoint: Option<String>,
-    #[arg(long = "sidecar-cpu-request", default_value = "20m", value_parser = parse_cpu)]
+    #[arg(long = "sidecar-cpu-request", default_value = "50m", value_parser = parse_cpu)]
     cpu_request: u64,
-    #[arg(long = "sidecar-cpu-limit", default_value = "250m", value_parser = parse_cpu)]
+    #[arg(long = "sidecar-cpu-limit", default_value = "200m", value_parser = parse_cpu)]
     cpu_limit: u64,
-    #[arg(long = "sidecar-memory-request", default_value = "48Mi", value_parser = parse_memory)]
+    #[arg(long = "sidecar-memory-request", default_value = "64Mi", value_parser = parse_memory)]
     memory_request: u64,
     #[arg(long = "sidecar-memory-limit", default_value = "128Mi", value_parser = parse_memory)]
     memory_limit: u64,

@@ -18,7 +18,7 @@ mod route;
 mod summary;
 mod urgency;
 mod waiting;
-mod words;
+pub mod words;
 
 pub use cluster::{Cluster, Consent, Coverage, INJECT, ObservedFinding};
 pub use evidence::{Intake, PodTally, trial};

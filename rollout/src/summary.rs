@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use telltale_crds::{CheckerBundleStatus, HeldChecker, RevisionStatus, StageRef, StageTotals, UncoveredPod};
+use telltale_crds::{
+    CheckerBundleStatus, HeldChecker, RevisionStatus, StageRef, StageTotals, UncoveredPod, WaitReason,
+};
 
 use crate::words::counted;
 
@@ -44,7 +46,7 @@ pub fn summarize(
         }
     }
     let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
-    let conditions = conditions(state, &totals, checkers.len()).into_iter().map(|(kind, holds, reason, message)| {
+    let conditions = conditions(state, &totals, checkers).into_iter().map(|(kind, holds, reason, message)| {
         let status = if holds { "True" } else { "False" };
         let unchanged = previous.conditions.iter().find(|known| known.type_ == kind && known.status == status);
         Condition {
@@ -85,9 +87,12 @@ fn held(revision: &RevisionStatus) -> Option<HeldChecker> {
 fn conditions(
     state: &BundleState,
     stages: &[StageTotals],
-    checkers: usize,
+    checkers: &[&RevisionStatus],
 ) -> Vec<(&'static str, bool, &'static str, String)> {
-    let all = counted(checkers as u64, "checker");
+    let all = counted(checkers.len() as u64, "checker");
+    let lacks_consent =
+        checkers.iter().flat_map(|revision| &revision.waiting).any(|waiting| waiting.reason == WaitReason::NoConsent);
+    let caveat = if lacks_consent { ", and a namespace's consent is missing" } else { "" };
     let unready = |kind, reason, message: String, briefly: &str| {
         vec![
             ("Ready", false, reason, message.clone()),
@@ -107,9 +112,9 @@ fn conditions(
         BundleState::Served => {
             let promoted = match stages.last() {
                 Some(last) => {
-                    let done = last.checkers as usize == checkers;
+                    let done = last.checkers as usize == checkers.len();
                     let reason = if done { "InLastStage" } else { "Climbing" };
-                    ("Promoted", done, reason, format!("{} of {all} in stage {}", last.checkers, last.name))
+                    ("Promoted", done, reason, format!("{} of {all} in stage {}{caveat}", last.checkers, last.name))
                 }
                 None => ("Promoted", false, "NoCheckers", "there are no checkers".into()),
             };

@@ -33,6 +33,9 @@ pub fn span(seconds: f64) -> String {
 
 /// With two digits, and no exponent.
 pub fn rate(rate: f64) -> String {
+    if rate == 0.0 {
+        return "0".into();
+    }
     let decimals = (1.0 - rate.log10().floor()).clamp(1.0, 20.0) as usize;
     format!("{rate:.decimals$}")
 }

@@ -40,12 +40,16 @@ impl Checking {
             if catch_unwind(AssertUnwindSafe(|| self.handle(message))).is_err() {
                 error!("a bug in Telltale stopped the checkers; they start again, after a gap");
                 self.metrics.gap(Gap::Bug);
-                self.stream = Stream::new(&self.node, self.memory_budget);
-                self.roster.reload_all(&mut self.stream, clock::now());
+                self.start_again();
             }
         }
         self.stream.finish(None, &mut self.roster);
         drop(done.send(self.roster.finish()));
+    }
+
+    fn start_again(&mut self) {
+        self.stream = Stream::new(&self.node, self.memory_budget);
+        self.roster.reload_all(&mut self.stream, clock::now());
     }
 
     fn handle(&mut self, message: Message) {
@@ -62,6 +66,7 @@ impl Checking {
                 stream.advance(now, roster);
                 roster.flush();
             }
+            Message::ClockWentBack => self.start_again(),
             Message::Stop => {}
         }
     }
@@ -72,7 +77,11 @@ impl Checking {
         }
         for (happened, gap, what) in [
             (admission.after_hole, Gap::Seq, "an event's `seq` does not follow the one before it"),
-            (admission.late, Gap::Late, "an event came more than events.maxDelay after its end"),
+            (
+                admission.late,
+                Gap::Late,
+                "an event came more than events.maxDelay after its `end` (send sooner, with finer times, or raise it)",
+            ),
         ] {
             if happened {
                 self.metrics.gap(gap);

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use telltale_engine::time::Time;
 use tokio::time::MissedTickBehavior;
 
-use crate::inbox::Inbox;
+use crate::inbox::{Inbox, Message};
 use crate::metrics::{Gap, Metrics};
 
 pub const TICK: Duration = Duration::from_millis(20);
@@ -29,7 +29,12 @@ pub async fn run(inbox: Arc<Inbox>, metrics: Arc<Metrics>) {
         if current > previous + STALL || current < previous - STALL {
             tracing::warn!("the sidecar stalled, or the clock jumped, from {previous} to {current}; this is a gap");
             metrics.gap(Gap::Stall);
-            inbox.lose(previous.min(current), previous.max(current) + TICK);
+            if current < previous {
+                inbox.send(Message::ClockWentBack);
+                previous = current;
+            } else {
+                inbox.lose(previous, current + TICK);
+            }
         }
         inbox.tick(previous);
         previous = current;

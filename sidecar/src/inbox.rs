@@ -24,6 +24,8 @@ pub enum Message {
         at: Time,
     },
     Tick(Time),
+    /// The stream cannot go back with it, so it must start again.
+    ClockWentBack,
     /// All that should be running from now on.
     Duties {
         duties: Vec<Duty>,

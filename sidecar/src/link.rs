@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{SinkExt, StreamExt};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -117,7 +117,11 @@ impl Link {
             };
             self.metrics.current.set(0);
             if warnings.allows(clock::now()) {
-                warn!("no link to the operator at {}: {cause:#}; checking goes on", self.address);
+                warn!(
+                    "no link to the operator at {}: {cause}; running the {} checker(s) that it last gave",
+                    self.address,
+                    self.metrics.checkers.get()
+                );
             }
             // Spread out, so that a restarted operator is not met by every sidecar at once.
             tokio::select! {
@@ -129,7 +133,9 @@ impl Link {
 
     async fn connect(&self) -> Result<Connection> {
         // The kubelet replaces the token before it expires.
-        let token = tokio::fs::read_to_string(&self.token_file).await.context("cannot read the pod's token")?;
+        let token = tokio::fs::read_to_string(&self.token_file)
+            .await
+            .map_err(|error| anyhow!("cannot read the pod's token: {error}"))?;
         let mut request = format!("wss://{}{PATH}", self.address).into_client_request()?;
         request.headers_mut().insert("authorization", format!("Bearer {}", token.trim()).parse()?);
         let tcp = TcpStream::connect(&self.address).await?;
@@ -157,7 +163,7 @@ impl Link {
         loop {
             tokio::select! {
                 frame = connection.next() => {
-                    if let Frame::Text(text) = frame.context("it closed the connection")??
+                    if let Frame::Text(text) = frame.and_then(Result::ok).context("the connection has ended")?
                         && let ToSidecar::Orders(orders) = serde_json::from_str(&text)?
                     {
                         self.obey(orders).await?;

@@ -28,6 +28,7 @@ pub enum Gap {
     Late,
     Connection,
     Eviction,
+    UnknownKey,
     Restart,
     Stall,
     Bug,
@@ -36,7 +37,9 @@ pub enum Gap {
 // In the order of the variants.
 const SOURCES: [&str; 2] = ["http", "socket"];
 const DROPS: [&str; 5] = ["malformed", "too_large", "in_the_future", "queue_full", "resend"];
-const GAPS: [&str; 8] = ["dropped", "seq", "late", "connection", "eviction", "restart", "stall", "bug"];
+const GAPS: [&str; 9] = ["dropped", "seq", "late", "connection", "eviction", "unknown_key", "restart", "stall", "bug"];
+
+const VIOLATION_LABELS: [&str; 5] = ["bundle", "bundle_namespace", "checker", "mode", "severity"];
 
 pub struct Metrics {
     registry: Registry,
@@ -45,6 +48,7 @@ pub struct Metrics {
     gaps: [IntCounter; GAPS.len()],
     checks: IntCounterVec,
     violations: IntCounterVec,
+    withdrawn: IntCounterVec,
     pub spans_throttled: IntCounter,
     pub span_exports_failed: IntCounter,
     pub checkers: IntGauge,
@@ -56,6 +60,7 @@ pub struct CheckerSeries {
     /// In the order of `Counts::by_label`.
     checks: [IntCounter; 4],
     violations: IntCounter,
+    withdrawn: IntCounter,
 }
 
 impl Metrics {
@@ -78,10 +83,11 @@ impl Metrics {
                 "Checks, by verdict.",
                 &["bundle", "bundle_namespace", "mode", "verdict"],
             )?,
-            violations: counters(
-                "telltale_violations_total",
-                "Checks that failed.",
-                &["bundle", "bundle_namespace", "checker", "mode", "severity"],
+            violations: counters("telltale_violations_total", "Checks that failed.", &VIOLATION_LABELS)?,
+            withdrawn: counters(
+                "telltale_violations_withdrawn_total",
+                "Violations that lost events may explain.",
+                &VIOLATION_LABELS,
             )?,
             spans_throttled: counter(
                 "telltale_spans_throttled_total",
@@ -117,6 +123,7 @@ impl Metrics {
         CheckerSeries {
             checks: Counts::default().by_label().map(checks),
             violations: self.violations.with_label_values(&violation_labels(duty)),
+            withdrawn: self.withdrawn.with_label_values(&violation_labels(duty)),
         }
     }
 
@@ -124,7 +131,7 @@ impl Metrics {
     pub fn retire<'a>(&self, gone: &Duty, running: impl Iterator<Item = &'a Duty> + Clone) {
         let labels = violation_labels(gone);
         if !running.clone().any(|duty| violation_labels(duty) == labels) {
-            drop(self.violations.remove_label_values(&labels));
+            drop((self.violations.remove_label_values(&labels), self.withdrawn.remove_label_values(&labels)));
         }
         let [bundle, namespace, _, mode, _] = labels;
         if !running
@@ -143,6 +150,10 @@ impl Metrics {
 }
 
 impl CheckerSeries {
+    pub fn withdraw(&self) {
+        self.withdrawn.inc();
+    }
+
     pub fn add(&self, counts: Counts) {
         self.checks.iter().zip(counts.by_label()).for_each(|(counter, (_, count))| counter.inc_by(count));
         self.violations.inc_by(counts.violations);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use telltale_engine::spec::{Mode, Severity};
 use telltale_engine::text::printable;
 use telltale_engine::time::Time;
-use telltale_engine::{Checker, CheckerId, Counts, Report, Sink, Stream, Throttle, Violation};
+use telltale_engine::{Checker, CheckerId, Counts, Loss, Report, Sink, Stream, Throttle, Violation};
 use telltale_link::Sample;
 use tracing::{info, warn};
 
@@ -156,12 +156,25 @@ impl Sink for Roster {
             Report::Withdrawn { serial } => {
                 counts.inconclusive = 1;
                 let (changed_at, earlier) = entry.earlier_mode;
+                if serial >= changed_at {
+                    entry.series.withdraw();
+                }
                 self.outbox.withdraw(&duty.id, if serial < changed_at { earlier } else { duty.mode });
                 if entry.log.allows(clock::now()) {
                     warn!(bundle, checker, "a violation is withdrawn: lost events may explain it");
                 }
             }
-            Report::Evicted => self.metrics.gap(Gap::Eviction),
+            Report::Lost(loss) => {
+                let (gap, why) = match loss {
+                    Loss::Eviction => (Gap::Eviction, "a key is evicted to save memory"),
+                    Loss::UnknownKey => (Gap::UnknownKey, "a rule that sets state cannot tell an event's key"),
+                    Loss::EventAhead => (Gap::Dropped, "an event that ends in the future cannot be held until then"),
+                };
+                self.metrics.gap(gap);
+                if entry.log.allows(clock::now()) {
+                    warn!(bundle, checker, "{why}; this is a gap");
+                }
+            }
         }
         entry.series.add(counts);
     }

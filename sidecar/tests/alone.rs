@@ -172,3 +172,12 @@ fn alone_it_stops_on_a_bad_bundle_or_an_open_address_and_says_why() {
         );
     }
 }
+
+#[test]
+fn a_hole_withdraws_the_violation_that_it_may_explain() {
+    let sidecar = Sidecar::start(register(), &[]);
+    sidecar.post(&[PUT, r#"{"op":"tick","session":"w","seq":1}"#, WRONG_GET].join("\n"));
+    sidecar.await_metric(VIOLATIONS, 1);
+    sidecar.post(r#"{"op":"tick","session":"w","seq":3}"#);
+    sidecar.await_metric(&VIOLATIONS.replace("_total", "_withdrawn_total"), 1);
+}

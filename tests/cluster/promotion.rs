@@ -25,7 +25,7 @@ fn no_traffic_means_no_promotion() {
 fn a_shadow_violation_does_not_fire_the_alert_and_an_alerting_one_does() {
     let _operator = shared();
     let here = Namespace::opted_in("paging");
-    let is_firing = || has_series(r#"ALERTS{alertname="TelltaleViolation",bundle_namespace="paging"}"#);
+    let is_raised = || has_series(r#"ALERTS{alertname="TelltaleViolation",bundle_namespace="paging"}"#);
     let await_series = |query: &str| eventually(query, || has_series(query));
     here.start(&here.bundle(&[checker("a")], here));
     await_series(r#"telltale_violations_total{bundle_namespace="paging",mode="shadow"} == 0"#);
@@ -39,18 +39,18 @@ fn a_shadow_violation_does_not_fire_the_alert_and_an_alerting_one_does() {
         let last = evaluated_at();
         eventually("the rule is evaluated again", || evaluated_at() != last);
     }
-    assert!(!is_firing());
+    assert!(!is_raised());
 
     let name = finding["metadata"]["name"].as_str().unwrap();
     here.run(&format!(r#"patch finding/{name} --type=merge --patch={{"spec":{{"verdict":"TruePositive"}}}}"#));
     here.send("a", true, PLENTY);
     here.run("wait --for=condition=Promoted --timeout=2m checkerbundle/test");
     await_series(r#"telltale_violations_total{bundle_namespace="paging",mode="alerting"} == 0"#);
-    assert!(!is_firing(), "a promotion must not carry its shadow violations along");
+    assert!(!is_raised(), "a promotion must not carry its shadow violations along");
 
     here.send("a", false, 1);
     here.await_finding("Alerting", "Open");
-    eventually("the alert fires", is_firing);
+    await_series(r#"ALERTS{alertname="TelltaleViolation",bundle_namespace="paging",alertstate="firing"}"#);
 }
 
 #[test]
@@ -100,4 +100,12 @@ fn checkers_change_with_no_restart_and_the_incumbent_keeps_paging() {
     here.await_metric("telltale_checkers_loaded 0");
     here.await_finding("Alerting", "Closed");
     assert_eq!(here.get("pod/app")["status"]["initContainerStatuses"][0]["restartCount"], 0);
+}
+
+#[test]
+#[ignore = "needs promtool: make test"]
+fn either_source_fires_the_alert_and_a_withdrawn_violation_does_not() {
+    let cases = format!("{ROOT}/tests/alert-cases.yaml");
+    let output = std::process::Command::new("promtool").args(["test", "rules", &cases]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
 }

@@ -7,7 +7,12 @@ groups:
     expr: |
       sum by (bundle_namespace, bundle, checker, severity) (telltale_findings_open{mode="alerting"}) > 0
       or
-      sum by (bundle_namespace, bundle, checker, severity) (increase(telltale_violations_total{mode="alerting"}[5m])) > 0
+      sum by (bundle_namespace, bundle, checker, severity) (
+        increase(telltale_violations_total{mode="alerting"}[5m])
+        - increase(telltale_violations_withdrawn_total{mode="alerting"}[5m])
+      ) > 0
+    # News of a loss, such as a crash of the application, can come a few seconds after the violation that it explains.
+    for: 15s
     annotations:
       summary: Checker {{ $labels.checker }} of {{ $labels.bundle_namespace }}/{{ $labels.bundle }} is violated
       description: >-

@@ -37,6 +37,7 @@ spec:
         - --sidecar-memory-limit={{ .limits.memory }}
         {{- end }}
         {{- with .Values.sidecar.otlp.endpoint }}
+        {{- if not (regexMatch "^https?://" .) }}{{ fail "sidecar.otlp.endpoint must begin with http:// or https://" }}{{ end }}
         - {{ printf "--sidecar-otlp-endpoint=%s" . | quote }}
         {{- end }}
         ports:

@@ -19,6 +19,7 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Of those, for each checker.
 const KEPT_WITHOUT_RECORD: usize = 50;
 
+#[derive(Debug)]
 pub enum Change {
     Create(Box<Finding>),
     SetStatus(Key, Box<FindingStatus>),
@@ -129,4 +130,63 @@ async fn set_status(store: &Store, (namespace, name): &Key, status: Option<&Find
         )
         .await
         .map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::Value as Json;
+
+    use super::*;
+
+    fn status(phase: &str) -> Json {
+        json!({"phase": phase, "violations": 1, "firstSeen": "1970-01-01T00:00:00Z", "lastSeen": "1970-01-01T00:00:00Z"})
+    }
+
+    fn rollout(records: Json) -> Tracked {
+        let program = json!({"checker": {"name": "c", "rules": []}});
+        let spec =
+            json!({"bundle": "b", "checker": "c", "revision": "r", "selector": {}, "program": program, "rollout": {}});
+        let object =
+            json!({"metadata": {"name": "b.c", "namespace": "n"}, "spec": spec, "status": {"findings": records}});
+        Tracked::new(serde_json::from_value(object).unwrap()).unwrap()
+    }
+
+    fn record(phase: &str, verdict: &str, filed: bool) -> Json {
+        let stage = json!({"name": "s", "namespace": "n", "mode": "Shadow"});
+        json!([{
+            "name": "f", "revision": "r", "assignment": "a", "stage": stage, "severity": "Info",
+            "verdict": verdict, "filed": filed, "status": status(phase),
+        }])
+    }
+
+    #[test]
+    fn objects_follow_records_and_a_deleted_verdict_is_not_undone() {
+        let open = rollout(record("Open", "Unreviewed", false));
+        let week = KEPT_FOR.as_secs() as i64;
+        for (records, object, now, expected) in [
+            (record("Open", "Unreviewed", false), None, 0, "[Create"),
+            (record("Open", "Unreviewed", false), Some("Open"), 0, "[]"),
+            (record("Closed", "Unreviewed", false), Some("Open"), 0, "[SetStatus"),
+            (record("Closed", "Unreviewed", true), None, 0, "[]"),
+            (record("Closed", "FalsePositive", false), None, 0, "[]"),
+            (json!([]), Some("Open"), 0, "[SetStatus"),
+            (json!([]), Some("Closed"), week, "[]"),
+            (json!([]), Some("Closed"), week + 1, "[Delete"),
+        ] {
+            let existing = object.map(|phase| {
+                let mut finding = finding_of(&open, &open.status.findings[0]);
+                finding.status = serde_json::from_value(status(phase)).unwrap();
+                finding.metadata.creation_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
+                (key("n", "f"), Arc::new(finding))
+            });
+            let found = changes(
+                &[&rollout(records.clone())],
+                &Arc::new(existing.into_iter().collect()),
+                Timestamp::from_second(now).unwrap(),
+            );
+            assert!(format!("{found:?}").starts_with(expected), "{records}, {object:?}: {found:?}");
+        }
+    }
 }

@@ -46,7 +46,9 @@ impl Picture {
                 let refusal = assignments.iter().find_map(|assignment| loaded.refused.get(*assignment))?;
                 (format!("its sidecar cannot run a checker, and may be too old for it: {refusal}"), Some(restart(pod)))
             }
-            (None, _) if pod.has_sidecar => ("its sidecar is not linked to the operator".into(), logs),
+            (None, _) if pod.has_sidecar => {
+                ("its sidecar is not linked to the operator; its log says why".into(), logs)
+            }
             (None, Some(obstacle)) => (format!("it has no sidecar: {obstacle}"), None),
             (None, None) => {
                 let why = "it has no sidecar: it was created before the bundle or the consent, or while the operator was down";

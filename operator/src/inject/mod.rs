@@ -5,6 +5,8 @@ mod resources;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
 use serde_json::{Value as Json, json};
@@ -85,7 +87,11 @@ impl Injector {
 
     /// A bad annotation must not cost the pod its start, so it gets a warning and the default.
     fn options(&self, pod: &PodSpec, warnings: &mut Vec<String>) -> Options {
+        let mut unread: BTreeSet<&str> =
+            pod.annotations.keys().filter_map(|key| key.strip_prefix("telltale.dev/")).collect();
+        unread.remove("inject");
         let mut annotated = |name: &str, parse: fn(&str) -> Result<u64, String>| {
+            unread.remove(name);
             let parsed = parse(pod.annotations.get(&format!("telltale.dev/{name}"))?);
             parsed
                 .map_err(|cause| warnings.push(format!("annotation telltale.dev/{name}: {cause}; using the default")))
@@ -95,6 +101,11 @@ impl Injector {
         let memory = ["sidecar-memory-request", "sidecar-memory-limit"].map(|name| annotated(name, parse_memory));
         let [events, metrics] =
             ["events-port", "metrics-port"].map(|name| annotated(name, parse_port).map(|port| port as u16));
+        warnings.extend(
+            unread
+                .iter()
+                .map(|name| format!("annotation telltale.dev/{name} is not known to this version, and has no effect")),
+        );
         let free_from = |first: u16, taken: u16| {
             let is_free = |port: &u16| *port != taken && pod.ports().all(|declared| declared["containerPort"] != *port);
             (first..u16::MAX).find(is_free).unwrap_or(first)

@@ -10,6 +10,7 @@ use telltale_rollout::INJECT;
 use super::{CONTAINER, SOCKET_FOLDER, SOCKET_VOLUME, TOKEN_VOLUME};
 
 pub struct PodSpec<'a> {
+    pub labels: &'a BTreeMap<String, String>,
     pub annotations: &'a BTreeMap<String, String>,
     pub spec: &'a Json,
 }
@@ -28,12 +29,12 @@ pub fn items<'a>(json: &'a Json, field: &str) -> impl Iterator<Item = &'a Json> 
 
 impl<'a> PodSpec<'a> {
     pub fn of(pod: &'a DynamicObject) -> PodSpec<'a> {
-        PodSpec { annotations: pod.annotations(), spec: &pod.data["spec"] }
+        PodSpec { labels: pod.labels(), annotations: pod.annotations(), spec: &pod.data["spec"] }
     }
 
-    /// Whether the pod asks for a sidecar, or for none.
+    /// Whether the pod asks for a sidecar, or for none. On a namespace the same key is a label, so that is taken too.
     pub fn choice(&self) -> Option<bool> {
-        match self.annotations.get(INJECT)?.as_str() {
+        match self.annotations.get(INJECT).or(self.labels.get(INJECT))?.as_str() {
             "enabled" | "true" => Some(true),
             "disabled" | "false" => Some(false),
             _ => None,
@@ -55,7 +56,7 @@ impl<'a> PodSpec<'a> {
                 .any(|volume| volume["name"] == SOCKET_VOLUME || volume["name"] == TOKEN_VOLUME)
             || mounts.any(|mount| mount["mountPath"].as_str().is_some_and(|path| collides_with_socket(path, mount)));
         let obstacles = [
-            (self.choice() == Some(false), format!("it opts out with the annotation {INJECT}")),
+            (self.choice() == Some(false), format!("it opts out with {INJECT}")),
             (
                 self.spec["hostNetwork"] == true,
                 "it uses hostNetwork, where the sidecar's ports would be the node's".into(),

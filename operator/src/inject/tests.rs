@@ -6,7 +6,11 @@ use crate::config::Config;
 fn inject(annotations: Json, spec: &Json) -> (Json, Injection) {
     let config = Config::parse_from(["operator", "--namespace=n", "--name=t", "--sidecar-image=i"]);
     let injector = Injector { sidecar: config.sidecar, operator: "t.n.svc:443".into(), operator_ca: "PEM".into() };
-    let injection = injector.inject(&PodSpec { annotations: &serde_json::from_value(annotations).unwrap(), spec });
+    let injection = injector.inject(&PodSpec {
+        labels: &Default::default(),
+        annotations: &serde_json::from_value(annotations).unwrap(),
+        spec,
+    });
     let mut pod = json!({"spec": spec});
     json_patch::patch(&mut pod, &injection.patch).unwrap();
     (pod["spec"].take(), injection)
@@ -44,12 +48,12 @@ fn the_pod_keeps_its_class_of_service() {
     let fixed = json!({"cpu": "1", "memory": "1Gi"});
     let mut pod_level = with_resources(json!({"requests": {"cpu": "1"}}));
     pod_level["resources"] = json!({"limits": fixed});
-    let limits = json!({"cpu": "250m", "memory": "128Mi"});
+    let limits = json!({"cpu": "200m", "memory": "128Mi"});
     for (spec, expected) in [
         (with_resources(json!({"requests": fixed, "limits": fixed})), json!({"requests": limits, "limits": limits})),
         (
             with_resources(json!({"requests": fixed})),
-            json!({"requests": {"cpu": "20m", "memory": "48Mi"}, "limits": limits}),
+            json!({"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": limits}),
         ),
         (with_resources(json!({})), json!({})),
         (pod_level, json!({})),
@@ -61,11 +65,12 @@ fn the_pod_keeps_its_class_of_service() {
 #[test]
 fn no_annotation_can_make_the_pod_invalid() {
     for (name, value, cpu, memory, warnings) in [
-        ("sidecar-memory-limit", "1Gi", ["20m", "250m"], ["48Mi", "1024Mi"], 0),
-        ("sidecar-cpu-request", "0.5", ["500m", "500m"], ["48Mi", "128Mi"], 0),
-        ("sidecar-memory-limit", "1Mi", ["20m", "250m"], ["1Mi", "64Mi"], 0),
-        ("sidecar-cpu-limit", "lots", ["20m", "250m"], ["48Mi", "128Mi"], 1),
-        ("events-port", "80", ["20m", "250m"], ["48Mi", "128Mi"], 1),
+        ("sidecar-memory-limit", "1Gi", ["50m", "200m"], ["64Mi", "1024Mi"], 0),
+        ("sidecar-cpu-request", "0.5", ["500m", "500m"], ["64Mi", "128Mi"], 0),
+        ("sidecar-memory-limit", "1Mi", ["50m", "200m"], ["1Mi", "64Mi"], 0),
+        ("sidecar-cpu-limit", "lots", ["50m", "200m"], ["64Mi", "128Mi"], 1),
+        ("events-prot", "2000", ["50m", "200m"], ["64Mi", "128Mi"], 1),
+        ("events-port", "80", ["50m", "200m"], ["64Mi", "128Mi"], 1),
     ] {
         let spec = with_resources(json!({"requests": {"cpu": "1"}}));
         let (injected, injection) = inject(json!({format!("telltale.dev/{name}"): value}), &spec);

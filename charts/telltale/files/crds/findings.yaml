@@ -26,6 +26,10 @@ spec:
     - jsonPath: .status.violations
       name: Violations
       type: integer
+    - jsonPath: .status.withdrawn
+      name: Withdrawn
+      priority: 1
+      type: integer
     - jsonPath: .spec.verdict
       name: Verdict
       type: string
