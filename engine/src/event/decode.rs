@@ -109,6 +109,7 @@ pub fn decode(line: &[u8]) -> Result<Decoded, Rejection> {
         id: fields.id.unwrap_or(Value::Null),
         seq: fields.seq.map(seq).transpose()?,
         traceparent: name("traceparent", fields.traceparent)?,
+        line: Some(line.into()),
     };
     Ok(Decoded { event, timed: end.is_some(), fingerprint: hasher.finish() })
 }

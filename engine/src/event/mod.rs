@@ -2,6 +2,7 @@
 
 mod decode;
 mod lines;
+mod memo;
 
 use std::sync::Arc;
 
@@ -9,6 +10,8 @@ use serde_json::{Value as Json, json};
 
 pub use decode::{Decoded, Rejection, decode};
 pub use lines::{LineSplitter, MAX_EVENT_BYTES};
+
+pub(crate) use memo::Memo;
 
 use crate::spec::Outcome;
 use crate::time::Time;
@@ -34,6 +37,8 @@ pub struct Event {
     pub(crate) id: Value,
     pub seq: Option<u64>,
     pub traceparent: Option<Arc<str>>,
+    /// What it was decoded from, unless more than its times and its node have changed since.
+    pub(crate) line: Option<Arc<[u8]>>,
 }
 
 impl Event {
@@ -53,6 +58,7 @@ impl Event {
             id: Value::Null,
             seq: None,
             traceparent: None,
+            line: None,
         }
     }
 
@@ -60,7 +66,8 @@ impl Event {
     pub fn weight(&self) -> usize {
         let texts = [Some(&self.op), Some(&self.session), Some(&self.node), self.traceparent.as_ref()];
         let texts: usize = texts.into_iter().flatten().map(|text| text.len() + 16).sum();
-        size_of::<Event>() + texts + self.args.weight() + self.result.weight() + self.id.weight()
+        let line = self.line.as_ref().map_or(0, |line| line.len());
+        size_of::<Event>() + line + texts + self.args.weight() + self.result.weight() + self.id.weight()
     }
 
     /// The event in its wire format, without fields that have their default.

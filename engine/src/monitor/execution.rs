@@ -8,7 +8,7 @@ use super::key_state::{Deadline, KeyState};
 use super::message::describe;
 use crate::cel::{Evaluated, Expr, Frame, Fuel, Halt, Liveness, MAX_VALUE_DEPTH, expected, truth};
 use crate::checker::{Check, Checker, Match, Rule, Statement};
-use crate::event::Event;
+use crate::event::{Event, Memo};
 use crate::report::{CheckerId, Report, Violation};
 use crate::stream::Position;
 use crate::text::shorten;
@@ -230,8 +230,8 @@ impl Execution<'_, '_> {
             run.note("messageExpression", text)
         });
         let message = own_message.unwrap_or_else(|| describe(check, |expr| self.eval(run, expr)));
-        let others = self.state.recent.iter().filter(|event| !Arc::ptr_eq(event, run.event));
-        let mut evidence: Vec<_> = others.chain([run.event]).cloned().collect();
+        let others = self.state.recent.iter().filter(|memo| !memo.is(run.event)).filter_map(Memo::recall);
+        let mut evidence: Vec<_> = others.chain([run.event.clone()]).collect();
         evidence.sort_by_key(|event| event.end);
         let serial = self.accusations.file(self.position, self.key, check.needs_history);
         self.report(Report::Violation(Violation {

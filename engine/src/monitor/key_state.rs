@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::cel::Evaluated;
 use crate::checker::{Checker, Recovery, Variable};
-use crate::event::Event;
+use crate::event::{Event, Memo};
 use crate::time::Time;
 use crate::value::{Cell, Map, NotAMap, Value};
 
@@ -20,7 +20,7 @@ pub struct KeyState {
     pub warm_at: Time,
     pub deadlines: Deadlines,
     /// The last events that changed `cells`.
-    pub recent: VecDeque<Arc<Event>>,
+    pub recent: VecDeque<Memo>,
     expiries: Expiries,
     /// Whether it may differ from what `KeyState::blank` would give.
     touched: bool,
@@ -88,11 +88,11 @@ impl KeyState {
     }
 
     pub fn remember(&mut self, event: &Arc<Event>) {
-        if self.recent.back().is_none_or(|last| !Arc::ptr_eq(last, event)) {
+        if self.recent.back().is_none_or(|last| !last.is(event)) {
             if self.recent.len() == RECENT_EVENTS {
                 self.recent.pop_front();
             }
-            self.recent.push_back(event.clone());
+            self.recent.push_back(Memo::of(event));
         }
     }
 
@@ -141,7 +141,7 @@ impl KeyState {
 
     pub fn weight(&self) -> usize {
         let cells = self.cells.iter().map(Cell::weight);
-        let events = self.recent.iter().map(|event| event.weight());
+        let events = self.recent.iter().map(Memo::weight);
         cells
             .chain(events)
             .fold(size_of::<KeyState>() + self.deadlines.weight + self.expiries.weight, usize::saturating_add)

@@ -66,6 +66,7 @@ impl Intake {
             } else if let Some(started) = earlier {
                 event.start = started.start.min(event.end);
                 event.args = inherit(started.args, event.args);
+                event.line = None;
             } else {
                 event.args_lost = self.has_lost_events && is_blank(&event.args);
             }
@@ -108,7 +109,7 @@ impl Intake {
 }
 
 fn timed_out(started: Event, now: Time) -> Event {
-    Event { outcome: Outcome::Unknown, start: started.start.min(now), end: now, seq: None, ..started }
+    Event { outcome: Outcome::Unknown, start: started.start.min(now), end: now, seq: None, line: None, ..started }
 }
 
 fn is_blank(args: &Value) -> bool {

@@ -236,7 +236,7 @@
 - name: an-evicted-key-is-doubtful-and-a-new-one-is-not
   checker:
     key: "args.id"
-    memoryLimit: 3Ki
+    memoryLimit: 1Ki
     rules:
     - {ops: [publish], update: ["state.published = true"]}
     - {ops: [deliver], assert: "has(state.published)"}

@@ -177,3 +177,15 @@ fn a_batch_is_not_charged_in_full_to_each_of_its_keys() {
     pod.send(0, &json!({"op": "poll", "args": (0..100).map(|id| json!({"id": id})).collect::<Vec<_>>()}).to_string());
     assert_eq!(pod.wait(10), ["violation"; 100]);
 }
+
+#[test]
+fn evidence_does_not_crowd_out_state() {
+    let mut pod = Pod::running(&format!("key: args.key{REGISTER}"));
+    for turn in 0..2000 {
+        pod.send(
+            0,
+            &json!({"op": "put", "args": {"key": turn % 400, "value": turn}, "result": {"revision": turn}}).to_string(),
+        );
+    }
+    assert_eq!(pod.wait(1), [""; 0], "400 keys must fit in a budget of 1 MiB");
+}

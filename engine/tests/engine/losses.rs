@@ -92,7 +92,7 @@ fn damaged(mut events: Vec<Json>, numbered: bool, random: &mut StdRng) -> Vec<St
 
 #[test]
 fn a_correct_store_is_never_accused() {
-    for bundle in checkers("").iter().chain(&checkers("memoryLimit: 8Ki")) {
+    for bundle in checkers("").iter().chain(&checkers("memoryLimit: 3Ki")) {
         let mut passed = 0;
         for seed in 0..150 {
             let random = &mut StdRng::seed_from_u64(seed);
