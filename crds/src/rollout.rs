@@ -73,6 +73,12 @@ pub struct RevisionStatus {
     pub evidence: Vec<Evidence>,
 }
 
+impl RevisionStatus {
+    pub fn evidence_of(&self, namespace: &str) -> Option<&Evidence> {
+        self.evidence.iter().find(|evidence| evidence.namespace == namespace)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StageRef {
     /// The stage's name.

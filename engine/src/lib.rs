@@ -31,6 +31,6 @@ pub use checker::{Checker, Program, parse_bytes};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use event::{Decoded, Event, LineSplitter, MAX_EVENT_BYTES, Rejection, decode};
 pub use replay::{CheckerSummary, Replay, ReplaySummary};
-pub use report::{CheckerId, Counts, Loss, Report, Sink, Violation};
+pub use report::{CheckerId, Counts, Loss, Report, Sink, Violation, capped_sum};
 pub use stream::{Admission, SenderId, Stream};
 pub use throttle::Throttle;

@@ -97,13 +97,16 @@ impl Counts {
     }
 }
 
+/// Stops at the most that Kubernetes can store, which is a signed 64-bit integer.
+pub fn capped_sum(a: u64, b: u64) -> u64 {
+    a.saturating_add(b).min(i64::MAX as u64)
+}
+
 impl AddAssign for Counts {
     fn add_assign(&mut self, more: Counts) {
-        // Kubernetes stores integers as 64-bit signed.
-        let add = |a: u64, b: u64| a.saturating_add(b).min(i64::MAX as u64);
-        self.passed = add(self.passed, more.passed);
-        self.violations = add(self.violations, more.violations);
-        self.inconclusive = add(self.inconclusive, more.inconclusive);
-        self.errors = add(self.errors, more.errors);
+        self.passed = capped_sum(self.passed, more.passed);
+        self.violations = capped_sum(self.violations, more.violations);
+        self.inconclusive = capped_sum(self.inconclusive, more.inconclusive);
+        self.errors = capped_sum(self.errors, more.errors);
     }
 }

@@ -18,6 +18,11 @@ pub trait Cluster {
     fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding>;
     /// Whether a tally of this pod's could still come, or come again.
     fn may_report(&self, pod_uid: &str) -> bool;
+
+    /// The most that a bundle from `home` may do in `namespace`, of what it wants.
+    fn grant(&self, namespace: &str, home: &str, wanted: Mode) -> Option<Mode> {
+        self.consent(namespace)?.grant(home, wanted)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

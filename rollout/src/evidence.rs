@@ -72,7 +72,7 @@ pub(crate) fn count<'a>(evidence: &mut Evidence, report: &'a PodTally) -> Uncoun
 
 /// A revision's record in a namespace. Errors count against it, and so does every violation not marked true.
 pub fn trial(revision: &RevisionStatus, findings: &[FindingRecord], namespace: &str) -> Trial {
-    let Some(evidence) = revision.evidence.iter().find(|evidence| evidence.namespace == namespace) else {
+    let Some(evidence) = revision.evidence_of(namespace) else {
         return Trial::default();
     };
     let confirmed =

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sha2::{Digest, Sha256};
 use telltale_crds::{
     CheckerRolloutStatus, FindingPhase, FindingRecord, FindingStatus, Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Mode,
-    Plan, RevisionStatus, Sample, StageRef, Verdict,
+    Plan, RevisionStatus, Sample, StageRef, Verdict, capped_sum,
 };
 
 use crate::cluster::Cluster;
@@ -47,7 +47,7 @@ pub fn record(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounte
     {
         let taken = left.min(finding.status.violations);
         finding.status.violations -= taken;
-        finding.status.withdrawn = finding.status.withdrawn.saturating_add(taken).min(i64::MAX as u64);
+        finding.status.withdrawn = capped_sum(finding.status.withdrawn, taken);
         left -= taken;
         if taken > 0 && finding.status.violations == 0 {
             finding.status.close(finding.status.closed_at.clone().unwrap_or(Time(now)), WITHDRAWN);
@@ -69,7 +69,7 @@ fn add(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now:
         findings.len() - 1
     });
     let status = &mut findings[index].status;
-    status.violations = status.violations.saturating_add(new.violations).min(i64::MAX as u64);
+    status.violations = capped_sum(status.violations, new.violations);
     status.last_seen = Time(now);
     list(&mut status.pods, source.pod);
     new.samples.iter().flat_map(|sample| &sample.trace_id).for_each(|id| list(&mut status.trace_ids, id));
@@ -130,7 +130,7 @@ pub fn review(findings: &mut [FindingRecord], plan: &Plan, home: &str, cluster: 
         }
         let stage = plan.stages().iter().find(|stage| stage.id.name == finding.stage.name);
         let quiet_period = stage.map_or(Gate::default(), |stage| stage.gate).quiet_period.min(MAX_AGE);
-        let granted = cluster.consent(&finding.stage.namespace).and_then(|consent| consent.grant(home, Mode::Alerting));
+        let granted = cluster.grant(&finding.stage.namespace, home, Mode::Alerting);
         let ends = [
             (!finding.verdict.is_unreviewed(), "It was given a verdict."),
             (elapsed(&finding.status.last_seen, now) >= quiet_period, "No violation came for the quiet period."),
@@ -168,7 +168,7 @@ pub fn cap(status: &mut CheckerRolloutStatus) {
             && dropped.verdict == Verdict::TruePositive
         {
             let archived = &mut evidence_in(revision, &dropped.stage.namespace).archived_true_positives;
-            *archived = archived.saturating_add(dropped.status.violations).min(i64::MAX as u64);
+            *archived = capped_sum(*archived, dropped.status.violations);
         }
     }
 }

@@ -93,7 +93,7 @@ impl<'a> Rollout<'a> {
         let newest = newest.map(|(revision, stage)| (Role::Newest, revision, stage));
         let incumbent = self.incumbent_stages(status).map(|(revision, stage)| (Role::Incumbent, revision, stage));
         let allowed = newest.chain(incumbent).filter_map(|(role, revision, stage)| {
-            let mode = cluster.consent(&stage.id.namespace)?.grant(self.namespace, stage.id.mode)?;
+            let mode = cluster.grant(&stage.id.namespace, self.namespace, stage.id.mode)?;
             Some(Placement { role, revision, stage, mode })
         });
         allowed.collect()
@@ -156,9 +156,7 @@ impl<'a> Rollout<'a> {
             let nothing = Intake::default();
             let intake = intake.get(&revision.assignment).unwrap_or(&nothing);
             for stage in route::reached(self.plan, revision) {
-                let granted = cluster
-                    .consent(&stage.id.namespace)
-                    .and_then(|consent| consent.grant(self.namespace, stage.id.mode));
+                let granted = cluster.grant(&stage.id.namespace, self.namespace, stage.id.mode);
                 let allowed = StageRef { mode: granted.unwrap_or(Mode::Shadow), ..stage.id.clone() };
                 counted.push((
                     role,
@@ -206,19 +204,19 @@ impl<'a> Rollout<'a> {
     fn promote(&self, status: &mut CheckerRolloutStatus, pace: &mut Pace, cluster: &dyn Cluster, now: Timestamp) {
         let elsewhere: Vec<_> = self.incumbent_stages(status).map(|(_, stage)| stage).collect();
         let Some(revision) = &mut status.newest else { return };
-        let mut waiting = |revision: &RevisionStatus| {
+        let mut judge = |revision: &RevisionStatus| {
             let (findings, namespace) = (&status.findings, &revision.stage.namespace);
             let subject = format!("{} {namespace}", revision.assignment);
             let checks_per_second = pace.observe(&subject, trial(revision, findings, namespace).checks, now);
             let candidate = Candidate { revision, findings, home: self.namespace, cluster, checks_per_second, now };
             let running = route::reached(self.plan, revision).chain(elsewhere.iter().copied());
-            (candidate.may_leave(self.plan), candidate.waiting(self.plan, running))
+            candidate.judge(self.plan, running)
         };
-        let may_leave;
-        (may_leave, revision.waiting) = waiting(revision);
-        if may_leave {
+        let mut judgement = judge(revision);
+        if judgement.may_leave {
             route::pass(self.plan, revision, now);
-            revision.waiting = waiting(revision).1;
+            judgement = judge(revision);
         }
+        revision.waiting = judgement.waiting;
     }
 }

@@ -6,6 +6,7 @@ use telltale_crds::{
     CheckerBundleStatus, HeldChecker, RevisionStatus, StageRef, StageTotals, UncoveredPod, WaitReason,
 };
 
+use crate::cluster::Coverage;
 use crate::words::counted;
 
 const MAX_LISTED: usize = 20;
@@ -24,6 +25,12 @@ pub struct StagePods {
     pub stage: StageRef,
     pub pods: u32,
     pub uncovered: Vec<UncoveredPod>,
+}
+
+impl StagePods {
+    pub fn coverage(&self) -> Coverage {
+        Coverage { pods: self.pods, covered: self.pods.saturating_sub(self.uncovered.len() as u32) }
+    }
 }
 
 /// `checkers` holds the newest revision of each.
@@ -69,7 +76,7 @@ fn totals(stage: &StagePods, checkers: &[&RevisionStatus]) -> StageTotals {
         mode: stage.stage.mode,
         checkers: checkers.iter().filter(|revision| revision.stage == stage.stage).count() as u32,
         pods: stage.pods,
-        covered_pods: stage.pods.saturating_sub(stage.uncovered.len() as u32),
+        covered_pods: stage.coverage().covered,
     }
 }
 

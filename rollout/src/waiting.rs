@@ -1,7 +1,7 @@
 //! The gate: what still keeps a revision in its stage, in words.
 
 use jiff::Timestamp;
-use telltale_crds::{Evidence, FindingRecord, Plan, RevisionStatus, Stage, WaitReason, Waiting};
+use telltale_crds::{FindingRecord, Plan, RevisionStatus, Stage, WaitReason, Waiting};
 
 use crate::cluster::Cluster;
 use crate::evidence::{findings_of, trial};
@@ -19,24 +19,27 @@ pub struct Candidate<'a> {
     pub now: Timestamp,
 }
 
+pub struct Judgement {
+    pub may_leave: bool,
+    pub waiting: Option<Waiting>,
+}
+
 type Hold = (WaitReason, String);
 
 pub const SEPARATOR: &str = "; ";
 
 impl Candidate<'_> {
-    pub fn may_leave(&self, plan: &Plan) -> bool {
-        self.gate(plan).is_some_and(|holds| holds.is_empty())
-    }
-
-    /// It also names consent that is missing wherever else the checker should be `running`.
-    pub fn waiting<'s>(&self, plan: &Plan, running: impl Iterator<Item = &'s Stage>) -> Option<Waiting> {
-        let mut holds = self.gate(plan).unwrap_or_default();
+    /// Also names consent that is missing wherever else the checker should be `running`, which holds nothing back.
+    pub fn judge<'s>(&self, plan: &Plan, running: impl Iterator<Item = &'s Stage>) -> Judgement {
+        let gate = self.gate(plan);
+        let may_leave = gate.as_ref().is_some_and(Vec::is_empty);
+        let mut holds = gate.unwrap_or_default();
         holds.extend(running.filter_map(|stage| self.consent(stage)));
         holds.sort();
         holds.dedup();
-        let reason = holds.first()?.0;
+        let reason = holds.first().map(|(reason, _)| *reason);
         let messages: Vec<String> = holds.into_iter().map(|(_, message)| message).collect();
-        Some(Waiting { reason, message: messages.join(SEPARATOR) })
+        Judgement { may_leave, waiting: reason.map(|reason| Waiting { reason, message: messages.join(SEPARATOR) }) }
     }
 
     /// `None` in the last stage, which has no gate.
@@ -57,10 +60,6 @@ impl Candidate<'_> {
         Some(holds.into_iter().flatten().collect())
     }
 
-    fn evidence(&self, stage: &Stage) -> Option<&Evidence> {
-        self.revision.evidence.iter().find(|evidence| evidence.namespace == stage.id.namespace)
-    }
-
     fn consent(&self, stage: &Stage) -> Option<Hold> {
         let objection = match self.cluster.consent(&stage.id.namespace) {
             Some(consent) => consent.objection(self.home, stage.id.mode)?,
@@ -73,7 +72,7 @@ impl Candidate<'_> {
         let (namespace, limit) = (&stage.id.namespace, stage.gate.max_false_positive_rate);
         let trial = trial(self.revision, self.findings, namespace);
         let assessment = assess(trial, limit, stage.gate.confidence);
-        let checks = self.evidence(stage).map(|evidence| evidence.checks).unwrap_or_default();
+        let checks = self.revision.evidence_of(namespace).map(|evidence| evidence.checks).unwrap_or_default();
         let against = match (trial.false_positives.saturating_sub(checks.errors), checks.errors) {
             (violations, 0) => counted(violations, "false or unreviewed violation"),
             (0, errors) => counted(errors, "error") + " (see the sidecars' logs)",
@@ -142,7 +141,8 @@ impl Candidate<'_> {
     /// It names the end, not the time left, which would rewrite an idle status every minute.
     fn soak(&self, stage: &Stage) -> Option<Hold> {
         // Before the first check the bound holds it, and a checker that runs nowhere has not begun to soak.
-        let since = self.evidence(stage)?.first_check_at.as_ref()?.0.max(self.revision.entered_at.0);
+        let since =
+            self.revision.evidence_of(&stage.id.namespace)?.first_check_at.as_ref()?.0.max(self.revision.entered_at.0);
         let until = since.checked_add(stage.gate.min_duration).unwrap_or(Timestamp::MAX);
         (self.now < until).then(|| (WaitReason::Soaking, format!("soaks until {until}")))
     }

@@ -160,7 +160,7 @@ impl CheckerSeries {
     }
 }
 
-fn violation_labels(duty: &Duty) -> [&str; 5] {
+pub fn violation_labels(duty: &Duty) -> [&str; 5] {
     [&duty.bundle, &duty.bundle_namespace, duty.checker.name(), duty.mode.as_label(), duty.severity().as_label()]
 }
 

@@ -12,7 +12,7 @@ use telltale_link::Sample;
 use tracing::{info, warn};
 
 use crate::clock;
-use crate::metrics::{CheckerSeries, Gap, Metrics};
+use crate::metrics::{CheckerSeries, Gap, Metrics, violation_labels};
 use crate::outbox::Outbox;
 use crate::spans::{Spans, trace_id_of};
 
@@ -102,7 +102,7 @@ impl Roster {
         CheckerId(self.next_id)
     }
 
-    /// Gives the duty that this one replaces.
+    /// Gives the duty that this one replaces, if its series had other labels.
     fn enrol(&mut self, id: CheckerId, duty: Duty) -> Option<Duty> {
         let series = self.metrics.series(&duty);
         if self.entries.get(&id).is_none_or(|entry| entry.duty.mode != duty.mode) {
@@ -119,7 +119,8 @@ impl Roster {
             entry.earlier_mode = (entry.next_serial, entry.duty.mode);
         }
         entry.series = series;
-        Some(std::mem::replace(&mut entry.duty, duty))
+        let replaced = std::mem::replace(&mut entry.duty, duty);
+        (violation_labels(&replaced) != violation_labels(&entry.duty)).then_some(replaced)
     }
 }
 

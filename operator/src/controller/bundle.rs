@@ -126,8 +126,7 @@ impl Served {
         let revisions = self.rollouts().flat_map(|rollout| telltale_rollout::revisions(&rollout.status));
         let assignments: Vec<&str> = revisions.map(|(_, revision)| revision.assignment.as_str()).collect();
         let stages = any.plan.stages().iter().map(|stage| {
-            let consent = picture.consent(&stage.id.namespace);
-            let allowed = consent.is_some_and(|consent| consent.grant(self.namespace(), Mode::Shadow).is_some());
+            let allowed = picture.grant(&stage.id.namespace, self.namespace(), Mode::Shadow).is_some();
             let pods: Vec<_> =
                 picture.pods(&stage.id.namespace, &any.stored.spec.selector).filter(|_| allowed).collect();
             let uncovered = pods.iter().filter_map(|pod| picture.uncovered(pod, &assignments)).collect();

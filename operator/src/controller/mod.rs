@@ -104,7 +104,7 @@ impl Controller {
     }
 
     fn expose(&self, picture: &Picture) {
-        let linked = Reading::new(Family::Linked, &[], self.hub.linked() as f64);
+        let linked = Reading::new(Family::Linked, &[], picture.reports.loaded.len() as f64);
         let readings = self.bundles.values().flat_map(|bundle| readings::of_bundle(bundle, picture));
         self.exposition.replace(readings.chain([linked]).collect());
     }

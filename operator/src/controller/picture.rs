@@ -40,14 +40,14 @@ impl Picture {
     /// Why a pod does not run `assignments`, if it does not.
     pub fn uncovered(&self, pod: &PodView, assignments: &[&str]) -> Option<UncoveredPod> {
         let PodView { namespace, name, .. } = pod;
-        let logs = Some(format!("kubectl logs --namespace {namespace} {name} --container {CONTAINER}"));
         let (reason, remedy) = match (self.reports.loaded.get(&pod.uid), &pod.obstacle) {
             (Some(loaded), _) => {
                 let refusal = assignments.iter().find_map(|assignment| loaded.refused.get(*assignment))?;
                 (format!("its sidecar cannot run a checker, and may be too old for it: {refusal}"), Some(restart(pod)))
             }
             (None, _) if pod.has_sidecar => {
-                ("its sidecar is not linked to the operator; its log says why".into(), logs)
+                let logs = format!("kubectl logs --namespace {namespace} {name} --container {CONTAINER}");
+                ("its sidecar is not linked to the operator; its log says why".into(), Some(logs))
             }
             (None, Some(obstacle)) => (format!("it has no sidecar: {obstacle}"), None),
             (None, None) => {

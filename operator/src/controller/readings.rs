@@ -2,7 +2,7 @@
 
 use telltale_crds::{Mode, Severity};
 use telltale_rollout::gate::assess;
-use telltale_rollout::{Coverage, Placement, revisions, trial};
+use telltale_rollout::{Placement, revisions, trial};
 
 use super::bundle::Served;
 use super::picture::Picture;
@@ -11,8 +11,11 @@ use crate::metrics::{Family, Reading};
 
 pub fn of_bundle(bundle: &Served, picture: &Picture) -> Vec<Reading> {
     let coverage = bundle.stages(picture).into_iter().map(|stage| {
-        let coverage = Coverage { pods: stage.pods, covered: stage.pods - stage.uncovered.len() as u32 };
-        Reading::new(Family::Coverage, &[bundle.name(), bundle.namespace(), &stage.stage.name], coverage.ratio())
+        Reading::new(
+            Family::Coverage,
+            &[bundle.name(), bundle.namespace(), &stage.stage.name],
+            stage.coverage().ratio(),
+        )
     });
     coverage.chain(bundle.rollouts().flat_map(|rollout| of_checker(rollout, picture))).collect()
 }

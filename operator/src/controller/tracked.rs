@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use telltale_crds::{CheckerRollout, CheckerRolloutStatus, Counts, Evidence, Plan, RevisionStatus, Selector};
+use telltale_crds::{CheckerRollout, CheckerRolloutStatus, Counts, Cursor, Plan, RevisionStatus, Selector};
 use telltale_link::Assignment;
 use telltale_rollout::{Pace, Placement, Role, Rollout, Urgency, revisions};
 use tracing::{info, warn};
@@ -105,12 +105,7 @@ impl Tracked {
 
     /// The assignments that have violations which are not stored.
     pub fn unsaved(&self) -> impl Iterator<Item = &str> {
-        let stored = self.stored.status.iter().flat_map(revisions).map(|(_, revision)| &revision.evidence);
-        let cursors = |evidence: &'_ Evidence| evidence.cursors.clone();
-        let is_saved = stored
-            .flatten()
-            .flat_map(cursors)
-            .eq(revisions(&self.status).flat_map(|(_, revision)| &revision.evidence).flat_map(cursors));
+        let is_saved = self.stored.status.iter().flat_map(cursors).eq(cursors(&self.status));
         revisions(&self.status).filter(move |_| !is_saved).map(|(_, revision)| revision.assignment.as_str())
     }
 
@@ -191,6 +186,10 @@ impl Tracked {
             );
         }
     }
+}
+
+fn cursors(status: &CheckerRolloutStatus) -> impl Iterator<Item = &Cursor> {
+    revisions(status).flat_map(|(_, revision)| &revision.evidence).flat_map(|evidence| &evidence.cursors)
 }
 
 fn plan_of(object: &CheckerRollout) -> Option<Plan> {

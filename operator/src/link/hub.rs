@@ -93,10 +93,6 @@ impl Hub {
         }
     }
 
-    pub fn linked(&self) -> usize {
-        self.state.lock().seats.len()
-    }
-
     pub fn seat<'a>(&'a self, pod_uid: &'a str) -> Seat<'a> {
         let state = &mut *self.state.lock();
         state.sessions_begun += 1;
