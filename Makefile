@@ -20,13 +20,16 @@ LONG_TEST := no_sequence_breaks_a_promise
 PICKED := $(if $(ONLY),-k '$(ONLY)' || [ $$? = 5 ])
 
 .NOTPARALLEL:
-.PHONY: help demo test unit histories lint generate binaries image images dist try-dist bundles kazoo bench down test-build debug-images servers can-run-cluster
+.PHONY: help demo up soak test unit histories lint generate binaries image images dist try-dist bundles kazoo bench down test-build debug-images servers can-run-cluster
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
 
 demo: debug-images ## the whole path, in a throwaway cluster; KEEP=1 leaves it up
 	@scripts/with-cluster scripts/demo
+
+up: debug-images ## a throwaway cluster that has the images, with nothing installed
+	@KEEP=1 scripts/with-cluster true
 
 test: can-run-cluster test-build debug-images servers ## unit, property, server and cluster tests; ONLY=word picks some by name
 	$(call python-tests,debug) clients/python $(PICKED)
