@@ -104,7 +104,7 @@ impl Checking {
             Message::Duties { duties, relayed, key, at } => self.assign(duties, relayed, key, at),
             Message::Tick(now) => {
                 self.streams.views().for_each(|view| view.stream.advance(now, roster));
-                roster.flush();
+                roster.tick(now);
                 self.relay.lock().advance(now);
             }
             Message::ClockWentBack => self.start_again(),
@@ -160,6 +160,7 @@ impl Checking {
     fn take_event(&mut self, sender: SenderId, event: Decoded, arrival: Time) {
         let (source, views) = (if sender == POD { Source::Http } else { Source::Socket }, self.streams.views());
         if views.len() == 0 {
+            self.usher.receiver.metrics.dropped(Dropped::NoChecker, 1);
             self.usher.receiver.tail.dropped(source, "no checker runs in this pod");
         }
         let copies = std::iter::repeat_n(event, views.len());

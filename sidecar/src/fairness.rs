@@ -1,4 +1,5 @@
 //! One thread runs many tenants' checkers. When it falls behind, those of the costliest are suspended for a while.
+//! When it falls far behind, all are, until it has caught up: a verdict that is minutes late is blindness in silence.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use crate::duty::Duty;
 
 /// How long the thread may work without catching up.
 const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_LAG: Duration = Duration::from_secs(10);
 const SUSPENSION: Duration = Duration::from_secs(30);
 /// So a trial goes before what pages, unless it costs next to nothing.
 const SHADOW_WEIGHT: u64 = 20;
@@ -43,6 +45,9 @@ pub struct Fairness {
     places: BTreeMap<CheckerId, usize>,
     busy_since: Option<Time>,
     cost_since_look: u64,
+    /// The last tick that the thread has dealt with.
+    reached: Option<Time>,
+    is_shedding: bool,
 }
 
 struct Account {
@@ -55,7 +60,8 @@ struct Account {
 impl Fairness {
     /// Makes these all the checkers. A suspension outlasts an edit.
     pub fn enrol(&mut self, checkers: impl Iterator<Item = (CheckerId, Tenant)>) {
-        let known = std::mem::take(self).accounts;
+        let known = std::mem::take(&mut self.accounts);
+        self.places.clear();
         let mut by_tenant = BTreeMap::<Tenant, Vec<CheckerId>>::new();
         checkers.for_each(|(id, tenant)| by_tenant.entry(tenant).or_default().push(id));
         if by_tenant.len() < 2 {
@@ -69,13 +75,14 @@ impl Fairness {
     }
 
     pub fn is_suspended(&self, id: CheckerId) -> bool {
-        self.places.get(&id).is_some_and(|place| self.accounts[*place].suspended_until.is_some())
+        self.is_shedding || self.places.get(&id).is_some_and(|place| self.accounts[*place].suspended_until.is_some())
     }
 
     /// `clock` is seldom read.
     pub fn charge(&mut self, id: CheckerId, cost: u64, clock: impl FnOnce() -> Time) {
-        let Some(account) = self.places.get(&id).map(|place| &mut self.accounts[*place]) else { return };
-        account.cost = account.cost.saturating_add(cost);
+        if let Some(account) = self.places.get(&id).map(|place| &mut self.accounts[*place]) {
+            account.cost = account.cost.saturating_add(cost);
+        }
         self.cost_since_look = self.cost_since_look.saturating_add(cost);
         if self.cost_since_look >= COST_BETWEEN_LOOKS {
             self.cost_since_look = 0;
@@ -91,13 +98,15 @@ impl Fairness {
     }
 
     /// Ends the suspensions that have run out, and any that a step back of the clock has made longer.
-    pub fn pass_time(&mut self, now: Time) {
+    pub fn pass_time(&mut self, reached: Time, now: Time) {
+        self.reached = Some(reached);
+        self.is_shedding &= now > reached + PATIENCE;
         for account in &mut self.accounts {
             account.suspended_until.take_if(|until| *until <= now || *until > now + SUSPENSION);
         }
     }
 
-    /// The last tenant that runs has nobody to starve.
+    /// The last tenant that runs has nobody to starve, so it may fall further behind.
     fn look(&mut self, now: Time) {
         if now <= *self.busy_since.get_or_insert(now) + PATIENCE {
             return;
@@ -107,6 +116,8 @@ impl Fairness {
             .sort_by_key(|it| it.cost.saturating_mul(if it.tenant.mode == Mode::Shadow { SHADOW_WEIGHT } else { 1 }));
         if let [_, .., costliest] = &mut running[..] {
             costliest.suspended_until = Some(now + SUSPENSION);
+        } else {
+            self.is_shedding |= self.reached.is_some_and(|reached| now > reached + MAX_LAG);
         }
         self.catch_up();
     }
@@ -151,6 +162,23 @@ mod tests {
     }
 
     #[test]
+    fn the_last_tenant_is_suspended_once_it_is_far_behind_and_until_it_has_caught_up() {
+        let end = Time(0) + Duration::from_secs(3);
+        for (reached, suspended) in [(end - MAX_LAG, false), (Time(0) - MAX_LAG, true)] {
+            let mut fairness = Fairness::default();
+            enrol(&mut fairness, ["a"; 3]);
+            fairness.pass_time(reached, Time(0));
+            assert_eq!(work(&mut fairness, false), [suspended; 3]);
+
+            enrol(&mut fairness, ["a"; 3]);
+            fairness.pass_time(Time(0), end);
+            assert_eq!(fairness.is_suspended(IDS[0]), suspended);
+            fairness.pass_time(end, end);
+            assert!(!fairness.is_suspended(IDS[0]));
+        }
+    }
+
+    #[test]
     fn a_trial_is_suspended_before_a_costlier_checker_that_pages() {
         let mut fairness = Fairness::default();
         enrol(&mut fairness, ["a", "a", "b"]);
@@ -165,7 +193,7 @@ mod tests {
         work(&mut fairness, false);
         enrol(&mut fairness, ["b", "a", "b"]);
         for (now, suspended) in [(Time(0) + SUSPENSION, [false, true, false]), (Time(0) + 2 * SUSPENSION, [false; 3])] {
-            fairness.pass_time(now);
+            fairness.pass_time(now, now);
             assert_eq!(IDS.map(|id| fairness.is_suspended(id)), suspended);
         }
     }

@@ -26,6 +26,7 @@ pub enum Dropped {
     QueueFull,
     Resend,
     NotRelayed,
+    NoChecker,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +77,8 @@ impl From<&Rejection> for Dropped {
 
 // In the order of the variants.
 const SOURCES: [&str; 6] = ["http", "socket", "sidecar", "spans", "logs", "file"];
-const DROPS: [&str; 6] = ["malformed", "too_large", "in_the_future", "queue_full", "resend", "not_relayed"];
+const DROPS: [&str; 7] =
+    ["malformed", "too_large", "in_the_future", "queue_full", "resend", "not_relayed", "no_checker"];
 const GAPS: [&str; 16] = [
     "dropped",
     "seq",

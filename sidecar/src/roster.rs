@@ -48,7 +48,9 @@ struct Entry {
     unfed_at: Option<Time>,
     /// The mode of its violations, each from a serial on.
     modes: VecDeque<(u64, Mode)>,
-    log: Throttle,
+    /// Apart, so that a run of gaps cannot keep a violation out of the log.
+    trouble_log: Throttle,
+    violation_log: Throttle,
     samples: Throttle,
 }
 
@@ -94,9 +96,14 @@ impl Roster {
         self.assign(duties.collect(), runner, now);
     }
 
-    pub fn flush(&mut self) {
+    /// The checkers have been run up to `reached`.
+    pub fn tick(&mut self, reached: Time) {
+        self.fairness.pass_time(reached, clock::now());
+        self.flush();
+    }
+
+    fn flush(&mut self) {
         let now = clock::now();
-        self.fairness.pass_time(now);
         for entry in self.entries.values_mut() {
             if entry.unfed_at.take_if(|at| *at + UNFED_REMEMBERED < now).is_some() {
                 self.outbox.amend_loaded(|loaded| _ = loaded.unfed.remove(&entry.duty().id));
@@ -139,7 +146,8 @@ impl Roster {
             unproving: 0,
             unfed_at: None,
             modes: VecDeque::new(),
-            log: Throttle::new(5, Duration::from_secs(10)),
+            trouble_log: Throttle::new(5, Duration::from_secs(10)),
+            violation_log: Throttle::new(20, Duration::from_secs(10)),
             samples: Throttle::new(10, Duration::from_secs(1)),
         });
         let earlier = std::mem::replace(&mut entry.labels, labels).into_iter().map(|(duty, _)| duty);
@@ -175,7 +183,7 @@ impl Sink for Roster {
             Report::Error(message) => {
                 counts.errors = 1;
                 entry.unreported.errors += 1;
-                if entry.log.allows(clock::now()) {
+                if entry.trouble_log.allows(clock::now()) {
                     warn!(bundle, checker, "checker error: {}", printable(&message));
                 }
             }
@@ -187,8 +195,9 @@ impl Sink for Roster {
                     entry.modes.drain(..entry.modes.len().saturating_sub(MODES_REMEMBERED));
                     entry.modes.push_back((violation.serial, duty.mode));
                 }
-                if entry.log.allows(clock::now()) {
-                    warn!(bundle, checker, mode = duty.mode.as_label(), "violation: {}", printable(&violation.message));
+                if entry.violation_log.allows(clock::now()) {
+                    let (mode, serial) = (duty.mode.as_label(), violation.serial);
+                    warn!(bundle, checker, mode, serial, "violation: {}", printable(&violation.message));
                 }
                 self.cases.file(duty, case, entry.samples.allows(clock::now()));
             }
@@ -198,8 +207,8 @@ impl Sink for Roster {
                     entry.modes.iter().rfind(|(first, _)| *first <= serial).map_or(duty.mode, |(_, mode)| *mode);
                 in_mode(raised).iter().for_each(|(_, series)| series.withdraw());
                 self.outbox.withdraw(&duty.id, raised);
-                if entry.log.allows(clock::now()) {
-                    warn!(bundle, checker, "a violation is withdrawn: lost events may explain it");
+                if entry.violation_log.allows(clock::now()) {
+                    warn!(bundle, checker, serial, "a violation is withdrawn: lost events may explain it");
                 }
             }
             Report::Lost(loss) => {
@@ -215,12 +224,12 @@ impl Sink for Roster {
                     Loss::Unfed => {
                         (Gap::Unfed, "an event is kept from a checker with state, since its source is not `complete`")
                     }
-                    Loss::Suspended => (Gap::Suspended, "it is suspended, since it keeps others' checkers waiting"),
+                    Loss::Suspended => (Gap::Suspended, "it is suspended, since checking has fallen behind"),
                     Loss::TooLong => (Gap::TooLong, "an operation ran longer than events.maxDuration"),
                     Loss::EventAhead => (Gap::Dropped, "an event that ends in the future cannot be held until then"),
                 };
                 self.metrics.gap(gap);
-                if entry.log.allows(clock::now()) {
+                if entry.trouble_log.allows(clock::now()) {
                     warn!(bundle, checker, "{why}; this is a gap");
                 }
             }

@@ -110,7 +110,7 @@ impl Merging {
             }
             Message::Tick(now) => {
                 aggregates.values_mut().for_each(|aggregate| aggregate.advance(now, &mut self.roster));
-                self.roster.flush();
+                self.roster.tick(now);
             }
             Message::Batch(..) | Message::Stop => {}
         }

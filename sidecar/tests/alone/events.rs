@@ -62,12 +62,22 @@ fn checkers_change_with_no_restart_and_a_bad_edit_changes_nothing() {
     sidecar.await_metric(&VIOLATIONS.replace(r#""c""#, r#""d""#), 1);
 }
 
+const SLOW: &str = "args.l.all(a, args.l.all(b, args.l.all(c, args.l.all(d, args.l.all(e, args.l.all(f, true))))))";
+const TEN_ITEMS: &str = "{\"op\":\"a\",\"args\":{\"l\":[0,1,2,3,4,5,6,7,8,9]}}\n";
+
+#[test]
+fn a_backlog_of_many_minutes_becomes_a_gap_and_checking_comes_back() {
+    let sidecar = Sidecar::start(json!([{"ops": ["a"], "assert": SLOW}, {"ops": ["b"], "assert": "op == 'a'"}]), &[]);
+    assert_eq!(sidecar.post(&TEN_ITEMS.repeat(20_000)).1["dropped"], 0);
+    sidecar.await_metric(r#"telltale_gaps_total{cause="suspended"}"#, 1);
+    eventually("it checks again", || (sidecar.post(r#"{"op":"b"}"#), sidecar.metric(VIOLATIONS) > Some(0)).1);
+}
+
 #[test]
 fn a_costly_checker_sheds_events_and_never_holds_up_the_sender() {
-    let slow = "args.l.all(a, args.l.all(b, args.l.all(c, args.l.all(d, args.l.all(e, args.l.all(f, true))))))";
-    let sidecar = Sidecar::start(json!([{"assert": slow}]), &["--memory-budget", "1Mi"]);
+    let sidecar = Sidecar::start(json!([{"assert": SLOW}]), &["--memory-budget", "1Mi"]);
     // Checking them all would take hours, so returning at all shows that the sender did not wait for it.
-    let (_, receipt) = sidecar.post(&"{\"op\":\"a\",\"args\":{\"l\":[0,1,2,3,4,5,6,7,8,9]}}\n".repeat(30_000));
+    let (_, receipt) = sidecar.post(&TEN_ITEMS.repeat(30_000));
     let dropped = receipt["dropped"].as_u64().unwrap();
     assert!(dropped > 0 && dropped + receipt["accepted"].as_u64().unwrap() == 30_000, "{receipt}");
     assert_eq!(sidecar.metric(r#"telltale_events_dropped_total{reason="queue_full"}"#), Some(dropped));
