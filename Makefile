@@ -14,13 +14,14 @@ python-tests = TELLTALE_TEST_SIDECAR=$(abspath $(OUT))/$(1)/telltale-sidecar TEL
   $(PYTEST) -q -p no:cacheprovider
 BENCH := $(or $(CARGO_TARGET_DIR),target)/bench
 MEASURE := $(VENV)/bin/python -B bench/measure.py $(OUT)/release $(BENCH)
+SOAK := scripts/with-cluster $(VENV)/bin/python -Bu soak/run.py $(or $(CARGO_TARGET_DIR),target)/soak
 RUST_TESTS := $(CARGO) test --frozen --workspace
 # It takes minutes of CPU, so it runs while the cluster tests wait.
 LONG_TEST := no_sequence_breaks_a_promise
 PICKED := $(if $(ONLY),-k '$(ONLY)' || [ $$? = 5 ])
 
 .NOTPARALLEL:
-.PHONY: help demo up soak test unit histories lint generate binaries image images dist try-dist bundles kazoo bench down test-build debug-images servers can-run-cluster
+.PHONY: help demo up soak short-soak test unit histories lint generate binaries image images dist try-dist bundles kazoo bench down test-build debug-images servers can-run-cluster
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -32,7 +33,7 @@ up: debug-images ## a throwaway cluster that has the images, with nothing instal
 	@KEEP=1 scripts/with-cluster true
 
 test: can-run-cluster test-build debug-images servers ## unit, property, server and cluster tests; ONLY=word picks some by name
-	$(call python-tests,debug) clients/python $(PICKED)
+	$(call python-tests,debug) clients/python soak $(PICKED)
 	$(call python-tests,debug) bundles $(PICKED)
 	@TELLTALE_TEST_PYTEST=$(PYTEST) scripts/with-cluster sh -c 'scripts/install >/dev/null || exit; \
 	  nice -n 19 env $(RUST_TESTS) --test machine -- $(if $(ONLY),$(ONLY),$(LONG_TEST)) & \
@@ -41,7 +42,13 @@ test: can-run-cluster test-build debug-images servers ## unit, property, server 
 
 unit: $(VENV)/ready ## the tests that need no cluster and no server
 	$(CARGO) test --locked --workspace
-	$(call python-tests,debug) clients/python
+	$(call python-tests,debug) clients/python soak
+
+soak: images $(VENV)/ready ## 20 minutes of faults in a throwaway cluster, and their audit; SEED=N and MINUTES=N vary it
+	@$(SOAK) --seed $(or $(SEED),1) --minutes $(or $(MINUTES),20)
+
+short-soak: debug-images $(VENV)/ready
+	@$(SOAK) --seed 17 --minutes 1.2 --faults 12
 
 bundles: binaries servers $(VENV)/ready ## each ready-made bundle through 200,000 checks of a healthy system, under faults
 	TELLTALE_CHECKS=200000 $(call python-tests,release) bundles --capture=no -k 'healthy$(if $(ONLY), and $(ONLY))'
@@ -69,6 +76,7 @@ lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, shellcheck, ruff and mypy
 	MYPYPATH=clients/python/src $(MYPY) --ignore-missing-imports $(wildcard bundles/*/telltale_*.py) \
 	  examples/kazoo examples/otel examples/shelf/serve.py examples/shelf/shelf.py
 	$(MYPY) --ignore-missing-imports bench
+	MYPYPATH=clients/python/src $(MYPY) $(filter-out soak/test_%,$(wildcard soak/*.py))
 
 generate: ## the CRD manifests, from their types
 	TELLTALE_GENERATE=1 $(CARGO) test --workspace --test manifests

@@ -1,0 +1,269 @@
+"""Holds a ledger against the three promises."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from statistics import median
+
+from cast import (
+    ADMISSION,
+    APPS,
+    BUNDLES,
+    CALM,
+    POD_CHECKERS,
+    REPLY_DEADLINE,
+    SHARDS,
+    SIDECAR_MEMORY_LIMIT,
+    STRAINED,
+    namespace_of,
+)
+from effects import COMEBACK, RECOVERY, Gap, explaining, gaps, may_fail, may_interrupt, may_start, reaches
+from ledger import Fault, Ledger, Reading, Request, Violation
+
+# A check waits up to 4 s for its verdict, and a failure is inconclusive for 3 s after some gaps. Scrapes are 1 s apart.
+BEFORE_FAULT, AFTER_GAP = 5, 5
+# A shorter run ends before the budgets have filled.
+LONG_ENOUGH_TO_LEAK = 600
+MIB = 1 << 20
+
+
+@dataclass
+class Report:
+    start: float
+    figures: dict[str, str] = field(default_factory=dict)
+    breaches: list[str] = field(default_factory=list)
+
+    def breach(self, text: str, time: float | None = None) -> None:
+        self.breaches.append(text if time is None else f"{text}, at {time - self.start:.0f} s")
+
+    def __str__(self) -> str:
+        lines = [f"{name:42} {figure}" for name, figure in self.figures.items()]
+        lines += [f"BREACH: {text}" for text in self.breaches[:40]]
+        return "\n".join(["", *lines, f"{len(self.breaches)} breaches" if self.breaches else "The promises held."])
+
+
+def audit(ledger: Ledger) -> Report:
+    report = Report(ledger.start)
+    for part in injection, harm, accusations, counts, blindness, recovery, memory:
+        part(ledger, report)
+    return report
+
+
+def injection(ledger: Ledger, report: Report) -> None:
+    """A run in which the faults missed proves nothing."""
+    kinds = Counter(fault.kind for fault in ledger.faults if fault.kind != "grow")
+    report.figures["Faults"] = f"{kinds.total()}, of {len(kinds)} kinds, in {(ledger.end - ledger.start) / 60:.1f} min"
+    for mishap in ledger.mishaps:
+        report.breach(f"a fault was not injected: {mishap}")
+    if ledger.violations and not ledger.span_requests:
+        report.breach("no span reached the OTLP backend")
+    ratios = [overload(ledger, fault) for fault in ledger.faults if fault.kind == "flood"]
+    if ratios:
+        report.figures["Floods, as events received for each checked"] = f"{min(ratios):.0f} to {max(ratios):.0f}"
+        if min(ratios) < 10:
+            report.breach("a flood was less than ten times what the sidecar checked")
+
+
+def overload(ledger: Ledger, flood: Fault) -> float:
+    during = [it.values for it in ledger.readings if it.pod == STRAINED and -3 < it.time - flood.start]
+    during = during[: int(flood.end - flood.start) + 6]
+    received, checked = (
+        during[-1].get(name, 0) - during[0].get(name, 0) for name in ("received", "checks strained-flood")
+    )
+    return received / max(checked, 1)
+
+
+def harm(ledger: Ledger, report: Report) -> None:
+    def is_excused(request: Request) -> bool:
+        overlapping = (it for it in ledger.faults if it.start <= request.end and request.start <= it.end + COMEBACK)
+        return any(may_fail(request.target, fault) for fault in overlapping)
+
+    for name, is_admission in ("Application requests", False), ("Pod admissions", True):
+        requests = [it for it in ledger.requests if (it.target == ADMISSION) == is_admission]
+        exposed = [it for it in requests if not is_excused(it)]
+        failed, slowest = [it for it in exposed if it.error], max((it.end - it.start for it in exposed), default=0)
+        report.figures[name] = (
+            f"{len(requests)}; {len(failed)} failed of {len(exposed)} with no excuse; slowest {slowest:.2f} s"
+        )
+        for request in failed:
+            report.breach(f"a request to {request.target} failed: {request.error}", request.start)
+    for start in ledger.starts:
+        recent = (fault for fault in ledger.faults if fault.start <= start.time <= fault.end + 2 * RECOVERY)
+        if not any(may_start(start.pod, start.container, fault) for fault in recent):
+            report.breach(f"{start.container} in {start.pod} was restarted, and no fault killed it", start.time)
+
+
+def is_true(violation: Violation, requests: dict[int, Request]) -> bool:
+    """It was planted, or the application really was too slow to reply."""
+    if not (request := requests.get(violation.request)):
+        return False
+    checker = violation.bundle.partition("-")[2]
+    is_overdue = bool(request.error) or request.end - request.start > REPLY_DEADLINE
+    return request.plant == checker or (checker == "reply" and is_overdue)
+
+
+def accusations(ledger: Ledger, report: Report) -> None:
+    requests = {request.id: request for request in ledger.requests}
+    untrue = [it for it in ledger.violations if not is_true(it, requests)]
+    delays = [it.withdrawn_at - it.time for it in untrue if it.withdrawn_at]
+    report.figures["False violations"] = str(len(untrue) - len(delays))
+    report.figures["Raised falsely, then withdrawn"] = (
+        f"{len(delays)}; the slowest after {max(delays, default=0):.1f} s"
+    )
+    for violation in untrue:
+        if not violation.withdrawn_at:
+            report.breach(f"{violation.bundle} accused request {violation.request} falsely", violation.time)
+    true = Counter(it.bundle for it in ledger.violations if is_true(it, requests))
+    for stored in ledger.stored:
+        if stored.standing > true[stored.bundle]:
+            report.breach(
+                f"Findings of {stored.bundle} have {stored.standing} violations; {true[stored.bundle]} are true"
+            )
+
+
+def totals(readings: Iterable[Reading]) -> Counter[str]:
+    """The sums over all processes of their last readings."""
+    sums = Counter[str]()
+    for values in {reading.process: reading.values for reading in readings}.values():
+        sums.update({name: int(value) for name, value in values.items()})
+    return sums
+
+
+def counts(ledger: Ledger, report: Report) -> None:
+    """Each request is one check for each checker of its namespace."""
+    counted, raised = totals(ledger.readings), Counter(it.bundle for it in ledger.violations)
+    sent = Counter(namespace_of(request.target) for request in ledger.requests)
+    checks = {bundle: counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"] for bundle in BUNDLES}
+    all_due, all_stored = sum(sent[namespace_of(it)] for it in BUNDLES), sum(it.checks for it in ledger.stored)
+    report.figures["Checks due, counted, and stored"] = f"{all_due}, {sum(checks.values())}, {all_stored}"
+    for stored in ledger.stored:
+        bundle, due = stored.bundle, sent[namespace_of(stored.bundle)]
+        is_undisturbed = bundle in (f"{namespace_of(CALM)}-{checker}" for checker in POD_CHECKERS)
+        if max(checks[bundle], stored.checks) > due or (is_undisturbed and checks[bundle] != due):
+            report.breach(f"{bundle} had {due} checks due, but counted {checks[bundle]} and stored {stored.checks}")
+        if stored.standing + stored.withdrawn > raised[bundle]:
+            report.breach(
+                f"{bundle} raised {raised[bundle]} violations, and stored {stored.standing + stored.withdrawn}"
+            )
+    for name, count in counted.items():
+        if name.startswith("violations ") and count > raised[name.split()[1]]:
+            report.breach(f"{name.split()[1]} counted {count} violations, and not all are in the logs")
+    for (bundle, request), times in Counter((it.bundle, it.request) for it in ledger.violations).items():
+        if times > 1:
+            report.breach(f"{bundle} accused request {request} {times} times")
+
+
+def covers(gap: Gap, fault: Fault, plant: Request) -> bool:
+    namespace = namespace_of(plant.target)
+    if plant.plant in POD_CHECKERS:
+        is_in_scope = gap.pod == plant.target
+    else:
+        is_in_scope = gap.pod in SHARDS or namespace_of(gap.pod) == namespace
+    bundle = f"{namespace}-{plant.plant}"
+    # Evictions are of the burdens' keys.
+    concerns_it = gap.cause != "eviction" and gap.bundle in ("", bundle) and reaches(fault, namespace)
+    return (
+        is_in_scope and concerns_it and fault.start - BEFORE_FAULT <= plant.end and plant.start <= gap.time + AFTER_GAP
+    )
+
+
+def blindness(ledger: Ledger, report: Report) -> None:
+    traced = {gap: list(explaining(gap, ledger.faults)) for gap in gaps(ledger)}
+    untraced = [gap for gap, faults in traced.items() if not faults]
+    apart = sum(gap.cause != "eviction" for gap in traced)
+    report.figures["Gaps, apart from evictions"] = f"{apart}; {len(untraced)} not traced to a fault"
+    for gap in untraced:
+        report.breach(f"no fault explains the gap '{gap.cause}' in {gap.pod} {gap.bundle}", gap.time)
+
+    # One whose request failed may never have been planted.
+    plants = [request for request in ledger.requests if request.plant and not request.error]
+    standing = {(it.request, it.bundle.partition("-")[2]) for it in ledger.violations if not it.withdrawn_at}
+    missed = [plant for plant in plants if (plant.id, plant.plant) not in standing]
+    silent = [it for it in missed if not any(covers(gap, by, it) for gap, faults in traced.items() for by in faults)]
+    reported = len(plants) - len(missed)
+    report.figures["Planted violations"] = (
+        f"{len(plants)}; {reported} reported, {len(missed) - len(silent)} in a gap, {len(silent)} missed in silence"
+    )
+    for plant in silent:
+        report.breach(f"{plant.plant} missed request {plant.id} to {plant.target} in silence", plant.start)
+    if reported == 0 or reported < len(plants) / 2:
+        report.breach("under half of the planted violations were reported")
+    storing(ledger, report)
+
+
+def storing(ledger: Ledger, report: Report) -> None:
+    """A violation reaches a Finding, unless its process dies before it has had a link."""
+
+    def is_at_risk(violation: Violation) -> bool:
+        ends = (it for it in ledger.faults if may_start(violation.pod, "telltale", it))
+        return any(0 <= fault.start - violation.time + BEFORE_FAULT <= 2 * RECOVERY for fault in ends)
+
+    raised = Counter(it.bundle for it in ledger.violations)
+    at_risk = Counter(it.bundle for it in ledger.violations if is_at_risk(it))
+    lost = {it.bundle: raised[it.bundle] - it.standing - it.withdrawn for it in ledger.stored}
+    report.figures["Violations raised"] = f"{raised.total()}; {sum(lost.values())} reached no Finding"
+    for bundle, count in lost.items():
+        if count > at_risk[bundle]:
+            report.breach(f"{count} violations of {bundle} reached no Finding")
+
+
+def signs_of_life(ledger: Ledger) -> dict[tuple[str, str], list[float]]:
+    """When each pod was linked and passed checks, and when each bundle had full coverage and gained evidence."""
+    wanted = [(pod, "linked") for pod in (*APPS, *SHARDS)]
+    wanted += [(pod, f"passed {namespace_of(pod)}-{checker}") for pod in APPS for checker in POD_CHECKERS]
+    wanted += [(bundle, f"{value} {bundle}") for bundle in BUNDLES for value in ("evidence", "coverage")]
+    signs: dict[tuple[str, str], list[float]] = {sign: [] for sign in wanted}
+    before: dict[str, dict[str, float]] = {}
+    for reading in ledger.readings:
+        for (subject, name), times in signs.items():
+            value, earlier = reading.values.get(name, 0), before.get(reading.process, {}).get(name)
+            is_well = earlier is not None and value > earlier if name.startswith(("passed", "evidence")) else value >= 1
+            is_its_word = reading.values.get("leader") if subject in BUNDLES else reading.pod == subject
+            if is_well and is_its_word and ledger.start < reading.time < ledger.end:
+                times.append(reading.time)
+        before[reading.process] = reading.values
+    return signs
+
+
+def stretches_between(start: float, end: float, faults: Iterable[Fault]) -> Iterator[float]:
+    for fault in sorted(faults, key=lambda it: it.start):
+        if fault.start < end and fault.end > start:
+            yield max(0, fault.start - start)
+            start = fault.end
+    yield max(0, end - start)
+
+
+def recovery(ledger: Ledger, report: Report) -> None:
+    """An outage is charged with all of its time during which no fault that bears on it was in force."""
+    slowest = 0.0
+    for (subject, name), times in signs_of_life(ledger).items():
+        faults = [fault for fault in ledger.faults if may_interrupt(subject, fault)]
+        for start, end in pairwise([ledger.start, *times, ledger.end]):
+            took = sum(stretches_between(start, end, faults)) if end - start > slowest or end - start > RECOVERY else 0
+            slowest = max(slowest, took)
+            if took > RECOVERY:
+                report.breach(f"'{name}' of {subject} took {took:.0f} s to come back", end)
+    report.figures["Slowest recovery"] = f"{slowest:.1f} s"
+
+
+def memory(ledger: Ledger, report: Report) -> None:
+    peak = max((it.values["peak"] for it in ledger.readings if it.pod in APPS), default=0)
+    report.figures["Peak memory of any sidecar"] = f"{peak / MIB:.1f} MiB of {SIDECAR_MEMORY_LIMIT // MIB}"
+    if peak >= SIDECAR_MEMORY_LIMIT:
+        report.breach("a sidecar reached its memory limit")
+    quarter = (ledger.end - ledger.start) / 4
+    if 4 * quarter < LONG_ENOUGH_TO_LEAK:
+        report.figures["Flat memory"] = "not judged: the run is too short"
+        return
+    lives: defaultdict[tuple[str, str], defaultdict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for reading in ledger.readings:
+        lives[reading.pod, reading.process][int((reading.time - ledger.start) // quarter)].append(
+            reading.values["resident"]
+        )
+    for (pod, _), quarters in sorted(lives.items()):
+        if quarters[1] and quarters[4]:
+            third, last = median(quarters[2]) / MIB, median(quarters[3]) / MIB
+            report.figures[f"Memory of {pod.rpartition('/telltale-')[2]}"] = f"{third:.1f} MiB, then {last:.1f}"
+            if last > third * 1.1 + 1:
+                report.breach(f"the memory of {pod} grew from {third:.1f} MiB to {last:.1f}")

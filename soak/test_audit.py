@@ -1,0 +1,130 @@
+"""The audit must pass a sound run, and catch each way to break a promise."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+from audit import MIB, audit
+from cast import ADMISSION, APPS, BUNDLES, CALM, MORTALS, POD_CHECKERS, SERVICE, SHARDS, VETERAN, namespace_of
+from ledger import Fault, Ledger, Reading, Request, Start, Stored, Violation
+from schedule import CONTROL_REST, KINDS, plan
+
+OPERATOR = "telltale-system/operator"
+VICTIM = MORTALS[0]
+PLANT, PLAIN = 1000, 1001
+
+
+def values_of(pod, time):
+    values = {"resident": 10 * MIB, "peak": 10 * MIB, "linked": 1}
+    if pod == OPERATOR:
+        values |= {"leader": 1} | {f"coverage {it}": 1 for it in BUNDLES} | {f"evidence {it}": time for it in BUNDLES}
+    elif pod in APPS:
+        values |= {f"passed {namespace_of(pod)}-{checker}": time for checker in POD_CHECKERS}
+    return values
+
+
+@pytest.fixture
+def run():
+    """Ten minutes with one plant, which is reported, and one frozen sidecar."""
+    pods = (*APPS, *SHARDS, OPERATOR)
+    return Ledger(
+        start=0,
+        end=600,
+        span_requests=1,
+        faults=[Fault("freeze-sidecar", VICTIM, 100, 110)],
+        requests=[Request(PLANT, VETERAN, 50, 50.1, "register"), Request(PLAIN, VETERAN, 60, 60.1)],
+        readings=[Reading(time, pod, pod, values_of(pod, time)) for time in range(0, 620, 5) for pod in pods],
+        violations=[Violation(51, VETERAN, "busy-register", PLANT)],
+        stored=[Stored(it, 0, int(it == "busy-register"), 0) for it in BUNDLES],
+    )
+
+
+def show(run, pod, name, value, since, until=1000):
+    for reading in run.readings:
+        if reading.pod == pod and since <= reading.time < until:
+            reading.values[name] = value
+
+
+def store(run, bundle, **counts):
+    run.stored = [replace(it, **counts) if it.bundle == bundle else it for it in run.stored]
+
+
+def accuse(run, checker, request, withdrawn_at=None):
+    run.violations.append(Violation(61, VETERAN, f"busy-{checker}", request, withdrawn_at))
+    store(run, f"busy-{checker}", **{"withdrawn" if withdrawn_at else "standing": 1})
+
+
+def miss(run, pod, time, checker="register"):
+    show(run, VICTIM, "gap stall", 1, 110)
+    run.requests.append(Request(1, pod, time, time, checker))
+
+
+def fail(run, target, kind):
+    run.faults.append(Fault(kind, VICTIM, 200, 200))
+    run.requests.append(Request(1, target, 201, 202, error="refused"))
+
+
+def be_slow_to_reply(run):
+    run.requests.append(Request(1, VETERAN, 55, 58))
+    accuse(run, "reply", 1)
+
+
+CASES = {
+    "nothing amiss": (lambda run: None, None),
+    "a request to a dead app": (lambda run: fail(run, VICTIM, "kill-app"), None),
+    "a request to its neighbour": (lambda run: fail(run, VETERAN, "kill-app"), "failed"),
+    "a request beside a dead sidecar": (lambda run: fail(run, SERVICE, "kill-sidecar"), "failed"),
+    "a pod refused with no operator": (lambda run: fail(run, ADMISSION, "kill-operators"), "failed"),
+    "a crash": (lambda run: run.starts.append(Start(105, VICTIM, "telltale")), "restarted"),
+    "a false violation": (lambda run: accuse(run, "shared", PLAIN), "falsely"),
+    "the wrong checker": (lambda run: accuse(run, "shared", PLANT), "falsely"),
+    "a withdrawal": (lambda run: accuse(run, "shared", PLAIN, withdrawn_at=62), None),
+    "a reply that was overdue": (be_slow_to_reply, None),
+    "a violation raised twice": (lambda run: accuse(run, "register", PLANT), "2 times"),
+    "a violation stored twice": (lambda run: store(run, "busy-register", standing=2), "stored 2"),
+    "a violation not stored": (lambda run: store(run, "busy-register", standing=0), "no Finding"),
+    "a violation not logged": (lambda run: show(run, CALM, "violations calm-reply", 1, 9), "logs"),
+    "a check counted twice": (lambda run: show(run, VETERAN, "checks busy-reply", 3, 70), "counted 3"),
+    "a check stored twice": (lambda run: store(run, "busy-reply", checks=3), "stored 3"),
+    "a bystander's check lost": (lambda run: run.requests.append(Request(1, CALM, 9, 9)), "counted 0"),
+    "a plant in a gap": (lambda run: miss(run, VICTIM, 105), None),
+    "a plant in a neighbour's gap": (lambda run: miss(run, VETERAN, 105, "shared"), None),
+    "a plant before a gap": (lambda run: miss(run, VICTIM, 90), "in silence"),
+    "a plant after a gap": (lambda run: miss(run, VICTIM, 120), "in silence"),
+    "a plant in another pod": (lambda run: miss(run, VETERAN, 105), "in silence"),
+    "a plant in a fault with no gap": (
+        lambda run: run.requests.append(Request(1, VICTIM, 105, 105, "reply")),
+        "silence",
+    ),
+    "most plants in gaps": (lambda run: [miss(run, VICTIM, 105) for _ in range(2)], "under half"),
+    "a gap in a bystander": (lambda run: show(run, CALM, "gap stall", 1, 110), "no fault explains"),
+    "a gap of another cause": (lambda run: show(run, VICTIM, "gap bug", 1, 110), "no fault explains"),
+    "a gap long after": (lambda run: show(run, VICTIM, "gap stall", 1, 145), "no fault explains"),
+    "a recovery in time": (lambda run: show(run, VICTIM, "linked", 0, 100, 130), None),
+    "a slow recovery": (lambda run: show(run, VICTIM, "linked", 0, 100, 145), "come back"),
+    "evidence that stops": (lambda run: show(run, OPERATOR, "evidence calm-shared", 0, 500), "come back"),
+    "a leak": (lambda run: show(run, OPERATOR, "resident", 13 * MIB, 450), "grew"),
+    "a full sidecar": (lambda run: show(run, VICTIM, "peak", 128 * MIB, 450), "limit"),
+    "a fault that missed": (lambda run: run.mishaps.append("no leader"), "not injected"),
+}
+
+
+@pytest.mark.parametrize(("spoil", "breach"), CASES.values(), ids=CASES)
+def test_the_audit_judges(run, spoil, breach):
+    spoil(run)
+    breaches = audit(run).breaches
+    assert any(breach in text for text in breaches) if breach else not breaches, breaches
+
+
+def test_a_saved_ledger_opens_whole(run, tmp_path):
+    run.save(tmp_path / "ledger.json")
+    assert Ledger.open(tmp_path / "ledger.json") == run
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_full_plan_has_every_kind_and_lets_the_control_plane_recover(seed):
+    planned = plan(seed, 1200, 110)
+    assert planned == plan(seed, 1200, 110) != plan(seed + 1, 1200, 110)
+    assert {fault.kind for fault in planned} == set(KINDS)
+    control = [fault for fault in planned if KINDS[fault.kind].control]
+    assert all(later.at >= one.at + one.seconds + CONTROL_REST for one, later in pairwise(control))
