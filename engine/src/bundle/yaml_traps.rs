@@ -184,7 +184,8 @@ impl Scan<'_> {
     fn value(&mut self, value: &str, is_unquoted: bool, span: Span) {
         self.object.is_bundle |= value == KIND && self.path() == ["kind"];
         let place = self.place();
-        if value.contains("{{") && self.path().first() == Some(&"spec") {
+        // Helm reads the file as it is written, so escaped braces are safe.
+        if self.written(span).unwrap_or(value).contains("{{") && self.path().first() == Some(&"spec") {
             let message = "Helm would take `{{` for a template; if this file goes in a chart, write `{ {`";
             note(&mut self.object.warnings, span, message.into());
         }
@@ -199,6 +200,10 @@ impl Scan<'_> {
             self.refuse(span, mistake);
         }
         self.end_value(is_unquoted && scalar == Scalar::Text);
+    }
+
+    fn written(&self, span: Span) -> Option<&str> {
+        self.text.get(span.start.byte_offset()?..span.end.byte_offset()?)
     }
 
     fn rest_of_line(&self, span: Span) -> &str {
@@ -259,9 +264,7 @@ impl Scan<'_> {
 
     /// Whether a null is one that the parser made up, and not `null` or `~`.
     fn is_left_out(&self, span: Span) -> bool {
-        let written =
-            span.start.byte_offset().zip(span.end.byte_offset()).and_then(|(start, end)| self.text.get(start..end));
-        written.is_none_or(|written| written.is_empty() || Scalar::of_unquoted(written) != Scalar::Null)
+        self.written(span).is_none_or(|written| written.is_empty() || Scalar::of_unquoted(written) != Scalar::Null)
     }
 
     /// The reader that runs next names most syntax errors well, but not those that an unquoted expression makes.

@@ -75,6 +75,7 @@ fn what_has_one_reading_is_accepted() {
     for file in [
         json.into(),
         with_rule(r#"{ops: ["on", 'off', only], assert: "true", update: ["state.a = f(1, 2) ? 'a #1' : 2"]}"#),
+        with_rule(r#"message: "é \u007b\u007b" # {{"#),
         with_rule("assert: args.l.all(x, x != 'a') # every one"),
         with_rule("assert: args.?a.hasValue()\nwithin: 2s\nmessage: it's late, or lost # why"),
         with_rule("assert: >-\n  args.a ? 1 : 2 # 3"),
@@ -94,6 +95,8 @@ fn what_has_one_reading_is_accepted() {
 fn what_may_be_lost_is_warned_of() {
     for (file, warning) in [
         (with_rule(r#"assert: "{{'a': 1}: 2} == args.m""#), "line 7: Helm would take `{{`"),
+        (with_rule("name: é\nmessage: |\n  a\n  b {{"), "Helm would take `{{`"),
+        (with_rule("message: a {{"), "line 7: Helm would take `{{`"),
         (with_rule("message: see ticket #12"), "line 7: YAML takes ` #` for a comment"),
     ] {
         let file = format!("{file}---\n{}", manifest("{}"));
