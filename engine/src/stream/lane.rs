@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
+use super::outlook::Outlook;
 use super::panel::Panel;
 use super::queue::Queue;
-use super::sessions::Sessions;
 use super::{Gap, Position};
 use crate::checker::Checker;
 use crate::event::Event;
@@ -26,19 +26,14 @@ pub struct Lane {
     waiting: Queue<(Position, u64), (Item, usize)>,
     added: u64,
     waiting_weight: usize,
-    /// The earliest loss among the gaps that wait, and how many do.
-    suspicion: Option<(Position, usize)>,
     /// The monitors have got this far. An event that ends before it is late.
     watermark: Time,
-    /// There are none in a replay whose checkers never ask who is alive.
-    sessions: Option<Sessions>,
+    outlook: Outlook,
     released: usize,
     node: SmolStr,
     memory_budget: usize,
     /// The time outside. The watermark never passes it, even when events must go early.
     pub present: Time,
-    /// Every pod has reported this far.
-    pub heard_until: Time,
 }
 
 #[derive(Debug)]
@@ -63,20 +58,18 @@ impl Lane {
             waiting: Queue::default(),
             added: 0,
             waiting_weight: 0,
-            suspicion: None,
             watermark,
-            sessions: None,
+            outlook: Outlook::new(),
             released: 0,
             node,
             memory_budget: 0,
             present,
-            heard_until: Time::MAX,
         }
     }
 
     pub fn add(&mut self, id: CheckerId, checker: Arc<Checker>, venue: Venue, start: Time) {
         if venue.live || checker.reads_liveness {
-            self.sessions.get_or_insert_default();
+            self.outlook.sessions.get_or_insert_default();
         }
         self.monitors.add(Monitor::new(id, checker, venue, start));
     }
@@ -104,11 +97,16 @@ impl Lane {
         self.monitors.len() > 0
     }
 
+    /// Every pod has reported this far.
+    pub fn set_heard_until(&mut self, time: Time) {
+        self.outlook.heard_until = time;
+    }
+
     /// Returns whether the event is late.
     pub fn push(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
         let late = position.time < self.watermark;
         if late {
-            if self.sessions.as_mut().is_some_and(|sessions| sessions.observe_late(&event)) {
+            if self.outlook.sessions.as_mut().is_some_and(|sessions| sessions.observe_late(&event)) {
                 self.monitors.each(self.watermark, |monitor| {
                     if monitor.checker.reads_liveness {
                         monitor.withdraw(Position::before(event.end), sink);
@@ -125,8 +123,7 @@ impl Lane {
     /// Events between the two positions are missing.
     pub fn lose(&mut self, since: Position, until: Position, gap: Gap, sink: &mut dyn Sink) {
         self.monitors.each(self.watermark, |monitor| monitor.withdraw(since, sink));
-        let (earliest, gaps) = self.suspicion.unwrap_or((since, 0));
-        self.suspicion = Some((earliest.min(since), gaps + 1));
+        self.outlook.expect_gap(since);
         self.hold(Item::Gap(gap), until.max(since).max(Position::before(self.watermark)), sink);
     }
 
@@ -147,7 +144,7 @@ impl Lane {
             self.pass_time(end + NANOSECOND, sink);
         }
         // Only a recording ends with nothing in flight.
-        let whole = Scene { sessions: self.sessions.as_ref(), suspect_since: None, all_heard: true };
+        let whole = Scene { sessions: self.outlook.sessions.as_ref(), suspect_since: None, all_heard: true };
         let scene = if end.is_some() { whole } else { Scene::UNSEEN };
         self.monitors.into_monitors(self.watermark).for_each(|monitor| monitor.finish(scene, sink));
     }
@@ -186,17 +183,16 @@ impl Lane {
             }
             Item::Event(event) => {
                 self.pass_time(position.time, sink);
-                self.sessions.iter_mut().for_each(|sessions| sessions.observe(&event));
+                self.outlook.sessions.iter_mut().for_each(|sessions| sessions.observe(&event));
                 self.deliver(&event, position, sink);
             }
             Item::Gap(gap) => {
                 self.pass_time(position.time.min(self.present), sink);
-                self.sessions.iter_mut().for_each(Sessions::forget_all);
+                self.outlook.pass_gap();
                 self.monitors.each(self.watermark, |monitor| match position.time > self.present {
                     true => monitor.gap_ahead(position.time, gap, sink),
                     false => monitor.gap(position.time.max(self.watermark), gap, sink),
                 });
-                self.suspicion = self.suspicion.filter(|(_, gaps)| *gaps > 1).map(|(since, gaps)| (since, gaps - 1));
             }
         }
     }
@@ -204,21 +200,15 @@ impl Lane {
     fn pass_time(&mut self, until: Time, sink: &mut dyn Sink) {
         self.watermark = self.watermark.max(until);
         if self.monitors.is_any_due(self.watermark) {
-            let (now, scene) = (self.watermark, Scene { sessions: self.sessions.as_ref(), ..self.outlook() });
+            let (now, scene) = (self.watermark, self.outlook.scene_at(self.watermark));
             self.monitors.each_due(now, |monitor| monitor.advance(now, &self.node, scene, sink));
         }
     }
 
     fn deliver(&mut self, event: &Arc<Event>, position: Position, sink: &mut dyn Sink) {
-        let scene = Scene { sessions: self.sessions.as_ref(), ..self.outlook() };
+        let scene = self.outlook.scene_at(self.watermark);
         self.monitors.each_concerned(event, self.watermark, |monitor| monitor.observe(event, position, scene, sink));
         self.stay_within_budget(sink);
-    }
-
-    /// The scene, but for the sessions.
-    fn outlook(&self) -> Scene<'static> {
-        let suspect_since = self.suspicion.map(|(since, _)| since);
-        Scene { sessions: None, suspect_since, all_heard: self.watermark <= self.heard_until }
     }
 
     fn stay_within_budget(&mut self, sink: &mut dyn Sink) {

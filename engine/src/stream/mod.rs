@@ -5,6 +5,7 @@
 
 mod intake;
 mod lane;
+mod outlook;
 mod panel;
 mod queue;
 mod sequence;

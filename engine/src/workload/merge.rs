@@ -61,7 +61,7 @@ impl Merge {
         let (max_delay, skew) =
             (checker.timing.max_delay, checker.timing.clock_skew.unwrap_or(Timing::LIVE_CLOCK_SKEW));
         let mut lane = Lane::new(now - max_delay - skew, now, "".into());
-        lane.heard_until = Time::MIN;
+        lane.set_heard_until(Time::MIN);
         let venue = Venue { live: true, skew, shard, canary: (percent < 100).then_some(percent) };
         Merge { lane, max_delay, skew, pods: BTreeMap::new(), has_list: false, arrivals: 0, venue }
     }
@@ -133,7 +133,8 @@ impl Merge {
         let listed_until = if self.has_list { listed_until } else { Time::MIN };
         let vouched =
             self.pods.values().filter_map(|pod| pod.leaving_since).fold(reported.min(listed_until), Time::min);
-        (self.lane.present, self.lane.heard_until) = (self.lane.present.max(now), settled(vouched));
+        self.lane.present = self.lane.present.max(now);
+        self.lane.set_heard_until(settled(vouched));
         // In two steps, so that all that was heard is judged as such.
         self.lane.release(settled(vouched), sink);
         self.lane.release(settled(reported.max(now - PATIENCE)), sink);
