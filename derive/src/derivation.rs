@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
+use telltale_engine::MAX_CHECKERS;
 use telltale_engine::spec::{CheckerSpec, Scope};
 
 use crate::holdout::Split;
@@ -10,8 +11,7 @@ use crate::mine::{Pattern, Proposal, search};
 use crate::trace::Test;
 use crate::validate::{Flaw, Stage, Survivor, validate};
 
-/// A bundle's limits, with room for its header.
-const MAX_CHECKERS: usize = 500;
+/// A bundle's limit, with room for its header.
 const MAX_BYTES: usize = 500 * 1024;
 /// Operations that validation may replay, over all candidates. The first few candidates are tried whatever they cost.
 const MAX_REPLAYED: usize = 12_000_000;

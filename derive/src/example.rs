@@ -6,12 +6,11 @@ use std::time::Duration;
 use serde_json::Value as Json;
 use telltale_engine::spec::{AfterGap, ExampleSpec, Expectation};
 use telltale_engine::time::{Time, parse_duration};
-use telltale_engine::{Checker, decode};
+use telltale_engine::{Checker, DEFAULT_WARMUP, decode};
 
 use crate::replay::{longest_deadline, run, tick_name};
 use crate::trace::Operation;
 
-const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
 const MAX_BYTES: usize = 16 << 10;
 /// For one example.
 const MAX_TRIES: usize = 300;

@@ -6,11 +6,10 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 use telltale_engine::spec::Outcome;
 use telltale_engine::time::Time;
-use telltale_engine::{Decoded, decode};
+use telltale_engine::{Decoded, RESERVED_PREFIX, decode};
 
 use crate::hash::stable_hash;
 
-const OWN_PREFIX: &str = "telltale.";
 const MARK_PREFIX: &str = "telltale.test.";
 /// Between events that have no time of their own, so that their order is kept.
 const UNTIMED_STEP: Duration = Duration::from_micros(1);
@@ -100,7 +99,7 @@ impl Operation {
 
     /// Whether it is the application's, and not one of Telltale's own.
     pub(crate) fn is_ordinary(&self) -> bool {
-        !self.op.starts_with(OWN_PREFIX)
+        !self.op.starts_with(RESERVED_PREFIX)
     }
 
     pub(crate) fn at(&self, start: Time, end: Time) -> Option<Operation> {

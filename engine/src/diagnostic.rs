@@ -17,7 +17,6 @@ impl Diagnostic {
         Diagnostic { checker: None, field: field.into(), message: message.into(), excerpt: None }
     }
 
-    /// For a field of the API that this version cannot honour. Ignoring it would change what the bundle means.
     pub fn in_checker(self, name: &str) -> Diagnostic {
         Diagnostic { checker: Some(name.into()), ..self }
     }

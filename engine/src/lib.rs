@@ -34,10 +34,12 @@ pub mod time;
 mod value;
 mod workload;
 
-pub use bundle::{Bundle, Manifest, Selector, is_dns_label, parse_part};
-pub use checker::{Checker, Program, parse_bytes};
+pub use bundle::{Bundle, MAX_CHECKERS, Manifest, Selector, is_dns_label, parse_part};
+pub use checker::{Checker, DEFAULT_WARMUP, Program, parse_bytes};
 pub use diagnostic::{Diagnostic, Diagnostics};
-pub use event::{Decoded, Event, FLUSHED, Framer, LineSplitter, MAX_EVENT_BYTES, QUEUING, Rejection, decode};
+pub use event::{
+    Decoded, Event, FLUSHED, Framer, LineSplitter, MAX_EVENT_BYTES, QUEUING, RESERVED_PREFIX, Rejection, decode,
+};
 pub use evidence::{Case, Effort, Evidence};
 pub use ingest::{Ingest, Mapped, Record, RedactionKey, otlp, validate_redaction};
 pub use replay::{CheckerSummary, Replay, ReplaySummary};

@@ -23,7 +23,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::lint::{Linter, misspelt_redactions};
 use crate::spec::{CheckerSpec, EventsSpec};
 
-const MAX_CHECKERS: usize = 500;
+/// In one bundle.
+pub const MAX_CHECKERS: usize = 500;
 const MAX_SPEC_BYTES: usize = 512 * 1024;
 
 #[derive(Debug)]

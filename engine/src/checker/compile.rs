@@ -17,7 +17,7 @@ use crate::text::suggestion;
 use crate::time::parse_duration;
 use crate::value::{Cell, Value};
 
-pub(super) const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
+pub const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
 
 /// What a bundle's checkers share.
 pub struct Settings<'a> {

@@ -15,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+pub use compile::DEFAULT_WARMUP;
 pub(crate) use compile::{Settings, compile};
 pub use quantity::parse_bytes;
 pub(crate) use revision::{ingest_id, revision};

@@ -2,8 +2,7 @@
 //! together, or in an array. A broken one costs only itself.
 
 use super::Rejection;
-
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+use super::lines::BYTE_ORDER_MARK;
 
 /// Passes on each object, and each line of anything else, with the number of the line on which it begins.
 #[derive(Debug)]

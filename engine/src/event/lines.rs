@@ -4,7 +4,7 @@ use super::Rejection;
 use crate::text::lines;
 
 pub const MAX_EVENT_BYTES: usize = 1 << 20;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Passes on each line that is not blank, with its number. An overlong line is rejected, and the next one is read.
 #[derive(Debug, Default)]

@@ -1,6 +1,7 @@
 //! One operation of the application.
 
 mod decode;
+mod flat;
 mod framer;
 mod lines;
 mod memo;
@@ -27,7 +28,7 @@ use crate::time::Time;
 use crate::value::{Value, text_weight};
 
 /// Operations under this prefix match only rules that name them.
-pub(crate) const RESERVED_PREFIX: &str = "telltale.";
+pub const RESERVED_PREFIX: &str = "telltale.";
 pub(crate) const START: &str = "telltale.start";
 pub(crate) const EXIT: &str = "telltale.exit";
 /// Lines on a socket that are no events. A sender that says the first must end with the second, or it has lost some.

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use super::decode::{Fields, Stamp};
-use super::payload::{Members, Payload};
+use super::flat::Members;
+use super::payload::Payload;
 use crate::value::Value;
 
 /// A member is copied each time that it is read, so it must be short.

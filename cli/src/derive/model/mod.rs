@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use telltale_derive::model::{Api, Author, Message, Outcome, Remedy, Reply};
 use telltale_derive::{Survivor, Test};
+use telltale_engine::MAX_CHECKERS;
 use telltale_engine::spec::CheckerSpec;
 use telltale_engine::text::{printable, shorten};
 
@@ -20,8 +21,6 @@ use crate::warn;
 
 /// After this many, the fault is unlikely to be the tests'.
 const MAX_REFUSALS_IN_A_ROW: u32 = 5;
-/// The most that a bundle may have.
-const MAX_CHECKERS: usize = 500;
 
 #[derive(clap::Args)]
 #[group(id = "with-a-model")]
@@ -33,7 +32,7 @@ pub struct Args {
     /// Its API. A key is taken from $OPENAI_API_KEY or $ANTHROPIC_API_KEY
     #[arg(long, value_name = "URL", requires = "model")]
     model_url: Option<String>,
-    /// [default: anthropic for api.anthropic.com or a URL that ends in /messages, else openai]
+    /// The kind of API [default: anthropic for api.anthropic.com or a URL that ends in /messages, else openai]
     #[arg(long, value_name = "API", value_enum, requires = "model")]
     model_api: Option<ApiName>,
     /// The folder of the tests' source
