@@ -5,7 +5,7 @@ use telltale_engine::Replay;
 use telltale_engine::text::printable;
 
 use crate::recording::{Line, Recording};
-use crate::{BAD_INPUT, Output, lint, print, report, warn, write};
+use crate::{BAD_INPUT, Output, input, lint, print, print_json, report, warn};
 
 const VIOLATED: u8 = 1;
 const MEMORY_BUDGET: usize = 2 << 30;
@@ -21,6 +21,7 @@ pub struct Args {
     /// Events, OTLP in JSON, or logs for a File source; `-` is standard input. Several files are merged by time
     #[arg(required = true)]
     events: Vec<PathBuf>,
+    /// The format
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
     /// Put each file in the order of time first, which holds all of it in memory
@@ -32,8 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let from_stdin = args.events.iter().chain([&args.bundle]).filter(|path| path.as_os_str() == "-").count();
-    ensure!(from_stdin <= 1, "only one input can be `-`");
+    input::ensure_one_stdin(args.events.iter().chain([&args.bundle]))?;
     if let Some(page) = args.html.as_ref().and_then(|page| page.canonicalize().ok()) {
         let is_input =
             args.events.iter().chain([&args.bundle]).any(|input| input.canonicalize().is_ok_and(|input| input == page));
@@ -65,7 +65,7 @@ pub fn run(args: &Args) -> Result<u8> {
     report::caveats(&summary).iter().for_each(|caveat| warn(caveat));
     match args.output {
         Output::Text => print(&report::text(&summary))?,
-        Output::Json => report::json(&summary).try_for_each(|piece| write(&piece).map(drop))?,
+        Output::Json => print_json(&report::json(&summary))?,
     }
     if let Some(page) = &args.html {
         std::fs::write(page, report::html(&args.bundle.display().to_string(), &summary))

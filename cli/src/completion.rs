@@ -12,6 +12,7 @@ use crate::write;
 /// For `kubectl telltale`, link this program into your PATH as kubectl_complete-telltale instead.
 #[derive(clap::Args)]
 pub struct Args {
+    /// The shell
     shell: Shell,
 }
 
@@ -48,8 +49,6 @@ pub fn for_kubectl(mut root: Command, words: &[String]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     #[test]
     fn kubectl_is_offered_commands_flags_and_values() {
         for (typed, offered) in [
@@ -61,7 +60,7 @@ mod tests {
             ("lint ", ":0"),
         ] {
             let words: Vec<_> = typed.split(' ').map(String::from).collect();
-            assert_eq!(super::for_kubectl(crate::Cli::command(), &words).replace('\n', " "), offered);
+            assert_eq!(super::for_kubectl(crate::command(), &words).replace('\n', " "), offered);
         }
     }
 }

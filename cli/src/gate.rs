@@ -22,6 +22,7 @@ pub struct Args {
     /// The confidence of the bounds
     #[arg(long, value_name = "C", value_parser = fraction, default_value_t = Gate::default().confidence)]
     confidence: f64,
+    /// The format
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
 }

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 use telltale_engine::text::Utf16;
 
@@ -27,6 +27,11 @@ pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
         64 * 1024,
         opened().with_context(|| format!("cannot read {}", path.display()))?,
     )))
+}
+
+pub fn ensure_one_stdin<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    ensure!(paths.into_iter().filter(|path| path.as_os_str() == "-").count() <= 1, "only one input can be `-`");
+    Ok(())
 }
 
 fn peek(mut file: Box<dyn Read>) -> std::io::Result<(Vec<u8>, Box<dyn Read>)> {

@@ -15,7 +15,7 @@ mod report;
 mod timeline;
 mod traces;
 
-use std::io::{ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, StdoutLock, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
@@ -55,6 +55,11 @@ enum Output {
     Json,
 }
 
+/// Every command and flag.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     let invocation = Invocation::new(std::env::args_os());
     ExitCode::from(run(&invocation).unwrap_or_else(|error| {
@@ -65,10 +70,10 @@ pub fn main() -> ExitCode {
 
 fn run(invocation: &Invocation) -> anyhow::Result<u8> {
     if let Some(words) = invocation.words_to_complete() {
-        print(&completion::for_kubectl(Cli::command(), &words))?;
+        print(&completion::for_kubectl(command(), &words))?;
         return Ok(0);
     }
-    let matches = Cli::command().bin_name(invocation.program()).get_matches_from(invocation.arguments());
+    let matches = command().bin_name(invocation.program()).get_matches_from(invocation.arguments());
     match Cli::from_arg_matches(&matches)?.command {
         Command::Cluster(command) => cluster::run(&command, invocation.program()),
         Command::Lint(args) => lint::run(&args),
@@ -77,7 +82,7 @@ fn run(invocation: &Invocation) -> anyhow::Result<u8> {
         Command::Record(args) => record::run(&args),
         Command::Derive(args) => derive::run(&args),
         Command::Mutate(args) => mutate::run(&args),
-        Command::Completion(args) => completion::run(&args, Cli::command(), invocation.program()),
+        Command::Completion(args) => completion::run(&args, command(), invocation.program()),
     }
 }
 
@@ -86,10 +91,23 @@ fn print(text: &str) -> std::io::Result<()> {
     write(&format!("{text}\n")).map(drop)
 }
 
+/// On one line, which is never held in memory as a whole.
+fn print_json(value: &impl serde::Serialize) -> std::io::Result<()> {
+    let written = to_stdout(|stdout| {
+        serde_json::to_writer(&mut *stdout, value)?;
+        stdout.write_all(b"\n")
+    });
+    written.map(drop)
+}
+
 /// Whether anybody still reads.
 fn write(text: &str) -> std::io::Result<bool> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    to_stdout(|stdout| stdout.write_all(text.as_bytes()))
+}
+
+fn to_stdout(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> std::io::Result<()>) -> std::io::Result<bool> {
+    let mut stdout = BufWriter::new(std::io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         outcome => outcome.map(|()| true),
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use telltale_derive::{MutantKind, Sampling, Score, Tally, score};
 use telltale_engine::text::{printable, shorten};
 
-use crate::{Output, lint, print, traces, warn};
+use crate::{Output, input, lint, print, traces, warn};
 
 const SHOWN_TARGETS: usize = 15;
 
@@ -28,12 +28,13 @@ pub struct Args {
     /// Only this kind: changed, dropped, repeated, reordered or reshaped
     #[arg(long, value_parser = kind)]
     kind: Option<MutantKind>,
+    /// The format
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    traces::ensure_one_stdin(args.traces.iter().chain([&args.bundle]))?;
+    input::ensure_one_stdin(args.traces.iter().chain([&args.bundle]))?;
     let checkers = lint::load(&args.bundle)?.compiled.checkers;
     ensure!(!checkers.is_empty(), "{}: the bundle has no checkers", args.bundle.display());
     let tests = traces::read(&args.traces, &checkers[0].ingest)?;

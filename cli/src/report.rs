@@ -1,57 +1,70 @@
 //! What `check` prints.
 
+use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 use telltale_engine::text::printable;
-use telltale_engine::{Counts, ReplaySummary, Sample};
+use telltale_engine::{CheckerSummary, Counts, ReplaySummary, Sample, Violation};
 
 use crate::timeline::{self, html::escape};
 
 const VIOLATIONS_IN_TEXT: usize = 10;
 const VIOLATIONS_IN_HTML: usize = 200;
 
-/// One line, in pieces. As one value, thousands of violations would take more memory than the replay did.
-pub fn json(summary: &ReplaySummary) -> impl Iterator<Item = String> {
-    let checkers = summary.checkers.iter().map(|checker| {
-        let Counts { passed, violations, inconclusive, errors } = checker.counts;
-        json!({
-            "name": checker.name,
-            "passed": passed,
-            "violations": violations,
-            "inconclusive": inconclusive,
-            "errors": errors,
-            "withdrawn": checker.withdrawn,
-            "errorMessages": checker.error_messages,
-        })
-    });
-    let violations = summary.violations.iter().map(|(checker, violation)| {
-        let evidence = &violation.evidence;
-        json!({
-            "checker": summary.checkers[*checker].name,
-            "rule": violation.rule,
-            "key": violation.key(),
-            "time": violation.time.to_string(),
-            "message": violation.message,
-            "assertion": violation.assertion,
-            "expected": violation.expected,
-            "actual": violation.actual,
-            "evidence": evidence.events.iter().map(|event| event.to_json()).collect::<Json>(),
-            "checked": evidence.events.iter().position(|event| std::sync::Arc::ptr_eq(event, &violation.event)),
-            "context": evidence.context.as_ref().map(|event| event.to_json()),
-            "partial": evidence.is_partial(),
-            "states": evidence.states,
-        })
-    });
-    let totals = json!({
-        "events": summary.events,
-        "rejected": summary.rejected,
-        "resends": summary.resends,
-        "holes": summary.holes,
-        "late": summary.late,
-        "checkers": checkers.collect::<Json>(),
-    });
-    let opening = format!(r#"{},"violations":["#, totals.to_string().trim_end_matches('}'));
-    let items = violations.enumerate().map(|(index, item)| format!("{}{item}", if index == 0 { "" } else { "," }));
-    [opening].into_iter().chain(items).chain(["]}\n".into()])
+/// The fields are in the order in which they are written.
+#[derive(Serialize)]
+struct JsonReport<'a> {
+    checkers: Vec<Json>,
+    events: u64,
+    holes: u64,
+    late: u64,
+    rejected: u64,
+    resends: u64,
+    #[serde(serialize_with = "one_by_one")]
+    violations: &'a ReplaySummary,
+}
+
+pub fn json(summary: &ReplaySummary) -> impl Serialize {
+    let ReplaySummary { events, holes, late, rejected, resends, .. } = *summary;
+    let checkers = summary.checkers.iter().map(checker_json).collect();
+    JsonReport { checkers, events, holes, late, rejected, resends, violations: summary }
+}
+
+/// As one value, thousands of violations would take more memory than the replay did.
+fn one_by_one<S: Serializer>(summary: &ReplaySummary, serializer: S) -> Result<S::Ok, S::Error> {
+    let violations = summary.violations.iter();
+    serializer.collect_seq(violations.map(|(checker, each)| violation_json(&summary.checkers[*checker].name, each)))
+}
+
+fn checker_json(checker: &CheckerSummary) -> Json {
+    let Counts { passed, violations, inconclusive, errors } = checker.counts;
+    json!({
+        "name": checker.name,
+        "passed": passed,
+        "violations": violations,
+        "inconclusive": inconclusive,
+        "errors": errors,
+        "withdrawn": checker.withdrawn,
+        "errorMessages": checker.error_messages,
+    })
+}
+
+fn violation_json(checker: &str, violation: &Violation) -> Json {
+    let evidence = &violation.evidence;
+    json!({
+        "checker": checker,
+        "rule": violation.rule,
+        "key": violation.key(),
+        "time": violation.time.to_string(),
+        "message": violation.message,
+        "assertion": violation.assertion,
+        "expected": violation.expected,
+        "actual": violation.actual,
+        "evidence": evidence.events.iter().map(|event| event.to_json()).collect::<Json>(),
+        "checked": violation.checked(),
+        "context": evidence.context.as_ref().map(|event| event.to_json()),
+        "partial": evidence.is_partial(),
+        "states": evidence.states,
+    })
 }
 
 pub fn text(summary: &ReplaySummary) -> String {

@@ -60,11 +60,6 @@ pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
-pub fn ensure_one_stdin<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    ensure!(paths.into_iter().filter(|path| path.as_os_str() == "-").count() <= 1, "only one input can be `-`");
-    Ok(())
-}
-
 /// By name, without hidden ones.
 fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     ensure!(files.len() < MAX_FILES, "there are more than {MAX_FILES} files, at {}", path.display());

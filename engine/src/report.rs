@@ -114,6 +114,11 @@ impl Violation {
         crate::workload::bucket_of(&self.key)
     }
 
+    /// The place of the checked operation among the events of its evidence.
+    pub fn checked(&self) -> Option<usize> {
+        self.evidence.events.iter().position(|event| Arc::ptr_eq(event, &self.event))
+    }
+
     pub fn key_text(&self) -> Option<String> {
         (self.key != Value::Null).then(|| self.key.to_text())
     }

@@ -1,7 +1,5 @@
 //! A violation as text, small enough to store in a Kubernetes object.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -60,7 +58,6 @@ impl Sample {
         let evidence = &violation.evidence;
         let known =
             |side: &[Observed]| side.iter().filter(|read| !read.values.is_empty()).map(Observed::to_string).collect();
-        let checked = evidence.events.iter().position(|event| Arc::ptr_eq(event, &violation.event));
         let sample = Sample {
             time: violation.time.to_string(),
             pod: violation.event.pod().unwrap_or_default().into(),
@@ -72,7 +69,7 @@ impl Sample {
             expected: known(&violation.expected),
             actual: known(&violation.actual),
             evidence: evidence.events.iter().map(|event| line(event)).collect(),
-            checked: checked.unwrap_or_default() as u32,
+            checked: violation.checked().unwrap_or_default() as u32,
             context: evidence.context.as_deref().map(line),
             partial: evidence.is_partial(),
             states: evidence.states.iter().map(Json::to_string).collect(),

@@ -65,14 +65,14 @@ impl Utf16 {
 
 /// "; did you mean `x`?" when one of `known` is close to `word`, else nothing.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    closest(word, known).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+/// The one of `known` that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distance = |name: &str| strsim::damerau_levenshtein(&word.to_lowercase(), &name.to_lowercase());
-    known
-        .into_iter()
-        .map(|name| (distance(name), name))
-        .filter(|(distance, _)| *distance <= word.len().div_ceil(3).min(3))
-        .min()
-        .map(|(_, name)| format!("; did you mean `{name}`?"))
-        .unwrap_or_default()
+    let distances = known.into_iter().map(|name| (distance(name), name));
+    distances.filter(|(distance, _)| *distance <= word.len().div_ceil(3).min(3)).min().map(|(_, name)| name)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use kube::Resource;
 use serde_json::Value as Json;
 use telltale_crds::{CheckerBundle, CheckerRollout, labels};
+use telltale_engine::text::closest;
 
 use super::api::{Answer, Api, parse, parse_all};
 use super::objects::{Bundle, key, some_of};
@@ -61,9 +62,7 @@ pub fn place(scope: Option<&str>) -> String {
 /// The end of a sentence about a name that is not `known`.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known = Vec::from_iter(known.into_iter().collect::<BTreeSet<_>>());
-    let distances = known.iter().map(|name| (strsim::damerau_levenshtein(&word.to_lowercase(), name), name));
-    let close = distances.filter(|(distance, _)| *distance <= word.len().div_ceil(3).min(3)).min();
-    match close.map(|(_, name)| name).or_else(|| known.iter().find(|name| name.starts_with(word))) {
+    match closest(word, known.iter().copied()).or_else(|| known.iter().copied().find(|name| name.starts_with(word))) {
         Some(name) => format!("; did you mean `{name}`?"),
         None if known.is_empty() => String::new(),
         None => format!("; known names: {}", some_of(&known, 5)),

@@ -14,6 +14,7 @@ use super::{Session, remark};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A pod that has a sidecar
     pod: String,
     /// Only what was dropped, and gaps
     #[arg(long)]

@@ -12,7 +12,7 @@ use telltale_derive::{Header, Pattern, Split, derive};
 use telltale_engine::spec::Scope;
 use telltale_engine::{Ingest, is_dns_label};
 
-use crate::{print, traces, warn};
+use crate::{input, print, traces, warn};
 
 const NOTHING_DERIVED: u8 = 1;
 
@@ -62,7 +62,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    traces::ensure_one_stdin(args.traces.iter().chain(&args.validate))?;
+    input::ensure_one_stdin(args.traces.iter().chain(&args.validate))?;
     let ingest = Ingest::default();
     let tests = traces::read(&args.traces, &ingest)?;
     let validation = if args.validate.is_empty() {
