@@ -63,7 +63,8 @@ fn serve(script: Vec<Response>) -> (String, Receiver<Request>) {
             let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
             let body = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
             seen.send(Request { head: head.join("\n"), body }).unwrap();
-            let answer = answer.to_string();
+            // JSON may escape any character, which must not keep the key from being found.
+            let answer = answer.to_string().replace("sk-", "sk\\u002d");
             let head = format!("HTTP/1.1 {status} \r\n{headers}connection: close\r\ncontent-length: {}", answer.len());
             write!(stream.get_mut(), "{head}\r\n\r\n{answer}").unwrap();
         }
@@ -191,6 +192,26 @@ fn a_run_that_broke_off_asks_only_what_is_left() {
     let repeated = project.ask(Vec::new(), "");
     repeated.expect(0, 0, &["0 new, 3 from the journal"]);
     assert!(repeated.bundle == resumed.bundle && repeated.bundle.contains("is-a-square"));
+}
+
+#[test]
+fn a_key_that_a_reply_quotes_is_kept_nowhere() {
+    let (project, api) = (Project::new(), Api::Anthropic);
+    let checker = format!("name: c\ndescription: By {KEY}.\nrules: [{{assert: result == args.x * args.x}}]");
+    let run =
+        project.ask(vec![api.says(&format!("```yaml\n{checker}\n```")), api.says("NONE")], "--model-api anthropic");
+    run.expect(0, 2, &["two: kept"]);
+    let journal = std::fs::read_to_string(project.0.path().join("telltale-model.journal")).unwrap();
+    assert!(journal.contains("By [key].") && !journal.contains(KEY) && run.bundle.contains("By [key]."), "{journal}");
+}
+
+#[test]
+fn tokens_that_a_server_does_not_count_are_estimated_and_spend_the_budget() {
+    let mut uncounted = Api::OpenAi.says("NONE");
+    uncounted.2["usage"].take();
+    let run = Project::new().ask(vec![uncounted; 2], "--token-budget 100");
+    let tokens = format!("Tokens: {} in, 1 out", run.requests[0].body.to_string().len() / 4);
+    run.expect(1, 1, &["the token budget is spent", &tokens]);
 }
 
 #[test]

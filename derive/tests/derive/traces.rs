@@ -33,6 +33,13 @@ fn only_tests_that_passed_teach() {
 }
 
 #[test]
+fn a_file_with_no_marks_is_one_passing_test() {
+    let trace = read("run", "{\"op\":\"put\"}\n{\"op\":\"get\"}");
+    let tests: Vec<_> = trace.tests.iter().map(|test| (&*test.name, test.operations.len())).collect();
+    assert_eq!((tests, trace.unmarked), (vec![("run", 2)], 0));
+}
+
+#[test]
 fn announcements_are_paired_and_resends_dropped() {
     let trace = read(
         "file",
