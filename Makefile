@@ -67,8 +67,8 @@ lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, shellcheck, ruff and mypy
 	  examples/kazoo examples/otel examples/shelf/serve.py examples/shelf/shelf.py
 	$(MYPY) --ignore-missing-imports bench
 
-generate: ## the CRD manifests, from their types
-	TELLTALE_GENERATE=1 $(CARGO) test --workspace --test manifests
+generate: ## the CRD manifests and docs/reference, from their sources
+	TELLTALE_GENERATE=1 $(CARGO) test --workspace --test manifests --test manual up_to_date
 
 image: binaries ## Telltale's image, as target/images/telltale.tar; REPOSITORY=NAME names it
 	@scripts/images $(OUT)/release telltale

@@ -120,20 +120,6 @@ fn gate_answers_and_refuses_nonsense() {
 }
 
 #[test]
-fn the_bundles_in_the_manual_are_valid() {
-    let first_yaml = |page: &'static str| page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    let readme = first_yaml(include_str!("../../README.md"));
-    let header = readme.split("  checkers:").next().unwrap();
-    let indented = |yaml: &str| yaml.lines().map(|line| format!("  {line}\n")).collect::<String>();
-    let checkers = indented(first_yaml(include_str!("../../docs/language.md")));
-    let rollout = indented(first_yaml(include_str!("../../docs/rollout.md")));
-    for bundle in [readme, &format!("{header}  checkers:\n{checkers}{rollout}")] {
-        let (status, _, err) = telltale(&["lint", "-"], bundle);
-        assert_eq!((status, &*err), (0, ""), "{bundle}");
-    }
-}
-
-#[test]
 fn event_text_stays_text_in_the_terminal_and_in_the_page() {
     let hostile = "</code><script>alert(1)</script>\"\u{1b}[2J\u{202e}";
     let read = json!({"op": "get", "args": {"key": "a"}, "result": {"value": hostile}, "session": hostile, "node": hostile, "time": 2});

@@ -5,3 +5,4 @@ mod events;
 mod files;
 mod harness;
 mod otlp;
+mod signals;

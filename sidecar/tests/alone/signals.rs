@@ -1,0 +1,45 @@
+//! docs/signals.md lists what a scrape shows. The aggregator has the same registry.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::harness::{Sidecar, register};
+
+/// Labels whose values are all there from the start, and are all listed.
+const FIXED: [&str; 3] = ["source", "reason", "cause"];
+
+/// For each metric, its labels and the values of the fixed ones.
+type Metrics<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+#[test]
+fn the_metrics_and_their_labels_are_those_that_are_listed() {
+    let sidecar = Sidecar::start(register(), &[]);
+    let scrape = ureq::get(format!("{}/metrics", sidecar.url)).call().unwrap().body_mut().read_to_string().unwrap();
+    assert_eq!(scraped(&scrape), listed(include_str!("../../../docs/signals.md")));
+}
+
+fn scraped(scrape: &str) -> Metrics<'_> {
+    let mut metrics = Metrics::new();
+    for (series, _) in scrape.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' ')) {
+        let (name, labels) = series.trim_end_matches('}').split_once('{').unwrap_or((series, ""));
+        let words = metrics.entry(name).or_default();
+        for (label, value) in labels.split(',').filter_map(|pair| pair.split_once('=')) {
+            words.insert(label);
+            words.extend(FIXED.contains(&label).then_some(value.trim_matches('"')));
+        }
+    }
+    metrics
+}
+
+fn listed(page: &str) -> Metrics<'_> {
+    let section = page.split("\n## ").find(|section| section.starts_with("The sidecar")).unwrap();
+    let (mut metrics, mut words) = (Metrics::new(), BTreeSet::new());
+    for row in section.lines().filter(|line| line.starts_with("| `telltale_")) {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        if cells[2] != "The same" {
+            words = cells[2].split('`').skip(1).step_by(2).collect();
+            words.extend(words.contains("bundle").then_some("bundle_namespace"));
+        }
+        metrics.insert(cells[1].trim_matches('`'), words.clone());
+    }
+    metrics
+}
