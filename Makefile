@@ -78,8 +78,8 @@ lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, shellcheck, ruff and mypy
 	$(MYPY) --ignore-missing-imports bench
 	MYPYPATH=clients/python/src $(MYPY) $(filter-out soak/test_%,$(wildcard soak/*.py))
 
-generate: ## the CRD manifests, from their types
-	TELLTALE_GENERATE=1 $(CARGO) test --workspace --test manifests
+generate: ## the CRD manifests and docs/reference, from their sources
+	TELLTALE_GENERATE=1 $(CARGO) test --workspace --test manifests --test manual up_to_date
 
 image: binaries ## Telltale's image, as target/images/telltale.tar; REPOSITORY=NAME names it
 	@scripts/images $(OUT)/release telltale
