@@ -74,7 +74,7 @@ lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, shellcheck, ruff and mypy
 	$(VENV)/bin/ruff check $(RUFF)
 	$(MYPY) --python-version 3.9 clients/python/src
 	MYPYPATH=clients/python/src $(MYPY) --ignore-missing-imports $(wildcard bundles/*/telltale_*.py) \
-	  examples/kazoo examples/otel examples/shelf/serve.py examples/shelf/shelf.py
+	  examples/kazoo examples/otel examples/tutorial examples/shelf/serve.py examples/shelf/shelf.py
 	$(MYPY) --ignore-missing-imports bench
 	MYPYPATH=clients/python/src $(MYPY) $(filter-out soak/test_%,$(wildcard soak/*.py))
 

@@ -25,6 +25,8 @@ from ledger import Fault, Ledger, Reading, Request, Violation
 BEFORE_FAULT, AFTER_GAP = 5, 5
 # A shorter run ends before the budgets have filled.
 LONG_ENOUGH_TO_LEAK = 600
+# A violation that is withdrawn any later has paged.
+ALERT_WAITS = 15
 MIB = 1 << 20
 
 
@@ -38,7 +40,7 @@ class Report:
         self.breaches.append(text if time is None else f"{text}, at {time - self.start:.0f} s")
 
     def __str__(self) -> str:
-        lines = [f"{name:42} {figure}" for name, figure in self.figures.items()]
+        lines = [f"{name:44} {figure}" for name, figure in self.figures.items()]
         lines += [f"BREACH: {text}" for text in self.breaches[:40]]
         return "\n".join(["", *lines, f"{len(self.breaches)} breaches" if self.breaches else "The promises held."])
 
@@ -112,7 +114,7 @@ def accusations(ledger: Ledger, report: Report) -> None:
         f"{len(delays)}; the slowest after {max(delays, default=0):.1f} s"
     )
     for violation in untrue:
-        if not violation.withdrawn_at:
+        if not violation.withdrawn_at or violation.withdrawn_at > violation.time + ALERT_WAITS:
             report.breach(f"{violation.bundle} accused request {violation.request} falsely", violation.time)
     true = Counter(it.bundle for it in ledger.violations if is_true(it, requests))
     for stored in ledger.stored:

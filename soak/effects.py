@@ -23,8 +23,8 @@ GAPS = {
     "freeze-shard": ("", FEED),
     "cut-feeds": ("", FEED),
     "edit": ("loaded", f"loaded {FEED}"),
-    "flood": ("dropped late stall suspended", f"suspended eviction {FEED}"),
-    "costly": ("dropped late suspended", FEED),
+    "flood": ("dropped seq late stall suspended", f"suspended eviction {FEED}"),
+    "costly": ("dropped seq late suspended", FEED),
     "grow": ("eviction", ""),
 }
 ON_THE_APP = ("kill-app", "freeze-app", "replace-pod")

@@ -79,6 +79,7 @@ CASES = {
     "a false violation": (lambda run: accuse(run, "shared", PLAIN), "falsely"),
     "the wrong checker": (lambda run: accuse(run, "shared", PLANT), "falsely"),
     "a withdrawal": (lambda run: accuse(run, "shared", PLAIN, withdrawn_at=62), None),
+    "a withdrawal after the page": (lambda run: accuse(run, "shared", PLAIN, withdrawn_at=77), "falsely"),
     "a reply that was overdue": (be_slow_to_reply, None),
     "a violation raised twice": (lambda run: accuse(run, "register", PLANT), "2 times"),
     "a violation stored twice": (lambda run: store(run, "busy-register", standing=2), "stored 2"),
