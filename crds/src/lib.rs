@@ -3,6 +3,7 @@
 //! - A [`CheckerBundle`] is written by users: a workload's checkers, and the stages that they climb.
 //! - A [`CheckerRollout`] is written by the operator, one for each checker: its revisions, stage and evidence.
 //! - A [`Finding`] is one burst of violations. The operator writes it, and users give the verdict.
+//! - An [`Approval`] is written by a namespace's owners: it lets revisions into a stage there.
 //!
 //! The doc comments of these types are the text of `kubectl explain`. `make generate` writes the manifests.
 
@@ -12,15 +13,17 @@ mod finding;
 mod manifests;
 mod plan;
 mod rollout;
+mod valid;
 
 pub use approval::*;
 pub use bundle::*;
 pub use finding::*;
 pub use manifests::definitions;
-pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage, ValidBundle};
+pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage};
 pub use rollout::*;
 pub use telltale_engine::spec::{Mode, Severity};
 pub use telltale_engine::{Counts, Program, Selector, capped_sum, validate_redaction};
+pub use valid::ValidBundle;
 
 /// Labels on the objects that the operator writes.
 pub mod labels {
