@@ -156,11 +156,11 @@ impl Seat<'_> {
             });
         }
         for (id, counts) in report.checks.iter().filter(|(id, _)| granted.contains(*id)) {
-            let (namespace, assignment) = unqualified(id).unwrap_or((&pod.namespace, id));
+            let (namespace, assignment) = place_of(id, pod);
             *state.intake.entry(assignment.into()).or_default().checks.entry(namespace.into()).or_default() += *counts;
         }
         for (id, passes) in report.unproving.iter().filter(|(id, _)| granted.contains(*id)) {
-            let (namespace, assignment) = unqualified(id).unwrap_or((&pod.namespace, id));
+            let (namespace, assignment) = place_of(id, pod);
             let known =
                 state.intake.entry(assignment.into()).or_default().unproving.entry(namespace.into()).or_default();
             *known = capped_sum(*known, *passes);
@@ -173,8 +173,7 @@ impl Seat<'_> {
             }
             state.sample_bytes += sample_bytes(&tally);
             let key = (tally.assignment.clone(), pod.uid.clone(), tally.mode);
-            // Only a shard is granted ids that name a namespace.
-            let (namespace, assignment) = unqualified(&key.0).unwrap_or((&pod.namespace, &key.0));
+            let (namespace, assignment) = place_of(&key.0, pod);
             let tally = PodTally {
                 namespace: namespace.into(),
                 pod: (assignment == key.0).then(|| pod.name.clone()),
@@ -184,6 +183,11 @@ impl Seat<'_> {
             state.tallies.insert(key, (Arc::new(tally), Instant::now()));
         }
     }
+}
+
+/// The namespace and the assignment that `pod` reports on. Only a shard is granted ids that name a namespace.
+fn place_of<'a>(id: &'a str, pod: &'a PodView) -> (&'a str, &'a str) {
+    unqualified(id).unwrap_or((&pod.namespace, id))
 }
 
 fn sample_bytes(tally: &Tally) -> usize {
