@@ -9,23 +9,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::announcer::Announcer;
 use crate::config::Config;
-use crate::controller::{Controller, Store};
 use crate::inject::Injector;
-use crate::leadership::{Election, Standing};
+use crate::leader::Leader;
+use crate::leadership::Election;
 use crate::link::{self, Hub};
 use crate::metrics::{self, Exposition};
 use crate::trust::Trust;
 use crate::watch::{Caches, ShardAccount};
 use crate::{server, webhook};
 
-const TICK: Duration = Duration::from_secs(1);
-/// A change to a bundle, such as a quarantine, cuts the wait down to this.
-const SHORTEST_TICK: Duration = Duration::from_millis(200);
 /// The Service sends webhook calls for a moment longer, and one that failed would leave a pod with no sidecar.
 const LINGER: Duration = Duration::from_secs(3);
 
@@ -38,8 +34,16 @@ pub async fn run(config: Config) -> Result<()> {
 
     let plain = axum::serve(listen(config.metrics_port).await?, metrics::routes(exposition.clone()));
     parts.spawn(async { drop(plain.await) });
-    let trust = Trust::establish(&client, &config, exposition.clone()).await;
-    let caches = Caches::start(&client, &mut parts).await;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let starting = async {
+        let trust = Trust::establish(&client, &config, exposition.clone()).await;
+        (trust, Caches::start(&client, &mut parts, &exposition).await)
+    };
+    // Starting takes as long as the API server is away.
+    let (trust, caches) = tokio::select! {
+        started = starting => started,
+        _ = terminate.recv() => return Ok(()),
+    };
     let operator = format!("{}:443", config.host());
     let shards = ShardAccount { namespace: config.namespace.clone(), name: config.aggregator() };
     let injector = Injector { sidecar: config.sidecar, operator, operator_ca: trust.authority_pem().into() };
@@ -52,62 +56,27 @@ pub async fn run(config: Config) -> Result<()> {
     parts.spawn(server::serve(listen(config.port).await?, trust.acceptor(), routes));
     parts.spawn(trust.maintain());
 
-    let (announcer, publish) = Announcer::new(client.clone(), config.pod_name.clone());
+    let (announcer, publish) = Announcer::new(client.clone(), config.pod_name.clone(), exposition.clone());
     let publishing = tokio::spawn(publish);
     let election = Election::new(&client, &config.namespace, &config.name, config.pod_name);
-    let (leads, mut standing) = watch::channel(Standing::Adrift);
-    let electing = parts.spawn(election.clone().run(leads));
-    let mut terminate = signal(SignalKind::terminate())?;
+    let (office, campaign) = election.clone().campaign();
+    let electing = parts.spawn(campaign);
     exposition.set_ready();
     tracing::info!("started");
 
-    // A replica that leads again starts from what is stored, since another may have led meanwhile.
-    let mut controller = None;
-    loop {
-        let (current, edit) = (*standing.borrow(), caches.bundles.next_change());
-        if current == Standing::Leader {
-            let new = || {
-                Controller::new(
-                    Store::new(client.clone(), announcer.clone()),
-                    caches.clone(),
-                    hub.clone(),
-                    exposition.clone(),
-                    shards.clone(),
-                )
-            };
-            tokio::select! {
-                () = controller.get_or_insert_with(new).tick(false) => {}
-                _ = standing.wait_for(|standing| *standing != Standing::Leader) => {
-                    controller = None;
-                    hub.close();
-                }
-            }
-        } else {
-            controller = None;
-            hub.close();
-        }
-        // While nobody leads, the last readings stay, so that an outage of the API server ends no page.
-        exposition.set_leading(current == Standing::Leader);
-        if current == Standing::Standby {
-            hub.forget();
-            exposition.replace(Vec::new());
-        }
+    let leader = Leader { client, announcer, caches, hub, exposition: exposition.clone(), shards, office };
+    let stop = async {
         tokio::select! {
-            () = tokio::time::sleep(TICK) => {}
-            _ = futures::future::join(edit, tokio::time::sleep(SHORTEST_TICK)) => {}
-            ended = parts.join_next() => return Err(anyhow!("a part of the operator has stopped: {ended:?}")),
-            _ = terminate.recv() => break,
+            ended = parts.join_next() => Err(anyhow!("a part of the operator has stopped: {ended:?}")),
+            _ = terminate.recv() => Ok(()),
         }
-    }
+    };
+    let (stopped, leading) = leader.run(stop).await;
+    stopped?;
     leaving.begin();
-    if let Some(mut controller) = controller {
-        // First, so that no report is taken that will not be stored.
-        hub.close();
-        controller.tick(true).await;
-    }
+    leader.hand_over(leading).await;
     electing.abort();
     election.resign().await;
-    drop(announcer);
     exposition.set_leading(false);
     let _ = tokio::join!(tokio::time::timeout(LINGER, publishing), tokio::time::sleep(LINGER));
     Ok(())

@@ -1,9 +1,10 @@
 //! Elects the one replica that takes links and writes, with a Lease.
 //!
 //! Each claim names the version that it replaces, and a lease is taken to have run out when it has not changed for its
-//! whole duration by our own clock. So neither a race nor clock skew makes two leaders. A leader that cannot renew steps
-//! down before that.
+//! whole duration by our own clock. So neither a race nor clock skew makes two leaders. A leader's term lapses before
+//! that unless it renews, so one that was frozen and wakes up does no more work.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,20 +14,52 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
 const DURATION: Duration = Duration::from_secs(15);
-const RENEW_WITHIN: Duration = Duration::from_secs(9);
+/// The rest of the duration is for the writes that are under way.
+const RENEW_WITHIN: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// One unbroken hold on the Lease, known by the Lease's count of transitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term(i32);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    Leader,
+    Leader(Term),
     Standby,
     /// The Lease cannot be renewed or read, so there may be no leader at all.
     Adrift,
+}
+
+/// This replica's standing as the Lease last showed it, and when that lapses.
+pub struct Office(watch::Receiver<(Standing, Instant)>);
+
+impl Office {
+    pub fn standing(&self) -> Standing {
+        let (standing, lapses) = *self.0.borrow();
+        if Instant::now() < lapses { standing } else { Standing::Adrift }
+    }
+
+    /// Drops `work` when `term` ends. The clock is read before each step, since timers are late after a freeze.
+    pub async fn during<T>(&self, term: Term, work: impl Future<Output = T>) -> Option<T> {
+        let (mut work, mut news) = (std::pin::pin!(work), self.0.clone());
+        let mut guarded = std::future::poll_fn(|context| match self.standing() == Standing::Leader(term) {
+            true => work.as_mut().poll(context).map(Some),
+            false => Poll::Ready(None),
+        });
+        loop {
+            let (_, lapses) = *news.borrow_and_update();
+            tokio::select! {
+                done = &mut guarded => return done,
+                Ok(()) = news.changed() => {}
+                () = sleep_until(lapses) => {}
+            }
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -41,35 +74,30 @@ impl Election {
         Election { leases: Api::namespaced(client.clone(), namespace), name: name.into(), identity }
     }
 
-    pub async fn run(self, standing: watch::Sender<Standing>) {
-        let (mut seen, mut renewed) = (None, None);
+    /// Also gives the work of claiming and renewing, which never ends.
+    pub fn campaign(self) -> (Office, impl Future<Output = ()>) {
+        let (results, office) = watch::channel((Standing::Adrift, Instant::now()));
+        (Office(office), self.run(results))
+    }
+
+    async fn run(self, results: watch::Sender<(Standing, Instant)>) {
+        let (office, mut seen, mut logged) = (Office(results.subscribe()), None, Standing::Adrift);
         loop {
             let began = Instant::now();
-            let current =
-                match timeout(CALL_TIMEOUT, self.claim(&mut seen)).await.map_err(anyhow::Error::from).flatten() {
-                    Ok(is_ours) => {
-                        renewed = is_ours.then_some(began);
-                        if is_ours { Standing::Leader } else { Standing::Standby }
-                    }
-                    Err(cause) => {
-                        warn!("cannot renew or take Lease {}: {cause}", self.name);
-                        if renewed.is_some_and(|renewed| renewed.elapsed() < RENEW_WITHIN) {
-                            Standing::Leader
-                        } else {
-                            Standing::Adrift
-                        }
-                    }
-                };
-            if *standing.borrow() != current {
-                info!("this replica's standing is {current:?}");
-                standing.send_replace(current);
+            match timeout(CALL_TIMEOUT, self.claim(&mut seen)).await.map_err(anyhow::Error::from).flatten() {
+                Ok(standing) => results.send_modify(|last| *last = (standing, began + RENEW_WITHIN)),
+                Err(cause) => warn!("cannot renew or take Lease {}: {cause}", self.name),
+            }
+            let standing = office.standing();
+            if std::mem::replace(&mut logged, standing) != standing {
+                info!("this replica's standing is {standing:?}");
             }
             sleep(INTERVAL).await;
         }
     }
 
     /// `seen` is the lease as it last changed, and when.
-    async fn claim(&self, seen: &mut Option<(LeaseSpec, Instant)>) -> anyhow::Result<bool> {
+    async fn claim(&self, seen: &mut Option<(LeaseSpec, Instant)>) -> anyhow::Result<Standing> {
         let lease = match self.leases.get_opt(&self.name).await? {
             Some(lease) => lease,
             None => self.create(seen.as_ref().map(|(spec, _)| spec)).await?,
@@ -77,9 +105,12 @@ impl Election {
         let spec = lease.spec.clone().unwrap_or_default();
         seen.take_if(|(known, _)| *known != spec);
         let (_, changed) = seen.get_or_insert((spec.clone(), Instant::now()));
-        let Some(claim) = claimed(&spec, &self.identity, changed.elapsed(), Timestamp::now()) else { return Ok(false) };
+        let Some(claim) = claimed(&spec, &self.identity, changed.elapsed(), Timestamp::now()) else {
+            return Ok(Standing::Standby);
+        };
+        let term = Term(claim.lease_transitions.unwrap_or_default());
         self.leases.replace(&self.name, &PostParams::default(), &Lease { spec: Some(claim), ..lease }).await?;
-        Ok(true)
+        Ok(Standing::Leader(term))
     }
 
     /// The chart does not make it, since Argo CD would leave it out. One that was deleted keeps its holder.
@@ -89,26 +120,37 @@ impl Election {
         Ok(self.leases.create(&PostParams::default(), &lease).await?)
     }
 
-    /// So that the next leader need not wait. `run` must have stopped.
+    /// So that the next leader need not wait. The campaign must have stopped.
     pub async fn resign(&self) {
         let resign = async {
-            let mut lease = self.leases.get(&self.name).await?;
-            let holder =
-                lease.spec.as_mut().and_then(|spec| spec.holder_identity.take_if(|holder| *holder == self.identity));
-            if holder.is_some() {
-                self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
+            loop {
+                match self.vacate().await {
+                    // The last renewal was still on its way.
+                    Err(kube::Error::Api(status)) if status.code == 409 => {}
+                    done => return anyhow::Ok(done?),
+                }
             }
-            anyhow::Ok(())
         };
         if let Err(cause) = timeout(CALL_TIMEOUT, resign).await.map_err(anyhow::Error::from).flatten() {
             warn!("cannot give up Lease {}: {cause}", self.name);
         }
+    }
+
+    async fn vacate(&self) -> kube::Result<()> {
+        let mut lease = self.leases.get(&self.name).await?;
+        let holder =
+            lease.spec.as_mut().and_then(|spec| spec.holder_identity.take_if(|holder| *holder == self.identity));
+        if holder.is_some() {
+            self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
+        }
+        Ok(())
     }
 }
 
 /// The lease as `identity` may write it, if it may.
 fn claimed(spec: &LeaseSpec, identity: &str, unchanged_for: Duration, now: Timestamp) -> Option<LeaseSpec> {
     let holder = spec.holder_identity.as_deref().filter(|holder| !holder.is_empty());
+    let promised = Duration::from_secs(spec.lease_duration_seconds.unwrap_or_default().try_into().unwrap_or_default());
     let renewed = LeaseSpec {
         renew_time: Some(MicroTime(now)),
         lease_duration_seconds: Some(DURATION.as_secs() as i32),
@@ -116,7 +158,7 @@ fn claimed(spec: &LeaseSpec, identity: &str, unchanged_for: Duration, now: Times
     };
     match holder {
         Some(holder) if holder == identity => Some(renewed),
-        Some(_) if unchanged_for < DURATION => None,
+        Some(_) if unchanged_for < DURATION.max(promised) => None,
         _ => Some(LeaseSpec {
             holder_identity: Some(identity.into()),
             acquire_time: Some(MicroTime(now)),
@@ -128,7 +170,10 @@ fn claimed(spec: &LeaseSpec, identity: &str, unchanged_for: Duration, now: Times
 
 #[cfg(test)]
 mod tests {
+    use axum::http::Method;
+
     use super::*;
+    use crate::stand_in::{client, refusal};
 
     #[test]
     fn a_lease_is_taken_only_when_it_is_free_or_has_not_changed_for_its_duration() {
@@ -141,5 +186,58 @@ mod tests {
             let claim = claimed(&spec, "me", Duration::from_secs(unchanged_for), Timestamp::MAX);
             assert_eq!(claim.and_then(|claim| claim.holder_identity), taken.then(|| "me".into()), "{holder:?}");
         }
+    }
+
+    #[test]
+    fn a_holder_that_was_promised_longer_gets_it() {
+        let spec = LeaseSpec {
+            holder_identity: Some("other".into()),
+            lease_duration_seconds: Some(60),
+            ..LeaseSpec::default()
+        };
+        let taken =
+            [59, 60].map(|seconds| claimed(&spec, "me", Duration::from_secs(seconds), Timestamp::MAX).is_some());
+        assert_eq!(taken, [false, true]);
+    }
+
+    #[tokio::test]
+    async fn work_takes_no_step_after_its_term() {
+        let (now, ours) = (Instant::now(), Standing::Leader(Term(1)));
+        let later = now + Duration::from_secs(3600);
+        for (meanwhile, goes_on) in [
+            ((ours, later), true),
+            ((ours, now), false),
+            ((Standing::Leader(Term(3)), later), false),
+            ((Standing::Standby, later), false),
+        ] {
+            let (results, office) = watch::channel((ours, later));
+            let mut went_on = false;
+            let work = async {
+                // Nobody is told, as when the process is frozen.
+                results.send_if_modified(|last| {
+                    *last = meanwhile;
+                    false
+                });
+                tokio::task::yield_now().await;
+                went_on = true;
+            };
+            let done = Office(office).during(Term(1), work).await;
+            assert_eq!((done.is_some(), went_on), (goes_on, goes_on), "{meanwhile:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn resigning_gets_past_a_renewal_that_was_under_way() {
+        let (written, writes) = std::sync::mpsc::channel();
+        let mut conflict = Some(refusal(409));
+        let client = client(move |method, _, body| {
+            if method == Method::GET {
+                return Some((200, json!({"metadata": {"name": "l"}, "spec": {"holderIdentity": "me"}})));
+            }
+            written.send(body["spec"]["holderIdentity"].is_null()).unwrap();
+            conflict.take().or(Some((200, body)))
+        });
+        Election::new(&client, "n", "l", "me".into()).resign().await;
+        assert_eq!(writes.try_iter().collect::<Vec<_>>(), [true, true]);
     }
 }

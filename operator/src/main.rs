@@ -4,6 +4,7 @@
 //! - `webhook` admits bundles and, through `inject`, adds sidecars to pods.
 //! - `trust` keeps the certificates fresh, for the webhooks and the link.
 //! - `link` talks to sidecars. Its `Hub` is the only thing that they and the controller share.
+//! - `leader` runs the controller during each term that `leadership` wins.
 //! - `controller` is the only writer. Once a second it steps `telltale_rollout` and stores what was decided.
 
 mod announcer;
@@ -11,10 +12,13 @@ mod app;
 mod config;
 mod controller;
 mod inject;
+mod leader;
 mod leadership;
 mod link;
 mod metrics;
 mod server;
+#[cfg(test)]
+mod stand_in;
 mod trust;
 mod watch;
 mod webhook;

@@ -1,7 +1,7 @@
 //! The operator's metrics, and its probes. Each scrape shows the controller's last tick, so no series outlives its
 //! checker.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
     Checks,
     UpperBound,
@@ -27,24 +27,11 @@ pub enum Family {
     Linked,
     Leader,
     CertificateExpiry,
+    WatchFailures,
+    EventsDropped,
 }
 
 impl Family {
-    const ALL: [Family; 12] = [
-        Family::Limit,
-        Family::Stage,
-        Family::FindingsUnreviewed,
-        Family::CertificateExpiry,
-        Family::Checks,
-        Family::UpperBound,
-        Family::FindingsOpen,
-        Family::Coverage,
-        Family::Blind,
-        Family::Quarantined,
-        Family::Linked,
-        Family::Leader,
-    ];
-
     fn describe(self) -> (Opts, &'static [&'static str]) {
         let (name, help, labels): (_, _, &[_]) = match self {
             Family::Checks => (
@@ -97,6 +84,12 @@ impl Family {
                 "1 while a checker may run in Shadow only.",
                 &["bundle", "bundle_namespace", "checker", "role"],
             ),
+            Family::WatchFailures => {
+                ("telltale_operator_watch_failures_total", "Lists and watches that failed.", &["resource"])
+            }
+            Family::EventsDropped => {
+                ("telltale_operator_events_dropped_total", "Kubernetes Events that are only in the log.", &[])
+            }
             Family::Leader => ("telltale_operator_leader", "1 on the replica that leads.", &[]),
             Family::Linked => ("telltale_sidecars_linked", "Sidecars that are linked to the operator.", &[]),
         };
@@ -124,6 +117,8 @@ pub struct Exposition {
     /// A standby has none.
     readings: Mutex<Arc<Vec<Reading>>>,
     expiries: Mutex<BTreeMap<&'static str, Timestamp>>,
+    /// Of this replica, whether it leads or not.
+    counters: Mutex<BTreeMap<(Family, Vec<String>), u64>>,
     is_ready: AtomicBool,
     is_leading: AtomicBool,
 }
@@ -138,6 +133,12 @@ impl Exposition {
         self.expiries.lock().insert(certificate, at.unwrap_or_default());
     }
 
+    /// Counting zero makes the series, so that `increase()` sees its first rise.
+    pub fn count(&self, family: Family, labels: &[&str], more: u64) {
+        *self.counters.lock().entry((family, labels.iter().map(|label| (*label).into()).collect())).or_default() +=
+            more;
+    }
+
     /// It answers webhooks.
     pub fn set_ready(&self) {
         self.is_ready.store(true, Ordering::Relaxed);
@@ -147,16 +148,22 @@ impl Exposition {
         self.is_leading.store(is_leading, Ordering::Relaxed);
     }
 
-    fn render(&self) -> prometheus::Result<String> {
+    pub fn render(&self) -> prometheus::Result<String> {
         let (registry, all) = (Registry::new(), self.readings.lock().clone());
         let leader = Reading::new(Family::Leader, &[], self.is_leading.load(Ordering::Relaxed).into());
         let expiry =
             |(name, at): (&&str, &Timestamp)| Reading::new(Family::CertificateExpiry, &[name], at.as_second() as f64);
-        let own: Vec<_> = self.expiries.lock().iter().map(expiry).chain([leader]).collect();
-        for family in Family::ALL {
+        let mut own: Vec<_> = self.expiries.lock().iter().map(expiry).chain([leader]).collect();
+        let counters = self.counters.lock().clone();
+        own.extend(counters.into_iter().map(|((family, labels), count)| Reading {
+            family,
+            labels,
+            value: count as f64,
+        }));
+        for family in all.iter().chain(&own).map(|reading| reading.family).collect::<BTreeSet<_>>() {
             let (opts, labels) = family.describe();
             let mut readings = all.iter().chain(&own).filter(|reading| reading.family == family);
-            if family == Family::Checks {
+            if opts.name.ends_with("_total") {
                 let counters = CounterVec::new(opts, labels)?;
                 readings
                     .try_for_each(|r| counters.get_metric_with_label_values(&r.labels).map(|c| c.inc_by(r.value)))?;

@@ -6,28 +6,19 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use kube::api::{ApiResource, DeleteParams, DynamicObject};
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Resource, ResourceExt};
-use telltale_crds::{
-    CheckerBundle, CheckerBundleStatus, CheckerRollout, CheckerRolloutSpec, Mode, Requests, ValidBundle, labels,
-    requests,
-};
+use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Requests, requests};
 use telltale_engine::text::shorten;
 use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, is_expired, summarize};
-use tokio::sync::Semaphore;
 
 use super::cadence::Cadence;
 use super::concurrently;
 use super::picture::Picture;
 use super::store::{Error, Store};
 use super::tracked::Tracked;
+use super::wanted::{Wanted, compile};
 use crate::watch::{BundleView, Key};
-
-/// The CheckerRollouts that a generation wants, by name, or why it is invalid.
-type Wanted = Result<BTreeMap<String, CheckerRollout>, String>;
-
-/// Compiling takes a core and some memory, and a restart finds every bundle at once.
-static COMPILERS: Semaphore = Semaphore::const_new(2);
 
 pub struct Served {
     key: Key,
@@ -123,16 +114,10 @@ impl Served {
         let changes = self.rollouts.iter_mut().map(async |(name, tracked)| match wanted.get(name) {
             Some(rollout) if is_as_wanted(tracked, rollout) => Ok(()),
             Some(rollout) => tracked.replace(store, rollout).await,
-            None if !tracked.stored.status.as_ref().is_some_and(|status| is_expired(status, Timestamp::now())) => {
-                Ok(())
+            None if tracked.stored.status.as_ref().is_some_and(|status| is_expired(status, Timestamp::now())) => {
+                tracked.delete(store).await
             }
-            None => {
-                let deleted = store
-                    .attempt(format!("delete {}", tracked.describe()), api.delete(name, &DeleteParams::default()))
-                    .await;
-                tracked.is_gone = matches!(deleted, Ok(_) | Err(Error::Gone(_)));
-                deleted.map(drop)
-            }
+            None => Ok(()),
         });
         errors.extend(concurrently(changes).await.into_iter().filter_map(Result::err));
         self.rollouts.retain(|_, tracked| !tracked.is_gone);
@@ -209,34 +194,4 @@ fn requests_for(bundle: &DynamicObject, checker: &str) -> Requests {
         |prefix: &str| bundle.annotations().get(&format!("{prefix}{checker}")).map(|value| shorten(value.clone(), 256));
     let (quarantine, retry) = (annotation(requests::QUARANTINE), annotation(requests::RETRY));
     Requests { bundle_uid: bundle.uid(), quarantine, retry }
-}
-
-fn compile(view: Option<Arc<BundleView>>) -> Arc<OnceLock<Wanted>> {
-    let Some(view) = view else { return Arc::new(Ok(BTreeMap::new()).into()) };
-    let wanted = Arc::new(OnceLock::new());
-    let slot = Arc::downgrade(&wanted);
-    tokio::spawn(async move {
-        let _permit = COMPILERS.acquire().await;
-        // A later edit may have made this one needless.
-        let Some(slot) = slot.upgrade() else { return };
-        let compiled = tokio::task::spawn_blocking(move || wanted_by(&view.object)).await;
-        slot.get_or_init(|| compiled.unwrap_or_else(|error| Err(error.to_string())));
-    });
-    wanted
-}
-
-fn wanted_by(bundle: &DynamicObject) -> Wanted {
-    let valid = ValidBundle::new(&bundle.name_any(), &bundle.data["spec"])
-        .map_err(|faults| shorten(faults.to_string(), 4096))?;
-    Ok(valid.rollouts().map(|spec| rollout_of(bundle, spec)).map(|rollout| (rollout.name_any(), rollout)).collect())
-}
-
-fn rollout_of(bundle: &DynamicObject, spec: CheckerRolloutSpec) -> CheckerRollout {
-    let labels = [(labels::BUNDLE, &spec.bundle), (labels::CHECKER, &spec.checker)]
-        .map(|(key, value)| (key.into(), value.clone()));
-    // A checker's name has no dot, so no two bundles can want the same name.
-    let mut rollout = CheckerRollout::new(&format!("{}.{}", spec.bundle, spec.checker), spec);
-    rollout.metadata.namespace = bundle.namespace();
-    rollout.metadata.labels = Some(labels.into());
-    rollout
 }

@@ -1,18 +1,19 @@
 //! Makes Finding objects match the records in the rollouts' stored statuses.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, Patch};
+use kube::api::Patch;
 use serde_json::json;
 use telltale_crds::{Finding, FindingRecord, FindingSpec, FindingStatus, Verdict, labels};
 
 use super::store::{Error, Store};
 use super::tracked::Tracked;
-use crate::watch::{Key, Snapshot, key};
+use crate::watch::{Snapshot, key};
 
 /// For a finding whose record is gone, with its checker or past the cap.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -22,8 +23,8 @@ const KEPT_WITHOUT_RECORD: usize = 50;
 #[derive(Debug)]
 pub enum Change {
     Create(Box<Finding>),
-    SetStatus(Key, Box<FindingStatus>),
-    Delete(Key),
+    SetStatus(Arc<Finding>, Box<FindingStatus>),
+    Delete(Arc<Finding>),
 }
 
 pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timestamp) -> Vec<Change> {
@@ -32,12 +33,12 @@ pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timesta
     for rollout in rollouts {
         for record in rollout.stored.status.iter().flat_map(|status| &status.findings) {
             let key = key(&record.stage.namespace, &record.name);
-            match existing.get(&key).map(|finding| finding.status.as_ref()) {
+            match existing.get(&key) {
                 // It was deleted. Made again, it would come back unreviewed.
                 None if record.filed || !record.verdict.is_unreviewed() => {}
                 None => changes.push(Change::Create(Box::new(finding_of(rollout, record)))),
-                Some(Some(status)) if outline(status) == outline(&record.status) => {}
-                Some(_) => changes.push(Change::SetStatus(key.clone(), Box::new(record.status.clone()))),
+                Some(finding) if finding.status.as_ref().is_some_and(|it| outline(it) == outline(&record.status)) => {}
+                Some(finding) => changes.push(Change::SetStatus(finding.clone(), Box::new(record.status.clone()))),
             }
             recorded.insert(key);
         }
@@ -45,7 +46,7 @@ pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timesta
     let mut orphans: Vec<_> = existing.iter().filter(|(key, _)| !recorded.contains(*key)).collect();
     orphans.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.creation_timestamp()));
     let mut kept = BTreeMap::new();
-    for (key, finding) in orphans {
+    for (_, finding) in orphans {
         let spec = &finding.spec;
         let newer = kept.entry((&spec.bundle_namespace, &spec.bundle, &spec.checker)).or_insert(0);
         *newer += 1;
@@ -53,9 +54,9 @@ pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timesta
             finding.creation_timestamp().is_some_and(|created| created.0 < now.saturating_sub(KEPT_FOR).unwrap_or(now));
         if let Some(mut status) = finding.status.clone().filter(FindingStatus::is_open) {
             status.close(Time(now), "Its checker was removed.");
-            changes.push(Change::SetStatus(key.clone(), Box::new(status)));
+            changes.push(Change::SetStatus(finding.clone(), Box::new(status)));
         } else if is_old || *newer > KEPT_WITHOUT_RECORD {
-            changes.push(Change::Delete(key.clone()));
+            changes.push(Change::Delete(finding.clone()));
         }
     }
     changes
@@ -93,59 +94,54 @@ fn finding_of(rollout: &Tracked, record: &FindingRecord) -> Finding {
 
 impl Change {
     pub fn namespace(&self) -> &str {
-        match self {
-            Change::Create(finding) => finding.metadata.namespace.as_deref().unwrap_or_default(),
-            Change::SetStatus((namespace, _), _) | Change::Delete((namespace, _)) => namespace,
-        }
+        let finding: &Finding = match self {
+            Change::Create(finding) => finding,
+            Change::SetStatus(finding, _) | Change::Delete(finding) => finding,
+        };
+        finding.metadata.namespace.as_deref().unwrap_or_default()
     }
 
     /// What fails is tried again, since the next tick finds the same difference.
     pub async fn apply(self, store: &Store) -> Result<(), Error> {
+        let api = store.api::<Finding>(self.namespace());
         match self {
             Change::Create(finding) => {
-                let (namespace, name) = (finding.namespace().unwrap_or_default(), finding.name_any());
-                store
-                    .attempt(
-                        format!("create Finding {namespace}/{name}"),
-                        store.api(&namespace).create(&store.post, &*finding),
-                    )
-                    .await?;
-                tracing::info!(mode = finding.spec.mode.as_label(), "filed Finding {namespace}/{name}");
-                set_status(store, &(namespace, name), finding.status.as_ref()).await
+                let action = format!("create {}", describe(&finding));
+                let created = store.attempt(action, api.create(&store.post, &finding)).await?;
+                tracing::info!(mode = finding.spec.mode.as_label(), "filed {}", describe(&finding));
+                set_status(store, &created, finding.status.as_ref()).await
             }
-            Change::SetStatus(key, status) => set_status(store, &key, Some(&status)).await,
-            Change::Delete((namespace, name)) => {
-                let (api, params) = (store.api::<Finding>(&namespace), DeleteParams::default());
-                store.attempt(format!("delete Finding {namespace}/{name}"), api.delete(&name, &params)).await.map(drop)
-            }
+            Change::SetStatus(finding, status) => set_status(store, &finding, Some(&status)).await,
+            Change::Delete(finding) => store.delete(format!("delete {}", describe(&finding)), &*finding).await,
         }
     }
 }
 
-/// A merge, which keeps the samples that the record no longer holds.
-async fn set_status(store: &Store, (namespace, name): &Key, status: Option<&FindingStatus>) -> Result<(), Error> {
+fn describe(finding: &Finding) -> String {
+    format!("Finding {}/{}", finding.namespace().unwrap_or_default(), finding.name_any())
+}
+
+/// A merge, which keeps the samples that the record no longer holds. It names the version that it was decided on, so
+/// that one which arrives late cannot undo the next leader's.
+async fn set_status(store: &Store, finding: &Finding, status: Option<&FindingStatus>) -> Result<(), Error> {
     let mut status = json!(status);
     if status["phase"] == "Open" {
         // It may have been closed as an orphan, before its bundle came back.
         (status["closedAt"], status["message"]) = Default::default();
     }
-    let (api, patch) = (store.api::<Finding>(namespace), Patch::Merge(json!({"status": status})));
-    store
-        .attempt(
-            format!("write the status of Finding {namespace}/{name}"),
-            api.patch_status(name, &store.patch, &patch),
-        )
-        .await
-        .map(drop)
+    let patch = Patch::Merge(json!({"metadata": {"resourceVersion": finding.resource_version()}, "status": status}));
+    let (api, name) = (store.api::<Finding>(&finding.namespace().unwrap_or_default()), finding.name_any());
+    let action = format!("write the status of {}", describe(finding));
+    store.attempt(action, api.patch_status(&name, &store.patch, &patch)).await.map(drop)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::Value as Json;
 
     use super::*;
+    use crate::announcer::Announcer;
+    use crate::stand_in::{client, refusal};
 
     fn status(phase: &str) -> Json {
         json!({"phase": phase, "violations": 1, "firstSeen": "1970-01-01T00:00:00Z", "lastSeen": "1970-01-01T00:00:00Z"})
@@ -194,6 +190,38 @@ mod tests {
                 Timestamp::from_second(now).unwrap(),
             );
             assert!(format!("{found:?}").starts_with(expected), "{records}, {object:?}: {found:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_change_that_was_decided_on_an_older_version_is_a_conflict() {
+        let open = rollout(record("Open", "Unreviewed", false));
+        let version = |version: &str| {
+            let mut finding = finding_of(&open, &open.status.findings[0]);
+            finding.metadata.resource_version = Some(version.into());
+            Arc::new(finding)
+        };
+        let stored = json!(version("2"));
+        let client = client(move |_, _, body| {
+            let named = [&body["metadata"], &body["preconditions"]].map(|part| part["resourceVersion"].as_str());
+            Some(if named.into_iter().flatten().all(|named| named == "2") {
+                (200, stored.clone())
+            } else {
+                refusal(409)
+            })
+        });
+        let store = Store::new(client.clone(), Announcer::new(client, "me".into(), Arc::default()).0);
+        let status = Box::new(open.status.findings[0].status.clone());
+        for (change, is_applied) in [
+            (Change::Create(Box::new(finding_of(&open, &open.status.findings[0]))), true),
+            (Change::SetStatus(version("2"), status.clone()), true),
+            (Change::SetStatus(version("1"), status), false),
+            (Change::Delete(version("2")), true),
+            (Change::Delete(version("1")), false),
+        ] {
+            store.begin_phase(true);
+            let applied = change.apply(&store).await;
+            assert!(matches!((&applied, is_applied), (Ok(()), true) | (Err(Error::Conflict(_)), false)), "{applied:?}");
         }
     }
 }

@@ -11,6 +11,7 @@ mod postings;
 mod readings;
 mod store;
 mod tracked;
+mod wanted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

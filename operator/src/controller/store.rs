@@ -1,12 +1,14 @@
 //! Calls to the API server: each with a time limit, a pause after a failure, and an error that names what failed.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{PatchParams, PostParams};
-use kube::{Api, Client, Resource};
+use kube::api::{DeleteParams, PatchParams, PostParams, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 
 use crate::announcer::Announcer;
 
@@ -66,6 +68,17 @@ impl Store {
 
     pub fn client(&self) -> Client {
         self.client.clone()
+    }
+
+    /// Deletes `object` only if it is still as it was read. `action` is as for `attempt`.
+    pub async fn delete<K>(&self, action: String, object: &K) -> Result<(), Error>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
+    {
+        let unchanged = Preconditions { uid: object.uid(), resource_version: object.resource_version() };
+        let params = DeleteParams::default().preconditions(unchanged);
+        let api = self.api::<K>(&object.namespace().unwrap_or_default());
+        self.attempt(action, api.delete(&object.name_any(), &params)).await.map(drop)
     }
 
     /// With `last`, there is no next tick to leave work to.

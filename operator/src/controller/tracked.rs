@@ -148,14 +148,24 @@ impl Tracked {
         self.settle(store, written).await
     }
 
+    pub async fn delete(&mut self, store: &Store) -> Result<(), Error> {
+        let deleted = store.delete(format!("delete {}", self.describe()), &self.stored).await;
+        match &deleted {
+            Ok(()) => self.is_gone = true,
+            Err(error) => self.recover(store, error).await,
+        }
+        deleted
+    }
+
     async fn settle(&mut self, store: &Store, written: Result<CheckerRollout, Error>) -> Result<(), Error> {
-        let error = match written {
-            Ok(object) => {
-                self.accept(object);
-                return Ok(());
-            }
-            Err(error) => error,
-        };
+        if let Err(error) = &written {
+            self.recover(store, error).await;
+        }
+        written.map(|object| self.accept(object))
+    }
+
+    /// Catches up with whatever made a write fail.
+    async fn recover(&mut self, store: &Store, error: &Error) {
         self.is_gone = matches!(error, Error::Gone(_));
         if matches!(error, Error::Conflict(_)) {
             let (api, name) = (store.api::<CheckerRollout>(self.namespace()), self.stored.name_any());
@@ -167,7 +177,6 @@ impl Tracked {
                 self.accept(current);
             }
         }
-        Err(error)
     }
 
     fn accept(&mut self, object: CheckerRollout) {

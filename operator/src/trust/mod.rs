@@ -25,6 +25,8 @@ use crate::metrics::Exposition;
 
 /// A GitOps sync may wipe the webhooks' `caBundle`, or the Secret, at any time.
 const RECHECK: Duration = Duration::from_secs(10);
+/// For a few calls in a row.
+const PATIENCE: Duration = Duration::from_secs(10);
 const RESTORED_WITHIN: Duration = Duration::from_secs(25);
 
 pub type Acceptor = watch::Receiver<Arc<ServerConfig>>;
@@ -46,9 +48,8 @@ impl Trust {
     pub async fn establish(client: &Client, config: &Config, exposition: Arc<Exposition>) -> Trust {
         let began = Instant::now();
         loop {
-            match Trust::try_establish(client, config, exposition.clone(), began).await {
-                Ok(trust) => return trust,
-                Err(cause) => warn!("{cause:#}; trying again"),
+            if let Some(trust) = briefly(Trust::try_establish(client, config, exposition.clone(), began)).await {
+                return trust;
             }
             sleep(Duration::from_secs(1)).await;
         }
@@ -142,12 +143,12 @@ fn issue(authority: &Authority, config: &Config, exposition: &Exposition) -> Res
     Ok(both)
 }
 
-/// A failure is only logged. What is in use stays good for weeks, and an alert watches its expiry.
+/// A failure is only logged, and tried again. What is in use stays good for weeks, and an alert watches its expiry.
 async fn briefly<T>(work: impl Future<Output = Result<T>>) -> Option<T> {
-    timeout(RECHECK, work)
+    timeout(PATIENCE, work)
         .await
         .context("the API server is slow")
         .flatten()
-        .inspect_err(|cause| warn!("{cause:#}"))
+        .inspect_err(|cause| warn!("{cause:#}; trying again"))
         .ok()
 }

@@ -1,17 +1,17 @@
 //! A watch, folded into a map of views. kube's own store would keep every pod of the cluster whole.
 
 use std::collections::BTreeMap;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher::Event;
 use kube::{Api, Client, Resource, ResourceExt};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+
+use super::follow::{Patience, follow};
+use crate::metrics::{Exposition, Family};
 
 /// A namespace, which is empty for an object that has none, and a name.
 pub type Key = (String, String);
@@ -36,10 +36,11 @@ impl<V: Send + Sync + 'static> Cache<V> {
     pub fn start<K: Resource<DynamicType = ()>>(
         client: &Client,
         tasks: &mut JoinSet<()>,
+        exposition: &Arc<Exposition>,
         view: fn(DynamicObject) -> Option<V>,
     ) -> Arc<Cache<V>> {
         let cache = Arc::new(Cache { views: watch::Sender::new(None), version: AtomicU64::new(0) });
-        tasks.spawn(cache.clone().follow(client.clone(), ApiResource::erase::<K>(&()), view));
+        tasks.spawn(cache.clone().fill(client.clone(), ApiResource::erase::<K>(&()), exposition.clone(), view));
         cache
     }
 
@@ -66,24 +67,32 @@ impl<V: Send + Sync + 'static> Cache<V> {
         self.views.borrow().as_ref()?.get(&key(namespace, name)).cloned()
     }
 
-    async fn follow(self: Arc<Self>, client: Client, resource: ApiResource, view: fn(DynamicObject) -> Option<V>) {
-        let api = Api::<DynamicObject>::all_with(client, &resource);
-        let events = watcher(api, watcher::Config::default().page_size(100))
-            .modify(|object| object.metadata.managed_fields = None);
-        let mut events = pin!(events.default_backoff());
+    async fn fill(
+        self: Arc<Self>,
+        client: Client,
+        resource: ApiResource,
+        exposition: Arc<Exposition>,
+        view: fn(DynamicObject) -> Option<V>,
+    ) {
+        let count_failures = |failures| exposition.count(Family::WatchFailures, &[&resource.plural], failures);
+        count_failures(0);
         let key_of = |object: &DynamicObject| (object.namespace().unwrap_or_default(), object.name_any());
         let mut relisted = BTreeMap::new();
-        while let Some(event) = events.next().await {
+        let take = |event| {
             match event {
                 Ok(Event::Init) => relisted.clear(),
                 Ok(Event::InitApply(object)) => relisted.extend(Some(key_of(&object)).zip(view(object).map(Arc::new))),
                 Ok(Event::InitDone) => drop(self.views.send_replace(Some(Arc::new(std::mem::take(&mut relisted))))),
                 Ok(Event::Apply(object)) => self.set(key_of(&object), view(object)),
                 Ok(Event::Delete(object)) => self.set(key_of(&object), None),
-                Err(error) => tracing::warn!("cannot watch {}: {error}", resource.plural),
+                Err(failure) => {
+                    count_failures(1);
+                    tracing::warn!("cannot watch {}: {failure}", resource.plural);
+                }
             }
             self.version.fetch_add(1, Ordering::Release);
-        }
+        };
+        follow(Api::all_with(client, &resource), Patience::USUAL, take).await;
     }
 
     fn set(&self, key: Key, view: Option<V>) {

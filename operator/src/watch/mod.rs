@@ -1,6 +1,7 @@
 //! What the operator knows of the cluster.
 
 mod cache;
+mod follow;
 mod pod;
 
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use tokio::task::JoinSet;
 
 pub use cache::{Cache, Key, Snapshot, in_namespace, key};
 pub use pod::{PodView, ShardAccount};
+
+use crate::metrics::Exposition;
 
 #[derive(Clone)]
 pub struct Caches {
@@ -41,14 +44,14 @@ pub struct Reach {
 
 impl Caches {
     /// Returns once every cache is full, so that nothing is decided on a part of the picture.
-    pub async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Caches {
+    pub async fn start(client: &Client, tasks: &mut JoinSet<()>, exposition: &Arc<Exposition>) -> Caches {
         let caches = Caches {
-            namespaces: Cache::start::<Namespace>(client, tasks, consent),
-            pods: Cache::start::<Pod>(client, tasks, PodView::new),
-            bundles: Cache::start::<CheckerBundle>(client, tasks, bundle),
-            rollouts: Cache::start::<CheckerRollout>(client, tasks, typed),
-            findings: Cache::start::<Finding>(client, tasks, typed),
-            approvals: Cache::start::<Approval>(client, tasks, typed),
+            namespaces: Cache::start::<Namespace>(client, tasks, exposition, consent),
+            pods: Cache::start::<Pod>(client, tasks, exposition, PodView::new),
+            bundles: Cache::start::<CheckerBundle>(client, tasks, exposition, bundle),
+            rollouts: Cache::start::<CheckerRollout>(client, tasks, exposition, typed),
+            findings: Cache::start::<Finding>(client, tasks, exposition, typed),
+            approvals: Cache::start::<Approval>(client, tasks, exposition, typed),
         };
         let Caches { namespaces, pods, bundles, rollouts, findings, approvals } = &caches;
         tokio::join!(
