@@ -1,20 +1,22 @@
 //! Violations as OTLP spans: each a child of the operation that was checked, and linked to its evidence.
 
+mod export;
+
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Link, Span, SpanContext, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Array, Context, KeyValue, Value};
-use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
 use prometheus::IntCounter;
 use telltale_engine::time::Time;
 use telltale_engine::{Event, Sample, Throttle, Violation};
+
+use export::Backlog;
 
 use crate::clock;
 use crate::duty::Duty;
@@ -28,6 +30,8 @@ pub struct Spans {
     tracer: SdkTracer,
     /// One for each mode, so that a noisy checker in Shadow cannot take the spans of those that page.
     throttles: [Throttle; 2],
+    backlog: Backlog,
+    /// Violations that got no span, for whatever reason.
     pub throttled: IntCounter,
 }
 
@@ -43,35 +47,28 @@ impl Spans {
             url.starts_with("http://") || url.starts_with("https://"),
             "the OTLP endpoint must begin with http:// or https://"
         );
-        let config =
-            ureq::Agent::config_builder().timeout_global(Some(Duration::from_secs(10))).http_status_as_error(false);
-        let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(telltale_link::tls_provider());
-        let config = config.tls_config(tls.build());
-        let client = Client { agent: config.build().into(), failures: metrics.span_exports_failed.clone() };
-        let exporter = SpanExporter::builder().with_http().with_http_client(client).with_endpoint(url).build();
-        let batches =
-            BatchConfigBuilder::default().with_scheduled_delay(Duration::from_secs(1)).with_max_queue_size(512);
-        let processor =
-            BatchSpanProcessor::builder(exporter.context("cannot set up OTLP")?).with_batch_config(batches.build());
+        let backlog = Backlog::default();
+        let processor = export::processor(url, backlog.clone(), metrics)?;
         let mut resource = Resource::builder();
         if std::env::var_os("OTEL_SERVICE_NAME").is_none() {
             resource = resource.with_service_name(SERVICE);
         }
         // A violation is worth a span even if its operation was not sampled.
         let provider = SdkTracerProvider::builder().with_sampler(Sampler::AlwaysOn).with_resource(resource.build());
-        let provider = provider.with_span_processor(processor.build()).build();
+        let provider = provider.with_span_processor(processor).build();
         let throttles = [(); 2].map(|()| Throttle::new(50, Duration::from_millis(200)));
         Ok(Some(Spans {
             tracer: provider.tracer(SERVICE),
             provider,
             throttles,
+            backlog,
             throttled: metrics.spans_throttled.clone(),
         }))
     }
 
-    /// Gives the span's trace id, unless the rate limit left it out.
+    /// Gives the span's trace id, unless the rate limit or a full queue left it out.
     pub fn emit(&mut self, duty: &Duty, violation: &Violation, sample: &Sample) -> Option<String> {
-        if !self.throttles[duty.mode as usize].allows(clock::now()) {
+        if !self.throttles[duty.mode as usize].allows(clock::now()) || !self.backlog.take_place(duty.mode) {
             self.throttled.inc();
             return None;
         }
@@ -135,24 +132,4 @@ fn span_of(event: &Event) -> Option<SpanContext> {
 
 fn system_time(time: Time) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_nanos(time.0.try_into().unwrap_or(0))
-}
-
-/// The exporter has a thread of its own, so it may block. Its usual client needs root certificates on disk, which the
-/// image does not have.
-#[derive(Debug)]
-struct Client {
-    agent: ureq::Agent,
-    failures: IntCounter,
-}
-
-#[async_trait::async_trait]
-impl HttpClient for Client {
-    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let response = self.agent.run(request.map(Vec::from));
-        if !response.as_ref().is_ok_and(|response| response.status().is_success()) {
-            self.failures.inc();
-        }
-        let (head, mut body) = response?.into_parts();
-        Ok(Response::from_parts(head, body.with_config().limit(64 * 1024).read_to_vec()?.into()))
-    }
 }
