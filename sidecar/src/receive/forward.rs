@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use axum::body::Body;
 use axum::http::request::Parts;
-use axum::http::{Request, Uri, Version, header};
+use axum::http::{HeaderMap, Request, Uri, Version, header};
 use axum::response::Response;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -21,6 +21,9 @@ use super::replies::Dialect;
 const CLIENT_LIFETIME: Duration = Duration::from_secs(300);
 /// Past any SDK's default, so that the application's own time-out comes first.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Every gRPC call shares one connection, so one to a collector that has vanished must be given up. TCP finds that out:
+/// gRPC servers hang up on a client that pings this often.
+const DEAD_AFTER: Duration = Duration::from_secs(15);
 
 /// Each means what the OTEL_EXPORTER_OTLP_ variable of the same name does.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -120,14 +123,14 @@ impl Forwarder {
         let is_grpc = Dialect::of(&head.headers) == Some(Dialect::Grpc);
         head.uri = url.parse::<Uri>().context("its endpoint is not a URL")?;
         head.version = if is_grpc { Version::HTTP_2 } else { Version::HTTP_11 };
-        // These are about one connection, and not about the request.
-        for name in [header::HOST, header::CONNECTION, header::TRANSFER_ENCODING, header::UPGRADE, header::EXPECT] {
+        remove_hop_headers(&mut head.headers);
+        for name in [header::HOST, header::EXPECT] {
             head.headers.remove(name);
         }
         let client = self.clients()?[usize::from(is_grpc)].clone();
         let reply = timeout(REPLY_TIMEOUT, client.request(Request::from_parts(head, body)));
         let mut response = reply.await.context("it does not answer")??.map(Body::new);
-        response.headers_mut().remove(header::CONNECTION);
+        remove_hop_headers(response.headers_mut());
         Ok(response)
     }
 
@@ -139,7 +142,10 @@ impl Forwarder {
         let tls = self.tls()?;
         let clients = [false, true].map(|is_grpc| {
             let connector = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
-            let connector = if is_grpc { connector.enable_http2().build() } else { connector.enable_http1().build() };
+            let connector = match is_grpc {
+                true => connector.enable_http2().wrap_connector(tcp()),
+                false => connector.enable_http1().wrap_connector(tcp()),
+            };
             Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).http2_only(is_grpc).build(connector)
         });
         Ok(known.insert((clients, Instant::now())).0.clone())
@@ -165,5 +171,48 @@ impl Forwarder {
             )?,
             None => tls.with_no_client_auth(),
         })
+    }
+}
+
+fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(DEAD_AFTER));
+    tcp.set_keepalive(Some(DEAD_AFTER));
+    tcp.set_keepalive_interval(Some(DEAD_AFTER / 3));
+    #[cfg(target_os = "linux")]
+    tcp.set_tcp_user_timeout(Some(DEAD_AFTER));
+    tcp
+}
+
+/// Those that are about one connection, and not about the message. `Connection` may name more.
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    let lists = headers.get_all(header::CONNECTION).iter().filter_map(|names| names.to_str().ok());
+    let named: Vec<String> = lists.flat_map(|names| names.split(',')).map(|name| name.trim().into()).collect();
+    let always = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
+    for name in named.iter().map(String::as_str).chain(always) {
+        headers.remove(name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_headers_about_the_connection_are_removed() {
+        let sent = [
+            ("connection", "Upgrade, HTTP2-Settings,"),
+            ("upgrade", "h2c"),
+            ("http2-settings", "AAMAAABk"),
+            ("keep-alive", "timeout=5"),
+            ("te", "trailers"),
+            ("api-key", "secret"),
+        ];
+        let mut headers =
+            HeaderMap::from_iter(sent.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
+        remove_hop_headers(&mut headers);
+        assert!(headers.len() == 2 && headers.contains_key("te") && headers.contains_key("api-key"), "{headers:?}");
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, Method, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, Method};
+use axum::response::Response;
 use futures::StreamExt;
 use hashlink::LruCache;
 use parking_lot::Mutex;
@@ -119,8 +119,7 @@ pub async fn serve(State(otlp): State<Arc<Otlp>>, request: Request) -> Response 
         otlp.forwarder.as_ref().and_then(|forwarder| Some((forwarder, forwarder.route(kind, &head)?)))
     else {
         if kind == Kind::Other || head.method != Method::POST {
-            return (StatusCode::NOT_FOUND, "POST events to /v1/events, and OTLP to /v1/traces or /v1/logs\n")
-                .into_response();
+            return dialect.no_such_route();
         }
         let Held { bytes, rest, room: _room } = otlp.bodies.hold(body).await;
         let body = rest.map_or(Ok(bytes), |(_, refusal)| Err(refusal));

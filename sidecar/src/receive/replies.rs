@@ -11,6 +11,12 @@ use super::body::Refusal;
 
 const PROTOBUF: &str = "application/x-protobuf";
 const GRPC: &str = "application/grpc";
+const USAGE: &str = "POST events to /v1/events, and OTLP to /v1/traces or /v1/logs";
+
+// gRPC's codes. For a request that is too large, RESOURCE_EXHAUSTED would have some SDKs send it again.
+const INVALID_ARGUMENT: u64 = 3;
+const UNIMPLEMENTED: u64 = 12;
+const UNAVAILABLE: u64 = 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -59,16 +65,23 @@ impl Dialect {
     /// Only `Busy` invites a retry.
     pub fn refusal(self, refusal: &Refusal) -> Response {
         let (status, code) = match refusal {
-            Refusal::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, 3),
-            Refusal::Malformed(_) => (StatusCode::BAD_REQUEST, 3),
-            Refusal::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, 12),
-            Refusal::Busy => (StatusCode::SERVICE_UNAVAILABLE, 14),
+            Refusal::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, INVALID_ARGUMENT),
+            Refusal::Malformed(_) => (StatusCode::BAD_REQUEST, INVALID_ARGUMENT),
+            Refusal::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, UNIMPLEMENTED),
+            Refusal::Busy => (StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE),
         };
         self.failure(status, code, &refusal.to_string())
     }
 
     pub fn unavailable(self, why: &str) -> Response {
-        self.failure(StatusCode::SERVICE_UNAVAILABLE, 14, why)
+        self.failure(StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, why)
+    }
+
+    pub fn no_such_route(self) -> Response {
+        match self {
+            Dialect::Http(Encoding::Json) => (StatusCode::NOT_FOUND, format!("{USAGE}\n")).into_response(),
+            _ => self.failure(StatusCode::NOT_FOUND, UNIMPLEMENTED, USAGE),
+        }
     }
 
     /// `code` is gRPC's, which the HTTP dialects carry too.
@@ -84,6 +97,7 @@ impl Dialect {
                 };
                 let headers = [
                     ("content-type", GRPC.into()),
+                    ("grpc-accept-encoding", "identity,gzip,deflate".into()),
                     ("grpc-status", code.to_string()),
                     ("grpc-message", why.bytes().map(escape).collect()),
                 ];
@@ -114,4 +128,29 @@ fn delimited(field: u8, bytes: &[u8]) -> Vec<u8> {
 
 fn varint(number: u64) -> Vec<u8> {
     if number < 0x80 { vec![number as u8] } else { [vec![number as u8 | 0x80], varint(number >> 7)].concat() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_failure_has_its_code_in_every_dialect_and_only_a_passing_one_invites_a_retry() {
+        let replies = |dialect: Dialect| {
+            let [malformed, unsupported] =
+                [Refusal::Malformed, Refusal::Unsupported].map(|refusal| refusal("why".into()));
+            let refusals = [Refusal::TooLarge, malformed, unsupported, Refusal::Busy].map(|it| dialect.refusal(&it));
+            refusals.into_iter().chain([dialect.unavailable("why"), dialect.no_such_route()])
+        };
+        for encoding in [Encoding::Protobuf, Encoding::Json] {
+            let said = replies(Dialect::Http(encoding))
+                .map(|reply| (reply.status().as_u16(), reply.headers().contains_key(header::RETRY_AFTER)));
+            let expected = [(413, false), (400, false), (415, false), (503, true), (503, true), (404, false)];
+            assert_eq!(said.collect::<Vec<_>>(), expected);
+        }
+        for (reply, code) in replies(Dialect::Grpc).zip(["3", "3", "12", "14", "14", "12"]) {
+            assert!(reply.status() == StatusCode::OK && reply.headers()["grpc-status"] == code, "{reply:?}");
+            assert!(reply.headers().contains_key("grpc-accept-encoding"));
+        }
+    }
 }
