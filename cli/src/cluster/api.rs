@@ -1,9 +1,12 @@
 //! Blocking calls to the Kubernetes API, whose failures each read as one line.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use hyper::StatusCode;
+use hyper::header::RETRY_AFTER;
 use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams};
-use kube::core::Request;
+use kube::client::Body;
+use kube::core::{Request, Status};
 use kube::{Client, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -15,6 +18,10 @@ pub const GROUP_PATH: &str = "/apis/telltale.dev/v1alpha1";
 const MANAGER: &str = "telltale-cli";
 /// A NetworkPolicy can leave the proxy waiting.
 const PROXY_TIMEOUT: Duration = Duration::from_secs(5);
+/// As in kubectl.
+const PAGE_SIZE: u32 = 500;
+/// For a request that the API server is too busy to take.
+const MAX_ATTEMPTS: u32 = 10;
 
 pub struct Api {
     /// From the flag, or else the context.
@@ -33,6 +40,9 @@ pub enum Failure {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    /// The list that a page was to continue.
+    #[error("{0}")]
+    Expired(String),
     #[error("Telltale is not installed in this cluster, or is too old: the API lacks its CRDs")]
     NoCrds,
     #[error("{0}")]
@@ -55,9 +65,23 @@ impl Api {
 
     /// In all namespaces, if given none.
     pub fn list<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>, labels: &str) -> Answer<Vec<Json>> {
-        let mut list = self.json(at::<K>(namespace).list(&ListParams::default().labels(labels)))?;
-        let items = list.get_mut("items").and_then(Json::as_array_mut);
-        Ok(items.map(std::mem::take).unwrap_or_default())
+        let (whole, mut objects) = (ListParams::default().labels(labels), Vec::new());
+        let mut params = whole.clone().limit(PAGE_SIZE);
+        loop {
+            let mut page = match self.json(at::<K>(namespace).list(&params)) {
+                // Pages of two lists would not be one picture, and more pages could expire too.
+                Err(Failure::Expired(_)) if params.limit.is_some() => {
+                    (params, objects) = (whole.clone(), Vec::new());
+                    continue;
+                }
+                page => page?,
+            };
+            objects.extend(page.get_mut("items").and_then(Json::as_array_mut).map(std::mem::take).unwrap_or_default());
+            match page["metadata"]["continue"].as_str() {
+                None | Some("") => return Ok(objects),
+                Some(next) => params.continue_token = Some(next.into()),
+            }
+        }
     }
 
     pub fn merge<K: Resource<DynamicType = ()>>(&self, namespace: &str, name: &str, patch: &Json) -> Answer<Json> {
@@ -101,9 +125,31 @@ impl Api {
     fn text(&self, request: Built, timeout: Duration) -> Answer<String> {
         let request = request.map_err(|cause| Failure::Other(cause.to_string()))?;
         let is_ours = request.uri().path().starts_with(GROUP_PATH);
-        match self.runtime.block_on(async { tokio::time::timeout(timeout, self.client.request_text(request)).await }) {
+        match self.runtime.block_on(async { tokio::time::timeout(timeout, self.send(request, timeout)).await }) {
             Ok(answer) => answer.map_err(|error| explain(&error, &self.server, is_ours)),
             Err(_) => Err(Failure::Other(format!("{} did not answer within {timeout:?}", self.server))),
+        }
+    }
+
+    /// A request that got a 429 had no effect, so it is sent again, if the wait that was asked for is within `patience`.
+    async fn send(&self, request: hyper::Request<Vec<u8>>, patience: Duration) -> kube::Result<String> {
+        let (began, mut attempts) = (Instant::now(), 0);
+        loop {
+            let (head, body) = self.client.send(request.clone().map(Body::from)).await?.into_parts();
+            let text = String::from_utf8_lossy(&body.collect_bytes().await?).into_owned();
+            if !head.status.is_client_error() && !head.status.is_server_error() {
+                return Ok(text);
+            }
+            attempts += 1;
+            let seconds = head.headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+            let wait = Duration::from_secs(seconds.unwrap_or(1));
+            let may_wait = attempts < MAX_ATTEMPTS && wait < patience.saturating_sub(began.elapsed());
+            if head.status != StatusCode::TOO_MANY_REQUESTS || !may_wait {
+                let status = serde_json::from_str::<Status>(&text).ok().filter(|status| status.code != 0);
+                let status = status.unwrap_or_else(|| Status::failure(&text, "").with_code(head.status.as_u16()));
+                return Err(kube::Error::Api(status.boxed()));
+            }
+            tokio::time::sleep(wait).await;
         }
     }
 }
@@ -133,7 +179,8 @@ fn explain(error: &kube::Error, server: &str, is_ours: bool) -> Failure {
         404 if is_ours && !names_object => Failure::NoCrds,
         404 => Failure::NotFound(message),
         409 => Failure::Conflict(message),
-        code @ 500.. => Failure::Other(format!("{server} answered {code}: {message}")),
+        410 => Failure::Expired(message),
+        code @ (429 | 500..) => Failure::Other(format!("{server} answered {code}: {message}")),
         _ => Failure::Other(message),
     }
 }
@@ -155,9 +202,58 @@ pub fn parse_all<T: DeserializeOwned>(objects: &[Json]) -> Answer<Vec<T>> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+    use std::sync::{Arc, mpsc};
+
     use serde_json::json;
 
     use super::*;
+
+    /// Lists from a server that gives each reply in turn. Also gives the request lines that it got.
+    fn list_from(replies: Vec<(&'static str, String)>) -> (Answer<Vec<Json>>, Vec<String>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        let (seen, requests) = mpsc::channel();
+        std::thread::spawn(move || {
+            for ((head, body), mut socket) in replies.into_iter().zip(listener.incoming().map(Result::unwrap)) {
+                let lines = BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+                seen.send(lines.collect::<Vec<_>>().remove(0)).unwrap();
+                write!(socket, "HTTP/1.1 {head}\r\nconnection: close\r\n\r\n{body}").unwrap();
+            }
+        });
+        drop(Arc::unwrap_or_clone(telltale_link::tls_provider()).install_default());
+        let runtime = Runtime::new().unwrap();
+        config.default_retry = false;
+        let client = runtime.block_on(async { Client::try_from(config) }).unwrap();
+        let api = Api { namespace: "n".into(), server: "S".into(), client, timeout: Duration::from_secs(30), runtime };
+        (api.list::<CheckerBundle>(None, "a=b"), requests.try_iter().collect())
+    }
+
+    fn page(items: &[u8], next: &str) -> (&'static str, String) {
+        ("200 OK", json!({"metadata": {"continue": next}, "items": items}).to_string())
+    }
+
+    #[test]
+    fn a_list_comes_in_pages_or_else_whole_once_they_expire() {
+        let (listed, requests) = list_from(vec![page(&[1], "next"), page(&[], "last"), page(&[2], "")]);
+        assert_eq!(listed, Ok(vec![json!(1), json!(2)]));
+        assert!(requests[2].contains("labelSelector=a%3Db&limit=500&continue=last"), "{requests:?}");
+
+        let expired = ("410 Gone", json!({"code": 410}).to_string());
+        let (listed, requests) = list_from(vec![page(&[1], "next"), expired, page(&[2, 3], "")]);
+        assert_eq!(listed, Ok(vec![json!(2), json!(3)]));
+        assert!(!requests[2].contains("limit") && !requests[2].contains("continue"), "{requests:?}");
+    }
+
+    #[test]
+    fn a_busy_server_is_asked_again_unless_it_asks_for_too_long_a_wait() {
+        let (soon, late) = ("429 Busy\r\nretry-after: 0", "429 Busy\r\nretry-after: 31");
+        assert_eq!(list_from(vec![(soon, "later".into()), page(&[1], "")]).0, Ok(vec![json!(1)]));
+        for replies in [vec![(late, "later".into())], vec![(soon, "later".into()); MAX_ATTEMPTS as usize]] {
+            assert_eq!(list_from(replies).0, Err(Failure::Other("S answered 429: later".into())));
+        }
+    }
 
     #[test]
     fn a_refusal_is_told_from_a_missing_object_and_from_missing_crds() {

@@ -41,8 +41,9 @@ pub fn run(args: &Args, Session { api, flags, voice }: &Session) -> Result<u8> {
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let request = hyper::Request::get("/v1/tail").header("host", "localhost").body(Empty::<Bytes>::new())?;
-        let response =
-            sender.send_request(request).await.with_context(|| format!("the sidecar of {name} does not answer"))?;
+        let unanswered = || format!("the sidecar of {name} does not answer");
+        let response = tokio::time::timeout(api.timeout, sender.send_request(request)).await;
+        let response = response.with_context(unanswered)?.with_context(unanswered)?;
         ensure!(response.status().is_success(), "the sidecar of {name} answered {}", response.status());
         remark(&format!("Showing what the sidecar of {name} gets from now on"));
         let (mut body, mut lines, mut left) =
