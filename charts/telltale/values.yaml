@@ -47,7 +47,7 @@ operator:
 aggregator:
   # Keys are spread over them. A change is a gap for those checkers, and with 0 they do not run.
   shards: 1
-  # For each shard's state and waiting events. Keep it at about half of the memory limit.
+  # For each shard's state and waiting events. Over half of the memory limit, it gets a warning.
   memoryBudget: 256Mi
   # The most of that which one namespace may have. None has more than an equal share.
   namespaceQuota: 128Mi

@@ -108,3 +108,21 @@ securityContext:
 {{- with $unknown }}{{ fail (printf "monitoring.disabledAlerts: there is no alert %s" (first .)) }}{{ end -}}
 {{ dict "rules" $rules | toJson }}
 {{- end }}
+
+{{- /* The bytes in a quantity such as 512Mi, 0.5G or 1e9. */}}
+{{- define "telltale.bytes" -}}
+{{- $units := dict "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $unit := regexFind "[kKMGT]i?$" (toString .) -}}
+{{ mulf (toString . | trimSuffix $unit | float64) (get $units $unit | default 1) | int64 }}
+{{- end }}
+
+{{- /* Empty if the budget fits. It only warns, since a shard that never fills its budget runs well all the same. */}}
+{{- define "telltale.budgetWarning" -}}
+{{- $budget := .Values.aggregator.memoryBudget -}}
+{{- $limit := ((.Values.aggregator.resources).limits).memory | default 0 -}}
+{{- $room := include "telltale.bytes" $limit | int64 -}}
+{{- if and .Values.aggregator.shards $room (gt (include "telltale.bytes" $budget | mul 2) $room) -}}
+WARNING: aggregator.memoryBudget ({{ $budget }}) is over half of aggregator.resources.limits.memory ({{ $limit }}). A shard that
+fills it may be killed, which is a gap for every Workload checker. Lower the budget, or raise the limit.
+{{- end -}}
+{{- end }}
