@@ -162,7 +162,7 @@ pub struct StageTotals {
     pub checkers: u32,
     /// The running pods that match.
     pub pods: u32,
-    /// Those of them whose sidecar reports, and refuses no checker.
+    /// The running pods that match and whose sidecar reports, and refuses no checker.
     pub covered_pods: u32,
 }
 

@@ -174,7 +174,7 @@ pub struct MappingSpec {
     /// Usually a map, such as {'key': span.attributes['db.key']}.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<String>,
-    /// Likewise. Where the outcome is not ok, a missing field leaves it empty.
+    /// Usually a map. Where the outcome is not ok, a missing field leaves it empty.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<String>,
     /// ok, fail, unknown or started. The default is ok, or unknown for a span with an error status.
@@ -183,7 +183,7 @@ pub struct MappingSpec {
     /// A timestamp, RFC 3339 or a Unix time. The default is that of the span or the log record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<String>,
-    /// Likewise.
+    /// A timestamp, in the same forms as start, and with the same default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<String>,
     /// The client, connection or thread.

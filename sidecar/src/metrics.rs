@@ -149,10 +149,7 @@ impl Metrics {
                 "Violations that lost events may explain.",
                 &VIOLATION_LABELS,
             )?,
-            spans_throttled: counter(
-                "telltale_spans_throttled_total",
-                "Violations that got no span, for the rate limit.",
-            )?,
+            spans_throttled: counter("telltale_spans_throttled_total", "Violations that got no span.")?,
             span_exports_failed: counter("telltale_span_exports_failed_total", "OTLP requests that failed.")?,
             forwards_failed: counter(
                 "telltale_otlp_forwards_failed_total",
