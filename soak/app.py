@@ -91,6 +91,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             work(int(query["id"]), query.get("plant", ""), float(query.get("linger", 0)))
         self.send_response(204)
+        self.send_header("Pod", f"{NAMESPACE}/{POD}")
         self.end_headers()
 
     def log_message(self, format: str, *args: Any) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
 
@@ -13,18 +13,19 @@ from cast import (
     CALM,
     POD_CHECKERS,
     REPLY_DEADLINE,
+    SERVICE,
     SHARDS,
     SIDECAR_MEMORY_LIMIT,
     STRAINED,
     namespace_of,
 )
-from effects import COMEBACK, RECOVERY, Gap, explaining, gaps, may_fail, may_interrupt, may_start, reaches
+from effects import COMEBACK, NO_OPERATOR, RECOVERY, Gap, explaining, gaps, may_fail, may_interrupt, may_start, reaches
 from ledger import Fault, Ledger, Reading, Request, Violation
 
 # A check waits up to 4 s for its verdict, and a failure is inconclusive for 3 s after some gaps. Scrapes are 1 s apart.
 BEFORE_FAULT, AFTER_GAP = 5, 5
-# A shorter run ends before the budgets have filled.
-LONG_ENOUGH_TO_LEAK = 600
+# A shorter run ends before the budgets have filled, and one dead leader can cost it most of its passes.
+LONG_RUN = 600
 # A violation that is withdrawn any later has paged.
 ALERT_WAITS = 15
 MIB = 1 << 20
@@ -47,9 +48,13 @@ class Report:
 
 def audit(ledger: Ledger) -> Report:
     report = Report(ledger.start)
-    for part in injection, harm, accusations, counts, blindness, recovery, memory:
+    for part in injection, harm, restarts, accusations, counts, blindness, admissions, recovery, memory:
         part(ledger, report)
     return report
+
+
+def is_long(ledger: Ledger) -> bool:
+    return ledger.end - ledger.start >= LONG_RUN
 
 
 def injection(ledger: Ledger, report: Report) -> None:
@@ -65,6 +70,11 @@ def injection(ledger: Ledger, report: Report) -> None:
         report.figures["Floods, as events received for each checked"] = f"{min(ratios):.0f} to {max(ratios):.0f}"
         if min(ratios) < 10:
             report.breach("a flood was less than ten times what the sidecar checked")
+    strain = totals(it for it in ledger.readings if it.pod == STRAINED)
+    if kinds["costly"] and not strain["checks strained-costly"]:
+        report.breach("the costly checker never ran")
+    if is_long(ledger) and not strain["gap eviction"]:
+        report.breach("the keys never outgrew the budget")
 
 
 def overload(ledger: Ledger, flood: Fault) -> float:
@@ -90,10 +100,32 @@ def harm(ledger: Ledger, report: Report) -> None:
         )
         for request in failed:
             report.breach(f"a request to {request.target} failed: {request.error}", request.start)
-    for start in ledger.starts:
-        recent = (fault for fault in ledger.faults if fault.start <= start.time <= fault.end + 2 * RECOVERY)
-        if not any(may_start(start.pod, start.container, fault) for fault in recent):
+        # A pod's creation may wait for the webhook's time-out.
+        for request in [] if is_admission else exposed:
+            if (took := request.end - request.start) > REPLY_DEADLINE:
+                report.breach(f"a request to {request.target} was held up for {took:.1f} s", request.start)
+
+
+def restarts(ledger: Ledger, report: Report) -> None:
+    """A kill excuses one start of each container that it killed."""
+    excused: set[tuple[Fault, str, str]] = set()
+    for start in sorted(ledger.starts, key=lambda it: it.time):
+        excuses = (
+            (fault, "" if fault.kind == "kill-leader" else start.pod, start.container)
+            for fault in ledger.faults
+            if fault.start <= start.time <= fault.end + 2 * RECOVERY and may_start(start.pod, start.container, fault)
+        )
+        if excuse := next((it for it in excuses if it not in excused), None):
+            excused.add(excuse)
+        else:
             report.breach(f"{start.container} in {start.pod} was restarted, and no fault killed it", start.time)
+
+
+def may_be_unsent(ledger: Ledger, pod: str, time: float) -> bool:
+    """Whether the process was killed before it had had a few seconds with a leader, to which to send its news."""
+    outages = [replace(it, end=it.end + RECOVERY) for it in ledger.faults if may_interrupt(pod, it)]
+    kills = (it for it in ledger.faults if may_start(pod, "telltale", it) and time <= it.start + BEFORE_FAULT)
+    return any(sum(stretches_between(time, kill.start, outages)) <= BEFORE_FAULT for kill in kills)
 
 
 def is_true(violation: Violation, requests: dict[int, Request]) -> bool:
@@ -116,12 +148,14 @@ def accusations(ledger: Ledger, report: Report) -> None:
     for violation in untrue:
         if not violation.withdrawn_at or violation.withdrawn_at > violation.time + ALERT_WAITS:
             report.breach(f"{violation.bundle} accused request {violation.request} falsely", violation.time)
-    true = Counter(it.bundle for it in ledger.violations if is_true(it, requests))
+    true = Counter(
+        it.bundle
+        for it in ledger.violations
+        if is_true(it, requests) and (not it.withdrawn_at or may_be_unsent(ledger, it.pod, it.withdrawn_at))
+    )
     for stored in ledger.stored:
         if stored.standing > true[stored.bundle]:
-            report.breach(
-                f"Findings of {stored.bundle} have {stored.standing} violations; {true[stored.bundle]} are true"
-            )
+            report.breach(f"Findings of {stored.bundle} have {stored.standing} violations; {true[stored.bundle]} stand")
 
 
 def totals(readings: Iterable[Reading]) -> Counter[str]:
@@ -144,6 +178,8 @@ def counts(ledger: Ledger, report: Report) -> None:
         is_undisturbed = bundle in (f"{namespace_of(CALM)}-{checker}" for checker in POD_CHECKERS)
         if max(checks[bundle], stored.checks) > due or (is_undisturbed and checks[bundle] != due):
             report.breach(f"{bundle} had {due} checks due, but counted {checks[bundle]} and stored {stored.checks}")
+        if is_long(ledger) and stored.checks < checks[bundle] / 2:
+            report.breach(f"{bundle} counted {checks[bundle]} checks, and stored only {stored.checks}")
         if stored.standing + stored.withdrawn > raised[bundle]:
             report.breach(
                 f"{bundle} raised {raised[bundle]} violations, and stored {stored.standing + stored.withdrawn}"
@@ -154,6 +190,18 @@ def counts(ledger: Ledger, report: Report) -> None:
     for (bundle, request), times in Counter((it.bundle, it.request) for it in ledger.violations).items():
         if times > 1:
             report.breach(f"{bundle} accused request {request} {times} times")
+    for pod in APPS:
+        counts_of_pod(ledger, report, pod)
+
+
+def counts_of_pod(ledger: Ledger, report: Report, pod: str) -> None:
+    """In a sum, the checks that one pod lost would hide those that another counted twice."""
+    may_reach = (pod, SERVICE) if namespace_of(pod) == namespace_of(SERVICE) else (pod,)
+    due = sum(it.target in may_reach and it.served_by in (pod, "") for it in ledger.requests)
+    counted = totals(it for it in ledger.readings if it.pod == pod)
+    for bundle in (f"{namespace_of(pod)}-{checker}" for checker in POD_CHECKERS):
+        if (checks := counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"]) > due:
+            report.breach(f"{pod} had {due} checks of {bundle} due, but counted {checks}")
 
 
 def covers(gap: Gap, fault: Fault, plant: Request) -> bool:
@@ -196,18 +244,23 @@ def blindness(ledger: Ledger, report: Report) -> None:
 
 def storing(ledger: Ledger, report: Report) -> None:
     """A violation reaches a Finding, unless its process dies before it has had a link."""
-
-    def is_at_risk(violation: Violation) -> bool:
-        ends = (it for it in ledger.faults if may_start(violation.pod, "telltale", it))
-        return any(0 <= fault.start - violation.time + BEFORE_FAULT <= 2 * RECOVERY for fault in ends)
-
     raised = Counter(it.bundle for it in ledger.violations)
-    at_risk = Counter(it.bundle for it in ledger.violations if is_at_risk(it))
+    at_risk = Counter(it.bundle for it in ledger.violations if may_be_unsent(ledger, it.pod, it.time))
     lost = {it.bundle: raised[it.bundle] - it.standing - it.withdrawn for it in ledger.stored}
     report.figures["Violations raised"] = f"{raised.total()}; {sum(lost.values())} reached no Finding"
     for bundle, count in lost.items():
         if count > at_risk[bundle]:
             report.breach(f"{count} violations of {bundle} reached no Finding")
+
+
+def admissions(ledger: Ledger, report: Report) -> None:
+    """The webhook fails open, so a pod that it missed is admitted like any other."""
+    outages = [fault for fault in ledger.faults if fault.kind in NO_OPERATOR]
+    missed = [it for it in ledger.requests if it.target == ADMISSION and not it.error and not it.served_by]
+    report.figures["Pods admitted with no sidecar"] = str(len(missed))
+    for request in missed:
+        if not any(it.start <= request.end and request.start <= it.end + RECOVERY for it in outages):
+            report.breach("a pod got no sidecar while the operators were up", request.start)
 
 
 def signs_of_life(ledger: Ledger) -> dict[tuple[str, str], list[float]]:
@@ -255,7 +308,7 @@ def memory(ledger: Ledger, report: Report) -> None:
     if peak >= SIDECAR_MEMORY_LIMIT:
         report.breach("a sidecar reached its memory limit")
     quarter = (ledger.end - ledger.start) / 4
-    if 4 * quarter < LONG_ENOUGH_TO_LEAK:
+    if not is_long(ledger):
         report.figures["Flat memory"] = "not judged: the run is too short"
         return
     lives: defaultdict[tuple[str, str], defaultdict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -267,5 +320,5 @@ def memory(ledger: Ledger, report: Report) -> None:
         if quarters[1] and quarters[4]:
             third, last = median(quarters[2]) / MIB, median(quarters[3]) / MIB
             report.figures[f"Memory of {pod.rpartition('/telltale-')[2]}"] = f"{third:.1f} MiB, then {last:.1f}"
-            if last > third * 1.1 + 1:
+            if last > third * 1.05 + 0.5:
                 report.breach(f"the memory of {pod} grew from {third:.1f} MiB to {last:.1f}")

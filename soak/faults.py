@@ -30,8 +30,8 @@ class Injector:
             start = time.time()
             act()
             self.ledger.faults.append(Fault(fault.kind, fault.target, start, time.time()))
-        except OSError as error:
-            self.ledger.mishaps.append(f"{fault.kind} {fault.target} at {fault.at:.0f} s: {error}")
+        except Exception as error:  # It has a thread of its own, which would end unnoticed.
+            self.ledger.mishaps.append(f"{fault.kind} {fault.target} at {fault.at:.0f} s: {error!r}")
 
     def _prepare(self, kind: str, target: str, seconds: float) -> Callable[[], object]:
         """Any wait for the target is here, so that it is no part of the fault."""

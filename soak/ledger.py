@@ -23,6 +23,8 @@ class Request:
     # The checker that it was asked to violate.
     plant: str = ""
     error: str = ""
+    # The pod that answered. For an admission, Telltale's namespace if the pod got its sidecar.
+    served_by: str = ""
 
 
 @dataclass(frozen=True)

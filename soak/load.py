@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from cast import ADMISSION, APPS, CHECKERS, SERVICE
+from cast import ADMISSION, APPS, CHECKERS, SERVICE, SYSTEM
 from cluster import Cluster, direct
 from ledger import Ledger, Request
 from stage import admit
@@ -37,22 +37,24 @@ class Clients:
         for thread in self._threads:
             thread.join()
 
-    def post(self, target: str, path: str) -> None:
+    def post(self, target: str, path: str) -> str:
+        """Gives the pod that answered."""
         # A replaced pod has a new address, and a dead container leaves its pod's as it was.
         if target != SERVICE and (container := self.cluster.find(target, app=True)):
             self.addresses[target] = container.address
-        direct.open(f"http://{self.addresses[target]}:8000{path}", b"", TIMEOUT).close()
+        with direct.open(f"http://{self.addresses[target]}:8000{path}", b"", TIMEOUT) as reply:
+            return str(reply.headers["Pod"])
 
     def work(self, target: str, plant: str = "", linger: float = 0) -> None:
         self._record(target, plant, lambda id: self.post(target, f"/work?id={id}&plant={plant}&linger={linger}"))
 
-    def _record(self, target: str, plant: str, attempt: Callable[[int], object]) -> None:
-        id, start, error = next(self._ids), time.time(), ""
+    def _record(self, target: str, plant: str, attempt: Callable[[int], str]) -> None:
+        id, start, error, served_by = next(self._ids), time.time(), "", ""
         try:
-            attempt(id)
+            served_by = attempt(id)
         except (OSError, http.client.HTTPException) as cause:
             error = repr(cause)
-        self.ledger.requests.append(Request(id, target, start, time.time(), plant, error))
+        self.ledger.requests.append(Request(id, target, start, time.time(), plant, error, served_by))
 
     def _use(self, target: str) -> None:
         rng, checkers = random.Random(f"{self.seed} {target}"), itertools.cycle(CHECKERS)
@@ -66,4 +68,4 @@ class Clients:
 
     def _create_pods(self) -> None:
         while not self._stopped.wait(1):
-            self._record(ADMISSION, "", lambda _: admit(self.cluster, "calm"))
+            self._record(ADMISSION, "", lambda _: SYSTEM if admit(self.cluster, "calm") else "")

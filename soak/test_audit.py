@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 from audit import MIB, audit
-from cast import ADMISSION, APPS, BUNDLES, CALM, MORTALS, POD_CHECKERS, SERVICE, SHARDS, VETERAN, namespace_of
+from cast import ADMISSION, APPS, BUNDLES, CALM, MORTALS, POD_CHECKERS, SERVICE, SHARDS, STRAINED, VETERAN, namespace_of
 from ledger import Fault, Ledger, Reading, Request, Start, Stored, Violation
 from schedule import CONTROL_REST, KINDS, plan
 
@@ -19,6 +19,7 @@ def values_of(pod, time):
     if pod == OPERATOR:
         values |= {"leader": 1} | {f"coverage {it}": 1 for it in BUNDLES} | {f"evidence {it}": time for it in BUNDLES}
     elif pod in APPS:
+        values |= {"gap eviction": 1} if pod == STRAINED else {}
         values |= {f"passed {namespace_of(pod)}-{checker}": time for checker in POD_CHECKERS}
     return values
 
@@ -64,7 +65,42 @@ def fail(run, target, kind):
     run.requests.append(Request(1, target, 201, 202, error="refused"))
 
 
+def kill(run, time, starts=0):
+    run.faults.append(Fault("kill-sidecar", VETERAN, time, time))
+    run.starts += [Start(time + 1 + start, VETERAN, "telltale") for start in range(starts)]
+
+
+def lose_violation(run, killed_at, *outages):
+    kill(run, killed_at)
+    run.faults += outages
+    store(run, "busy-register", standing=0)
+
+
+def hide_double_count(run):
+    run.requests += [Request(id, SERVICE, 105, 105, served_by=VICTIM) for id in range(9)]
+    show(run, VETERAN, "checks busy-reply", 4, 70)
+    store(run, "busy-reply", checks=4)
+
+
+def forget_withdrawal(run):
+    run.requests.append(Request(1, VICTIM, 105, 105, "reply"))
+    show(run, VICTIM, "gap stall", 1, 110)
+    run.violations.append(Violation(111, VICTIM, "busy-reply", 1, 112))
+    store(run, "busy-reply", standing=1)
+
+
+def admit_bare(run, kind):
+    run.faults.append(Fault(kind, "", 200, 200))
+    run.requests.append(Request(1, ADMISSION, 201, 204))
+
+
+def leak_steadily(run):
+    for reading in run.readings:
+        reading.values["resident"] += reading.time / 600 * 7 * MIB
+
+
 def be_slow_to_reply(run):
+    run.faults.append(Fault("freeze-app", VETERAN, 55, 58))
     run.requests.append(Request(1, VETERAN, 55, 58))
     accuse(run, "reply", 1)
 
@@ -76,6 +112,20 @@ CASES = {
     "a request beside a dead sidecar": (lambda run: fail(run, SERVICE, "kill-sidecar"), "failed"),
     "a pod refused with no operator": (lambda run: fail(run, ADMISSION, "kill-operators"), "failed"),
     "a crash": (lambda run: run.starts.append(Start(105, VICTIM, "telltale")), "restarted"),
+    "a restart after a kill": (lambda run: kill(run, 200, starts=1), None),
+    "a crash loop after a kill": (lambda run: kill(run, 200, starts=2), "restarted"),
+    "a request held up by a sidecar": (lambda run: run.requests.append(Request(1, VICTIM, 101, 105)), "held up"),
+    "no sidecar with no operator": (lambda run: admit_bare(run, "kill-operators"), None),
+    "no sidecar after a renewal": (lambda run: admit_bare(run, "renew-authority"), "no sidecar"),
+    "a withdrawal not stored": (forget_withdrawal, "0 stand"),
+    "a violation lost with its sidecar": (lambda run: lose_violation(run, 53), None),
+    "a violation lost long before its sidecar": (lambda run: lose_violation(run, 80), "no Finding"),
+    "a violation lost with no link": (lambda run: lose_violation(run, 80, Fault("cut-link", VETERAN, 50, 70)), None),
+    "a double count behind a loss": (hide_double_count, "counted 4"),
+    "checks not stored": (lambda run: show(run, VETERAN, "checks busy-reply", 2, 70), "stored only"),
+    "a steady leak": (leak_steadily, "grew"),
+    "keys that did not grow": (lambda run: show(run, STRAINED, "gap eviction", 0, 0), "never outgrew"),
+    "a costly checker that idled": (lambda run: run.faults.append(Fault("costly", STRAINED, 9, 19)), "never ran"),
     "a false violation": (lambda run: accuse(run, "shared", PLAIN), "falsely"),
     "the wrong checker": (lambda run: accuse(run, "shared", PLANT), "falsely"),
     "a withdrawal": (lambda run: accuse(run, "shared", PLAIN, withdrawn_at=62), None),
