@@ -290,7 +290,7 @@ spec:
                               nullable: true
                               type: string
                             end:
-                              description: Likewise.
+                              description: A timestamp, in the same forms as start, and with the same default.
                               nullable: true
                               type: string
                             id:
@@ -312,7 +312,7 @@ spec:
                               nullable: true
                               type: string
                             result:
-                              description: Likewise. Where the outcome is not ok, a missing field leaves it empty.
+                              description: Usually a map. Where the outcome is not ok, a missing field leaves it empty.
                               nullable: true
                               type: string
                             seq:
@@ -669,7 +669,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     coveredPods:
-                      description: Those of them whose sidecar reports, and refuses no checker.
+                      description: The running pods that match and whose sidecar reports, and refuses no checker.
                       format: uint32
                       minimum: 0.0
                       type: integer

@@ -305,7 +305,7 @@ spec:
                                   nullable: true
                                   type: string
                                 end:
-                                  description: Likewise.
+                                  description: A timestamp, in the same forms as start, and with the same default.
                                   nullable: true
                                   type: string
                                 id:
@@ -327,7 +327,7 @@ spec:
                                   nullable: true
                                   type: string
                                 result:
-                                  description: Likewise. Where the outcome is not ok, a missing field leaves it empty.
+                                  description: Usually a map. Where the outcome is not ok, a missing field leaves it empty.
                                   nullable: true
                                   type: string
                                 seq:
@@ -1262,7 +1262,7 @@ spec:
                                       nullable: true
                                       type: string
                                     end:
-                                      description: Likewise.
+                                      description: A timestamp, in the same forms as start, and with the same default.
                                       nullable: true
                                       type: string
                                     id:
@@ -1284,7 +1284,7 @@ spec:
                                       nullable: true
                                       type: string
                                     result:
-                                      description: Likewise. Where the outcome is not ok, a missing field leaves it empty.
+                                      description: Usually a map. Where the outcome is not ok, a missing field leaves it empty.
                                       nullable: true
                                       type: string
                                     seq:
@@ -1977,7 +1977,7 @@ spec:
                                       nullable: true
                                       type: string
                                     end:
-                                      description: Likewise.
+                                      description: A timestamp, in the same forms as start, and with the same default.
                                       nullable: true
                                       type: string
                                     id:
@@ -1999,7 +1999,7 @@ spec:
                                       nullable: true
                                       type: string
                                     result:
-                                      description: Likewise. Where the outcome is not ok, a missing field leaves it empty.
+                                      description: Usually a map. Where the outcome is not ok, a missing field leaves it empty.
                                       nullable: true
                                       type: string
                                     seq:
@@ -2707,7 +2707,7 @@ spec:
                                         nullable: true
                                         type: string
                                       end:
-                                        description: Likewise.
+                                        description: A timestamp, in the same forms as start, and with the same default.
                                         nullable: true
                                         type: string
                                       id:
@@ -2729,7 +2729,7 @@ spec:
                                         nullable: true
                                         type: string
                                       result:
-                                        description: Likewise. Where the outcome is not ok, a missing field leaves it empty.
+                                        description: Usually a map. Where the outcome is not ok, a missing field leaves it empty.
                                         nullable: true
                                         type: string
                                       seq:

@@ -48,9 +48,10 @@ struct Entry {
     unfed_at: Option<Time>,
     /// The mode of its violations, each from a serial on.
     modes: VecDeque<(u64, Mode)>,
-    /// Apart, so that a run of gaps cannot keep a violation out of the log.
+    /// Apart, so that a run of gaps cannot keep a violation out of the log, nor a run of violations their withdrawal.
     trouble_log: Throttle,
     violation_log: Throttle,
+    withdrawal_log: Throttle,
     samples: Throttle,
 }
 
@@ -148,6 +149,7 @@ impl Roster {
             modes: VecDeque::new(),
             trouble_log: Throttle::new(5, Duration::from_secs(10)),
             violation_log: Throttle::new(20, Duration::from_secs(10)),
+            withdrawal_log: Throttle::new(20, Duration::from_secs(10)),
             samples: Throttle::new(10, Duration::from_secs(1)),
         });
         let earlier = std::mem::replace(&mut entry.labels, labels).into_iter().map(|(duty, _)| duty);
@@ -207,7 +209,7 @@ impl Sink for Roster {
                     entry.modes.iter().rfind(|(first, _)| *first <= serial).map_or(duty.mode, |(_, mode)| *mode);
                 in_mode(raised).iter().for_each(|(_, series)| series.withdraw());
                 self.outbox.withdraw(&duty.id, raised);
-                if entry.violation_log.allows(clock::now()) {
+                if entry.withdrawal_log.allows(clock::now()) {
                     warn!(bundle, checker, serial, "a violation is withdrawn: lost events may explain it");
                 }
             }

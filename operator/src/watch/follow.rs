@@ -18,6 +18,8 @@ const CALM: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy)]
 pub struct Patience {
     page: Duration,
+    /// A watch from a version that is too new, as after etcd is restored, is accepted and says nothing.
+    silence: Duration,
     first_pause: Duration,
     longest_pause: Duration,
 }
@@ -26,6 +28,7 @@ impl Patience {
     pub const USUAL: Patience = Patience {
         // The API server gives up on a request after a minute.
         page: Duration::from_secs(65),
+        silence: Duration::from_secs(600),
         first_pause: Duration::from_millis(500),
         longest_pause: Duration::from_secs(8),
     };
@@ -40,7 +43,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// 410 is for a version that is too old, and 504 for one that is too new, as after etcd is restored.
+    /// 410 is for a version that is too old, and 504 for one that the API server has not reached.
     fn needs_new_list(&self) -> bool {
         use watcher::Error::{WatchError, WatchFailed, WatchStartFailed};
         match self {
@@ -63,16 +66,19 @@ pub async fn follow(
     let (mut events, mut is_listing) = (begin(), true);
     let (mut pause, mut failed_at) = (patience.first_pause, Instant::now());
     loop {
-        let next =
-            if is_listing { timeout(patience.page, events.next()).await.ok().flatten() } else { events.next().await };
-        match next.ok_or(Failure::Unanswered).and_then(|event| Ok(event?)) {
+        let next = timeout(if is_listing { patience.page } else { patience.silence }, events.next()).await;
+        if next.is_err() && !is_listing {
+            (events, is_listing) = (begin(), true);
+            continue;
+        }
+        match next.ok().flatten().ok_or(Failure::Unanswered).and_then(|event| Ok(event?)) {
             Ok(event) => {
                 is_listing = matches!(event, Event::Init | Event::InitApply(_));
                 take(Ok(event.modify(|object| object.metadata.managed_fields = None)));
             }
             Err(failure) => {
                 if failure.needs_new_list() {
-                    events = begin();
+                    (events, is_listing) = (begin(), true);
                 }
                 take(Err(failure));
                 if failed_at.elapsed() >= CALM {
@@ -107,6 +113,7 @@ mod tests {
             ("a watch is refused as too old", vec![page("old", None), Some(refusal(410))]),
             ("a watch is ended as too old", vec![page("old", None), in_stream(410)]),
             ("a watch is ended as too new", vec![page("old", None), in_stream(504)]),
+            ("a watch stays silent", vec![page("old", None), None]),
             ("a list expires between pages", vec![page("old", Some("more")), Some(refusal(410))]),
             ("a page never comes", vec![page("old", Some("more")), None]),
         ] {
@@ -121,6 +128,8 @@ mod tests {
             let api = Api::all_with(client, &ApiResource::erase::<Namespace>(&()));
             let patience = Patience {
                 page: Duration::from_millis(500),
+                // Where a reply is enough, silence must not come to the rescue.
+                silence: if case.ends_with("silent") { Duration::from_millis(100) } else { Duration::MAX },
                 first_pause: Duration::ZERO,
                 longest_pause: Duration::ZERO,
             };

@@ -129,3 +129,13 @@ fn a_hole_withdraws_the_violation_that_it_may_explain() {
     sidecar.post(r#"{"op":"tick","session":"w","seq":3}"#);
     sidecar.await_metric(&VIOLATIONS.replace("_total", "_withdrawn_total"), 1);
 }
+
+#[test]
+fn a_burst_of_violations_does_not_keep_their_withdrawal_out_of_the_log() {
+    let sidecar = Sidecar::start(register(), &[]);
+    sidecar.post(r#"{"op":"tick","session":"w","seq":1}"#);
+    sidecar.post(&[PUT, WRONG_GET].repeat(20).join("\n"));
+    sidecar.await_metric(VIOLATIONS, 20);
+    sidecar.post(r#"{"op":"tick","session":"w","seq":3}"#);
+    eventually("each withdrawal is logged", || sidecar.times_logged("is withdrawn") == 20);
+}

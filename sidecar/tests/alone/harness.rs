@@ -1,6 +1,7 @@
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use serde_json::{Value as Json, json};
@@ -36,6 +37,7 @@ pub struct Sidecar {
     pub process: Child,
     pub folder: TempDir,
     pub url: String,
+    log: Arc<Mutex<Vec<String>>>,
 }
 
 impl Sidecar {
@@ -47,10 +49,11 @@ impl Sidecar {
         write_bundle_with(&folder, json!([{"name": "c", "rules": rules}]), events);
         let mut process =
             command(&folder).args(["--listen", "127.0.0.1:0"]).args(args).stderr(Stdio::piped()).spawn().unwrap();
-        let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let url = log.find_map(|line| Some(line.split_once("taking events on ")?.1.to_owned())).unwrap();
-        std::thread::spawn(|| log.for_each(drop));
-        let sidecar = Sidecar { process, folder, url };
+        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let url = lines.find_map(|line| Some(line.split_once("taking events on ")?.1.to_owned())).unwrap();
+        let log = Arc::<Mutex<Vec<String>>>::default();
+        let sidecar = Sidecar { process, folder, url, log: log.clone() };
+        std::thread::spawn(move || lines.for_each(|line| log.lock().unwrap().push(line)));
         sidecar.await_metric("telltale_checkers_loaded", 1);
         sidecar
     }
@@ -68,6 +71,10 @@ impl Sidecar {
     pub fn metric(&self, series: &str) -> Option<u64> {
         let text = ureq::get(format!("{}/metrics", self.url)).call().unwrap().body_mut().read_to_string().unwrap();
         text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+    }
+
+    pub fn times_logged(&self, text: &str) -> usize {
+        self.log.lock().unwrap().iter().filter(|line| line.contains(text)).count()
     }
 
     pub fn await_metric(&self, series: &str, value: u64) {
