@@ -15,6 +15,7 @@ mod injection;
 mod lifecycle;
 mod otlp;
 mod outages;
+mod pacing;
 mod plugin;
 mod promotion;
 mod rollout;

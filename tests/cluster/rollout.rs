@@ -157,36 +157,3 @@ fn helm_does_not_wait_for_a_bundle_to_soak() {
     let bundle = here.get("checkerbundle/test");
     assert_eq!([&condition(&bundle, "Ready")["status"], &condition(&bundle, "Promoted")["status"]], ["True", "False"]);
 }
-
-#[test]
-#[ignore = "needs a cluster: make test"]
-fn five_hundred_checkers_roll_out_and_then_cause_no_writes() {
-    let _operator = shared();
-    let here = Namespace::opted_in("many");
-    let checker =
-        |number: usize| json!({"name": format!("c{number}"), "rules": [{"ops": ["all"], "assert": "args.fine"}]});
-    let bundle = here.bundle(&(0..500).map(checker).collect::<Vec<_>>(), here);
-    here.start(&bundle);
-    here.send("all", true, 100);
-    here.run("wait --for=condition=Promoted --timeout=4m checkerbundle/test");
-    let versions = || here.run("get checkerbundles,checkerrollouts --output=jsonpath={..resourceVersion}");
-
-    // A checker that is busy is written once a minute, which shows that one has passed.
-    let busy = Namespace::opted_in("many-busy");
-    let mut soaking = busy.bundle(&[crate::harness::checker("a")], busy);
-    soaking["spec"]["rollout"]["gate"]["minDuration"] = "24h".into();
-    busy.start(&soaking);
-    busy.send("a", true, PLENTY);
-    let await_write = || {
-        let passed = || busy.newest("a")["evidence"][0]["checks"]["passed"].take();
-        let before =
-            until("its checks are stored", || Some(passed()).filter(|passed| passed.as_u64() >= Some(PLENTY as u64)));
-        busy.send("a", true, 1);
-        eventually("the busy checker is written", || passed() != before);
-    };
-    await_write();
-    let idle = versions();
-    await_write();
-    assert!(idle.split(' ').count() > 500 && versions() == idle);
-    here.run("delete checkerbundle/test");
-}
