@@ -51,6 +51,10 @@ pub fn run(config: Config) -> Result<()> {
         config.socket.iter().for_each(|socket| receive::socket::wait_for(socket));
         return Ok(());
     }
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if let Err(cause) = crate::heap::keep_trimmed() {
+        error!("{cause:#}; going on without it");
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(App { config, metrics: Arc::new(Metrics::new()?), outbox: Arc::default() }.serve());
     // A name lookup may still be under way, and must not hold up the exit.

@@ -21,6 +21,8 @@ mod dial;
 mod duty;
 mod fairness;
 mod feeds;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod inbox;
 mod link;
 mod metrics;
