@@ -11,6 +11,7 @@ from cast import (
     APPS,
     BUNDLES,
     CALM,
+    MORTALS,
     POD_CHECKERS,
     REPLY_DEADLINE,
     SERVICE,
@@ -19,7 +20,19 @@ from cast import (
     STRAINED,
     namespace_of,
 )
-from effects import COMEBACK, NO_OPERATOR, RECOVERY, Gap, explaining, gaps, may_fail, may_interrupt, may_start, reaches
+from effects import (
+    COMEBACK,
+    NO_OPERATOR,
+    RECOVERY,
+    Gap,
+    explaining,
+    gaps,
+    may_fail,
+    may_interrupt,
+    may_start,
+    may_unlink,
+    reaches,
+)
 from ledger import Fault, Ledger, Reading, Request, Violation
 
 # A check waits up to 4 s for its verdict, and a failure is inconclusive for 3 s after some gaps. Scrapes are 1 s apart.
@@ -28,6 +41,7 @@ BEFORE_FAULT, AFTER_GAP = 5, 5
 LONG_RUN = 600
 # A violation that is withdrawn any later has paged.
 ALERT_WAITS = 15
+LEAST_FLOOD = 5000
 MIB = 1 << 20
 
 
@@ -83,13 +97,16 @@ def overload(ledger: Ledger, flood: Fault) -> float:
     received, checked = (
         during[-1].get(name, 0) - during[0].get(name, 0) for name in ("received", "checks strained-flood")
     )
-    return received / max(checked, 1)
+    # Its other burdens send a few hundred events a second, and a flood that never began must not pass as one of them.
+    return received / max(checked, 1) if received > LEAST_FLOOD * (flood.end - flood.start) else 0
 
 
 def harm(ledger: Ledger, report: Report) -> None:
     def is_excused(request: Request) -> bool:
         overlapping = (it for it in ledger.faults if it.start <= request.end and request.start <= it.end + COMEBACK)
-        return any(may_fail(request.target, fault) for fault in overlapping)
+        return any(
+            may_fail(request.served_by if request.served_by in APPS else request.target, fault) for fault in overlapping
+        )
 
     for name, is_admission in ("Application requests", False), ("Pod admissions", True):
         requests = [it for it in ledger.requests if (it.target == ADMISSION) == is_admission]
@@ -123,7 +140,7 @@ def restarts(ledger: Ledger, report: Report) -> None:
 
 def may_be_unsent(ledger: Ledger, pod: str, time: float) -> bool:
     """Whether the process was killed before it had had a few seconds with a leader, to which to send its news."""
-    outages = [replace(it, end=it.end + RECOVERY) for it in ledger.faults if may_interrupt(pod, it)]
+    outages = [replace(it, end=it.end + RECOVERY) for it in ledger.faults if may_unlink(pod, it)]
     kills = (it for it in ledger.faults if may_start(pod, "telltale", it) and time <= it.start + BEFORE_FAULT)
     return any(sum(stretches_between(time, kill.start, outages)) <= BEFORE_FAULT for kill in kills)
 
@@ -204,7 +221,8 @@ def counts_of_pod(ledger: Ledger, report: Report, pod: str) -> None:
             report.breach(f"{pod} had {due} checks of {bundle} due, but counted {checks}")
 
 
-def covers(gap: Gap, fault: Fault, plant: Request) -> bool:
+def covers(gap: Gap, fault: Fault, plant: Request, withdrawn_at: float | None) -> bool:
+    """A gap reaches a little around its fault, and back to any violation that it has withdrawn."""
     namespace = namespace_of(plant.target)
     if plant.plant in POD_CHECKERS:
         is_in_scope = gap.pod == plant.target
@@ -213,9 +231,11 @@ def covers(gap: Gap, fault: Fault, plant: Request) -> bool:
     bundle = f"{namespace}-{plant.plant}"
     # Evictions are of the burdens' keys.
     concerns_it = gap.cause != "eviction" and gap.bundle in ("", bundle) and reaches(fault, namespace)
-    return (
-        is_in_scope and concerns_it and fault.start - BEFORE_FAULT <= plant.end and plant.start <= gap.time + AFTER_GAP
+    is_in_reach = fault.start - BEFORE_FAULT <= plant.end and plant.start <= gap.time + AFTER_GAP
+    withdrew_it = (
+        withdrawn_at is not None and abs(gap.time - withdrawn_at) <= 2 and withdrawn_at <= plant.end + RECOVERY
     )
+    return is_in_scope and concerns_it and (is_in_reach or withdrew_it)
 
 
 def blindness(ledger: Ledger, report: Report) -> None:
@@ -230,7 +250,9 @@ def blindness(ledger: Ledger, report: Report) -> None:
     plants = [request for request in ledger.requests if request.plant and not request.error]
     standing = {(it.request, it.bundle.partition("-")[2]) for it in ledger.violations if not it.withdrawn_at}
     missed = [plant for plant in plants if (plant.id, plant.plant) not in standing]
-    silent = [it for it in missed if not any(covers(gap, by, it) for gap, faults in traced.items() for by in faults)]
+    withdrawals = {(it.request, it.bundle.partition("-")[2]): it.withdrawn_at for it in ledger.violations}
+    causes = [(gap, fault) for gap, faults in traced.items() for fault in faults]
+    silent = [it for it in missed if not any(covers(*by, it, withdrawals.get((it.id, it.plant))) for by in causes)]
     reported = len(plants) - len(missed)
     report.figures["Planted violations"] = (
         f"{len(plants)}; {reported} reported, {len(missed) - len(silent)} in a gap, {len(silent)} missed in silence"
@@ -316,9 +338,12 @@ def memory(ledger: Ledger, report: Report) -> None:
         lives[reading.pod, reading.process][int((reading.time - ledger.start) // quarter)].append(
             reading.values["resident"]
         )
-    for (pod, _), quarters in sorted(lives.items()):
-        if quarters[1] and quarters[4]:
-            third, last = median(quarters[2]) / MIB, median(quarters[3]) / MIB
-            report.figures[f"Memory of {pod.rpartition('/telltale-')[2]}"] = f"{third:.1f} MiB, then {last:.1f}"
-            if last > third * 1.05 + 0.5:
-                report.breach(f"the memory of {pod} grew from {third:.1f} MiB to {last:.1f}")
+    survivors = {pod: quarters for (pod, _), quarters in sorted(lives.items()) if quarters[1] and quarters[4]}
+    for pod in {pod for pod, _ in lives} - set(survivors) - set(MORTALS):
+        report.breach(f"no process of {pod} lived through the second half")
+    for pod, quarters in survivors.items():
+        # After the end, the last burst has been given back, and what is left is a leak.
+        third, last = median(quarters[2]) / MIB, median(quarters[4]) / MIB
+        report.figures[f"Memory of {pod.rpartition('/telltale-')[2]}"] = f"{third:.1f} MiB, then {last:.1f}"
+        if last > third * 1.05 + 0.5:
+            report.breach(f"the memory of {pod} grew from {third:.1f} MiB to {last:.1f}")

@@ -7,8 +7,8 @@ from cast import ADMISSION, APPS, SERVICE, SHARDS, SYSTEM, namespace_of
 from ledger import Fault, Ledger
 
 RECOVERY = 30
-# For a container or a pod to come back, and for kube-proxy to hear of it.
-COMEBACK = 15
+# For a container or a pod to come back, and for kube-proxy to hear of it. After a second death that takes up to 17 s.
+COMEBACK = 20
 
 FEED = "feed late dropped too_long"
 # The causes of gaps in the sidecars that a fault is aimed at, and in the shards. Other faults may cause none.
@@ -114,3 +114,8 @@ def may_interrupt(subject: str, fault: Fault) -> bool:
     if fault.target in SHARDS:
         return subject.endswith("-shared")
     return reaches(fault, namespace_of(subject))
+
+
+def may_unlink(pod: str, fault: Fault) -> bool:
+    cuts = fault.kind in ("cut-link", "freeze-sidecar", "freeze-shard") or may_start(pod, "telltale", fault)
+    return fault.kind in NO_OPERATOR or (cuts and fault.target == pod)

@@ -89,6 +89,22 @@ def forget_withdrawal(run):
     store(run, "busy-reply", standing=1)
 
 
+def withdraw_plant(run, at):
+    miss(run, VICTIM, 92)
+    run.violations.append(Violation(93, VICTIM, "busy-register", 1, at))
+    store(run, "busy-register", withdrawn=1)
+
+
+def flood(run, events):
+    run.faults.append(Fault("flood", STRAINED, 200, 210))
+    show(run, STRAINED, "received", events, 205)
+
+
+def be_slow_beside_a_dead_app(run):
+    run.faults.append(Fault("kill-app", VICTIM, 200, 200))
+    run.requests.append(Request(1, SERVICE, 201, 205, served_by=VETERAN))
+
+
 def admit_bare(run, kind):
     run.faults.append(Fault(kind, "", 200, 200))
     run.requests.append(Request(1, ADMISSION, 201, 204))
@@ -126,6 +142,20 @@ CASES = {
     "a steady leak": (leak_steadily, "grew"),
     "keys that did not grow": (lambda run: show(run, STRAINED, "gap eviction", 0, 0), "never outgrew"),
     "a costly checker that idled": (lambda run: run.faults.append(Fault("costly", STRAINED, 9, 19)), "never ran"),
+    "a violation lost after an edit": (
+        lambda run: lose_violation(run, 80, Fault("edit", "busy-reply", 50, 50)),
+        "no F",
+    ),
+    "a plant that a gap withdrew": (lambda run: withdraw_plant(run, 109), None),
+    "a plant withdrawn with no gap": (lambda run: withdraw_plant(run, 94), "in silence"),
+    "a flood": (lambda run: flood(run, 1_000_000), None),
+    "a flood that never began": (lambda run: flood(run, 2000), "ten times"),
+    "a slow reply from a healthy pod": (be_slow_beside_a_dead_app, "held up"),
+    "a burst of memory": (lambda run: show(run, OPERATOR, "resident", 50 * MIB, 450, 560), None),
+    "a shard that is not seen to the end": (
+        lambda run: run.readings.append(Reading(9, "x", "x", {"resident": 1})),
+        "half",
+    ),
     "a false violation": (lambda run: accuse(run, "shared", PLAIN), "falsely"),
     "the wrong checker": (lambda run: accuse(run, "shared", PLANT), "falsely"),
     "a withdrawal": (lambda run: accuse(run, "shared", PLAIN, withdrawn_at=62), None),
