@@ -34,10 +34,11 @@ from effects import (
     reaches,
 )
 from ledger import Fault, Ledger, Reading, Request, Violation
+from terms import terms
 
 # A check waits up to 4 s for its verdict, and a failure is inconclusive for 3 s after some gaps. Scrapes are 1 s apart.
 BEFORE_FAULT, AFTER_GAP = 5, 5
-# A shorter run ends before the budgets have filled, and one dead leader can cost it most of its passes.
+# A shorter run ends before the budgets have filled.
 LONG_RUN = 600
 # A violation that is withdrawn any later has paged.
 ALERT_WAITS = 15
@@ -189,14 +190,21 @@ def counts(ledger: Ledger, report: Report) -> None:
     sent = Counter(namespace_of(request.target) for request in ledger.requests)
     checks = {bundle: counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"] for bundle in BUNDLES}
     all_due, all_stored = sum(sent[namespace_of(it)] for it in BUNDLES), sum(it.checks for it in ledger.stored)
-    report.figures["Checks due, counted, and stored"] = f"{all_due}, {sum(checks.values())}, {all_stored}"
+    led = {bundle: list(terms(ledger, bundle)) for bundle in BUNDLES}
+    taken = {bundle: sum(term.taken for term in led[bundle]) for bundle in BUNDLES}
+    report.figures["Checks due, counted, taken, and stored"] = (
+        f"{all_due}, {sum(checks.values())}, {sum(taken.values())}, {all_stored}"
+    )
     for stored in ledger.stored:
         bundle, due = stored.bundle, sent[namespace_of(stored.bundle)]
         is_undisturbed = bundle in (f"{namespace_of(CALM)}-{checker}" for checker in POD_CHECKERS)
         if max(checks[bundle], stored.checks) > due or (is_undisturbed and checks[bundle] != due):
             report.breach(f"{bundle} had {due} checks due, but counted {checks[bundle]} and stored {stored.checks}")
-        if is_long(ledger) and stored.checks < checks[bundle] / 2:
-            report.breach(f"{bundle} counted {checks[bundle]} checks, and stored only {stored.checks}")
+        # Elsewhere, the passes that come just after a gap prove nothing, and are not taken.
+        if taken[bundle] > due or (is_undisturbed and taken[bundle] < due // 2):
+            report.breach(f"{bundle} had {due} checks due, and leaders took {taken[bundle]}")
+        if stored.checks < (owed := sum(term.owed for term in led[bundle])):
+            report.breach(f"leaders had time to store {owed} checks of {bundle}, and stored only {stored.checks}")
         if stored.standing + stored.withdrawn > raised[bundle]:
             report.breach(
                 f"{bundle} raised {raised[bundle]} violations, and stored {stored.standing + stored.withdrawn}"
@@ -341,9 +349,12 @@ def memory(ledger: Ledger, report: Report) -> None:
     survivors = {pod: quarters for (pod, _), quarters in sorted(lives.items()) if quarters[1] and quarters[4]}
     for pod in {pod for pod, _ in lives} - set(survivors) - set(MORTALS):
         report.breach(f"no process of {pod} lived through the second half")
+    thirds = {pod: median(quarters[2]) / MIB for pod, quarters in survivors.items()}
+    operators = set(survivors) - {*APPS, *SHARDS}
     for pod, quarters in survivors.items():
         # After the end, the last burst has been given back, and what is left is a leak.
-        third, last = median(quarters[2]) / MIB, median(quarters[4]) / MIB
+        third, last = thirds[pod], median(quarters[4]) / MIB
         report.figures[f"Memory of {pod.rpartition('/telltale-')[2]}"] = f"{third:.1f} MiB, then {last:.1f}"
-        if last > third * 1.05 + 0.5:
+        # Operators swap roles, and leading takes more.
+        if last > max(thirds[peer] for peer in (operators if pod in operators else [pod])) * 1.05 + 0.5:
             report.breach(f"the memory of {pod} grew from {third:.1f} MiB to {last:.1f}")

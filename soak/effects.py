@@ -7,7 +7,7 @@ from cast import ADMISSION, APPS, SERVICE, SHARDS, SYSTEM, namespace_of
 from ledger import Fault, Ledger
 
 RECOVERY = 30
-# For a container or a pod to come back, and for kube-proxy to hear of it. After a second death that takes up to 17 s.
+# For a container or a pod to come back, and for kube-proxy to hear of it. After a second death that takes up to 18 s.
 COMEBACK = 20
 
 FEED = "feed late dropped too_long"

@@ -17,7 +17,9 @@ PLANT, PLAIN = 1000, 1001
 def values_of(pod, time):
     values = {"resident": 10 * MIB, "peak": 10 * MIB, "linked": 1}
     if pod == OPERATOR:
-        values |= {"leader": 1} | {f"coverage {it}": 1 for it in BUNDLES} | {f"evidence {it}": time for it in BUNDLES}
+        values |= {"leader": 1} | {f"coverage {it}": 1 for it in BUNDLES}
+        # It rises, and never comes to a whole check.
+        values |= {f"evidence {it}": time / 1000 for it in BUNDLES}
     elif pod in APPS:
         values |= {"gap eviction": 1} if pod == STRAINED else {}
         values |= {f"passed {namespace_of(pod)}-{checker}": time for checker in POD_CHECKERS}
@@ -82,6 +84,25 @@ def hide_double_count(run):
     store(run, "busy-reply", checks=4)
 
 
+def take(run, *terms):
+    """A leader takes a pass of busy-reply at the start of each term."""
+    for start, end in terms:
+        for reading in run.readings:
+            if reading.pod == OPERATOR and start <= reading.time <= end:
+                reading.values["evidence busy-reply"] += 1
+
+
+def bypass_leader(run):
+    run.requests += [Request(id, CALM, 9, 9) for id in range(4)]
+    for checker in POD_CHECKERS:
+        show(run, CALM, f"checks calm-{checker}", 4, 10)
+
+
+def add_standby(run, before, after):
+    for time in range(0, 620, 5):
+        run.readings.append(Reading(time, "standby", "standby", {"resident": (before if time < 500 else after) * MIB}))
+
+
 def forget_withdrawal(run):
     run.requests.append(Request(1, VICTIM, 105, 105, "reply"))
     show(run, VICTIM, "gap stall", 1, 110)
@@ -138,7 +159,12 @@ CASES = {
     "a violation lost long before its sidecar": (lambda run: lose_violation(run, 80), "no Finding"),
     "a violation lost with no link": (lambda run: lose_violation(run, 80, Fault("cut-link", VETERAN, 50, 70)), None),
     "a double count behind a loss": (hide_double_count, "counted 4"),
-    "checks not stored": (lambda run: show(run, VETERAN, "checks busy-reply", 2, 70), "stored only"),
+    "a pass lost with its leader": (lambda run: take(run, (100, 160)), None),
+    "a pass lost long before its leader": (lambda run: take(run, (100, 190)), "stored only"),
+    "a pass taken by two leaders": (lambda run: take(run, (100, 110), (200, 210), (300, 310)), "took 3"),
+    "passes that reach no leader": (bypass_leader, "took 0"),
+    "a standby that comes to lead": (lambda run: add_standby(run, 6, 10), None),
+    "a standby that outgrows the leader": (lambda run: add_standby(run, 6, 12), "grew"),
     "a steady leak": (leak_steadily, "grew"),
     "keys that did not grow": (lambda run: show(run, STRAINED, "gap eviction", 0, 0), "never outgrew"),
     "a costly checker that idled": (lambda run: run.faults.append(Fault("costly", STRAINED, 9, 19)), "never ran"),
