@@ -32,13 +32,15 @@ demo: debug-images ## the whole path, in a throwaway cluster; KEEP=1 leaves it u
 up: debug-images ## a throwaway cluster that has the images, with nothing installed
 	@KEEP=1 scripts/with-cluster true
 
+# The cluster tests mostly wait, so those of the bundles run beside them.
 test: can-run-cluster test-build debug-images servers ## unit, property, server and cluster tests; ONLY=word picks some by name
 	$(call python-tests,debug) clients/python soak $(PICKED)
-	$(call python-tests,debug) bundles $(PICKED)
-	@TELLTALE_TEST_PYTEST=$(PYTEST) scripts/with-cluster sh -c 'scripts/install >/dev/null || exit; \
+	@(env --default-signal=INT $(call python-tests,debug) bundles $(PICKED)) & \
+	TELLTALE_TEST_PYTEST=$(PYTEST) scripts/with-cluster sh -c 'scripts/install >/dev/null || exit; \
 	  nice -n 19 env $(RUST_TESTS) --test machine -- $(if $(ONLY),$(ONLY),$(LONG_TEST)) & \
 	  $(RUST_TESTS) --no-fail-fast -- --include-ignored --test-threads 4 --skip $(LONG_TEST) $(ONLY); \
-	  status=$$?; wait $$! && exit $$status'
+	  status=$$?; wait $$! && exit $$status'; \
+	status=$$?; wait $$! && exit $$status
 
 unit: $(VENV)/ready ## the tests that need no cluster and no server
 	$(CARGO) test --locked --workspace

@@ -43,12 +43,12 @@ def inject_all(injector: Injector, planned: list[Planned], start: float) -> None
 
 
 def await_storing(cluster: Cluster, injector: Injector, ledger: Ledger) -> None:
-    """Counts are written once a minute, or with an edit. The audit judges any violation that never comes."""
+    """An edit has all counts written at once. The audit judges any violation that does not come."""
     for bundle in BUNDLES:
         injector.reword(bundle)
     raised = Counter(violation.bundle for violation in ledger.violations)
     with contextlib.suppress(TimeoutError):
-        wait_for("", lambda: all(it.standing + it.withdrawn >= raised[it.bundle] for it in stored(cluster)), 65)
+        wait_for("", lambda: all(it.standing + it.withdrawn >= raised[it.bundle] for it in stored(cluster)), 15)
     ledger.stored = stored(cluster)
 
 
