@@ -38,7 +38,7 @@ from terms import terms
 
 # A check waits up to 4 s for its verdict, and a failure is inconclusive for 3 s after some gaps. Scrapes are 1 s apart.
 BEFORE_FAULT, AFTER_GAP = 5, 5
-# A shorter run ends before the budgets have filled.
+# A shorter run ends before the budgets have filled, and a few gaps can void most of its passes.
 LONG_RUN = 600
 # A violation that is withdrawn any later has paged.
 ALERT_WAITS = 15
@@ -63,7 +63,7 @@ class Report:
 
 def audit(ledger: Ledger) -> Report:
     report = Report(ledger.start)
-    for part in injection, harm, restarts, accusations, counts, blindness, admissions, recovery, memory:
+    for part in injection, harm, restarts, accusations, counts, evidence, blindness, admissions, recovery, memory:
         part(ledger, report)
     return report
 
@@ -190,21 +190,12 @@ def counts(ledger: Ledger, report: Report) -> None:
     sent = Counter(namespace_of(request.target) for request in ledger.requests)
     checks = {bundle: counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"] for bundle in BUNDLES}
     all_due, all_stored = sum(sent[namespace_of(it)] for it in BUNDLES), sum(it.checks for it in ledger.stored)
-    led = {bundle: list(terms(ledger, bundle)) for bundle in BUNDLES}
-    taken = {bundle: sum(term.taken for term in led[bundle]) for bundle in BUNDLES}
-    report.figures["Checks due, counted, taken, and stored"] = (
-        f"{all_due}, {sum(checks.values())}, {sum(taken.values())}, {all_stored}"
-    )
+    report.figures["Checks due, counted, and stored"] = f"{all_due}, {sum(checks.values())}, {all_stored}"
     for stored in ledger.stored:
         bundle, due = stored.bundle, sent[namespace_of(stored.bundle)]
         is_undisturbed = bundle in (f"{namespace_of(CALM)}-{checker}" for checker in POD_CHECKERS)
         if max(checks[bundle], stored.checks) > due or (is_undisturbed and checks[bundle] != due):
             report.breach(f"{bundle} had {due} checks due, but counted {checks[bundle]} and stored {stored.checks}")
-        # Elsewhere, the passes that come just after a gap prove nothing, and are not taken.
-        if taken[bundle] > due or (is_undisturbed and taken[bundle] < due // 2):
-            report.breach(f"{bundle} had {due} checks due, and leaders took {taken[bundle]}")
-        if stored.checks < (owed := sum(term.owed for term in led[bundle])):
-            report.breach(f"leaders had time to store {owed} checks of {bundle}, and stored only {stored.checks}")
         if stored.standing + stored.withdrawn > raised[bundle]:
             report.breach(
                 f"{bundle} raised {raised[bundle]} violations, and stored {stored.standing + stored.withdrawn}"
@@ -227,6 +218,25 @@ def counts_of_pod(ledger: Ledger, report: Report, pod: str) -> None:
     for bundle in (f"{namespace_of(pod)}-{checker}" for checker in POD_CHECKERS):
         if (checks := counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"]) > due:
             report.breach(f"{pod} had {due} checks of {bundle} due, but counted {checks}")
+
+
+def evidence(ledger: Ledger, report: Report) -> None:
+    """Follows passes from the sidecars to the leaders, and from there to the API server."""
+    counted, sums = totals(ledger.readings), Counter[str]()
+    sent = Counter(namespace_of(request.target) for request in ledger.requests)
+    for stored in ledger.stored:
+        bundle, led = stored.bundle, list(terms(ledger, stored.bundle))
+        due, passed = sent[namespace_of(bundle)], counted[f"passed {bundle}"]
+        taken, owed = sum(term.taken for term in led), sum(term.owed for term in led)
+        sums.update(passed=passed, taken=taken, stored=stored.passed)
+        if taken > due:
+            report.breach(f"{bundle} had {due} checks due, and leaders took {taken}")
+        # Not all are taken: a pass just after a gap proves nothing, and a report can go down with its leader.
+        if is_long(ledger) and taken < passed // 2:
+            report.breach(f"{bundle} passed {passed} checks, and leaders took only {taken}")
+        if stored.passed < owed:
+            report.breach(f"leaders had time to store {owed} passes of {bundle}, and stored only {stored.passed}")
+    report.figures["Passes counted, taken, and stored"] = ", ".join(map(str, sums.values()))
 
 
 def covers(gap: Gap, fault: Fault, plant: Request, withdrawn_at: float | None) -> bool:
@@ -350,11 +360,12 @@ def memory(ledger: Ledger, report: Report) -> None:
     for pod in {pod for pod, _ in lives} - set(survivors) - set(MORTALS):
         report.breach(f"no process of {pod} lived through the second half")
     thirds = {pod: median(quarters[2]) / MIB for pod, quarters in survivors.items()}
-    operators = set(survivors) - {*APPS, *SHARDS}
+    leaders = {it.pod for it in ledger.readings if it.values.get("leader") and it.time >= ledger.start + 2 * quarter}
     for pod, quarters in survivors.items():
         # After the end, the last burst has been given back, and what is left is a leak.
         third, last = thirds[pod], median(quarters[4]) / MIB
         report.figures[f"Memory of {pod.rpartition('/telltale-')[2]}"] = f"{third:.1f} MiB, then {last:.1f}"
         # Operators swap roles, and leading takes more.
-        if last > max(thirds[peer] for peer in (operators if pod in operators else [pod])) * 1.05 + 0.5:
+        peers = leaders & set(thirds) if pod in leaders else {pod}
+        if last > max(thirds[peer] for peer in peers) * 1.05 + 0.5:
             report.breach(f"the memory of {pod} grew from {third:.1f} MiB to {last:.1f}")

@@ -70,6 +70,7 @@ class Stored:
 
     bundle: str
     checks: int
+    passed: int
     standing: int
     withdrawn: int
 

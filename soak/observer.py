@@ -121,14 +121,20 @@ class Observer:
             self._raised[key].withdrawn_at = at
 
 
+def observed_generations(cluster: Cluster) -> dict[str, int]:
+    rollouts = cluster.insist("GET", f"{TELLTALE}/checkerrollouts")["items"]
+    return {it["spec"]["bundle"]: it["status"]["observedGeneration"] for it in rollouts}
+
+
 def stored(cluster: Cluster) -> list[Stored]:
-    checks, standing, withdrawn = Counter[str](), Counter[str](), Counter[str]()
+    checks, passed, standing, withdrawn = (Counter[str]() for _ in range(4))
     for rollout in cluster.insist("GET", f"{TELLTALE}/checkerrollouts")["items"]:
         status = rollout["status"]
         for revision in status["newest"], *status.get("retired", []):
             for evidence in revision.get("evidence", []):
                 checks[rollout["spec"]["bundle"]] += sum(evidence.get("checks", {}).values())
+                passed[rollout["spec"]["bundle"]] += evidence.get("checks", {}).get("passed", 0)
     for finding in cluster.insist("GET", f"{TELLTALE}/findings")["items"]:
         standing[finding["spec"]["bundle"]] += finding.get("status", {}).get("violations", 0)
         withdrawn[finding["spec"]["bundle"]] += finding.get("status", {}).get("withdrawn", 0)
-    return [Stored(bundle, checks[bundle], standing[bundle], withdrawn[bundle]) for bundle in BUNDLES]
+    return [Stored(bundle, checks[bundle], passed[bundle], standing[bundle], withdrawn[bundle]) for bundle in BUNDLES]

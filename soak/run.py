@@ -18,7 +18,7 @@ from effects import RECOVERY
 from faults import Injector
 from ledger import Fault, Ledger
 from load import Clients
-from observer import Observer, stored
+from observer import Observer, observed_generations, stored
 from schedule import Planned, plan
 from stage import set_up
 
@@ -44,8 +44,10 @@ def inject_all(injector: Injector, planned: list[Planned], start: float) -> None
 
 def await_storing(cluster: Cluster, injector: Injector, ledger: Ledger) -> None:
     """An edit has all counts written at once. The audit judges any violation that does not come."""
+    before = observed_generations(cluster)
     for bundle in BUNDLES:
         injector.reword(bundle)
+    wait_for("the edits to be stored", lambda: all(observed_generations(cluster)[it] > before[it] for it in BUNDLES))
     raised = Counter(violation.bundle for violation in ledger.violations)
     with contextlib.suppress(TimeoutError):
         wait_for("", lambda: all(it.standing + it.withdrawn >= raised[it.bundle] for it in stored(cluster)), 15)

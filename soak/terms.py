@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ledger import Ledger
 
-# Counts are written once a minute, and a leader with no API server goes on taking them for 10 s.
-UNSTORED_FOR = 75
+# Counts are written once a minute. A freeze can hold back the news of the last ones for 22 s more.
+UNSTORED_FOR = 90
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,16 @@ def terms(ledger: Ledger, bundle: str) -> Iterator[Term]:
     for reading in ledger.readings:
         value, so_far = reading.values.get(f"evidence {bundle}", 0), rises[reading.process]
         if so_far and value < so_far[-1][1]:
-            yield term_of(so_far)
+            yield term_of(so_far, ledger.end)
             so_far.clear()
         if value > (so_far[-1][1] if so_far else 0):
             so_far.append((reading.time, value))
-    yield from map(term_of, filter(None, rises.values()))
+    yield from (term_of(last, ledger.end) for last in rises.values() if last)
 
 
-def term_of(rises: list[tuple[float, float]]) -> Term:
+def term_of(rises: list[tuple[float, float]], end_of_run: float) -> Term:
     end, taken = rises[-1]
+    # The run ends with an edit, which has everything written.
+    if end >= end_of_run:
+        return Term(int(taken), int(taken))
     return Term(int(taken), int(max((value for time, value in rises if time <= end - UNSTORED_FOR), default=0)))

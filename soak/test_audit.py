@@ -15,14 +15,14 @@ PLANT, PLAIN = 1000, 1001
 
 
 def values_of(pod, time):
+    """Its counts rise, and never come to a whole check."""
     values = {"resident": 10 * MIB, "peak": 10 * MIB, "linked": 1}
     if pod == OPERATOR:
         values |= {"leader": 1} | {f"coverage {it}": 1 for it in BUNDLES}
-        # It rises, and never comes to a whole check.
         values |= {f"evidence {it}": time / 1000 for it in BUNDLES}
     elif pod in APPS:
         values |= {"gap eviction": 1} if pod == STRAINED else {}
-        values |= {f"passed {namespace_of(pod)}-{checker}": time for checker in POD_CHECKERS}
+        values |= {f"passed {namespace_of(pod)}-{checker}": time / 1000 for checker in POD_CHECKERS}
     return values
 
 
@@ -38,7 +38,7 @@ def run():
         requests=[Request(PLANT, VETERAN, 50, 50.1, "register"), Request(PLAIN, VETERAN, 60, 60.1)],
         readings=[Reading(time, pod, pod, values_of(pod, time)) for time in range(0, 620, 5) for pod in pods],
         violations=[Violation(51, VETERAN, "busy-register", PLANT)],
-        stored=[Stored(it, 0, int(it == "busy-register"), 0) for it in BUNDLES],
+        stored=[Stored(it, 0, 0, int(it == "busy-register"), 0) for it in BUNDLES],
     )
 
 
@@ -92,15 +92,15 @@ def take(run, *terms):
                 reading.values["evidence busy-reply"] += 1
 
 
-def bypass_leader(run):
-    run.requests += [Request(id, CALM, 9, 9) for id in range(4)]
-    for checker in POD_CHECKERS:
-        show(run, CALM, f"checks calm-{checker}", 4, 10)
+def take_at_the_end(run, **stored):
+    take(run, (590, 1000))
+    store(run, "busy-reply", checks=1, **stored)
 
 
-def add_standby(run, before, after):
-    for time in range(0, 620, 5):
-        run.readings.append(Reading(time, "standby", "standby", {"resident": (before if time < 500 else after) * MIB}))
+def add_standby(run, mebibytes, leads):
+    run.readings += [Reading(time, "standby", "standby", {"resident": 6 * MIB}) for time in range(0, 620, 5)]
+    show(run, "standby", "resident", mebibytes * MIB, 500)
+    show(run, "standby", "leader", leads, 500)
 
 
 def forget_withdrawal(run):
@@ -160,11 +160,14 @@ CASES = {
     "a violation lost with no link": (lambda run: lose_violation(run, 80, Fault("cut-link", VETERAN, 50, 70)), None),
     "a double count behind a loss": (hide_double_count, "counted 4"),
     "a pass lost with its leader": (lambda run: take(run, (100, 160)), None),
-    "a pass lost long before its leader": (lambda run: take(run, (100, 190)), "stored only"),
+    "a pass lost long before its leader": (lambda run: take(run, (100, 200)), "stored only"),
     "a pass taken by two leaders": (lambda run: take(run, (100, 110), (200, 210), (300, 310)), "took 3"),
-    "passes that reach no leader": (bypass_leader, "took 0"),
-    "a standby that comes to lead": (lambda run: add_standby(run, 6, 10), None),
-    "a standby that outgrows the leader": (lambda run: add_standby(run, 6, 12), "grew"),
+    "a last pass that is stored": (lambda run: take_at_the_end(run, passed=1), None),
+    "a last pass lost behind another verdict": (take_at_the_end, "stored only"),
+    "passes that reach no leader": (lambda run: show(run, SHARDS[0], "passed busy-shared", 2, 70), "took only"),
+    "a standby that comes to lead": (lambda run: add_standby(run, 10, leads=True), None),
+    "a standby that grows": (lambda run: add_standby(run, 10, leads=False), "grew"),
+    "a new leader that outgrows the old": (lambda run: add_standby(run, 12, leads=True), "grew"),
     "a steady leak": (leak_steadily, "grew"),
     "keys that did not grow": (lambda run: show(run, STRAINED, "gap eviction", 0, 0), "never outgrew"),
     "a costly checker that idled": (lambda run: run.faults.append(Fault("costly", STRAINED, 9, 19)), "never ran"),
