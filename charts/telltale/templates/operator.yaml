@@ -42,6 +42,8 @@ spec:
         {{- end }}
         env:
         - {name: RUST_LOG, value: {{ .Values.logLevel }}}
+        # glibc gives each thread a heap of its own, and each heap stays as large as it ever was.
+        - {name: MALLOC_ARENA_MAX, value: "1"}
         {{- range .Values.operator.extraEnv }}
         - {{ toJson . }}
         {{- end }}
