@@ -184,10 +184,14 @@ def totals(readings: Iterable[Reading]) -> Counter[str]:
     return sums
 
 
+def requests_by_namespace(ledger: Ledger) -> Counter[str]:
+    return Counter(namespace_of(request.target) for request in ledger.requests)
+
+
 def counts(ledger: Ledger, report: Report) -> None:
     """Each request is one check for each checker of its namespace."""
     counted, raised = totals(ledger.readings), Counter(it.bundle for it in ledger.violations)
-    sent = Counter(namespace_of(request.target) for request in ledger.requests)
+    sent = requests_by_namespace(ledger)
     checks = {bundle: counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"] for bundle in BUNDLES}
     all_due, all_stored = sum(sent[namespace_of(it)] for it in BUNDLES), sum(it.checks for it in ledger.stored)
     report.figures["Checks due, counted, and stored"] = f"{all_due}, {sum(checks.values())}, {all_stored}"
@@ -223,7 +227,7 @@ def counts_of_pod(ledger: Ledger, report: Report, pod: str) -> None:
 def evidence(ledger: Ledger, report: Report) -> None:
     """Follows passes from the sidecars to the leaders, and from there to the API server."""
     counted, sums = totals(ledger.readings), Counter[str]()
-    sent = Counter(namespace_of(request.target) for request in ledger.requests)
+    sent = requests_by_namespace(ledger)
     for stored in ledger.stored:
         bundle, led = stored.bundle, list(terms(ledger, stored.bundle))
         due, passed = sent[namespace_of(bundle)], counted[f"passed {bundle}"]

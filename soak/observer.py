@@ -123,7 +123,9 @@ class Observer:
 
 def observed_generations(cluster: Cluster) -> dict[str, int]:
     rollouts = cluster.insist("GET", f"{TELLTALE}/checkerrollouts")["items"]
-    return {it["spec"]["bundle"]: it["status"]["observedGeneration"] for it in rollouts}
+    return {
+        it["spec"]["bundle"]: it["status"]["observedGeneration"] for it in rollouts if it["spec"]["bundle"] in BUNDLES
+    }
 
 
 def stored(cluster: Cluster) -> list[Stored]:

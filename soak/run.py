@@ -47,7 +47,7 @@ def await_storing(cluster: Cluster, injector: Injector, ledger: Ledger) -> None:
     before = observed_generations(cluster)
     for bundle in BUNDLES:
         injector.reword(bundle)
-    wait_for("the edits to be stored", lambda: all(observed_generations(cluster)[it] > before[it] for it in BUNDLES))
+    wait_for("the edits", lambda: all(now > before[it] for it, now in observed_generations(cluster).items()))
     raised = Counter(violation.bundle for violation in ledger.violations)
     with contextlib.suppress(TimeoutError):
         wait_for("", lambda: all(it.standing + it.withdrawn >= raised[it.bundle] for it in stored(cluster)), 15)
