@@ -37,19 +37,47 @@ pub fn keep_trimmed() -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    fn resident_mib() -> usize {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB")).unwrap();
-        kib.trim().parse::<usize>().unwrap() >> 10
+    use std::hint::black_box;
+    use std::process::Command;
+    use std::{env, fs, thread};
+
+    fn resident_kib() -> usize {
+        let sums = fs::read_to_string("/proc/self/smaps_rollup").unwrap();
+        let kib = sums.lines().find_map(|line| line.strip_prefix("Anonymous:")?.strip_suffix("kB")).unwrap();
+        kib.trim().parse().unwrap()
+    }
+
+    /// Other tests would share the heap, so this runs the calling test again in a process of its own.
+    fn alone(test: fn()) {
+        const IS_ALONE: &str = "TELLTALE_TEST_IS_ALONE";
+        if env::var_os(IS_ALONE).is_some() {
+            super::keep_trimmed().unwrap();
+            return thread::spawn(test).join().unwrap();
+        }
+        let mut again = Command::new(env::current_exe().unwrap());
+        let output = again.args(["--exact", thread::current().name().unwrap()]).env(IS_ALONE, "1").output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(printed.contains("ok. 1 passed"), "{printed}");
     }
 
     #[test]
     fn a_burst_is_given_back_though_a_little_of_it_lives_on() {
-        let burst: Vec<_> = (0..256 << 10).map(|_| vec![1_u8; 1 << 10]).collect();
-        let _survivors: Vec<_> = std::hint::black_box(burst).into_iter().step_by(1 << 10).collect();
-        let before = resident_mib();
-        super::malloc_trim(0);
-        let after = resident_mib();
-        assert!(after + 128 < before, "{before} MiB became {after}");
+        alone(|| {
+            let burst: Vec<_> = (0..256 << 10).map(|_| vec![1_u8; 1 << 10]).collect();
+            let _survivors: Vec<_> = black_box(burst).into_iter().step_by(1 << 10).collect();
+            super::malloc_trim(0);
+            let after = resident_kib();
+            assert!(after < 32 << 10, "{after} KiB is left of 256 MiB");
+        });
+    }
+
+    #[test]
+    fn the_end_of_a_threads_heap_is_given_back() {
+        alone(|| {
+            let before = resident_kib();
+            drop(black_box(vec![1_u8; 1536 << 10]));
+            let after = resident_kib();
+            assert!(after < before + 512, "{before} KiB became {after}");
+        });
     }
 }
