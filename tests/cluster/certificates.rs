@@ -74,7 +74,7 @@ fn the_webhooks_follow_a_certificate_from_cert_manager() {
         let spec = json!({"group": "cert-manager.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
         let name = format!("{plural}.cert-manager.io");
         here.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}, "spec": spec}));
-        here.run(&format!("wait --for=condition=Established crd/{name}"));
+        await_established(|| here.get(&format!("crd/{name}")));
     }
     let objects = render("certManager.enabled=true,crds.install=false");
     let wanted = &find(&objects, "Certificate", "telltale-webhook")["spec"];

@@ -191,6 +191,11 @@ pub fn condition<'a>(object: &'a Json, kind: &str) -> &'a Json {
     items(&object["status"]["conditions"]).find(|condition| condition["type"] == kind).unwrap_or(&Json::Null)
 }
 
+/// Not `kubectl wait`, which fails on the null conditions that a new CustomResourceDefinition has.
+pub fn await_established(definition: impl Fn() -> Json) {
+    eventually("the kind is served", || condition(&definition(), "Established")["status"] == "True");
+}
+
 #[derive(Clone, Copy)]
 pub struct Namespace(pub &'static str);
 

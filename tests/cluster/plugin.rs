@@ -226,8 +226,9 @@ fn an_approval_from_another_cluster_admits_just_what_passed_there() {
     eventually("two are proven", || ["passed", "edited"].iter().all(|name| staging.newest(name)["proven"] == true));
 
     other.kubectl("create namespace plugin-staging", "");
-    other.copy(&staging.get("customresourcedefinition/checkerrollouts.telltale.dev"));
-    other.kubectl("wait --for=condition=Established customresourcedefinition/checkerrollouts.telltale.dev", "");
+    let definition = "customresourcedefinition/checkerrollouts.telltale.dev";
+    other.copy(&staging.get(definition));
+    await_established(|| serde_json::from_str(&other.kubectl(&format!("get {definition} -o json"), "")).unwrap());
     staging.list("checkerrollouts").iter().for_each(|rollout| other.copy(rollout));
     let mut proven = ["passed", "edited"].map(|name| staging.newest(name)["revision"].as_str().unwrap().to_owned());
     proven.sort();
