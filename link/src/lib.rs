@@ -36,6 +36,8 @@ pub const PATH: &str = "/link/v1";
 pub const AUDIENCE: &str = "telltale.dev";
 /// The answer of an operator that is not the leader. The Service may give the next connection to the one that is.
 pub const STANDBY: u16 = 421;
+/// On any replica's answer: IP:PORT of the leader's pod, for when the Service does not route to it.
+pub const LEADER_HEADER: &str = "telltale-leader";
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A side that has been silent this long is taken to be gone.
 pub const SILENCE: Duration = Duration::from_secs(20);

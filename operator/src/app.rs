@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::inject::Injector;
 use crate::leader::Leader;
 use crate::leadership::Election;
-use crate::link::{self, Hub};
+use crate::link::{self, Hub, Signpost};
 use crate::metrics::{self, Exposition};
 use crate::trust::Trust;
 use crate::watch::{Caches, ShardAccount};
@@ -52,13 +52,19 @@ pub async fn run(config: Config) -> Result<()> {
     if let Some(acceptor) = trust.webhook_acceptor() {
         parts.spawn(server::serve(listen(config.webhook_port).await?, acceptor, webhooks.clone()));
     }
-    let routes = webhooks.merge(link::routes(client.clone(), hub.clone(), caches.clone(), trust.keyring()));
-    parts.spawn(server::serve(listen(config.port).await?, trust.acceptor(), routes));
+    let election = Election::new(&client, &config.namespace, &config.name, config.pod_name.clone());
+    let signpost = Signpost {
+        holder: election.holder(),
+        pods: caches.pods.clone(),
+        namespace: config.namespace,
+        port: config.port,
+    };
+    let links = signpost.added_to(link::routes(client.clone(), hub.clone(), caches.clone(), trust.keyring()));
+    parts.spawn(server::serve(listen(config.port).await?, trust.acceptor(), webhooks.merge(links)));
     parts.spawn(trust.maintain());
 
-    let (announcer, publish) = Announcer::new(client.clone(), config.pod_name.clone(), exposition.clone());
+    let (announcer, publish) = Announcer::new(client.clone(), config.pod_name, exposition.clone());
     let publishing = tokio::spawn(publish);
-    let election = Election::new(&client, &config.namespace, &config.name, config.pod_name);
     let (office, campaign) = election.clone().campaign();
     let electing = parts.spawn(campaign);
     exposition.set_ready();

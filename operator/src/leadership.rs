@@ -62,16 +62,25 @@ impl Office {
     }
 }
 
+/// Who held the Lease when it was last read.
+pub type Holder = watch::Receiver<Option<String>>;
+
 #[derive(Clone)]
 pub struct Election {
     leases: Api<Lease>,
     name: String,
     identity: String,
+    holder: watch::Sender<Option<String>>,
 }
 
 impl Election {
     pub fn new(client: &Client, namespace: &str, name: &str, identity: String) -> Election {
-        Election { leases: Api::namespaced(client.clone(), namespace), name: name.into(), identity }
+        let leases = Api::namespaced(client.clone(), namespace);
+        Election { leases, name: name.into(), identity, holder: watch::Sender::default() }
+    }
+
+    pub fn holder(&self) -> Holder {
+        self.holder.subscribe()
     }
 
     /// Also gives the work of claiming and renewing, which never ends.
@@ -106,10 +115,12 @@ impl Election {
         seen.take_if(|(known, _)| *known != spec);
         let (_, changed) = seen.get_or_insert((spec.clone(), Instant::now()));
         let Some(claim) = claimed(&spec, &self.identity, changed.elapsed(), Timestamp::now()) else {
+            self.holder.send_replace(spec.holder_identity);
             return Ok(Standing::Standby);
         };
         let term = Term(claim.lease_transitions.unwrap_or_default());
         self.leases.replace(&self.name, &PostParams::default(), &Lease { spec: Some(claim), ..lease }).await?;
+        self.holder.send_replace(Some(self.identity.clone()));
         Ok(Standing::Leader(term))
     }
 

@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::http::{HeaderMap, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message as Frame};
 
@@ -35,8 +36,9 @@ pub struct Call<'a> {
 #[derive(Debug, thiserror::Error)]
 #[error("{status}: {why}")]
 pub struct Refused {
-    pub status: tungstenite::http::StatusCode,
-    why: String,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub why: String,
 }
 
 impl Dialer {
@@ -49,11 +51,12 @@ impl Dialer {
         Ok(Dialer(Arc::new(tls.with_root_certificates(roots).with_no_client_auth()).into()))
     }
 
-    pub async fn dial(&self, call: Call<'_>) -> Result<Connection> {
+    /// Also gives the headers of the answer.
+    pub async fn dial(&self, call: Call<'_>) -> Result<(Connection, HeaderMap)> {
         timeout(CONNECT_TIMEOUT, self.connect(call)).await.context("timed out")?
     }
 
-    async fn connect(&self, call: Call<'_>) -> Result<Connection> {
+    async fn connect(&self, call: Call<'_>) -> Result<(Connection, HeaderMap)> {
         let mut request = format!("wss://{}{}", call.address, call.path).into_client_request()?;
         for (name, value) in call.header.into_iter().chain([("authorization", format!("Bearer {}", call.bearer))]) {
             request.headers_mut().insert(name, value.parse()?);
@@ -64,10 +67,10 @@ impl Dialer {
         let most = Some(call.max_message_bytes);
         let limits = WebSocketConfig::default().read_buffer_size(16 * 1024).max_message_size(most).max_frame_size(most);
         match tokio_tungstenite::client_async_with_config(request, tls, Some(limits)).await {
-            Ok((connection, _)) => Ok(connection),
+            Ok((connection, answer)) => Ok((connection, answer.into_parts().0.headers)),
             Err(tungstenite::Error::Http(refusal)) => {
                 let why = String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default()).into();
-                Err(Refused { status: refusal.status(), why }.into())
+                Err(Refused { status: refusal.status(), headers: refusal.headers().clone(), why }.into())
             }
             Err(other) => Err(other.into()),
         }

@@ -61,7 +61,7 @@ impl Feeder {
             let (server_name, bearer) = (&feeds.server_name, &feeds.ticket);
             let call = Call { address, server_name, path: FEED_PATH, bearer, header, max_message_bytes: 4096 };
             let ended = match self.dialer.dial(call).await {
-                Ok(connection) => {
+                Ok((connection, _)) => {
                     info!("feeding shard {shard} of the aggregator at {address}");
                     backoff.reset();
                     self.feed(shard, connection).await

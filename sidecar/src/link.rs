@@ -9,9 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
 use futures::StreamExt;
 use telltale_engine::{Checker, Diagnostics, Program, Throttle, parse_part};
-use telltale_link::{
-    Assignment, HEARTBEAT, MAX_MESSAGE_BYTES, Orders, PATH, Report, SILENCE, STANDBY, ToOperator, ToSidecar,
-};
+use telltale_link::{Assignment, HEARTBEAT, MAX_MESSAGE_BYTES, Orders, PATH, Report, SILENCE, ToOperator, ToSidecar};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 use tokio_tungstenite::tungstenite::Message as Frame;
@@ -19,15 +17,14 @@ use tracing::{error, info, warn};
 
 use crate::clock;
 use crate::config::Config;
-use crate::dial::{self, Backoff, Call, Connection, Dialer, Refused};
+use crate::dial::{self, Backoff, Call, Connection, Dialer};
 use crate::duty::Duty;
 use crate::metrics::Metrics;
 use crate::outbox::Outbox;
+use crate::route::Route;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(8);
-/// At once, since each has an even chance of reaching the leader.
-const STANDBY_RETRIES: usize = 3;
 
 /// By assignment, each with the program that it was compiled from.
 type Compiled = HashMap<String, (Arc<serde_json::Value>, Result<Arc<Checker>, Diagnostics>)>;
@@ -44,6 +41,7 @@ pub trait Follower: Send + Sync {
 
 pub struct Link {
     address: String,
+    route: Route,
     dialer: Dialer,
     token_file: PathBuf,
     max_orders_bytes: usize,
@@ -63,6 +61,7 @@ impl Link {
     ) -> Result<Link> {
         Ok(Link {
             address: address.into(),
+            route: Route::default(),
             dialer: Dialer::new(&config.operator_ca)?,
             token_file: config.token_file.clone(),
             // A shard has the checkers of every namespace.
@@ -88,7 +87,7 @@ impl Link {
     }
 
     /// For as long as the process may take to stop.
-    async fn insist(&self) -> Connection {
+    async fn insist(&mut self) -> Connection {
         self.outbox.resend_totals();
         loop {
             match self.connect().await {
@@ -132,29 +131,18 @@ impl Link {
         }
     }
 
-    async fn connect(&self) -> Result<Connection> {
+    async fn connect(&mut self) -> Result<Connection> {
         // The kubelet replaces the token before it expires.
         let token = tokio::fs::read_to_string(&self.token_file).await;
         let token = token.map_err(|error| anyhow!("cannot read the pod's token: {error}"))?;
-        let (address, max_message_bytes) = (&*self.address, self.max_orders_bytes);
-        let (server_name, _) = address.rsplit_once(':').context("the operator's address must be HOST:PORT")?;
-        let dial = || {
-            self.dialer.dial(Call {
-                address,
-                server_name,
-                path: PATH,
-                bearer: token.trim(),
-                header: None,
-                max_message_bytes,
-            })
+        let (server_name, _) = self.address.rsplit_once(':').context("the operator's address must be HOST:PORT")?;
+        let (dialer, bearer, max_message_bytes) = (&self.dialer, token.trim(), self.max_orders_bytes);
+        let dial = |address: String| async move {
+            dialer
+                .dial(Call { address: &address, server_name, path: PATH, bearer, header: None, max_message_bytes })
+                .await
         };
-        for _ in 0..STANDBY_RETRIES {
-            match dial().await {
-                Err(cause) if cause.downcast_ref::<Refused>().is_some_and(|refused| refused.status == STANDBY) => {}
-                answer => return answer,
-            }
-        }
-        dial().await
+        self.route.reach_leader(&self.address, dial).await
     }
 
     /// Succeeds only when told to stop.

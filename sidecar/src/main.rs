@@ -30,6 +30,7 @@ mod orders;
 mod outbox;
 mod receive;
 mod roster;
+mod route;
 mod spans;
 mod streams;
 mod tail;

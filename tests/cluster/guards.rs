@@ -1,25 +1,14 @@
 //! What a pod cannot reach, and what its events cannot do.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::process::{Command, Stdio};
 
 use serde_json::json;
 
 use crate::harness::*;
 
-/// The status of the answer to a request for a link.
 fn link_with(token: &str) -> String {
-    let address = format!("{}:9443", SYSTEM.get(&format!("pod/{}", leader()))["status"]["podIP"].as_str().unwrap());
-    let mut tls = Command::new("openssl");
-    tls.args(["s_client", "-quiet", "-connect", &address]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut tls = tls.stderr(Stdio::null()).spawn().unwrap();
-    let upgrade = "Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
-    let request = format!("GET /link/v1 HTTP/1.1\r\nHost: a\r\n{upgrade}\r\nAuthorization: Bearer {token}\r\n\r\n");
-    tls.stdin.take().unwrap().write_all(request.as_bytes()).unwrap();
-    let status = BufReader::new(tls.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    drop((tls.kill(), tls.wait()));
-    status.split(' ').nth(1).unwrap().into()
+    let pod = SYSTEM.get(&format!("pod/{}", leader()));
+    link_status(&format!("{}:9443", pod["status"]["podIP"].as_str().unwrap()), token).unwrap()
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! kubectl, and the few objects that the tests are made of.
 
 use std::cell::RefCell;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::RecvTimeoutError;
@@ -87,6 +87,20 @@ pub fn metric_of(pod: &str, parts: &[&str]) -> Option<u64> {
     let text = kubectl(&["get", "--raw", &url], "").ok()?;
     let series = text.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
     Some(series.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum())
+}
+
+/// The status of the answer to a request for a link, if there is an answer.
+pub fn link_status(address: &str, token: &str) -> Option<String> {
+    let mut tls = Command::new("openssl");
+    tls.args(["s_client", "-quiet", "-connect", address]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut tls = tls.stderr(Stdio::null()).spawn().unwrap();
+    let upgrade = "Connection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
+    let request = format!("GET /link/v1 HTTP/1.1\r\nHost: a\r\n{upgrade}\r\nAuthorization: Bearer {token}\r\n\r\n");
+    // It has ended already if it could not connect.
+    drop(tls.stdin.take().unwrap().write_all(request.as_bytes()));
+    let status = BufReader::new(tls.stdout.take().unwrap()).lines().next();
+    drop((tls.kill(), tls.wait()));
+    Some(status?.unwrap().split(' ').nth(1).unwrap().into())
 }
 
 pub fn kubectl(args: &[&str], input: &str) -> Result<String, String> {

@@ -85,3 +85,55 @@ fn restarts_and_the_death_of_the_leader_in_mid_rollout_lose_no_violation_and_cou
     let findings = here.list("findings");
     assert_eq!((findings.len(), &findings[0]["status"]["violations"]), (1, &json!(10)));
 }
+
+/// Keeps pods out of the operator's Service, as late news of their readiness does, until it is dropped.
+struct Narrowed;
+
+impl Narrowed {
+    fn select(route: Option<&str>) -> Result<String, String> {
+        let patch = json!({"spec": {"selector": {"route": route}}});
+        SYSTEM.try_run(&format!("patch service/telltale --type=merge --patch={patch}"), "")
+    }
+
+    /// Returns once a caller with no token keeps getting `status`.
+    fn to(&self, pod: &str, status: Option<&str>) {
+        Self::select(Some(pod)).unwrap();
+        let address = format!("{}:443", SYSTEM.get("service/telltale")["spec"]["clusterIP"].as_str().unwrap());
+        eventually(&format!("the Service leads to {pod}"), || {
+            (0..10).all(|_| link_status(&address, "").as_deref() == status)
+        });
+    }
+}
+
+impl Drop for Narrowed {
+    fn drop(&mut self) {
+        drop(Self::select(None));
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn sidecars_reach_a_leader_that_the_service_does_not_route_to() {
+    let _operator = alone();
+    let (here, service) = (Namespace::opted_in("unrouted"), Narrowed);
+    let names: Vec<_> =
+        operator_pods().iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+    for name in &names {
+        SYSTEM.run(&format!("label pod/{name} route={name} --overwrite"));
+    }
+    let first = leader();
+    service.to(&first, Some("401"));
+    here.start(&here.bundle(&[checker("a")], here));
+
+    // The sidecar has to remember where the leader was.
+    service.to("nobody", None);
+    kill(&SYSTEM.get(&format!("pod/{first}")), "operator");
+    here.send("a", false, 1);
+    here.await_finding("Shadow", "Open");
+
+    // A new one has to be told by the standby.
+    let now = leader();
+    service.to(names.iter().find(|name| **name != now).unwrap(), Some("421"));
+    here.start_pod(&pod("new"));
+    here.await_metric_in("new", "telltale_checkers_loaded 1");
+}

@@ -4,6 +4,7 @@ mod authenticate;
 mod board;
 mod hub;
 mod session;
+mod signpost;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use telltale_link::{MAX_MESSAGE_BYTES, PATH};
 use authenticate::{Authenticator, Refusal};
 pub use board::{Board, Keyring, Posting};
 pub use hub::{Hub, Reports};
+pub use signpost::Signpost;
 
 use crate::watch::Caches;
 
