@@ -62,7 +62,7 @@ impl Office {
     }
 }
 
-/// Who held the Lease when it was last read.
+/// Who holds the Lease, if this replica has lately been able to read it.
 pub type Holder = watch::Receiver<Option<String>>;
 
 #[derive(Clone)]
@@ -98,6 +98,9 @@ impl Election {
                 Err(cause) => warn!("cannot renew or take Lease {}: {cause}", self.name),
             }
             let standing = office.standing();
+            if standing == Standing::Adrift {
+                self.holder.send_replace(None);
+            }
             if std::mem::replace(&mut logged, standing) != standing {
                 info!("this replica's standing is {standing:?}");
             }
@@ -133,6 +136,7 @@ impl Election {
 
     /// So that the next leader need not wait. The campaign must have stopped.
     pub async fn resign(&self) {
+        self.holder.send_replace(None);
         let resign = async {
             loop {
                 match self.vacate().await {

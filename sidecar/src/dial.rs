@@ -8,7 +8,7 @@ use futures::SinkExt;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use telltale_link::{SILENCE, tls_provider};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -16,7 +16,8 @@ use tokio_tungstenite::tungstenite::http::{HeaderMap, StatusCode};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message as Frame};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the whole call, with the name's lookup and the review of a token.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub type Connection = tokio_tungstenite::WebSocketStream<tokio_rustls::client::TlsStream<TcpStream>>;
 
@@ -31,6 +32,8 @@ pub struct Call<'a> {
     pub bearer: &'a str,
     pub header: Option<(&'static str, String)>,
     pub max_message_bytes: usize,
+    /// For TCP and TLS, which a peer that is alive does at once.
+    pub patience: Duration,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,9 +64,14 @@ impl Dialer {
         for (name, value) in call.header.into_iter().chain([("authorization", format!("Bearer {}", call.bearer))]) {
             request.headers_mut().insert(name, value.parse()?);
         }
-        let tcp = TcpStream::connect(call.address).await?;
-        tcp.set_nodelay(true)?;
-        let tls = self.0.connect(call.server_name.to_owned().try_into()?, tcp).await?;
+        let addresses: Vec<_> = lookup_host(call.address).await?.collect();
+        let handshake = async {
+            let tcp = TcpStream::connect(&addresses[..]).await?;
+            tcp.set_nodelay(true)?;
+            anyhow::Ok(self.0.connect(call.server_name.to_owned().try_into()?, tcp).await?)
+        };
+        let tls =
+            timeout(call.patience, handshake).await.with_context(|| format!("no answer in {:?}", call.patience))??;
         let most = Some(call.max_message_bytes);
         let limits = WebSocketConfig::default().read_buffer_size(16 * 1024).max_message_size(most).max_frame_size(most);
         match tokio_tungstenite::client_async_with_config(request, tls, Some(limits)).await {
@@ -100,5 +108,26 @@ impl Backoff {
         let wait = self.next.mul_f64(rand::random_range(0.5..1.0));
         self.next = self.longest.min(self.next * 2);
         tokio::time::sleep(wait).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_frozen_peer_is_given_up_when_patience_ends() {
+        // The kernel takes the connection, and nobody reads from it.
+        let frozen = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = &frozen.local_addr().unwrap().to_string();
+        let tls = rustls::ClientConfig::builder_with_provider(tls_provider()).with_safe_default_protocol_versions();
+        let tls = tls.unwrap().with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth();
+        let patience = Duration::from_millis(10);
+        let call =
+            Call { address, server_name: "a", path: "/", bearer: "", header: None, max_message_bytes: 1, patience };
+        let cause = Dialer(Arc::new(tls).into()).dial(call).await.unwrap_err();
+        assert_eq!(cause.to_string(), "no answer in 10ms");
     }
 }

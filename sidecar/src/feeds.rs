@@ -58,8 +58,9 @@ impl Feeder {
         let address = &feeds.shards[shard];
         loop {
             let header = Some((SHARD_HEADER, format!("{shard}/{}", feeds.shards.len())));
-            let (server_name, bearer) = (&feeds.server_name, &feeds.ticket);
-            let call = Call { address, server_name, path: FEED_PATH, bearer, header, max_message_bytes: 4096 };
+            let (server_name, bearer, patience) = (&feeds.server_name, &feeds.ticket, dial::CONNECT_TIMEOUT);
+            let call =
+                Call { address, server_name, path: FEED_PATH, bearer, header, max_message_bytes: 4096, patience };
             let ended = match self.dialer.dial(call).await {
                 Ok((connection, _)) => {
                     info!("feeding shard {shard} of the aggregator at {address}");

@@ -21,7 +21,7 @@ unsafe extern "C" {
 /// Call it before any other thread starts.
 pub fn keep_trimmed() -> Result<()> {
     // Unless they are set, they rise with the largest block yet. `malloc_trim` misses the end of a thread's heap, so
-    // each thread may keep as much as the first of them.
+    // each thread may keep as much as `M_TRIM_THRESHOLD`.
     for (threshold, bytes) in [(M_TRIM_THRESHOLD, 256 << 10), (M_MMAP_THRESHOLD, 2 << 20)] {
         // SAFETY: no other thread is allocating.
         unsafe { mallopt(threshold, bytes) };

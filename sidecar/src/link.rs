@@ -91,7 +91,7 @@ impl Link {
         self.outbox.resend_totals();
         loop {
             match self.connect().await {
-                Ok(connection) => return connection,
+                Ok((connection, _)) => return connection,
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
         }
@@ -106,8 +106,8 @@ impl Link {
                 _ = &mut *stop => return None,
             };
             let ended = match connected {
-                Ok(connection) => {
-                    info!("linked to the operator at {}", self.address);
+                Ok((connection, address)) => {
+                    info!("linked to the operator at {address}");
                     backoff.reset();
                     self.converse(connection, stop).await
                 }
@@ -131,15 +131,17 @@ impl Link {
         }
     }
 
-    async fn connect(&mut self) -> Result<Connection> {
+    /// Also gives the address that answered.
+    async fn connect(&mut self) -> Result<(Connection, String)> {
         // The kubelet replaces the token before it expires.
         let token = tokio::fs::read_to_string(&self.token_file).await;
         let token = token.map_err(|error| anyhow!("cannot read the pod's token: {error}"))?;
         let (server_name, _) = self.address.rsplit_once(':').context("the operator's address must be HOST:PORT")?;
         let (dialer, bearer, max_message_bytes) = (&self.dialer, token.trim(), self.max_orders_bytes);
-        let dial = |address: String| async move {
+        let dial = |address: String, patience| async move {
+            let address = &address;
             dialer
-                .dial(Call { address: &address, server_name, path: PATH, bearer, header: None, max_message_bytes })
+                .dial(Call { address, server_name, path: PATH, bearer, header: None, max_message_bytes, patience })
                 .await
         };
         self.route.reach_leader(&self.address, dial).await

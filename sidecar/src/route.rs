@@ -1,78 +1,63 @@
-//! Finds the operator's leader: through the Service, or at its pod when the Service does not route there.
+//! Finds the operator's leader: through the Service, or at its pod when the Service does not lead there.
 //!
 //! The Service comes first, since a mesh may allow nothing else. Whatever the address, the peer must show the
 //! operator's certificate before it is sent the token.
 
-use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Result, anyhow};
 use telltale_link::{LEADER_HEADER, STANDBY};
-use tokio::time::error::Elapsed;
 use tokio_tungstenite::tungstenite::http::HeaderMap;
 
 use crate::dial::Refused;
 
 /// With no pause, since each has an even chance of reaching the leader.
 const SERVICE_CALLS: usize = 4;
+/// The Service keeps a frozen pod, or one on a dead node, for up to a minute.
+const SERVICE_PATIENCE: Duration = Duration::from_secs(3);
+/// A dead leader is named until its Lease runs out. Waiting for it must not keep us, or a last report, from the next.
+const POD_PATIENCE: Duration = Duration::from_secs(1);
+/// Minutes' worth. After that the address may be an application's.
+const POD_CALLS: usize = 32;
 
 #[derive(Default)]
 pub struct Route {
     /// As a replica last named it. A container that restarts keeps its address.
     leader: Option<SocketAddr>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Failure {
-    Standby,
-    /// By the leader, for a reason that holds at any address.
-    Denied,
-    /// Nothing listens, as in a pod whose container is starting, or behind a Service with no ready pod.
-    Closed,
-    /// The leader may be frozen, and a second wait for it would keep us from its successor.
-    TimedOut,
-    Other,
-}
-
-impl Failure {
-    fn of(cause: &Error) -> Failure {
-        match (cause.downcast_ref::<Refused>(), cause.downcast_ref::<io::Error>()) {
-            (Some(refused), _) if refused.status == STANDBY => Failure::Standby,
-            (Some(_), _) => Failure::Denied,
-            (_, Some(error)) if error.kind() == io::ErrorKind::ConnectionRefused => Failure::Closed,
-            _ if cause.is::<Elapsed>() => Failure::TimedOut,
-            _ => Failure::Other,
-        }
-    }
+    calls_left: usize,
 }
 
 impl Route {
-    /// `dial` calls one address.
-    pub async fn reach_leader<T, F>(&mut self, service: &str, mut dial: impl FnMut(String) -> F) -> Result<T>
+    /// `dial` calls one address, with some patience. Also gives the address that answered.
+    pub async fn reach_leader<T, F>(
+        &mut self,
+        service: &str,
+        mut dial: impl FnMut(String, Duration) -> F,
+    ) -> Result<(T, String)>
     where
         F: Future<Output = Result<(T, HeaderMap)>>,
     {
         let mut calls = 0;
         let cause = loop {
             calls += 1;
-            let cause = match self.learn_from(dial(service.into()).await) {
-                Ok(connection) => return Ok(connection),
+            let cause = match self.learn_from(dial(service.into(), SERVICE_PATIENCE).await) {
+                Ok(connection) => return Ok((connection, service.into())),
                 Err(cause) => cause,
             };
-            match Failure::of(&cause) {
-                Failure::Standby if calls < SERVICE_CALLS => {}
-                Failure::Denied | Failure::TimedOut => return Err(cause),
-                Failure::Standby | Failure::Closed | Failure::Other => break cause,
+            match cause.downcast_ref::<Refused>().map(|refused| refused.status.as_u16()) {
+                Some(STANDBY) if calls < SERVICE_CALLS => {}
+                Some(STANDBY) | None => break cause,
+                // It was the leader that said no.
+                Some(_) => return Err(cause),
             }
         };
-        let Some(pod) = self.leader else { return Err(cause) };
-        self.learn_from(dial(pod.to_string()).await).map_err(|second| {
-            if matches!(Failure::of(&second), Failure::TimedOut | Failure::Other) {
-                // The pod may have gone, and each call would be slow to fail.
-                self.leader = None;
-            }
-            anyhow!("{cause}; at its last leader, {pod}: {second}")
-        })
+        let Some(pod) = self.leader.filter(|_| self.calls_left > 0) else { return Err(cause) };
+        self.calls_left -= 1;
+        match self.learn_from(dial(pod.to_string(), POD_PATIENCE).await) {
+            Ok(connection) => Ok((connection, pod.to_string())),
+            Err(second) => Err(anyhow!("{cause}; at its last leader, {pod}: {second}")),
+        }
     }
 
     fn learn_from<T>(&mut self, answer: Result<(T, HeaderMap)>) -> Result<T> {
@@ -80,18 +65,22 @@ impl Route {
             Ok((_, headers)) => Some(headers),
             Err(cause) => cause.downcast_ref::<Refused>().map(|refused| &refused.headers),
         };
-        let named = headers.and_then(|headers| headers.get(LEADER_HEADER)?.to_str().ok()?.parse().ok());
-        self.leader = named.or(self.leader);
+        if let Some(leader) = headers.and_then(|headers| headers.get(LEADER_HEADER)?.to_str().ok()?.parse().ok()) {
+            *self = Route::to(leader);
+        }
         answer.map(|(connection, _)| connection)
+    }
+
+    fn to(leader: SocketAddr) -> Route {
+        Route { leader: Some(leader), calls_left: POD_CALLS }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::future::{pending, ready};
-    use std::time::Duration;
+    use std::future::ready;
 
-    use anyhow::Context;
+    use anyhow::bail;
 
     use super::*;
 
@@ -99,68 +88,65 @@ mod tests {
     const A: &str = "10.0.0.1:9443";
     const B: &str = "[fd00::2]:9443";
 
-    /// A status and the leader that it names, or the way in which the call fails.
-    async fn answer(script: &str) -> Result<((), HeaderMap)> {
+    /// `script` is a status and the leader that it names, or why there is no answer.
+    fn answer(script: &str) -> Result<((), HeaderMap)> {
         let (status, leader) = script.split_once(' ').unwrap_or((script, ""));
         let mut headers = HeaderMap::new();
         if !leader.is_empty() {
             headers.insert(LEADER_HEADER, leader.parse().unwrap());
         }
-        match status {
-            "101" => Ok(((), headers)),
-            "closed" => Err(io::Error::from(io::ErrorKind::ConnectionRefused).into()),
-            "unreachable" => Err(io::Error::from(io::ErrorKind::HostUnreachable).into()),
-            "silent" => tokio::time::timeout(Duration::ZERO, pending()).await.context("timed out"),
-            _ => Err(Refused { status: status.parse().unwrap(), headers, why: "no".into() }.into()),
+        match status.parse() {
+            _ if status == "101" => Ok(((), headers)),
+            Ok(status) => Err(Refused { status, headers, why: "no".into() }.into()),
+            Err(_) => bail!("{script}"),
         }
     }
 
-    /// One attempt, which must make just these calls.
-    async fn attempt(route: &mut Route, calls: &[(&str, &str)]) -> Result<()> {
-        let mut answers = Vec::new();
-        for (address, script) in calls.iter().rev() {
-            answers.push((*address, answer(script).await));
-        }
-        let dial = |address: String| {
-            let (expected, answer) = answers.pop().unwrap_or_else(|| panic!("{address} was called after {calls:?}"));
-            assert_eq!(address, expected, "{calls:?}");
-            ready(answer)
+    /// One attempt, which must make just these calls. Gives the address that it links at.
+    async fn attempt(route: &mut Route, calls: &[(&str, &str)]) -> Result<String> {
+        let mut left = calls.iter();
+        let dial = |address: String, _| {
+            let (expected, script) = left.next().unwrap_or_else(|| panic!("{address} was called after {calls:?}"));
+            assert_eq!(address, *expected, "{calls:?}");
+            ready(answer(script))
         };
         let reached = route.reach_leader(SERVICE, dial).await;
-        assert!(answers.is_empty(), "not all were called: {calls:?}");
-        reached
+        assert_eq!(left.next(), None, "{calls:?}");
+        reached.map(|((), address)| address)
     }
 
     #[tokio::test]
     async fn the_leaders_pod_is_called_only_when_the_service_does_not_lead_there() {
         let (to_b, led_by_b) = (format!("421 {B}"), format!("101 {B}"));
         let (refers, mute, garbles) = ((SERVICE, &*to_b), (SERVICE, "421"), (SERVICE, "421 example.com:443"));
-        for (known, calls, links, then_known) in [
-            (None, &[(SERVICE, &*led_by_b)][..], true, Some(B)),
-            (None, &[refers, refers, refers, (SERVICE, "101")], true, Some(B)),
-            (Some(A), &[refers, refers, refers, refers, (B, "101")], true, Some(B)),
-            (None, &[mute, mute, garbles, garbles], false, None),
-            (None, &[(SERVICE, "closed")], false, None),
-            (Some(A), &[(SERVICE, "closed"), (A, "101")], true, Some(A)),
-            (Some(A), &[(SERVICE, "unreachable"), (A, "101")], true, Some(A)),
-            (Some(A), &[(SERVICE, "closed"), (A, "closed")], false, Some(A)),
-            (Some(A), &[(SERVICE, "closed"), (A, "503")], false, Some(A)),
-            (Some(A), &[(SERVICE, "closed"), (A, &*to_b)], false, Some(B)),
-            (Some(A), &[(SERVICE, "closed"), (A, "silent")], false, None),
-            (Some(A), &[(SERVICE, "closed"), (A, "unreachable")], false, None),
-            (Some(A), &[(SERVICE, "401")], false, Some(A)),
-            (Some(A), &[(SERVICE, "silent")], false, Some(A)),
+        for (known, calls, links_at, then_known) in [
+            (None, &[(SERVICE, &*led_by_b)][..], Some(SERVICE), Some(B)),
+            (None, &[refers, refers, refers, (SERVICE, "101")], Some(SERVICE), Some(B)),
+            (Some(A), &[refers, refers, refers, refers, (B, "101")], Some(B), Some(B)),
+            (None, &[refers, (SERVICE, "silent"), (B, "101")], Some(B), Some(B)),
+            (None, &[mute, mute, garbles, garbles], None, None),
+            (None, &[(SERVICE, "closed")], None, None),
+            (Some(A), &[(SERVICE, "closed"), (A, "101")], Some(A), Some(A)),
+            (Some(A), &[(SERVICE, "closed"), (A, "reset")], None, Some(A)),
+            (Some(A), &[(SERVICE, "closed"), (A, "421")], None, Some(A)),
+            (Some(A), &[(SERVICE, "closed"), (A, &*to_b)], None, Some(B)),
+            (Some(A), &[(SERVICE, "401")], None, Some(A)),
         ] {
-            let mut route = Route { leader: known.map(|address| address.parse().unwrap()) };
-            assert_eq!(attempt(&mut route, calls).await.is_ok(), links, "{calls:?}");
+            let mut route = known.map(|address| Route::to(address.parse().unwrap())).unwrap_or_default();
+            assert_eq!(attempt(&mut route, calls).await.ok().as_deref(), links_at, "{calls:?}");
             assert_eq!(route.leader.map(|address| address.to_string()).as_deref(), then_known, "{calls:?}");
         }
     }
 
     #[tokio::test]
-    async fn a_failure_names_both_causes() {
-        let mut route = Route { leader: A.parse().ok() };
-        let cause = attempt(&mut route, &[(SERVICE, "closed"), (A, "silent")]).await.unwrap_err();
-        assert_eq!(cause.to_string(), "connection refused; at its last leader, 10.0.0.1:9443: timed out");
+    async fn an_address_that_nobody_names_again_is_given_up() {
+        let mut route = Route::to(A.parse().unwrap());
+        for _ in 0..POD_CALLS {
+            let cause = attempt(&mut route, &[(SERVICE, "closed"), (A, "silent")]).await.unwrap_err();
+            assert_eq!(cause.to_string(), "closed; at its last leader, 10.0.0.1:9443: silent");
+        }
+        attempt(&mut route, &[(SERVICE, "closed")]).await.unwrap_err();
+        let named = format!("421 {A}");
+        attempt(&mut route, &[(SERVICE, &named), (SERVICE, "closed"), (A, "101")]).await.unwrap();
     }
 }
