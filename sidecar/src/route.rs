@@ -18,7 +18,7 @@ const SERVICE_CALLS: usize = 4;
 const SERVICE_PATIENCE: Duration = Duration::from_secs(3);
 /// A dead leader is named until its Lease runs out. Waiting for it must not keep us, or a last report, from the next.
 const POD_PATIENCE: Duration = Duration::from_secs(1);
-/// Minutes' worth. After that the address may be an application's.
+/// Minutes' worth of calls that no operator answers. After that the address may be an application's.
 const POD_CALLS: usize = 32;
 
 #[derive(Default)]
@@ -56,7 +56,13 @@ impl Route {
         self.calls_left -= 1;
         match self.learn_from(dial(pod.to_string(), POD_PATIENCE).await) {
             Ok(connection) => Ok((connection, pod.to_string())),
-            Err(second) => Err(anyhow!("{cause}; at its last leader, {pod}: {second}")),
+            Err(second) => {
+                // It showed the certificate. While the API server is away, it names nobody and may lead again.
+                if second.is::<Refused>() {
+                    self.calls_left = POD_CALLS;
+                }
+                Err(anyhow!("{cause}; at its last leader, {pod}: {second}"))
+            }
         }
     }
 
@@ -148,5 +154,14 @@ mod tests {
         attempt(&mut route, &[(SERVICE, "closed")]).await.unwrap_err();
         let named = format!("421 {A}");
         attempt(&mut route, &[(SERVICE, &named), (SERVICE, "closed"), (A, "101")]).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn an_address_where_an_operator_answers_is_kept() {
+        let mut route = Route::to(A.parse().unwrap());
+        for _ in 0..2 * POD_CALLS {
+            attempt(&mut route, &[(SERVICE, "closed"), (A, "421")]).await.unwrap_err();
+        }
+        attempt(&mut route, &[(SERVICE, "closed"), (A, "101")]).await.unwrap();
     }
 }
