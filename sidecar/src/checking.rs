@@ -235,10 +235,12 @@ impl Usher {
         }
         let too_late =
             "an event came more than events.maxDelay after its `end` (send sooner, with finer times, or raise it)";
-        let gaps = [
-            (admission.after_hole, Gap::Seq, "an event's `seq` does not follow the one before it"),
-            (admission.late, Gap::Late, too_late),
-        ];
+        let hole = if admission.is_first_seen {
+            "a session's first `seq` is above 1: its earlier events came before the checkers started, or were lost"
+        } else {
+            "an event's `seq` does not follow the one before it"
+        };
+        let gaps = [(admission.after_hole, Gap::Seq, hole), (admission.late, Gap::Late, too_late)];
         for (_, gap, what) in gaps.into_iter().filter(|(happened, ..)| *happened) {
             self.receiver.metrics.gap(gap);
             self.receiver.tail.show(|| json!({"from": source.as_label(), "gap": what}));

@@ -80,6 +80,8 @@ pub struct Admission {
     pub resend: bool,
     /// Its `seq` showed that events are missing.
     pub after_hole: bool,
+    /// Those are the first of its count, so they may have come before the stream began.
+    pub is_first_seen: bool,
     /// It came later than `maxDelay` allows, for at least one checker.
     pub late: bool,
 }
@@ -214,7 +216,8 @@ impl Stream {
             self.lanes().for_each(|lane| lane.lose(since, position, Gap::Loss, sink));
         }
         let late = self.enqueue_all(taken.given_up, position, sink) | self.enqueue(decoded.event, position, sink);
-        Admission { resend: false, after_hole: taken.missing_since.is_some(), late: late && !sampled }
+        let (after_hole, is_first_seen) = (taken.missing_since.is_some(), taken.missing_since == Some(position));
+        Admission { resend: false, after_hole, is_first_seen, late: late && !sampled }
     }
 
     /// The sender has gone: its open operations are unknown, and its sessions exit.

@@ -166,7 +166,16 @@ fn a_count_carries_over_a_reconnection() {
         let mut pod = Pod::running(REGISTER);
         (1..=2).for_each(|seq| assert_eq!(pod.send(1, &event(seq)), Admission::default()));
         pod.close(1);
-        assert_eq!(pod.send(2, &event(seq)), Admission { resend, after_hole, late: false }, "seq {seq}");
+        assert_eq!(pod.send(2, &event(seq)), Admission { resend, after_hole, ..Admission::default() }, "seq {seq}");
+    }
+}
+
+#[test]
+fn a_count_that_is_joined_midway_is_told_from_one_that_skips() {
+    let mut pod = Pod::running(REGISTER);
+    for (seq, after_hole, is_first_seen) in [(900, true, true), (901, false, false), (903, true, false)] {
+        let admission = pod.send(1, &json!({"op": "a", "seq": seq}).to_string());
+        assert_eq!(admission, Admission { after_hole, is_first_seen, ..Admission::default() }, "seq {seq}");
     }
 }
 
