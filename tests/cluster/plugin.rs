@@ -130,6 +130,17 @@ fn the_plugin_steers_a_rollout() {
     expect(here, "doctor pod/shy", 1, &["no sidecar: it opts out"]);
     here.run("create rolebinding viewer --clusterrole=view --user=viewer");
     await_saying(here, "doctor pod/app --as viewer", 0, &["you may not list Leases", "could not be checked"]);
+
+    let away = Namespace::opted_in("plugin-away");
+    let mut visitor = here.bundle(&[checker("reads")], away);
+    visitor["metadata"]["name"] = "visitor".into();
+    here.apply(&visitor);
+    for command in ["status", "doctor"] {
+        let hint =
+            format!("plugin-steer/visitor has a stage there: kubectl telltale {command} visitor -n plugin-steer");
+        let ran = expect(away, command, 0, &["no CheckerBundle", &hint]);
+        assert!(!ran.says(0, &["plugin-steer/test"]), "{}{}", ran.out, ran.err);
+    }
 }
 
 /// A second control plane, with no node, in a network namespace of its own.

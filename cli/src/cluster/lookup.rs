@@ -10,6 +10,9 @@ use telltale_engine::text::closest;
 
 use super::api::{Answer, Api, parse, parse_all};
 use super::objects::{Bundle, key, some_of};
+use super::voice::Voice;
+
+const MOST_VISITORS: usize = 10;
 
 /// Takes off a kind, as `kubectl get -o name` prints one.
 pub fn bare(name: &str) -> &str {
@@ -67,6 +70,19 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
         None if known.is_empty() => String::new(),
         None => format!("; known names: {}", some_of(&known, 5)),
     }
+}
+
+/// Bundles, without their checkers, that have a stage in `scope`. Only for a hint, so what cannot be read is left out.
+pub fn visitors(api: &Api, scope: Option<&str>) -> Vec<Bundle> {
+    let Some(namespace) = scope else { return Vec::new() };
+    let listed = api.list::<CheckerBundle>(None, "").unwrap_or_default();
+    let bundles = listed.iter().filter_map(|bundle| Some(Bundle::new(parse(bundle).ok()?, Vec::new())));
+    bundles.filter(|bundle| bundle.namespaces().contains(&namespace)).take(MOST_VISITORS).collect()
+}
+
+pub fn point_to(visitor: &Bundle, command: &str, voice: &Voice) -> String {
+    let (namespace, name) = (visitor.namespace(), visitor.name());
+    format!("{namespace}/{name} has a stage there: {}", voice.telltale(namespace, &format!("{command} {name}")))
 }
 
 /// The CheckerRollouts of a bundle, or of all, that are not Removed.

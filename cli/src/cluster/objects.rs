@@ -1,5 +1,7 @@
 //! Objects as the commands read them.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 use serde::Deserialize;
@@ -89,6 +91,13 @@ impl Bundle {
 
     pub fn namespace(&self) -> &str {
         self.object.namespace()
+    }
+
+    /// Of its stages, in their order.
+    pub fn namespaces(&self) -> Vec<&str> {
+        let mut seen = BTreeSet::new();
+        let all = self.plan.iter().flat_map(|plan| plan.stages()).map(|stage| stage.id.namespace.as_str());
+        all.filter(|namespace| seen.insert(*namespace)).collect()
     }
 
     /// The condition, if it is true.

@@ -7,10 +7,11 @@ use telltale_rollout::revisions;
 use telltale_rollout::words::{counted, elapsed};
 
 use super::Exam;
-use super::facts::{namespaces, spelt};
+use super::facts::spelt;
 use super::pod::{has_sidecar, is_live};
 use super::sidecar::Reading;
 use crate::cluster::api::Failure;
+use crate::cluster::lookup;
 use crate::cluster::objects::{Bundle, Object, since, some_of};
 use crate::cluster::voice::quoted;
 
@@ -26,12 +27,17 @@ impl Exam<'_> {
         match &facts.bundles {
             Err(Failure::NoCrds) => {}
             Err(failure) => self.report.unknown(&facts.place, "read CheckerBundles and CheckerRollouts", failure),
-            Ok(bundles) if bundles.is_empty() => self.report.note(&facts.place, "there is no CheckerBundle"),
+            Ok(bundles) if bundles.is_empty() => {
+                self.report.note(&facts.place, "there is no CheckerBundle");
+                for visitor in &facts.visitors {
+                    self.report.note(&facts.place, lookup::point_to(visitor, "doctor", self.voice));
+                }
+            }
             Ok(bundles) => {
                 for bundle in bundles {
                     self.report.section = format!("Bundle {}/{}", bundle.namespace(), bundle.name());
                     self.spec(bundle);
-                    namespaces(bundle).into_iter().for_each(|namespace| self.workload(bundle, namespace));
+                    bundle.namespaces().into_iter().for_each(|namespace| self.workload(bundle, namespace));
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! All that the doctor reads. What it is refused is a fact too.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
@@ -31,6 +31,8 @@ pub struct Facts {
     pub bundles: Answer<Vec<Bundle>>,
     /// For a pod: why other namespaces' bundles are not among them.
     pub other_bundles: Option<Failure>,
+    /// For a namespace with no bundle: those that have a stage there.
+    pub visitors: Vec<Bundle>,
     /// The one that was asked about.
     pub pod: Option<Object>,
     /// By namespace. `None` if there is no such namespace.
@@ -58,6 +60,7 @@ impl Facts {
             place: lookup::place(scope),
             bundles: Ok(Vec::new()),
             other_bundles: None,
+            visitors: Vec::new(),
             pod: None,
             consents: BTreeMap::new(),
             pods: BTreeMap::new(),
@@ -93,7 +96,7 @@ impl Facts {
         let bundles: Answer<Vec<_>> = stored.and_then(|stored| stored.iter().map(Stored::parse).collect());
         for bundle in bundles.iter().flatten() {
             let Some(selector) = &bundle.selector else { continue };
-            for namespace in namespaces(bundle) {
+            for namespace in bundle.namespaces() {
                 self.read_consent(api, namespace);
                 let labels = spelt(selector);
                 let pods = api.list::<Pod>(Some(namespace), &labels).and_then(|pods| parse_all::<Object>(&pods));
@@ -104,6 +107,9 @@ impl Facts {
                 askable.take(SIDECARS_ASKED).for_each(|pod| self.read_metrics(api, pod));
                 self.pods.insert((namespace.into(), labels), pods);
             }
+        }
+        if bundles.as_ref().is_ok_and(Vec::is_empty) {
+            self.visitors = lookup::visitors(api, scope);
         }
         self.bundles = bundles;
         Ok(())
@@ -128,13 +134,6 @@ impl Facts {
 
 pub fn operator_namespace(configuration: &Json) -> Option<&str> {
     configuration["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str()
-}
-
-/// Of its stages, in their order.
-pub fn namespaces(bundle: &Bundle) -> Vec<&str> {
-    let mut seen = BTreeSet::new();
-    let all = bundle.plan.iter().flat_map(|plan| plan.stages()).map(|stage| stage.id.namespace.as_str());
-    all.filter(|namespace| seen.insert(*namespace)).collect()
 }
 
 /// As `kubectl --selector` takes it.

@@ -5,7 +5,7 @@ use telltale_crds::{Mode, Selector};
 use telltale_rollout::INJECT;
 
 use super::Exam;
-use super::facts::{namespaces, spelt};
+use super::facts::spelt;
 use super::report::Level;
 use crate::cluster::api::Failure;
 use crate::cluster::objects::{Bundle, Object, items, some_of};
@@ -78,7 +78,7 @@ impl Exam<'_> {
         if !is_live(pod) {
             return self.report.note(subject, "it has ended, or is ending");
         }
-        let staged = facts.bundles.iter().flatten().filter(|bundle| namespaces(bundle).contains(&namespace));
+        let staged = facts.bundles.iter().flatten().filter(|bundle| bundle.namespaces().contains(&namespace));
         let (selecting, others): (Vec<&Bundle>, Vec<&Bundle>) =
             staged.partition(|bundle| bundle.selector.as_ref().is_some_and(|selector| matches(selector, pod)));
         match (&facts.bundles, &facts.other_bundles) {

@@ -94,6 +94,9 @@ impl<'a> Exam<'a> {
                 "too_large" => ("they were over the size limit", logs.clone()),
                 "in_the_future" => ("they ended over a minute ahead of the clock", logs.clone()),
                 "resend" => ("they were repeats, which does no harm", logs.clone()),
+                "no_checker" => {
+                    ("no checker ran in this pod then, as before the first one reaches its stage", logs.clone())
+                }
                 "not_relayed" => (
                     "the aggregator did not take them",
                     self.voice.kubectl("get pods -A -l app.kubernetes.io/component=aggregator"),
@@ -105,7 +108,9 @@ impl<'a> Exam<'a> {
                 ),
                 _ => ("its log may say why", logs.clone()),
             };
-            let matters = reason != "resend" && count.saturating_mul(TOLERATED_DROPS) >= reading.events();
+            // A sidecar that lacks checkers because it has no link is a problem above.
+            let is_harmless = matches!(reason, "resend" | "no_checker");
+            let matters = !is_harmless && count.saturating_mul(TOLERATED_DROPS) >= reading.events();
             let message =
                 format!("{} of {} dropped as {reason}: {meaning}", grouped(count), counted(reading.events(), "event"));
             self.report.add(

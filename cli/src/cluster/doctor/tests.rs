@@ -51,6 +51,7 @@ fn healthy() -> Facts {
         place: "namespace home".into(),
         bundles: Ok(vec![bundle(vec![rollout("reads", "trial", json!({}))], json!({}))]),
         other_bundles: None,
+        visitors: Vec::new(),
         pod: None,
         consents: namespaces.map(|it| (it.into(), Ok(Some(consent(it, "enabled", &["bundles", "alerting"]))))).into(),
         pods: namespaces
@@ -83,6 +84,17 @@ fn a_healthy_cluster_has_no_problem_even_with_a_rare_drop() {
     for pod in [None, Some(pod(json!({})))] {
         let report = diagnose(&Facts { pod, ..healthy() }, &voice(), now());
         assert_eq!(report.problems(), 0, "{}", report.page().render(false));
+    }
+}
+
+#[test]
+fn a_drop_that_costs_no_check_is_a_note_however_common() {
+    for (reason, meaning) in [("resend", "repeats"), ("no_checker", "no checker ran in this pod then")] {
+        let mut facts = healthy();
+        facts.set_metrics(metrics(5000, 4000, 1000).replace("malformed", reason));
+        let report = diagnose(&facts, &voice(), now());
+        let text = report.page().render(false);
+        assert!(report.problems() == 0 && text.contains(meaning), "{text}");
     }
 }
 

@@ -1,8 +1,12 @@
 //! One checker's lines in the tree.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use telltale_crds::{Mode, Plan, RevisionStatus, Stage, WaitReason};
 use telltale_rollout::gate::{Decision, assess};
-use telltale_rollout::words::{about, counted, grouped, span};
+use telltale_rollout::words::{about, counted, elapsed, grouped, span};
 use telltale_rollout::{Role, revisions, soaks_until, trial};
 
 use super::View;
@@ -10,6 +14,8 @@ use crate::cluster::objects::{Bundle, Checker, since};
 use crate::cluster::page::{Line, Page, Tone};
 
 const BAR: usize = 10;
+/// The range of the chart's alert TelltaleViolation.
+const ALERT_LASTS: Duration = Duration::from_mins(5);
 
 /// The most notable thing about a checker, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +37,7 @@ pub enum State {
 }
 
 impl State {
-    pub fn of(checker: &Checker, newest: &RevisionStatus) -> State {
+    pub fn of(checker: &Checker, newest: &RevisionStatus, now: Timestamp) -> State {
         let status = &checker.status;
         let open = || status.findings.iter().filter(|finding| finding.status.is_open());
         let waits = newest.waiting.as_ref().map_or(State::Done, |waiting| match waiting.reason {
@@ -48,6 +54,7 @@ impl State {
         });
         let facts = [
             (open().any(|finding| finding.stage.mode == Mode::Alerting), State::Firing),
+            (lingering_violation(checker, now).is_some(), State::Firing),
             (revisions(status).any(|(_, revision)| revision.quarantine.is_some()), State::Quarantined),
             (status.blind.is_some(), State::Blind),
             (open().next().is_some(), State::HasFindings),
@@ -80,6 +87,18 @@ impl State {
             State::Done => (Tone::Good, "ok"),
         }
     }
+}
+
+/// When the last violation came, if its alert is firing though every finding is closed.
+fn lingering_violation(checker: &Checker, now: Timestamp) -> Option<&Time> {
+    let status = &checker.status;
+    let alerting = || status.findings.iter().filter(|finding| finding.stage.mode == Mode::Alerting);
+    let is_silenced = revisions(status).all(|(_, revision)| revision.quarantine.is_some());
+    if is_silenced || alerting().any(|finding| finding.status.is_open()) {
+        return None;
+    }
+    let standing = alerting().filter(|finding| finding.status.violations > 0);
+    standing.map(|finding| &finding.status.last_seen).max().filter(|last| elapsed(last, now) < ALERT_LASTS)
 }
 
 pub struct Row<'a> {
@@ -150,6 +169,10 @@ impl Row<'_> {
                 Tone::Wary.of(format!("{who}blind in {namespace} for {age}: {}", blind.message))
             }));
         }
+        lines.extend(lingering_violation(self.checker, view.now).map(|last| {
+            let (age, lasts) = (since(last, view.now), span(ALERT_LASTS.as_secs_f64()));
+            Tone::Plain.of(format!("its finding is closed; the alert ends {lasts} after the last violation, {age} ago"))
+        }));
         let retry = view.voice.telltale(bundle.namespace(), &format!("retry {} {}", bundle.name(), self.checker.name));
         lines.extend(is_quarantined.then(|| Tone::Plain.of(format!("to release it: {retry}"))));
         lines

@@ -43,7 +43,12 @@ pub fn run(args: &Args, session: &Session) -> Result<u8> {
         return watch::run(args, session, stored);
     }
     match session.format() {
-        Format::Text if stored.is_empty() => remark(&nothing(session)),
+        Format::Text if stored.is_empty() => {
+            remark(&nothing(session));
+            for visitor in lookup::visitors(&session.api, session.scope()) {
+                remark(&lookup::point_to(&visitor, "status", &session.voice));
+            }
+        }
         Format::Text => drop(crate::write(&draw(args, session, &stored, Timestamp::now())?.for_stdout())?),
         format => drop(crate::write(&format.encode(&as_list(&stored))?)?),
     }

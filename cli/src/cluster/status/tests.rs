@@ -55,6 +55,31 @@ fn a_busy_rollout_reads_as_a_tree() {
 }
 
 #[test]
+fn a_checker_is_firing_for_as_long_as_its_alert_is() {
+    let live = || rollout("sums", "live", json!({}));
+    for (mut rollout, at, violations, minutes_ago, state) in [
+        (live(), "live", 1, 4, "FIRING"),
+        (live(), "live", 1, 5, "ok"),
+        (live(), "live", 0, 1, "ok"),
+        (live(), "trial", 1, 1, "ok"),
+        (quarantined("sums"), "live", 1, 1, "QUARANTINED"),
+    ] {
+        rollout["status"]["findings"] = json!([{
+            "name": "orders.sums-1", "revision": "v1-sums", "assignment": "sums", "stage": stage(at), "severity": "Warning",
+            "verdict": "TruePositive", "filed": true,
+            "status": {"phase": "Closed", "violations": violations, "firstSeen": ago(9), "lastSeen": ago(minutes_ago)},
+        }]);
+        let text = draw(vec![rollout], json!({}), false);
+        assert!(text.contains(&format!("sums  {state},")), "{text}");
+        assert_eq!(
+            text.contains("the alert ends 5 min after the last violation, 4 min ago"),
+            state == "FIRING",
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn five_hundred_checkers_fit_on_a_screen_and_trouble_is_not_folded_away() {
     let rollouts = || {
         let each = (0..499).map(|index| match index % 3 {

@@ -61,7 +61,7 @@ fn heading(bundle: &Bundle, view: View) -> Page {
 fn stage(bundle: &Bundle, plan: &Plan, stage: &Stage, view: View) -> Page {
     let rows = bundle.checkers.iter().filter_map(|checker| {
         let newest = checker.newest().filter(|newest| newest.stage == stage.id)?;
-        Some(Row { checker, newest, state: State::of(checker, newest) })
+        Some(Row { checker, newest, state: State::of(checker, newest, view.now) })
     });
     let mut rows: Vec<_> = rows.collect();
     let mut page = Page::from_iter([stage_heading(bundle, stage, rows.len())]);
@@ -172,7 +172,8 @@ fn next_steps(bundle: &Bundle, view: View) -> Page {
         steps.push(("To resume".into(), format!("resume {name}")));
     }
     let is_unseeing = bundle.checkers.iter().any(|checker| {
-        let is_uncovered = checker.newest().is_some_and(|newest| State::of(checker, newest) == State::LowCoverage);
+        let is_uncovered =
+            checker.newest().is_some_and(|newest| State::of(checker, newest, view.now) == State::LowCoverage);
         checker.status.blind.is_some() || is_uncovered
     });
     if is_unseeing || !bundle.is_observed() {
