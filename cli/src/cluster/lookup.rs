@@ -12,8 +12,6 @@ use super::api::{Answer, Api, parse, parse_all};
 use super::objects::{Bundle, key, some_of};
 use super::voice::Voice;
 
-const MOST_VISITORS: usize = 10;
-
 /// Takes off a kind, as `kubectl get -o name` prints one.
 pub fn bare(name: &str) -> &str {
     let kinds = ["checkerbundle", "cb", "checkerrollout", "cro", "finding", "cf"];
@@ -77,7 +75,9 @@ pub fn visitors(api: &Api, scope: Option<&str>) -> Vec<Bundle> {
     let Some(namespace) = scope else { return Vec::new() };
     let listed = api.list::<CheckerBundle>(None, "").unwrap_or_default();
     let bundles = listed.iter().filter_map(|bundle| Some(Bundle::new(parse(bundle).ok()?, Vec::new())));
-    bundles.filter(|bundle| bundle.namespaces().contains(&namespace)).take(MOST_VISITORS).collect()
+    // After an invalid edit, only the status has the stages that still run.
+    let runs_there = |bundle: &Bundle| bundle.object.status.stages.iter().any(|stage| stage.namespace == namespace);
+    bundles.filter(|bundle| bundle.namespaces().contains(&namespace) || runs_there(bundle)).collect()
 }
 
 pub fn point_to(visitor: &Bundle, command: &str, voice: &Voice) -> String {

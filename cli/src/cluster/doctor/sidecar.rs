@@ -95,7 +95,7 @@ impl<'a> Exam<'a> {
                 "in_the_future" => ("they ended over a minute ahead of the clock", logs.clone()),
                 "resend" => ("they were repeats, which does no harm", logs.clone()),
                 "no_checker" => {
-                    ("no checker ran in this pod then, as before the first one reaches its stage", logs.clone())
+                    ("no checker ran in this pod then: none had reached its stage, or it had yet to link", logs.clone())
                 }
                 "not_relayed" => (
                     "the aggregator did not take them",
@@ -108,9 +108,9 @@ impl<'a> Exam<'a> {
                 ),
                 _ => ("its log may say why", logs.clone()),
             };
-            // A sidecar that lacks checkers because it has no link is a problem above.
-            let is_harmless = matches!(reason, "resend" | "no_checker");
-            let matters = !is_harmless && count.saturating_mul(TOLERATED_DROPS) >= reading.events();
+            // There is nothing to mend: a link that is still missing is a problem above.
+            let needs_no_remedy = matches!(reason, "resend" | "no_checker");
+            let matters = !needs_no_remedy && count.saturating_mul(TOLERATED_DROPS) >= reading.events();
             let message =
                 format!("{} of {} dropped as {reason}: {meaning}", grouped(count), counted(reading.events(), "event"));
             self.report.add(

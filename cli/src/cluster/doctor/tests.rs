@@ -88,7 +88,7 @@ fn a_healthy_cluster_has_no_problem_even_with_a_rare_drop() {
 }
 
 #[test]
-fn a_drop_that_costs_no_check_is_a_note_however_common() {
+fn a_drop_with_nothing_to_mend_is_a_note_however_common() {
     for (reason, meaning) in [("resend", "repeats"), ("no_checker", "no checker ran in this pod then")] {
         let mut facts = healthy();
         facts.set_metrics(metrics(5000, 4000, 1000).replace("malformed", reason));

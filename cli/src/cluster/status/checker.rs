@@ -15,7 +15,7 @@ use crate::cluster::page::{Line, Page, Tone};
 
 const BAR: usize = 10;
 /// The range of the chart's alert TelltaleViolation.
-const ALERT_LASTS: Duration = Duration::from_mins(5);
+pub const ALERT_LASTS: Duration = Duration::from_mins(5);
 
 /// The most notable thing about a checker, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +62,12 @@ impl State {
             (status.incumbent.is_some(), State::Replacing),
         ];
         facts.into_iter().filter(|(holds, _)| *holds).map(|(_, state)| state).fold(waits, State::min)
+    }
+
+    /// Whether time alone takes a checker to another state.
+    pub fn changes_between(bundle: &Bundle, then: Timestamp, now: Timestamp) -> bool {
+        let changes = |checker, newest| State::of(checker, newest, then) != State::of(checker, newest, now);
+        bundle.checkers.iter().any(|checker| checker.newest().is_some_and(|newest| changes(checker, newest)))
     }
 
     /// Whether time and traffic are all that it needs.

@@ -1,5 +1,6 @@
 use serde_json::{Value as Json, json};
 
+use super::checker::{ALERT_LASTS, State};
 use super::{View, tree};
 use crate::cluster::fixtures::*;
 
@@ -69,6 +70,8 @@ fn a_checker_is_firing_for_as_long_as_its_alert_is() {
             "verdict": "TruePositive", "filed": true,
             "status": {"phase": "Closed", "violations": violations, "firstSeen": ago(9), "lastSeen": ago(minutes_ago)},
         }]);
+        let ends = State::changes_between(&bundle(vec![rollout.clone()], json!({})), now(), now() + ALERT_LASTS);
+        assert_eq!(ends, state == "FIRING");
         let text = draw(vec![rollout], json!({}), false);
         assert!(text.contains(&format!("sums  {state},")), "{text}");
         assert_eq!(
@@ -77,6 +80,13 @@ fn a_checker_is_firing_for_as_long_as_its_alert_is() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn the_charts_alert_lasts_as_long_as_status_says() {
+    let alerts = include_str!("../../../../charts/telltale/files/alerts.yaml");
+    let range = format!(r#"increase(telltale_violations_total{{mode="alerting"}}[{}m])"#, ALERT_LASTS.as_secs() / 60);
+    assert!(alerts.contains(&range), "{range}");
 }
 
 #[test]

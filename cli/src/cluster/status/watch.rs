@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::checker::State;
 use super::{Args, as_list, draw, fetch};
 use crate::cluster::lookup::Stored;
 use crate::cluster::output::Format;
@@ -69,6 +70,7 @@ impl Watch<'_> {
         // Drawn as of the last time, since ages that have only grown are no change.
         if let Some((printed, at)) = &self.printed
             && self.text(*at)? == *printed
+            && !self.has_a_state_ended_since(*at)
         {
             return Ok(true);
         }
@@ -81,6 +83,11 @@ impl Watch<'_> {
         let is_read = write(&(heading + &text))?;
         self.printed = Some((text, at));
         Ok(is_read)
+    }
+
+    fn has_a_state_ended_since(&self, then: Timestamp) -> bool {
+        let mut bundles = self.stored.iter().flat_map(Stored::parse);
+        self.session.format() == Format::Text && bundles.any(|it| State::changes_between(&it, then, self.fetched_at))
     }
 
     fn text(&self, now: Timestamp) -> Result<String> {
