@@ -1,21 +1,23 @@
-# The images hold static binaries. Everything here is built that way, so that the targets share one build.
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+# Tests use cargo's defaults, so that they share one build with a plain `cargo test`.
+DEBUG := $(TARGET_DIR)/debug
+# Released binaries are static. The flag needs an explicit target, or it would also apply to proc macros.
 TARGET := $(shell rustc -vV 2>/dev/null | sed -n 's/^host: //p')
-CARGO := CARGO_BUILD_TARGET=$(TARGET) RUSTFLAGS="$(if $(findstring linux,$(TARGET)),-C target-feature=+crt-static)" cargo
-OUT := $(or $(CARGO_TARGET_DIR),target)/$(TARGET)
+RELEASE := $(TARGET_DIR)/$(TARGET)/release
 # With a test among its targets, its dependencies have the features that `cargo test` gives them, and are built once.
-DEBUG_BUILD := $(CARGO) build --locked --workspace --bins --test cluster
+DEBUG_BUILD := cargo build --locked --workspace --bins --test cluster
 SCRIPTS := .ci/run examples/kazoo/run $(wildcard scripts/*)
-VENV := $(or $(CARGO_TARGET_DIR),target)/venv
+VENV := $(TARGET_DIR)/venv
 RUFF := --no-cache --config clients/python/pyproject.toml .
 MYPY := $(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache
 PYTEST := $(abspath $(VENV))/bin/pytest
-# The Python tests that run the programs of a profile.
-python-tests = TELLTALE_TEST_SIDECAR=$(abspath $(OUT))/$(1)/telltale-sidecar TELLTALE_TEST_CLI=$(abspath $(OUT))/$(1)/telltale \
+# The Python tests that run the programs in a folder.
+python-tests = TELLTALE_TEST_SIDECAR=$(abspath $(1))/telltale-sidecar TELLTALE_TEST_CLI=$(abspath $(1))/telltale \
   $(PYTEST) -q -p no:cacheprovider
-BENCH := $(or $(CARGO_TARGET_DIR),target)/bench
-MEASURE := $(VENV)/bin/python -B bench/measure.py $(OUT)/release $(BENCH)
-SOAK := scripts/with-cluster $(VENV)/bin/python -Bu soak/run.py $(or $(CARGO_TARGET_DIR),target)/soak
-RUST_TESTS := $(CARGO) test --frozen --workspace
+BENCH := $(TARGET_DIR)/bench
+MEASURE := $(VENV)/bin/python -B tests/bench/measure.py $(RELEASE) $(BENCH)
+SOAK := scripts/with-cluster $(VENV)/bin/python -Bu tests/soak/run.py $(TARGET_DIR)/soak
+RUST_TESTS := cargo test --frozen --workspace
 # It takes minutes of CPU, so it runs while the cluster tests wait.
 LONG_TEST := no_sequence_breaks_a_promise
 PICKED := $(if $(ONLY),-k '$(ONLY)' || [ $$? = 5 ])
@@ -34,8 +36,8 @@ up: debug-images ## a throwaway cluster that has the images, with nothing instal
 
 # The cluster tests mostly wait, so those of the bundles run beside them.
 test: can-run-cluster test-build debug-images servers ## unit, property, server and cluster tests; ONLY=word picks some by name
-	$(call python-tests,debug) clients/python soak $(PICKED)
-	@(env --default-signal=INT $(call python-tests,debug) bundles $(PICKED)) & \
+	$(call python-tests,$(DEBUG)) clients/python tests/soak $(PICKED)
+	@(env --default-signal=INT $(call python-tests,$(DEBUG)) bundles $(PICKED)) & \
 	TELLTALE_TEST_PYTEST=$(PYTEST) scripts/with-cluster sh -c 'scripts/install >/dev/null || exit; \
 	  nice -n 19 env $(RUST_TESTS) --test machine -- $(if $(ONLY),$(ONLY),$(LONG_TEST)) & \
 	  $(RUST_TESTS) --no-fail-fast -- --include-ignored --test-threads 4 --skip $(LONG_TEST) $(ONLY); \
@@ -43,8 +45,8 @@ test: can-run-cluster test-build debug-images servers ## unit, property, server 
 	status=$$?; wait $$! && exit $$status
 
 unit: $(VENV)/ready ## the tests that need no cluster and no server
-	$(CARGO) test --locked --workspace
-	$(call python-tests,debug) clients/python soak
+	cargo test --locked --workspace
+	$(call python-tests,$(DEBUG)) clients/python tests/soak
 
 soak: images $(VENV)/ready ## 20 minutes of faults in a throwaway cluster, and their audit; SEED=N and MINUTES=N vary it
 	@$(SOAK) --seed $(or $(SEED),1) --minutes $(or $(MINUTES),20)
@@ -53,10 +55,10 @@ short-soak: debug-images $(VENV)/ready
 	@$(SOAK) --seed 17 --minutes 1.2 --faults 12
 
 bundles: binaries servers $(VENV)/ready ## each ready-made bundle through 200,000 checks of a healthy system, under faults
-	TELLTALE_CHECKS=200000 $(call python-tests,release) bundles --capture=no -k 'healthy$(if $(ONLY), and $(ONLY))'
+	TELLTALE_CHECKS=200000 $(call python-tests,$(RELEASE)) bundles --capture=no -k 'healthy$(if $(ONLY), and $(ONLY))'
 
 kazoo: binaries ## checkers derived from kazoo's own tests, and their scores
-	TELLTALE=$(OUT)/release/telltale examples/kazoo/run $(or $(CARGO_TARGET_DIR),target)/kazoo
+	TELLTALE=$(RELEASE)/telltale examples/kazoo/run $(TARGET_DIR)/kazoo
 
 bench: images $(BENCH)/ready ## the figures of docs/performance.md; ONLY='names' picks some
 	$(if $(filter-out fleet,$(or $(ONLY),all)),@bash -c '. scripts/common.sh; $(MEASURE) $(filter-out fleet,$(ONLY))')
@@ -64,11 +66,11 @@ bench: images $(BENCH)/ready ## the figures of docs/performance.md; ONLY='names'
 
 histories: ## the cases in FROM, which has a runner named acceptance
 	$(DEBUG_BUILD)
-	$(FROM)/acceptance $(OUT)/debug/telltale
+	$(FROM)/acceptance $(DEBUG)/telltale
 
 lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, shellcheck, ruff and mypy
 	cargo fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/tools cargo-deny
 	bash -c '. scripts/common.sh; cargo-deny --locked check licenses bans sources'
 	shellcheck --external-sources $(SCRIPTS)
@@ -77,38 +79,38 @@ lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, shellcheck, ruff and mypy
 	$(MYPY) --python-version 3.9 clients/python/src
 	MYPYPATH=clients/python/src $(MYPY) --ignore-missing-imports $(wildcard bundles/*/telltale_*.py) \
 	  examples/kazoo examples/otel examples/tutorial examples/shelf/serve.py examples/shelf/shelf.py
-	$(MYPY) --ignore-missing-imports bench
-	MYPYPATH=clients/python/src $(MYPY) $(filter-out soak/test_%,$(wildcard soak/*.py))
+	$(MYPY) --ignore-missing-imports tests/bench
+	MYPYPATH=clients/python/src $(MYPY) $(filter-out tests/soak/test_%,$(wildcard tests/soak/*.py))
 
 generate: ## the CRD manifests and docs/reference, from their sources
-	TELLTALE_GENERATE=1 $(CARGO) test --workspace --test manifests --test manual up_to_date
+	TELLTALE_GENERATE=1 cargo test --workspace --test manifests --test manual up_to_date
 
 image: binaries ## Telltale's image, as target/images/telltale.tar; REPOSITORY=NAME names it
-	@scripts/images $(OUT)/release telltale
+	@scripts/images $(RELEASE) telltale
 
 images: binaries ## that and the demo's
-	@scripts/images $(OUT)/release
+	@scripts/images $(RELEASE)
 
 dist: binaries ## a release in dist/: binaries, image, chart and a one-file manifest
-	@scripts/dist $(OUT)/release
+	@scripts/dist $(RELEASE)
 
 try-dist: dist images ## the demo, and `cargo install`, from outside the checkout
 	@scripts/try-dist
 
 binaries:
 	@[ "$$(uname -s)" = Linux ] || { echo "error: static binaries can be built only on Linux" >&2; exit 1; }
-	$(CARGO) build --locked --workspace --release
+	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --workspace --release --target $(TARGET)
 
 down: ## remove the throwaway cluster
 	@scripts/cluster down
 
 test-build: $(VENV)/ready
 	$(DEBUG_BUILD)
-	$(CARGO) test --locked --workspace --no-run
+	cargo test --locked --workspace --no-run
 
 debug-images: can-run-cluster
 	$(DEBUG_BUILD)
-	@scripts/images $(OUT)/debug
+	@scripts/images $(DEBUG)
 
 servers:
 	@scripts/tools
@@ -117,7 +119,7 @@ servers:
 can-run-cluster:
 	@scripts/cluster check
 
-$(VENV)/ready: clients/python/requirements-dev.txt bundles/tests/requirements.txt bench/requirements.txt
+$(VENV)/ready: clients/python/requirements-dev.txt bundles/tests/requirements.txt tests/bench/requirements.txt
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
 	@touch $@

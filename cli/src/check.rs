@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use telltale_core::text::printable;
 use telltale_engine::Replay;
-use telltale_engine::text::printable;
 
 use crate::recording::{Line, Recording};
 use crate::{BAD_INPUT, Output, input, lint, print, print_json, report, warn};

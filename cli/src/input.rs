@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
-use telltale_engine::text::Utf16;
+use telltale_core::text::Utf16;
 
 const GZIP: &[u8] = b"\x1F\x8B";
 

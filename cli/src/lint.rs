@@ -2,8 +2,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use telltale_crds::ValidBundle;
-use telltale_engine::{Diagnostic, Manifest};
+use telltale_admission::ValidBundle;
+use telltale_core::diagnostic::Diagnostic;
+use telltale_lang::manifest::Manifest;
 
 use crate::{BAD_INPUT, input, print, warn};
 

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use telltale_derive::{MutantKind, Sampling, Score, Tally, score};
-use telltale_engine::text::{printable, shorten};
+use telltale_core::text::{printable, shorten};
+use telltale_infer::{MutantKind, Sampling, Score, Tally, score};
 
 use crate::{Output, input, lint, print, traces, warn};
 

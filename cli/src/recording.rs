@@ -6,10 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use telltale_engine::otlp::{self, Encoding, Signal};
-use telltale_engine::text::lines;
-use telltale_engine::time::Time;
-use telltale_engine::{Decoded, Framer, Ingest, MAX_EVENT_BYTES, Record, RedactionKey, Rejection, decode};
+use telltale_core::event::{Decoded, Framer, MAX_EVENT_BYTES, Rejection, decode};
+use telltale_core::text::lines;
+use telltale_core::time::Time;
+use telltale_sources::otlp::{Encoding, Signal};
+use telltale_sources::{Ingest, Record, RedactionKey, otlp};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// Lines of text at the start of a file, before anything has shown whether it is a log.

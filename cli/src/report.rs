@@ -2,10 +2,13 @@
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
-use telltale_engine::text::printable;
-use telltale_engine::{CheckerSummary, Counts, ReplaySummary, Sample, Violation};
+use telltale_core::counts::Counts;
+use telltale_core::sample::Sample;
+use telltale_core::text::printable;
+use telltale_engine::{CheckerSummary, ReplaySummary, Violation};
 
-use crate::timeline::{self, html::escape};
+use crate::timeline::html::escape;
+use crate::timeline::{self};
 
 const VIOLATIONS_IN_TEXT: usize = 10;
 const VIOLATIONS_IN_HTML: usize = 200;
@@ -99,7 +102,7 @@ pub fn html(bundle: &str, summary: &ReplaySummary) -> String {
 
 fn violations(summary: &ReplaySummary, most: usize, render: fn(&str, &Sample) -> String) -> Vec<String> {
     let first = summary.violations.iter().take(most);
-    first.map(|(checker, violation)| render(&summary.checkers[*checker].name, &Sample::of(violation))).collect()
+    first.map(|(checker, violation)| render(&summary.checkers[*checker].name, &violation.sample())).collect()
 }
 
 fn left_out(summary: &ReplaySummary, shown: usize) -> Option<String> {

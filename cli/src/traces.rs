@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use telltale_derive::{Test, Trace, TraceReader};
-use telltale_engine::Ingest;
-use telltale_engine::text::printable;
+use telltale_core::text::printable;
+use telltale_infer::{Test, Trace, TraceReader};
+use telltale_sources::Ingest;
 
 use crate::recording::Recording;
 use crate::warn;

@@ -4,8 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use telltale_engine::Selector;
-use telltale_engine::spec::{CheckerSpec, EventsSpec, Mode};
+use telltale_core::spec::{CheckerSpec, EventsSpec, Mode, Selector};
 
 use crate::WaitReason;
 

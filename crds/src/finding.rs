@@ -2,8 +2,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use telltale_engine::Sample;
-use telltale_engine::spec::{Mode, Severity};
+pub use telltale_core::sample::Sample;
+use telltale_core::spec::{Mode, Severity};
 
 /// Where the violations came from, and a person's verdict on them.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

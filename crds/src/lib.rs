@@ -13,7 +13,6 @@ mod finding;
 mod manifests;
 mod plan;
 mod rollout;
-mod valid;
 
 pub use approval::*;
 pub use bundle::*;
@@ -21,9 +20,8 @@ pub use finding::*;
 pub use manifests::definitions;
 pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage};
 pub use rollout::*;
-pub use telltale_engine::spec::{Mode, Severity};
-pub use telltale_engine::{Counts, Program, Selector, capped_sum, validate_redaction};
-pub use valid::ValidBundle;
+pub use telltale_core::counts::{Counts, capped_sum};
+pub use telltale_core::spec::{Mode, Program, Selector, Severity};
 
 /// Labels on the objects that the operator writes.
 pub mod labels {

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::Value as Json;
-use telltale_engine::spec::Mode;
-use telltale_engine::time::parse_duration;
-use telltale_engine::{Diagnostic, Diagnostics, is_dns_label, parse_part};
+use telltale_core::diagnostic::{Diagnostic, Diagnostics};
+use telltale_core::spec::{Mode, parse_part};
+use telltale_core::text::is_dns_label;
+use telltale_core::time::parse_duration;
 
 use crate::{ApprovalPolicy, GateSpec, RolloutSpec, StageRef, StageSpec};
 

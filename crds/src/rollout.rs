@@ -2,8 +2,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use telltale_engine::spec::{Mode, Severity};
-use telltale_engine::{Counts, Program, Selector};
+use telltale_core::counts::Counts;
+use telltale_core::spec::{Mode, Program, Selector, Severity};
 
 use crate::{FindingStatus, RolloutSpec, Verdict};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use telltale_engine::text::{printable, shorten};
+use telltale_core::text::{printable, shorten};
 use telltale_rollout::Notice;
 use tokio::sync::mpsc;
 use tokio::time::timeout;

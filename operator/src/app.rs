@@ -26,7 +26,7 @@ use crate::{server, webhook};
 const LINGER: Duration = Duration::from_secs(3);
 
 pub async fn run(config: Config) -> Result<()> {
-    let provider = Arc::unwrap_or_clone(telltale_link::tls_provider());
+    let provider = Arc::unwrap_or_clone(telltale_protocol::tls_provider());
     provider.install_default().map_err(|_| anyhow!("cannot set up TLS"))?;
     let client = kube::Client::try_default().await.context("cannot reach the Kubernetes API")?;
     let (hub, exposition) = (Arc::new(Hub::default()), Arc::new(Exposition::default()));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Parser;
-use telltale_engine::time::parse_duration;
+use telltale_core::time::parse_duration;
 
 use crate::inject::{Resources, parse_cpu, parse_memory};
 

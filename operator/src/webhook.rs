@@ -9,7 +9,8 @@ use axum::{Json, Router};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
-use telltale_crds::{Mode, Plan, Selector, ValidBundle};
+use telltale_admission::ValidBundle;
+use telltale_crds::{Mode, Plan, Selector};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use telltale_engine::spec::Mode;
-use telltale_engine::{Bundle, Manifest, RedactionKey};
+use telltale_core::spec::Mode;
+use telltale_engine::Bundle;
+use telltale_lang::manifest::Manifest;
+use telltale_sources::RedactionKey;
 use tracing::{error, warn};
 
 use crate::clock;
@@ -69,7 +71,7 @@ impl BundleFile {
 }
 
 fn duties(file: &[u8]) -> Result<Vec<Duty>> {
-    let manifest = Manifest::parse(file).map_err(telltale_engine::Diagnostics::from)?;
+    let manifest = Manifest::parse(file).map_err(telltale_core::diagnostic::Diagnostics::from)?;
     let bundle = Bundle::compile(&manifest.spec)?;
     bundle.warnings.iter().for_each(|warning| warn!("{warning}"));
     let duties = bundle.checkers.iter().map(|checker| {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use prometheus::IntCounter;
-use telltale_engine::{Case, Effort, Sample};
+use telltale_engine::{RawViolation, ShrinkBudget};
 
 use crate::duty::Duty;
 use crate::outbox::Outbox;
@@ -23,7 +23,7 @@ const REST_OWED_AT_MOST: Duration = Duration::from_secs(REST as u64);
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Cases {
-    queue: SyncSender<(Duty, Box<Case>)>,
+    queue: SyncSender<(Duty, Box<RawViolation>)>,
     thread: JoinHandle<()>,
     outbox: Arc<Outbox>,
     /// If spans are sent.
@@ -39,12 +39,12 @@ impl Cases {
     }
 
     /// Every violation is counted. One that is `worth_a_sample` gets evidence, which is partial if there is no room to wait.
-    pub fn file(&self, duty: &Duty, case: Box<Case>, worth_a_sample: bool) {
+    pub fn file(&self, duty: &Duty, case: Box<RawViolation>, worth_a_sample: bool) {
         if worth_a_sample {
             self.outbox.await_violation(&duty.id);
             let Err(refused) = self.queue.try_send((duty.clone(), case)) else { return };
             let (TrySendError::Full((_, case)) | TrySendError::Disconnected((_, case))) = refused;
-            self.outbox.add_violation(&duty.id, duty.mode, Some(Sample::of(&case.close(&mut { Effort::NONE }))));
+            self.outbox.add_violation(&duty.id, duty.mode, Some(case.close(&mut { ShrinkBudget::NONE }).sample()));
         } else {
             self.outbox.add_violation(&duty.id, duty.mode, None);
         }
@@ -57,15 +57,15 @@ impl Cases {
     }
 }
 
-fn close_all(waiting: &Receiver<(Duty, Box<Case>)>, outbox: &Outbox, mut spans: Option<Spans>) {
+fn close_all(waiting: &Receiver<(Duty, Box<RawViolation>)>, outbox: &Outbox, mut spans: Option<Spans>) {
     let mut rested_at = Instant::now();
     for (duty, case) in waiting {
         let began = Instant::now();
-        let mut effort = if rested_at < began + REST_OWED_AT_MOST { Effort::FOR_ONE } else { Effort::NONE };
+        let mut effort = if rested_at < began + REST_OWED_AT_MOST { ShrinkBudget::FOR_ONE } else { ShrinkBudget::NONE };
         let bare = case.violation.clone();
         let violation = catch_unwind(AssertUnwindSafe(|| case.close(&mut effort))).unwrap_or(bare);
         rested_at = rested_at.max(began) + began.elapsed() * REST;
-        let mut sample = Sample::of(&violation);
+        let mut sample = violation.sample();
         let span_trace = spans.as_mut().and_then(|spans| spans.emit(&duty, &violation, &sample));
         sample.trace_id = span_trace.or_else(|| trace_id_of(&violation.event));
         outbox.add_violation(&duty.id, duty.mode, Some(sample));

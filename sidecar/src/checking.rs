@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use telltale_engine::spec::SourceKind;
-use telltale_engine::text::printable;
-use telltale_engine::time::Time;
-use telltale_engine::{
-    Admission, Decoded, Mapped, Record, RedactionKey, Rejection, Relay, SenderId, Throttle, decode, otlp,
-};
+use telltale_core::event::{Decoded, Rejection, decode};
+use telltale_core::sequence::SenderId;
+use telltale_core::spec::SourceKind;
+use telltale_core::text::printable;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
+use telltale_engine::{Admission, Relay};
+use telltale_sources::{Mapped, Record, RedactionKey, otlp};
 use tracing::{error, warn};
 
 use crate::clock;
@@ -74,7 +76,7 @@ impl Checking {
         drop(self.streams.take_all());
         roster.reload_all(&mut self.streams, now);
         self.streams.settle(&self.relayed);
-        self.streams.views().for_each(|view| view.stream.lose(now, now, telltale_engine::Gap::Crash, roster));
+        self.streams.views().for_each(|view| view.stream.lose(now, now, telltale_core::gap::Gap::Crash, roster));
     }
 
     fn handle(&mut self, message: Message) {
@@ -154,7 +156,7 @@ impl Checking {
 
     fn lose(&mut self, (first, last): (Time, Time)) {
         let roster = &mut self.usher.roster;
-        self.streams.views().for_each(|view| view.stream.lose(first, last, telltale_engine::Gap::Loss, roster));
+        self.streams.views().for_each(|view| view.stream.lose(first, last, telltale_core::gap::Gap::Loss, roster));
     }
 
     fn take_event(&mut self, sender: SenderId, event: Decoded, arrival: Time) {
@@ -201,7 +203,7 @@ impl Checking {
                     usher.warn(&format!("a record of {place} is dropped: {cause}"));
                     if mapped.complete {
                         usher.receiver.metrics.gap(Gap::Dropped);
-                        view.stream.lose(arrival, arrival, telltale_engine::Gap::Loss, &mut usher.roster);
+                        view.stream.lose(arrival, arrival, telltale_core::gap::Gap::Loss, &mut usher.roster);
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use telltale_engine::time::Time;
+use telltale_core::time::Time;
 
 use crate::inbox::Message;
 use crate::metrics::Gap;

@@ -33,7 +33,7 @@ pub struct Config {
     pub otlp_endpoint: Option<String>,
 
     /// For checkers' state and for events that wait
-    #[arg(long, value_name = "BYTES", env = "TELLTALE_MEMORY_BUDGET", default_value = "256Mi", value_parser = telltale_engine::parse_bytes)]
+    #[arg(long, value_name = "BYTES", env = "TELLTALE_MEMORY_BUDGET", default_value = "256Mi", value_parser = telltale_core::quantity::parse_bytes)]
     pub memory_budget: usize,
 
     /// The `node` of events that name none
@@ -59,11 +59,11 @@ pub struct Config {
     #[arg(long, requires = "operator", hide = true)]
     pub aggregator: bool,
 
-    #[arg(long, default_value_t = telltale_link::FEED_PORT, hide = true)]
+    #[arg(long, default_value_t = telltale_protocol::FEED_PORT, hide = true)]
     pub feed_port: u16,
 
     /// The most of a shard's memory budget that one namespace may have. None has more than an equal share
-    #[arg(long, value_parser = telltale_engine::parse_bytes, hide = true)]
+    #[arg(long, value_parser = telltale_core::quantity::parse_bytes, hide = true)]
     pub namespace_budget: Option<usize>,
 
     /// The startup probe: waits briefly for the socket of the sidecar that is starting, and succeeds either way

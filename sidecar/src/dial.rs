@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use futures::SinkExt;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use telltale_link::{SILENCE, tls_provider};
+use telltale_protocol::{SILENCE, tls_provider};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;

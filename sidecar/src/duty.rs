@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use telltale_engine::Checker;
-use telltale_engine::spec::{Mode, Severity};
-use telltale_link::Canary;
+use telltale_core::spec::{Mode, Severity};
+use telltale_lang::checker::Checker;
+use telltale_protocol::Canary;
 
 #[derive(Clone)]
 pub struct Duty {
@@ -25,7 +25,7 @@ impl Duty {
 
     /// What a feed calls it. A pod that has yet to hear of a new redaction must not pass for one that has.
     pub fn feed_name(&self) -> String {
-        let assignment = telltale_link::unqualified(&self.id).map_or(&*self.id, |(_, assignment)| assignment);
+        let assignment = telltale_protocol::unqualified(&self.id).map_or(&*self.id, |(_, assignment)| assignment);
         format!("{assignment}#{}", self.checker.ingest.id)
     }
 

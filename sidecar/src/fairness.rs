@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use telltale_core::spec::Mode;
+use telltale_core::time::Time;
 use telltale_engine::CheckerId;
-use telltale_engine::spec::Mode;
-use telltale_engine::time::Time;
 
 use crate::duty::Duty;
 
@@ -32,7 +32,7 @@ impl Tenant {
     pub fn of(duty: &Duty) -> Tenant {
         Tenant {
             bundle_namespace: duty.bundle_namespace.clone(),
-            workload_namespace: telltale_link::unqualified(&duty.id).map(|(namespace, _)| namespace.into()),
+            workload_namespace: telltale_protocol::unqualified(&duty.id).map(|(namespace, _)| namespace.into()),
             mode: duty.in_each_mode().last().map_or(duty.mode, |duty| duty.mode),
         }
     }

@@ -4,10 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
-use telltale_engine::otlp::{Encoding, Signal};
-use telltale_engine::spec::SourceKind;
-use telltale_engine::time::Time;
-use telltale_engine::{Decoded, Gap, RedactionKey, SenderId};
+use telltale_core::event::Decoded;
+use telltale_core::gap::Gap;
+use telltale_core::sequence::SenderId;
+use telltale_core::spec::SourceKind;
+use telltale_core::time::Time;
+use telltale_sources::RedactionKey;
+use telltale_sources::otlp::{Encoding, Signal};
 
 use crate::duty::Duty;
 
@@ -210,7 +213,8 @@ mod tests {
 
     #[test]
     fn a_flood_becomes_one_loss_and_room_comes_back() {
-        let event = || Message::Event { event: telltale_engine::decode(br#"{"op":"a"}"#).unwrap(), arrival: Time(0) };
+        let event =
+            || Message::Event { event: telltale_core::event::decode(br#"{"op":"a"}"#).unwrap(), arrival: Time(0) };
         let inbox = Inbox::new(1);
         assert!(inbox.offer(event(), Time(1)));
         for time in 2..1000 {

@@ -8,8 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
 use futures::StreamExt;
-use telltale_engine::{Checker, Diagnostics, Program, Throttle, parse_part};
-use telltale_link::{Assignment, HEARTBEAT, MAX_MESSAGE_BYTES, Orders, PATH, Report, SILENCE, ToOperator, ToSidecar};
+use telltale_core::diagnostic::Diagnostics;
+use telltale_core::spec::{Program, parse_part};
+use telltale_core::throttle::Throttle;
+use telltale_lang::checker::Checker;
+use telltale_protocol::{
+    Assignment, HEARTBEAT, MAX_MESSAGE_BYTES, Orders, PATH, Report, SILENCE, ToOperator, ToSidecar,
+};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 use tokio_tungstenite::tungstenite::Message as Frame;
@@ -216,8 +221,9 @@ fn compile(assignments: &[Arc<Assignment>], mut known: Compiled) -> Compiled {
     let mut compiled = Compiled::new();
     for Assignment { id, program, bundle, .. } in assignments.iter().map(Arc::as_ref) {
         let entry = known.remove(id).filter(|(source, _)| source == program).unwrap_or_else(|| {
-            let checker =
-                parse_part::<Program>("", program).map_err(Diagnostics::from).and_then(|program| program.compile());
+            let checker = parse_part::<Program>("", program)
+                .map_err(Diagnostics::from)
+                .and_then(|program| Checker::compile(&program));
             (
                 program.clone(),
                 checker.map(Arc::new).inspect_err(|faults| error!(bundle, "cannot run a checker: {faults}")),

@@ -2,8 +2,9 @@
 
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
-use telltale_engine::spec::SourceKind;
-use telltale_engine::{Counts, Rejection};
+use telltale_core::counts::Counts;
+use telltale_core::event::Rejection;
+use telltale_core::spec::SourceKind;
 
 use crate::duty::Duty;
 

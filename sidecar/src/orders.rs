@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use telltale_engine::RedactionKey;
-use telltale_engine::time::Time;
-use telltale_link::{Feeds, Orders, Restarts};
+use telltale_core::time::Time;
+use telltale_protocol::{Feeds, Orders, Restarts};
+use telltale_sources::RedactionKey;
 use tokio::sync::watch;
 use tracing::warn;
 
@@ -51,7 +51,7 @@ impl PodOrders {
             let exit = restarts.last_exit_unix_seconds.map(|seconds| Time(seconds.saturating_mul(1_000_000_000)));
             warn!("the application was restarted; this is a gap");
             self.metrics.gap(Gap::Restart);
-            self.inbox.lose_to(telltale_engine::Gap::Crash, None, exit.map_or(now, |exit| exit.min(now)), now);
+            self.inbox.lose_to(telltale_core::gap::Gap::Crash, None, exit.map_or(now, |exit| exit.min(now)), now);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
-use telltale_link::{Counts, Loaded, Mode, NumberedSample, Report, Sample, Tally};
+use telltale_protocol::{Counts, Loaded, Mode, NumberedSample, Report, Sample, Tally};
 
 /// Tallies outlive their checkers, since the last violations may not have been stored yet.
 const MAX_TALLIES: usize = 4096;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use telltale_engine::spec::Mode;
-use telltale_engine::text::printable;
-use telltale_engine::time::Time;
-use telltale_engine::{CheckerId, Counts, Loss, Report, Sink, Throttle};
+use telltale_core::counts::Counts;
+use telltale_core::spec::Mode;
+use telltale_core::text::printable;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
+use telltale_engine::{CheckerId, Loss, Report, Sink};
 use tracing::{info, warn};
 
 use crate::cases::Cases;

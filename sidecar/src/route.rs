@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use telltale_link::{LEADER_HEADER, STANDBY};
+use telltale_protocol::{LEADER_HEADER, STANDBY};
 use tokio_tungstenite::tungstenite::http::HeaderMap;
 
 use crate::dial::Refused;

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
+use export::Backlog;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Link, Span, SpanContext, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Array, Context, KeyValue, Value};
@@ -13,10 +14,11 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
 use prometheus::IntCounter;
-use telltale_engine::time::Time;
-use telltale_engine::{Event, Sample, Throttle, Violation};
-
-use export::Backlog;
+use telltale_core::event::Event;
+use telltale_core::sample::Sample;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
+use telltale_engine::Violation;
 
 use crate::clock;
 use crate::duty::Duty;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use telltale_engine::time::Time;
-use telltale_engine::{CheckerId, Ingest, Sink, Stream};
+use telltale_core::time::Time;
+use telltale_engine::{CheckerId, Sink, Stream};
+use telltale_sources::Ingest;
 
 use crate::duty::Duty;
 use crate::roster::Runner;
@@ -45,7 +46,7 @@ impl Streams {
         self.views.retain(|_, view| view.is_relayed || !view.checkers.is_empty());
         let share = self.memory_budget / self.views.len().max(1);
         for view in self.views() {
-            view.stream.set_tapped(view.is_relayed);
+            view.stream.set_relayed(view.is_relayed);
             view.stream.set_memory_budget(share);
         }
     }

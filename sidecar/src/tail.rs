@@ -3,8 +3,9 @@
 use axum::body::Bytes;
 use futures::Stream;
 use serde_json::{Value as Json, json};
-use telltale_engine::text::shorten;
-use tokio::sync::broadcast::{self, error::RecvError};
+use telltale_core::text::shorten;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::broadcast::{self};
 
 use crate::metrics::Source;
 

@@ -10,8 +10,8 @@ use kube::core::{Request, Status};
 use kube::{Client, Resource};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
+use telltale_core::text::shorten;
 use telltale_crds::CheckerBundle;
-use telltale_engine::text::shorten;
 use tokio::runtime::Runtime;
 
 pub const GROUP_PATH: &str = "/apis/telltale.dev/v1alpha1";
@@ -222,7 +222,7 @@ mod tests {
                 write!(socket, "HTTP/1.1 {head}\r\nconnection: close\r\n\r\n{body}").unwrap();
             }
         });
-        drop(Arc::unwrap_or_clone(telltale_link::tls_provider()).install_default());
+        drop(Arc::unwrap_or_clone(telltale_protocol::tls_provider()).install_default());
         let runtime = Runtime::new().unwrap();
         config.default_retry = false;
         let client = runtime.block_on(async { Client::try_from(config) }).unwrap();

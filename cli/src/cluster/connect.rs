@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use telltale_engine::is_dns_label;
-use telltale_engine::time::parse_duration;
+use telltale_core::text::is_dns_label;
+use telltale_core::time::parse_duration;
 
 use super::api::Api;
 use super::lookup::suggestion;
@@ -64,7 +64,7 @@ impl Flags {
 
     pub fn connect(&self, context: Option<&str>) -> Result<Api> {
         // It fails only when an earlier connection has done it.
-        drop(Arc::unwrap_or_clone(telltale_link::tls_provider()).install_default());
+        drop(Arc::unwrap_or_clone(telltale_protocol::tls_provider()).install_default());
         // A worker tends the connection while a command sleeps between looks.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let mut config = runtime.block_on(self.config(context))?;

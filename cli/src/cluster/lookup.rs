@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, anyhow, bail};
 use kube::Resource;
 use serde_json::Value as Json;
+use telltale_core::text::closest;
 use telltale_crds::{CheckerBundle, CheckerRollout, labels};
-use telltale_engine::text::closest;
 
 use super::api::{Answer, Api, parse, parse_all};
 use super::objects::{Bundle, key, some_of};

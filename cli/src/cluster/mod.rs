@@ -19,9 +19,8 @@ mod verdict;
 mod voice;
 
 use anyhow::{Result, anyhow};
-use telltale_engine::text::printable;
-
 pub use connect::Flags;
+use telltale_core::text::printable;
 
 use self::api::Api;
 use self::output::Format;

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use telltale_engine::text::printable;
+use telltale_core::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {

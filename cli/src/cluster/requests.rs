@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
+use telltale_core::text::shorten;
 use telltale_crds::requests::{QUARANTINE, RETRY};
 use telltale_crds::{CheckerBundle, CheckerRollout};
-use telltale_engine::text::shorten;
 
 use super::lookup::{self, Stored};
 use super::objects::{items, key};

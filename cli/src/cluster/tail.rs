@@ -6,8 +6,8 @@ use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value as Json;
-use telltale_engine::LineSplitter;
-use telltale_engine::text::printable;
+use telltale_core::event::LineSplitter;
+use telltale_core::text::printable;
 
 use super::output::Format;
 use super::{Session, remark};

@@ -8,9 +8,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use telltale_derive::{Header, Pattern, Split, derive};
-use telltale_engine::spec::Scope;
-use telltale_engine::{Ingest, is_dns_label};
+use telltale_core::spec::Scope;
+use telltale_core::text::is_dns_label;
+use telltale_infer::{Header, Pattern, Split, derive};
+use telltale_sources::Ingest;
 
 use crate::{input, print, traces, warn};
 

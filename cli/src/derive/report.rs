@@ -1,7 +1,7 @@
 //! What `derive` kept, and what it dropped and why.
 
-use telltale_derive::{Report, Stage};
-use telltale_engine::text::{printable, shorten};
+use telltale_core::text::{printable, shorten};
+use telltale_infer::{Report, Stage};
 
 const SHOWN_DROPPED: usize = 100;
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value as Json, json};
-use telltale_engine::time::Time;
+use telltale_core::time::Time;
 
 use super::ledger::{BEGIN, END, Test};
 use super::share::Recording;

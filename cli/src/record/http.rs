@@ -13,7 +13,7 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value as Json, json};
-use telltale_engine::{Framer, MAX_EVENT_BYTES, Rejection};
+use telltale_core::event::{Framer, MAX_EVENT_BYTES, Rejection};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 

@@ -5,8 +5,8 @@ use std::io::{BufWriter, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use telltale_engine::Rejection;
-use telltale_engine::time::Time;
+use telltale_core::event::Rejection;
+use telltale_core::time::Time;
 
 use super::ledger::{Ledger, Sender};
 use super::line::Line;

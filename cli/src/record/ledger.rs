@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::{Value as Json, json};
-use telltale_engine::text::shorten;
-use telltale_engine::time::Time;
+use telltale_core::text::shorten;
+use telltale_core::time::Time;
 
 use super::line::Line;
 use super::sequence::{Continuity, Place, Sequences};

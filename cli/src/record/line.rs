@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
-use telltale_engine::time::Time;
-use telltale_engine::{Rejection, decode};
+use telltale_core::event::{Rejection, decode};
+use telltale_core::time::Time;
 
 /// Not `seq`: a trace is a piece of a stream, and where the pieces meet there would seem to be holes.
 const KEPT_FIELDS: [&str; 11] =

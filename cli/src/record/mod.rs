@@ -19,7 +19,7 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use telltale_engine::text::printable;
+use telltale_core::text::printable;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::watch;
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 
-use telltale_engine::time::Time;
+use telltale_core::time::Time;
 
 use super::ledger::Sender;
 use super::line::Line;

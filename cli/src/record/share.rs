@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use serde_json::json;
-use telltale_engine::text::shorten;
-use telltale_engine::time::Time;
+use telltale_core::text::shorten;
+use telltale_core::time::Time;
 
 use super::ledger::{Event, Ledger, Test};
 

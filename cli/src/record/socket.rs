@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use telltale_engine::{FLUSHED, LineSplitter, QUEUING, Rejection};
+use telltale_core::event::{FLUSHED, LineSplitter, QUEUING, Rejection};
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};

@@ -1,6 +1,6 @@
 //! What a recording came to, in words.
 
-use telltale_engine::text::printable;
+use telltale_core::text::printable;
 
 use super::ledger::Test;
 use super::share::Recording;

@@ -1,7 +1,7 @@
 //! Violations as one page that loads nothing and runs nothing.
 
-use telltale_engine::Sample;
-use telltale_engine::text::printable;
+use telltale_core::sample::Sample;
+use telltale_core::text::printable;
 
 use super::{CONTEXT, Lane, PARTIAL, Role, Timeline, comparison};
 

@@ -7,8 +7,8 @@ pub mod html;
 pub mod text;
 
 use serde_json::Value as Json;
-use telltale_engine::Sample;
-use telltale_engine::time::Time;
+use telltale_core::sample::Sample;
+use telltale_core::time::Time;
 
 pub struct Timeline {
     /// By start. Each is known by its place here, from 1.

@@ -1,7 +1,7 @@
 //! A violation for a terminal.
 
-use telltale_engine::Sample;
-use telltale_engine::text::{printable, shorten};
+use telltale_core::sample::Sample;
+use telltale_core::text::{printable, shorten};
 
 use super::{CONTEXT, PARTIAL, Role, Timeline, comparison};
 

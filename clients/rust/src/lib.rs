@@ -24,10 +24,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
-
 use line::Line;
 use queue::Counter;
+use serde::Serialize;
 use writer::Sender;
 
 /// One connection to the sidecar, with its queue and its thread. Clones share them.

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Resource, ResourceExt};
+use telltale_core::text::shorten;
 use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Requests, requests};
-use telltale_engine::text::shorten;
 use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, is_expired, summarize};
 
 use super::cadence::Cadence;

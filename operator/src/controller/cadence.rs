@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use telltale_engine::Throttle;
-use telltale_engine::time::Time;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
 use telltale_rollout::Urgency;
 
 const INTERVAL: Duration = Duration::from_secs(60);

@@ -17,14 +17,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bundle::Served;
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use telltale_crds::Mode;
-
-use bundle::Served;
 use picture::Picture;
 pub use store::Store;
+use telltale_crds::Mode;
 use tracked::Tracked;
 
 use crate::link::{Board, Hub};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use telltale_crds::{Approval, Finding, RevisionStatus, Selector, StageRef, UncoveredPod};
-use telltale_link::{FEED_PORT, Loaded, qualified, unqualified};
+use telltale_protocol::{FEED_PORT, Loaded, qualified, unqualified};
 use telltale_rollout::{Cluster, Consent, Coverage, Leave, ObservedFinding, Share, buckets};
 
 use crate::inject::CONTAINER;

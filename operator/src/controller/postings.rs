@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use telltale_crds::{Mode, RevisionStatus};
-use telltale_link::{Assignment, Canary};
+use telltale_protocol::{Assignment, Canary};
 use telltale_rollout::{Cluster, Placement, Share, all_revisions};
 
 use super::picture::Picture;

@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use telltale_crds::{CheckerRollout, CheckerRolloutSpec, ValidBundle, labels};
-use telltale_engine::text::shorten;
+use telltale_admission::ValidBundle;
+use telltale_core::text::shorten;
+use telltale_crds::{CheckerRollout, CheckerRolloutSpec, labels};
 use tokio::sync::Semaphore;
 
 use crate::watch::BundleView;

@@ -10,11 +10,9 @@ use std::collections::BTreeSet;
 
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
-use serde_json::{Value as Json, json};
-
 pub use pod_spec::{PodSpec, items};
 pub use resources::{Resources, parse_cpu, parse_memory};
-
+use serde_json::{Value as Json, json};
 use telemetry::{LOG_ROOT, Telemetry};
 
 use crate::config::SidecarConfig;
@@ -215,7 +213,7 @@ fn variable((name, value): (&str, &str)) -> Json {
 }
 
 fn volumes() -> Vec<Json> {
-    let token = json!({"serviceAccountToken": {"audience": telltale_link::AUDIENCE, "expirationSeconds": 3600, "path": "telltale-token"}});
+    let token = json!({"serviceAccountToken": {"audience": telltale_protocol::AUDIENCE, "expirationSeconds": 3600, "path": "telltale-token"}});
     vec![
         // On disk, it would keep the cluster autoscaler from removing the node.
         json!({"name": SOCKET_VOLUME, "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}),

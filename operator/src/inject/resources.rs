@@ -25,7 +25,7 @@ pub fn parse_cpu(text: &str) -> Result<u64, String> {
 }
 
 pub fn parse_memory(text: &str) -> Result<u64, String> {
-    telltale_engine::parse_bytes(text).map(|bytes| bytes as u64)
+    telltale_core::quantity::parse_bytes(text).map(|bytes| bytes as u64)
 }
 
 impl Resources {

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenReviewStatus};
 use kube::api::PostParams;
 use kube::{Api, Client};
-use telltale_link::{AUDIENCE, STANDBY};
+use telltale_protocol::{AUDIENCE, STANDBY};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use ring::hmac;
+use telltale_core::time::Time;
 use telltale_crds::Selector;
-use telltale_engine::time::Time;
-use telltale_link::{
+use telltale_protocol::{
     Assignment, Credentials, Feeder, Feeds, Member, Orders, Shard, ShardOrders, Workload, qualified, ticket_hash,
 };
 use telltale_rollout::Share;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use telltale_engine::capped_sum;
-use telltale_engine::text::shorten;
-use telltale_link::{Loaded, Mode, Report, Tally, unqualified};
+use telltale_core::counts::capped_sum;
+use telltale_core::text::shorten;
+use telltale_protocol::{Loaded, Mode, Report, Tally, unqualified};
 use telltale_rollout::{Intake, PodTally};
 use tokio::sync::watch;
 

@@ -8,18 +8,17 @@ mod signpost;
 
 use std::sync::Arc;
 
+use authenticate::{Authenticator, Refusal};
 use axum::Router;
 use axum::extract::{State, WebSocketUpgrade};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use kube::Client;
-use telltale_link::{MAX_MESSAGE_BYTES, PATH};
-
-use authenticate::{Authenticator, Refusal};
 pub use board::{Board, Keyring, Posting};
 pub use hub::{Hub, Reports};
+use kube::Client;
 pub use signpost::Signpost;
+use telltale_protocol::{MAX_MESSAGE_BYTES, PATH};
 
 use crate::watch::Caches;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::extract::ws::{Message, WebSocket};
-use telltale_link::{HEARTBEAT, Orders, SILENCE, ToOperator, ToSidecar};
+use telltale_protocol::{HEARTBEAT, Orders, SILENCE, ToOperator, ToSidecar};
 use tokio::time::{Instant, timeout};
 
 use super::{Board, Link};

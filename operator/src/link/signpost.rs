@@ -7,7 +7,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::middleware::map_response;
 use axum::response::{AppendHeaders, Response};
-use telltale_link::LEADER_HEADER;
+use telltale_protocol::LEADER_HEADER;
 
 use crate::leadership::Holder;
 use crate::watch::{Cache, PodView};

@@ -1,11 +1,12 @@
 //! The operator's own certificate authority.
 
-use jiff::{SignedDuration, Timestamp, ToSpan, tz::TimeZone};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, ToSpan};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
 use ring::hmac;
-use telltale_link::Credentials;
+use telltale_protocol::Credentials;
 
 const AUTHORITY_DAYS: i64 = 3650;
 const RENEW_AUTHORITY_WITHIN: SignedDuration = SignedDuration::from_hours(365 * 24);
@@ -94,8 +95,9 @@ mod tests {
         let der = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(der(&by.certificate_pem)).unwrap();
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots.into(), telltale_link::tls_provider()).build().unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), telltale_protocol::tls_provider())
+            .build()
+            .unwrap();
         let now = UnixTime::since_unix_epoch(Duration::from_secs(now.as_second() as u64));
         verifier.verify_server_cert(&der(&serving.certificate), &[], &"host".try_into().unwrap(), &[], now).is_ok()
     }

@@ -8,16 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use authority::{Authority, expiry};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use rustls::ServerConfig;
-use telltale_link::Credentials;
+use telltale_protocol::Credentials;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
-
-use authority::{Authority, expiry};
 
 use crate::config::Config;
 use crate::link::Keyring;

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::PostParams;
-use telltale_link::Credentials;
+use telltale_protocol::Credentials;
 use tracing::info;
 
 use super::authority::Authority;

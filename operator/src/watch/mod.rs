@@ -6,17 +6,16 @@ mod pod;
 
 use std::sync::Arc;
 
+pub use cache::{Cache, Key, Snapshot, in_namespace, key};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
+pub use pod::{PodView, ShardAccount};
 use serde::de::DeserializeOwned;
+use telltale_core::spec::parse_part;
 use telltale_crds::{Approval, CheckerBundle, CheckerRollout, Finding, Plan, RolloutSpec, Selector};
-use telltale_engine::parse_part;
 use telltale_rollout::Consent;
 use tokio::task::JoinSet;
-
-pub use cache::{Cache, Key, Snapshot, in_namespace, key};
-pub use pod::{PodView, ShardAccount};
 
 use crate::metrics::Exposition;
 

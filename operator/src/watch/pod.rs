@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value as Json;
-use telltale_link::Restarts;
+use telltale_protocol::Restarts;
 
 use crate::inject::{CONTAINER, PodSpec, items};
 

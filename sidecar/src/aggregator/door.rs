@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use telltale_link::{Credentials, Member, Shard, ShardOrders, ticket_hash};
+use telltale_protocol::{Credentials, Member, Shard, ShardOrders, ticket_hash};
 use tokio::sync::Semaphore;
 
 /// In the queue to the merging thread. So namespaces take turns there, however many pods each has.
@@ -97,7 +97,7 @@ impl Door {
 
 #[cfg(test)]
 mod tests {
-    use telltale_link::{Feeder, Workload};
+    use telltale_protocol::{Feeder, Workload};
 
     use super::*;
 

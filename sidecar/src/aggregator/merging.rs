@@ -5,9 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use telltale_engine::time::Time;
-use telltale_engine::{Aggregate, Batch, CheckerId, Shard, Sink, Throttle};
-use telltale_link::{ShardOrders, qualified, unqualified};
+use telltale_core::shard::Shard;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
+use telltale_engine::{Aggregate, Batch, CheckerId, Sink};
+use telltale_protocol::{ShardOrders, qualified, unqualified};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tracing::{error, info, warn};
 
@@ -163,13 +165,13 @@ impl Merging {
     fn take(&mut self, pass: &Pass, batch: Batch) {
         let Some(aggregate) = self.namespaces.aggregates.get_mut(&pass.namespace) else { return };
         self.metrics.received(Source::Sidecar, batch.event_count() as u64);
-        let mishaps = aggregate.take(&pass.pod, pass.connection, batch, clock::now(), &mut self.roster);
-        self.metrics.dropped(Dropped::Malformed, mishaps.malformed);
+        let losses = aggregate.take(&pass.pod, pass.connection, batch, clock::now(), &mut self.roster);
+        self.metrics.dropped(Dropped::Malformed, losses.malformed);
         for (happened, gap, what) in [
-            (mishaps.new_feed, Gap::Feed, "a feed has begun"),
-            (mishaps.lost || mishaps.malformed > 0, Gap::Dropped, "events were lost in a pod, or on their way here"),
+            (losses.new_feed, Gap::Feed, "a feed has begun"),
+            (losses.lost || losses.malformed > 0, Gap::Dropped, "events were lost in a pod, or on their way here"),
             (
-                mishaps.late > 0,
+                losses.late > 0,
                 Gap::Late,
                 "events came too late to be put in order (see events.maxDelay and events.clockSkew)",
             ),

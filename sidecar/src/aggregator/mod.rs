@@ -19,11 +19,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use telltale_link::Orders;
-use tokio::sync::mpsc;
-
 use door::Door;
 use merging::{Merging, Message};
+use telltale_protocol::Orders;
+use tokio::sync::mpsc;
 
 use crate::config::Config;
 use crate::duty::Duty;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{SinkExt, StreamExt};
-use telltale_link::{FEED_PATH, HEARTBEAT, SHARD_HEADER, SILENCE};
+use telltale_protocol::{FEED_PATH, HEARTBEAT, SHARD_HEADER, SILENCE};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, sleep, timeout};

@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde::Serialize;
-use telltale_engine::time::Time;
-use telltale_engine::{FLUSHED, Framer, LineSplitter, MAX_EVENT_BYTES, QUEUING, Rejection, SenderId, decode};
+use telltale_core::event::{FLUSHED, Framer, LineSplitter, MAX_EVENT_BYTES, QUEUING, Rejection, decode};
+use telltale_core::sequence::SenderId;
+use telltale_core::time::Time;
 
 use super::{POD, Receiver, not_ahead};
 use crate::clock;
@@ -131,7 +132,7 @@ impl<'a> Feed<'a> {
         self.finished = true;
         if let Some(since) = self.intake.unflushed_since.filter(|_| self.intake.is_queuing) {
             let (receiver, now) = (self.intake.receiver, clock::now());
-            receiver.inbox.lose_to(telltale_engine::Gap::Crash, None, since.max(now - MAX_QUEUED), now);
+            receiver.inbox.lose_to(telltale_core::gap::Gap::Crash, None, since.max(now - MAX_QUEUED), now);
             receiver.note_gap(Gap::Connection, || "a sender ended without flushing; this is a gap".into());
         }
         std::mem::take(&mut self.intake.receipt)

@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use telltale_engine::otlp::Signal;
+use telltale_sources::otlp::Signal;
 use tokio::time::{Duration, Instant, timeout};
 
 use super::replies::Dialect;
@@ -161,7 +161,7 @@ impl Forwarder {
             Some(path) => drop(roots.add_parsable_certificates(certificates(path)?)),
             None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
         }
-        let tls = rustls::ClientConfig::builder_with_provider(telltale_link::tls_provider())
+        let tls = rustls::ClientConfig::builder_with_provider(telltale_protocol::tls_provider())
             .with_safe_default_protocol_versions()?;
         let tls = tls.with_root_certificates(roots);
         Ok(match set(&self.collector.client_certificate).zip(set(&self.collector.client_key)) {

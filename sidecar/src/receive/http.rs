@@ -15,6 +15,7 @@ use futures::StreamExt;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use telltale_sources::otlp::Encoding;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tracing::info;
@@ -25,7 +26,6 @@ use super::otlp::{self, Otlp};
 use super::replies::Dialect;
 use super::{ACCEPT_PAUSE, Feed, MAX_CONNECTIONS, POD, Receiver};
 use crate::metrics::{Gap, Metrics, Source};
-use telltale_engine::otlp::Encoding;
 
 const MAX_SCRAPERS: usize = 32;
 /// Longer than any usual scrape interval.

@@ -14,14 +14,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use telltale_engine::spec::SourceKind;
-use telltale_engine::text::printable;
-use telltale_engine::time::Time;
-use telltale_engine::{Decoded, Rejection, SenderId, Throttle};
-use tracing::warn;
-
 use feed::Feed;
+use parking_lot::Mutex;
+use telltale_core::event::{Decoded, Rejection};
+use telltale_core::sequence::SenderId;
+use telltale_core::spec::SourceKind;
+use telltale_core::text::printable;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
+use tracing::warn;
 
 use crate::clock;
 use crate::inbox::Inbox;
@@ -67,7 +68,7 @@ impl Receiver {
 
     /// A gap for those that rely on records of this kind.
     fn lose_records(&self, kind: SourceKind, cause: Gap, why: String) {
-        self.inbox.lose_to(telltale_engine::Gap::Loss, Some(kind), clock::now(), clock::now());
+        self.inbox.lose_to(telltale_core::gap::Gap::Loss, Some(kind), clock::now(), clock::now());
         self.tail.dropped(kind.into(), &why);
         self.note_gap(cause, || why);
     }

@@ -10,7 +10,8 @@ use axum::response::Response;
 use futures::StreamExt;
 use hashlink::LruCache;
 use parking_lot::Mutex;
-use telltale_engine::otlp::{self, Encoding, Signal};
+use telltale_sources::otlp;
+use telltale_sources::otlp::{Encoding, Signal};
 
 use super::Receiver;
 use super::body::{Bodies, Held, Refusal, decompress};

@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use http_body_util::{BodyExt, Full};
 use serde_json::json;
-use telltale_engine::otlp::{Encoding, Signal};
+use telltale_sources::otlp::{Encoding, Signal};
 
 use super::body::Refusal;
 

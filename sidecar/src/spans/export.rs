@@ -14,7 +14,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SpanData, SpanExporter};
 use prometheus::IntCounter;
-use telltale_link::Mode;
+use telltale_protocol::Mode;
 
 use crate::metrics::Metrics;
 
@@ -41,7 +41,7 @@ impl Backlog {
 }
 
 pub fn processor(url: String, backlog: Backlog, metrics: &Metrics) -> Result<BatchSpanProcessor> {
-    let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(telltale_link::tls_provider());
+    let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(telltale_protocol::tls_provider());
     let config = ureq::Agent::config_builder().timeout_global(Some(REQUEST_TIMEOUT)).http_status_as_error(false);
     let (failures, lost) = (metrics.span_exports_failed.clone(), metrics.spans_throttled.clone());
     let client = Client { agent: config.tls_config(tls.build()).build().into(), failures, lost: lost.clone() };

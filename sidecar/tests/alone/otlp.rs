@@ -111,7 +111,7 @@ async fn collector(folder: &TempDir) -> (String, mpsc::UnboundedReceiver<(String
     let own = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
     std::fs::write(folder.path().join("tls.crt"), own.cert.pem()).unwrap();
     std::fs::write(folder.path().join("tls.key"), own.signing_key.serialize_pem()).unwrap();
-    let (mut roots, provider) = (rustls::RootCertStore::empty(), telltale_link::tls_provider());
+    let (mut roots, provider) = (rustls::RootCertStore::empty(), telltale_protocol::tls_provider());
     roots.add(own.cert.der().clone()).unwrap();
     let clients =
         rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
+use telltale_core::text::is_dns_label;
 use telltale_crds::{ApprovalSpec, Plan, RevisionStatus, Stage};
-use telltale_engine::is_dns_label;
 use telltale_rollout::{Role, revisions};
 
 use super::Args;

@@ -7,10 +7,9 @@ mod tests;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use decide::awaited_stage;
 use serde_json::{Value as Json, json};
 use telltale_crds::{Approval, ApprovalSpec, CheckerBundle};
-
-pub use decide::awaited_stage;
 
 use self::decide::{Decision, Source, Target, decide};
 use super::api::{Failure, parse, parse_all};

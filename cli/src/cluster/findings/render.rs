@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use telltale_core::text::shorten;
 use telltale_crds::{Finding, Mode, Sample};
-use telltale_engine::text::shorten;
 use telltale_rollout::words::{counted, grouped};
 
 use super::is_open;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use telltale_derive::model::{Api, Message, Remedy, Reply, Request, Response, Setback, backoff};
+use telltale_infer::model::{Api, Message, Remedy, Reply, Request, Response, Setback, backoff};
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
 
@@ -49,7 +49,9 @@ impl Client {
             warn(&format!("warning: ${variable} goes to {host} unencrypted"));
         }
         let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(telltale_link::tls_provider()).build())
+            .tls_config(
+                TlsConfig::builder().unversioned_rustls_crypto_provider(telltale_protocol::tls_provider()).build(),
+            )
             .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(REPLY_TIMEOUT))

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use telltale_derive::model::{Message, Reply};
+use telltale_infer::model::{Message, Reply};
 
 const HEADER: &str = "Replies to telltale derive --model, version 1\n";
 const MAX_BYTES: u64 = 512 << 20;

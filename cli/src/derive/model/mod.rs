@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::ValueEnum;
-use telltale_derive::model::{Api, Author, Message, Outcome, Remedy, Reply};
-use telltale_derive::{Survivor, Test};
+use telltale_core::spec::CheckerSpec;
+use telltale_core::text::{printable, shorten};
 use telltale_engine::MAX_CHECKERS;
-use telltale_engine::spec::CheckerSpec;
-use telltale_engine::text::{printable, shorten};
+use telltale_infer::model::{Api, Author, Message, Outcome, Remedy, Reply};
+use telltale_infer::{Survivor, Test};
 
 use self::client::Client;
 use self::journal::Journal;

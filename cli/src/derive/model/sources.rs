@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use telltale_derive::Test;
-use telltale_derive::model::excerpt;
+use telltale_infer::Test;
+use telltale_infer::model::excerpt;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 

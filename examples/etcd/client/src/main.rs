@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
-use telltale_client::Client;
-
 use etcd::Etcd;
+use telltale_client::Client;
 
 const KEYS: u64 = 4;
 const PAUSE: Duration = Duration::from_millis(4);

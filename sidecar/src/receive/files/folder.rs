@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use telltale_engine::Ingest;
+use telltale_sources::Ingest;
 
 use super::Found;
 use super::followed::{Followed, head_of};

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use telltale_engine::{LineSplitter, Rejection};
+use telltale_core::event::{LineSplitter, Rejection};
 
 use super::Found;
 use super::folder::Identity;

@@ -8,10 +8,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use telltale_engine::Throttle;
-use telltale_engine::spec::SourceKind;
-
 use folder::Folder;
+use telltale_core::spec::SourceKind;
+use telltale_core::throttle::Throttle;
 
 use super::Receiver;
 use crate::clock;
@@ -81,7 +80,7 @@ fn report(receiver: &Receiver, complaints: &mut Throttle, found: Found) {
             receiver.lose_records(SourceKind::File, Gap::File, format!("{why}; {hint}"));
         }
         Found::Unreadable(_) | Found::Skipped => {
-            receiver.inbox.lose_to(telltale_engine::Gap::Loss, Some(SourceKind::File), clock::now(), clock::now());
+            receiver.inbox.lose_to(telltale_core::gap::Gap::Loss, Some(SourceKind::File), clock::now(), clock::now());
         }
     }
 }

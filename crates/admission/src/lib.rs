@@ -1,0 +1,64 @@
+//! A whole bundle, validated: its name, its checkers, their sizes and its rollout.
+//!
+//! It stands apart from `telltale-crds`, so that the API types do not depend on the engine.
+
+use serde_json::Value as Json;
+use telltale_core::diagnostic::{Diagnostic, Diagnostics};
+use telltale_core::text::is_dns_label;
+use telltale_crds::{CheckerRolloutSpec, Plan, RolloutSpec};
+use telltale_engine::Bundle;
+
+/// Each checker's program has its own copy of the params that it reads, and a sidecar holds them all.
+const MAX_PROGRAM_BYTES: usize = 1 << 20;
+/// A CheckerRollout holds up to three copies, and must fit in etcd.
+const MAX_ONE_PROGRAM_BYTES: usize = 128 << 10;
+
+/// A bundle that the command line, the webhook and the operator all accept.
+#[derive(Debug)]
+pub struct ValidBundle {
+    name: String,
+    rollout: RolloutSpec,
+    pub compiled: Bundle,
+}
+
+impl ValidBundle {
+    pub fn new(name: &str, spec: &Json) -> Result<ValidBundle, Diagnostics> {
+        let mut faults = Diagnostics::default();
+        if name.len() > 63 || !name.split('.').all(is_dns_label) {
+            let rule = "it goes into labels, so it must be at most 63 lower-case letters, digits, `-` and `.`";
+            faults.push(Diagnostic::new("metadata.name", rule));
+        }
+        let compiled = faults.note(Bundle::compile(spec));
+        let rollout = faults.note(RolloutSpec::of_bundle(spec)).unwrap_or_default();
+        faults.note(Plan::new(&rollout, ""));
+        let mut bytes = 0;
+        for checker in compiled.iter().flat_map(|bundle| &bundle.checkers) {
+            let own = serde_json::json!(checker.program).to_string().len();
+            if own > MAX_ONE_PROGRAM_BYTES {
+                faults.push(
+                    Diagnostic::new("rules", "with its params it is over 128 KiB; split it").in_checker(checker.name()),
+                );
+            }
+            bytes += own;
+        }
+        if bytes > MAX_PROGRAM_BYTES {
+            let message = "with a copy of each for every checker that reads it, the checkers are over 1 MiB";
+            faults.push(Diagnostic::new("spec.params", message));
+        }
+        match compiled {
+            Some(compiled) => faults.or(ValidBundle { name: name.into(), rollout, compiled }),
+            None => Err(faults),
+        }
+    }
+
+    pub fn rollouts(&self) -> impl Iterator<Item = CheckerRolloutSpec> {
+        self.compiled.checkers.iter().map(|checker| CheckerRolloutSpec {
+            bundle: self.name.clone(),
+            checker: checker.name().into(),
+            revision: self.compiled.revision(checker),
+            selector: self.compiled.selector.clone(),
+            program: checker.program.clone(),
+            rollout: self.rollout.clone(),
+        })
+    }
+}

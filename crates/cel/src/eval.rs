@@ -1,0 +1,464 @@
+//! Runs an expression, within a cost limit.
+
+use std::sync::Arc;
+
+use telltale_core::event::{Event, Payload};
+use telltale_core::text::shorten;
+use telltale_core::value::{Cell, Map, Value, text_weight};
+
+use super::collections::insert_new;
+use super::error::{EvalError, Evaluated, append, as_optional, both, expected, known, truth};
+use super::expr::{Entry, EventField, Expr, Loop, LoopBody};
+use super::functions::Function;
+use super::operators::{any, equal};
+use super::pattern::Pattern;
+
+/// One unit is a step of the evaluator, or a few bytes read or written.
+const COST_PER_EVALUATION: usize = 1_000_000;
+/// `each` and deadlines multiply evaluations, so one event's total for one checker is limited too.
+const COST_PER_EVENT: usize = 20 * COST_PER_EVALUATION;
+const BYTES_READ_PER_UNIT: usize = 64;
+pub(super) const BYTES_WRITTEN_PER_UNIT: usize = 4;
+/// Values share their parts, so a cheap expression could build one that is too big to compare or too deep to drop.
+pub(super) const MAX_VALUE_BYTES: usize = 32 << 20;
+pub const MAX_VALUE_DEPTH: usize = 200;
+
+/// The cost that is left for one event and one checker.
+#[derive(Debug)]
+pub struct Fuel(usize);
+
+impl Fuel {
+    pub fn full() -> Fuel {
+        Fuel(COST_PER_EVENT)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0 == 0
+    }
+
+    /// For a key, which is hashed several times.
+    pub fn pay_for_key(&mut self, value: &Value) {
+        self.0 = self.0.saturating_sub(value.weight() / BYTES_WRITTEN_PER_UNIT);
+    }
+
+    pub fn spent(&self) -> u64 {
+        (COST_PER_EVENT - self.0) as u64
+    }
+}
+
+pub trait Liveness {
+    /// Whether the session's sender is still there, if that is known.
+    fn alive(&self, session: &str) -> Option<bool>;
+}
+
+/// What is not to be believed of an operation that timed out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Withheld {
+    Nothing,
+    Result,
+    /// For an operation that is tried as if it had taken effect, at any time.
+    ResultAndEnd,
+}
+
+/// All that an expression can see.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    /// With none, as in `params` and `initial`, the compiler has refused every use of it.
+    pub event: Option<(&'a Event, &'a dyn Liveness)>,
+    pub withheld: Withheld,
+    pub state: &'a [Cell],
+}
+
+impl<'a> Frame<'a> {
+    pub fn without_event(state: &'a [Cell]) -> Frame<'a> {
+        Frame { event: None, withheld: Withheld::Nothing, state }
+    }
+
+    pub fn eval(self, expr: &Expr, locals: &mut Vec<Evaluated>, fuel: &mut Fuel) -> Evaluated {
+        let allowance = fuel.0.min(COST_PER_EVALUATION);
+        let mut evaluator = Evaluator { frame: self, locals, allowance };
+        let value = evaluator.eval(expr);
+        fuel.0 -= allowance - evaluator.allowance;
+        value
+    }
+
+    /// Nothing for another field, or for one that is not to be believed.
+    fn payload(&self, field: EventField) -> Option<&'a Payload> {
+        let (event, _) = self.event?;
+        match field {
+            EventField::Args if !event.args_lost => Some(&event.args),
+            EventField::Result if self.withheld == Withheld::Nothing => Some(&event.result),
+            _ => None,
+        }
+    }
+}
+
+struct Evaluator<'a> {
+    frame: Frame<'a>,
+    locals: &'a mut Vec<Evaluated>,
+    allowance: usize,
+}
+
+impl Evaluator<'_> {
+    fn spend(&mut self, cost: usize) -> Result<(), EvalError> {
+        let left = self.allowance.checked_sub(cost);
+        self.allowance = left.unwrap_or(0);
+        left.map(drop).ok_or(EvalError::TooCostly)
+    }
+
+    fn read(&mut self, value: &Value) -> Result<(), EvalError> {
+        self.spend(value.weight() / BYTES_READ_PER_UNIT)
+    }
+
+    fn built(&mut self, value: Value) -> Evaluated {
+        if value.weight() > MAX_VALUE_BYTES || value.depth() > MAX_VALUE_DEPTH {
+            return Err(EvalError::TooCostly);
+        }
+        Ok(value)
+    }
+
+    /// The commonest expressions are taken here when all goes well with them, without a call.
+    #[inline(always)]
+    fn eval(&mut self, expr: &Expr) -> Evaluated {
+        self.spend(1)?;
+        match expr {
+            Expr::Constant(value) => Ok(value.clone()),
+            Expr::State(slot) if let Some(Cell::Set(value)) = self.frame.state.get(*slot) => Ok(value.clone()),
+            Expr::Entry(entry) if let Some(member) = self.member(entry) => Ok(member),
+            _ => self.work_out(expr),
+        }
+    }
+
+    /// For the likes of `args.key`. It gives nothing if anything is amiss, and the long way round then tells what.
+    fn member(&mut self, entry: &Entry) -> Option<Value> {
+        let (Expr::Field(field), Expr::Constant(key)) = (&entry.container, &entry.key) else { return None };
+        let payload = self.frame.payload(*field)?;
+        let member = payload.member(key)?;
+        if let (Value::String(text), true) = (&member, payload.is_built_on_demand()) {
+            self.spend(text_weight(text) / BYTES_WRITTEN_PER_UNIT).ok()?;
+        }
+        Some(member)
+    }
+
+    fn work_out(&mut self, expr: &Expr) -> Evaluated {
+        match expr {
+            Expr::Constant(value) => Ok(value.clone()),
+            Expr::Field(field) => self.field(*field),
+            Expr::Local(place) => self.locals.get(*place).cloned().unwrap_or(Err(EvalError::Unknown)),
+            Expr::State(_) | Expr::Entry(_) => self.find(expr)?.ok_or(EvalError::Unknown),
+            Expr::Optional(path) => present(self.ask(path)?).map(Value::optional),
+            Expr::Has(path) => self.ask(path)?.presence().map(Value::Bool).ok_or(EvalError::Unknown),
+            Expr::In(operands) => self.contains(&operands[1], &operands[0]).map(Value::Bool),
+            Expr::And(operands) => self.decide(false, operands.iter(), Self::eval),
+            Expr::Or(operands) => self.decide(true, operands.iter(), Self::eval),
+            Expr::Conditional(parts) => {
+                let branch = if truth(self.eval(&parts[0]))? { 1 } else { 2 };
+                self.eval(&parts[branch])
+            }
+            Expr::OrValue(operands) => match self.optional(&operands[0])? {
+                Some(value) => Ok(Arc::unwrap_or_clone(value)),
+                None => self.eval(&operands[1]),
+            },
+            Expr::OrOptional(operands) => match self.optional(&operands[0])? {
+                None => self.optional(&operands[1]).map(Value::Optional),
+                first => Ok(Value::Optional(first)),
+            },
+            Expr::FlatMap(operands) => match self.optional(&operands[0])? {
+                Some(value) => {
+                    as_optional(self.eval_with(&(Arc::unwrap_or_clone(value), None), &operands[1])).map(Value::Optional)
+                }
+                None => Ok(Value::Optional(None)),
+            },
+            Expr::List(elements) => {
+                let items = self.operands(elements, true)?;
+                self.built(Value::list(items))
+            }
+            Expr::Map(parts) => self.map(parts),
+            Expr::Loop(looping) => self.run_loop(looping),
+            Expr::Call(function, operands) => self.call(function, operands),
+            Expr::Matches(text, pattern) => self.eval(text).and_then(|text| self.search(&text, pattern)),
+            Expr::MatchesComputed(operands) => self.matches_computed(operands),
+            Expr::Alive(session) => match self.eval(session)? {
+                Value::String(session) => {
+                    let alive = self.frame.event.and_then(|(_, sessions)| sessions.alive(&session));
+                    alive.map(Value::Bool).ok_or(EvalError::Unknown)
+                }
+                other => Err(expected("a session's name", &other)),
+            },
+        }
+    }
+
+    fn optional(&mut self, expr: &Expr) -> Result<Option<Arc<Value>>, EvalError> {
+        as_optional(self.eval(expr))
+    }
+
+    fn call(&mut self, function: &Function, operands: &[Expr]) -> Evaluated {
+        let whole = !function.is_shallow;
+        match operands {
+            [left, right] => {
+                let (left, right) = both(self.operand(left, whole), self.operand(right, whole))?;
+                self.apply(function, &[left, right])
+            }
+            _ => self.operands(operands, whole).and_then(|operands| self.apply(function, &operands)),
+        }
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, function: &Function, operands: &[Value]) -> Evaluated {
+        for operand in operands {
+            if !function.takes_hashes && operand.has_hash() {
+                return Err(EvalError::Unknown);
+            }
+            if !function.is_shallow || matches!(operand, Value::String(_)) {
+                self.read(operand)?;
+            }
+        }
+        self.spend(function.surcharge(operands))?;
+        let value = function.apply(operands);
+        if matches!(value, Err(EvalError::TooCostly)) {
+            // It may have worked up to the limit before it gave up.
+            self.allowance = 0;
+        }
+        let value = value?;
+        self.spend(function.bytes_written(&value) / BYTES_WRITTEN_PER_UNIT)?;
+        self.built(value)
+    }
+
+    fn matches_computed(&mut self, [text, pattern]: &[Expr; 2]) -> Evaluated {
+        match both(self.eval(text), self.eval(pattern))? {
+            (text, Value::String(source)) => {
+                let pattern = Pattern::computed(&source, |cost| self.spend(cost))?;
+                self.search(&text, &pattern)
+            }
+            (_, other) => Err(expected("a string as the pattern", &other)),
+        }
+    }
+
+    fn search(&mut self, text: &Value, pattern: &Pattern) -> Evaluated {
+        if text.has_hash() {
+            return Err(EvalError::Unknown);
+        }
+        let Value::String(text) = text else { return Err(expected("a string to match", text)) };
+        self.spend(pattern.search_cost(text))?;
+        Ok(Value::Bool(pattern.is_match(text)))
+    }
+
+    fn field(&mut self, field: EventField) -> Evaluated {
+        let (event, _) = self.frame.event.ok_or(EvalError::Unknown)?;
+        Ok(match field {
+            EventField::Op => Value::String(event.op.clone()),
+            EventField::Args | EventField::Result => {
+                let payload = self.frame.payload(field).ok_or(EvalError::Unknown)?;
+                let value = payload.to_value();
+                self.spend(if payload.is_built_on_demand() { value.weight() / BYTES_WRITTEN_PER_UNIT } else { 0 })?;
+                value
+            }
+            EventField::End if self.frame.withheld == Withheld::ResultAndEnd => return Err(EvalError::Unknown),
+            EventField::Outcome => event.outcome.as_str().into(),
+            EventField::Start => Value::Timestamp(event.start.timestamp()),
+            EventField::End => Value::Timestamp(event.end.timestamp()),
+            EventField::Session => Value::String(event.session.clone()),
+            EventField::Node => Value::String(event.node.clone()),
+            EventField::Id => event.id.clone(),
+            EventField::Seq => event.seq.map_or(Value::Null, |n| n.try_into().map_or(Value::Uint(n), Value::Int)),
+            EventField::Traceparent => Value::String(event.traceparent.clone().unwrap_or_default()),
+        })
+    }
+
+    /// Like `eval`, but tells state that is known to be absent (`None`) from state that is not known.
+    fn find(&mut self, expr: &Expr) -> Result<Option<Value>, EvalError> {
+        match expr {
+            Expr::State(_) => value_in(self.ask(expr)?),
+            Expr::Entry(entry) => match self.container_and_key(entry)? {
+                (None, _) => Ok(None),
+                (Some(Value::Optional(container)), key) => {
+                    let cell = container.map_or(Ok(Cell::Absent), |container| cell_of(&container, &key, entry))?;
+                    present(cell).map(|value| Some(Value::optional(value)))
+                }
+                (Some(container), key) => match cell_of(&container, &key, entry)? {
+                    Cell::Absent if !entry.in_state || matches!(container, Value::List(_)) => Err(missing(entry, &key)),
+                    cell => value_in(cell),
+                },
+            },
+            other => self.eval(other).map(Some),
+        }
+    }
+
+    /// What is known of a path, without reading it.
+    fn ask(&mut self, path: &Expr) -> Result<Cell, EvalError> {
+        if let Expr::Entry(entry) = path
+            && let Some(member) = self.member(entry)
+        {
+            return Ok(Cell::Set(member));
+        }
+        match path {
+            Expr::State(slot) => Ok(self.frame.state.get(*slot).cloned().unwrap_or(Cell::Doubtful)),
+            Expr::Entry(entry) => match self.container_and_key(entry)? {
+                (None | Some(Value::Null | Value::Optional(None)), _) => Ok(Cell::Absent),
+                (Some(Value::Optional(Some(container))), key) => cell_of(&container, &key, entry),
+                (Some(container), key) => cell_of(&container, &key, entry),
+            },
+            other => self.eval(other).map(Cell::Set),
+        }
+    }
+
+    fn container_and_key(&mut self, entry: &Entry) -> Result<(Option<Value>, Value), EvalError> {
+        let (container, key) = both(self.find(&entry.container), known(self.eval(&entry.key)))?;
+        self.read(&key)?;
+        Ok((container, key))
+    }
+
+    fn contains(&mut self, container: &Expr, item: &Expr) -> Result<bool, EvalError> {
+        let (item, container) = both(known(self.eval(item)), self.find(container))?;
+        self.read(&item)?;
+        match &container {
+            None => Ok(false),
+            Some(Value::Map(map)) => map.get(&item).presence().ok_or(EvalError::Unknown),
+            Some(whole @ Value::List(list)) => {
+                self.read(whole)?;
+                any(list.items.iter().map(|candidate| equal(candidate, &item)))
+            }
+            Some(other) => Err(expected("a list or a map after `in`", other)),
+        }
+    }
+
+    /// Evaluates every operand. With `whole`, one that is partly in doubt is unknown.
+    fn operands(&mut self, exprs: &[Expr], whole: bool) -> Result<Vec<Value>, EvalError> {
+        let mut values = Ok(Vec::with_capacity(exprs.len()));
+        for expr in exprs {
+            values = append(values, self.operand(expr, whole));
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn operand(&mut self, expr: &Expr, whole: bool) -> Evaluated {
+        let value = self.eval(expr);
+        if whole { known(value) } else { value }
+    }
+
+    fn map(&mut self, parts: &[Expr]) -> Evaluated {
+        let mut map = Map::default();
+        for [key, value] in self.operands(parts, true)?.as_chunks().0 {
+            self.read(key)?;
+            insert_new(&mut map, key, value)?;
+        }
+        self.built(map.into())
+    }
+
+    /// `||` and `exists` when `decisive` is true, `&&` and `all` when it is false. A decisive operand wins wherever
+    /// it stands. An unknown one might have been decisive, so it wins over an error.
+    fn decide<T>(
+        &mut self,
+        decisive: bool,
+        operands: impl Iterator<Item = T>,
+        mut eval: impl FnMut(&mut Self, T) -> Evaluated,
+    ) -> Evaluated {
+        let mut undecided = None;
+        for operand in operands {
+            match truth(eval(self, operand)) {
+                Ok(value) if value == decisive => return Ok(Value::Bool(decisive)),
+                Ok(_) => {}
+                Err(EvalError::TooCostly) => return Err(EvalError::TooCostly),
+                Err(EvalError::Unknown) => undecided = Some(EvalError::Unknown),
+                Err(error) => undecided = undecided.or(Some(error)),
+            }
+        }
+        undecided.map_or(Ok(Value::Bool(!decisive)), Err)
+    }
+
+    fn run_loop(&mut self, looping: &Loop) -> Evaluated {
+        let range = self.eval(&looping.range)?;
+        let two = looping.two_variables;
+        let bindings: Box<dyn Iterator<Item = Binding>> = match &range {
+            Value::List(list) if two => Box::new((0..).zip(&list.items).map(|(i, item)| (Value::Int(i), Some(item)))),
+            Value::List(list) => Box::new(list.items.iter().map(|item| (item.clone(), None))),
+            Value::Map(map) if map.known_len().is_none() => return Err(EvalError::Unknown),
+            Value::Map(map) => Box::new(map.iter().map(|(key, value)| (key.clone(), two.then_some(value)))),
+            other => return Err(expected("a list or a map to loop over", other)),
+        };
+        match &looping.body {
+            LoopBody::All(test) => self.decide(false, bindings, |this, binding| this.eval_with(&binding, test)),
+            LoopBody::Exists(test) => self.decide(true, bindings, |this, binding| this.eval_with(&binding, test)),
+            LoopBody::ExistsOne(test) => {
+                let mut hits = 0;
+                self.collect(bindings, Some(test), &Expr::Constant(Value::Null), |_, _| hits += 1)?;
+                Ok(Value::Bool(hits == 1))
+            }
+            LoopBody::Collect { keep, element } => {
+                let mut items = Vec::new();
+                self.collect(bindings, keep.as_ref(), element, |_, item| items.push(item))?;
+                self.built(Value::list(items))
+            }
+            LoopBody::CollectByKey { keep, element } => {
+                // Its keys are compared as they are put in.
+                self.read(&range)?;
+                let mut map = Map::default();
+                self.collect(bindings, keep.as_ref(), element, |key, value| map.insert(key, value))?;
+                self.built(map.into())
+            }
+        }
+    }
+
+    /// Gives `take` the first variable and the element, for each binding that is kept.
+    fn collect<'v>(
+        &mut self,
+        bindings: impl Iterator<Item = Binding<'v>>,
+        keep: Option<&Expr>,
+        element: &Expr,
+        mut take: impl FnMut(Value, Value),
+    ) -> Result<(), EvalError> {
+        for binding in bindings {
+            if keep.map_or(Ok(true), |keep| truth(self.eval_with(&binding, keep)))? {
+                self.spend(size_of::<Value>() / BYTES_WRITTEN_PER_UNIT)?;
+                let element = known(self.eval_with(&binding, element))?;
+                take(binding.0, element);
+            }
+        }
+        Ok(())
+    }
+
+    fn eval_with(&mut self, (first, second): &Binding, expr: &Expr) -> Evaluated {
+        let outside = self.locals.len();
+        self.locals.extend([Some(first), *second].into_iter().flatten().cloned().map(Ok));
+        let value = self.eval(expr);
+        self.locals.truncate(outside);
+        value
+    }
+}
+
+/// The values of a loop's one or two variables.
+type Binding<'a> = (Value, Option<&'a Value>);
+
+fn cell_of(container: &Value, key: &Value, entry: &Entry) -> Result<Cell, EvalError> {
+    match (container, key.as_whole()) {
+        (Value::Map(map), _) => Ok(map.get(key).clone()),
+        (Value::List(list), Some(index)) => {
+            let item = usize::try_from(index).ok().and_then(|index| list.items.get(index));
+            Ok(item.cloned().map_or(Cell::Absent, Cell::Set))
+        }
+        _ => Err(EvalError::Error(format!("{}: its type is {}", missing_text(entry, key), container.type_name()))),
+    }
+}
+
+fn missing(entry: &Entry, key: &Value) -> EvalError {
+    EvalError::Error(missing_text(entry, key))
+}
+
+fn missing_text(entry: &Entry, key: &Value) -> String {
+    format!("{} has no {}", entry.container_text.as_deref().unwrap_or("the value"), shorten(key.to_string(), 60))
+}
+
+fn value_in(cell: Cell) -> Result<Option<Value>, EvalError> {
+    match cell {
+        Cell::Set(value) => Ok(Some(value)),
+        Cell::Absent => Ok(None),
+        Cell::Doubtful => Err(EvalError::Unknown),
+    }
+}
+
+/// Like `value_in`, for those who go on to tell whether there is a value.
+fn present(cell: Cell) -> Result<Option<Value>, EvalError> {
+    cell.presence().ok_or(EvalError::Unknown)?;
+    value_in(cell)
+}

@@ -1,0 +1,137 @@
+//! An expression with every name resolved.
+
+use telltale_core::value::Value;
+
+use super::functions::Function;
+use super::pattern::Pattern;
+
+#[derive(Clone, Debug)]
+pub enum Expr {
+    Constant(Value),
+    Field(EventField),
+    /// `item`, `index`, a `let` name or a loop's variable, by its place on the stack.
+    Local(usize),
+    /// A state variable, by its slot.
+    State(usize),
+    /// `a.b` or `a[b]`.
+    Entry(Box<Entry>),
+    /// `a.?b` or `a[?b]`, around an `Entry` or a `State`.
+    Optional(Box<Expr>),
+    /// `has(a.b)`, around an `Entry` or a `State`.
+    Has(Box<Expr>),
+    In(Box<[Expr; 2]>),
+    And(Box<[Expr; 2]>),
+    Or(Box<[Expr; 2]>),
+    Conditional(Box<[Expr; 3]>),
+    /// `a.orValue(b)`, which leaves `b` alone when it is not needed.
+    OrValue(Box<[Expr; 2]>),
+    /// `a.or(b)`, likewise.
+    OrOptional(Box<[Expr; 2]>),
+    /// `a.optFlatMap(x, b)`: `b` has the value in `a` as one more local.
+    FlatMap(Box<[Expr; 2]>),
+    List(Vec<Expr>),
+    /// Keys and values by turns.
+    Map(Vec<Expr>),
+    Loop(Box<Loop>),
+    Call(&'static Function, Vec<Expr>),
+    Matches(Box<Expr>, Pattern),
+    /// A text, and a pattern that is compiled each time.
+    MatchesComputed(Box<[Expr; 2]>),
+    Alive(Box<Expr>),
+}
+
+impl Expr {
+    /// The expressions that it is made of.
+    pub fn parts(&self) -> Vec<&Expr> {
+        match self {
+            Expr::Constant(_) | Expr::Field(_) | Expr::Local(_) | Expr::State(_) => Vec::new(),
+            Expr::Entry(entry) => vec![&entry.container, &entry.key],
+            Expr::Optional(inner) | Expr::Has(inner) | Expr::Matches(inner, _) | Expr::Alive(inner) => vec![inner],
+            Expr::In(pair)
+            | Expr::And(pair)
+            | Expr::Or(pair)
+            | Expr::OrValue(pair)
+            | Expr::OrOptional(pair)
+            | Expr::FlatMap(pair)
+            | Expr::MatchesComputed(pair) => pair.iter().collect(),
+            Expr::Conditional(parts) => parts.iter().collect(),
+            Expr::List(parts) | Expr::Map(parts) | Expr::Call(_, parts) => parts.iter().collect(),
+            Expr::Loop(looping) => match &looping.body {
+                LoopBody::All(test) | LoopBody::Exists(test) | LoopBody::ExistsOne(test) => vec![&looping.range, test],
+                LoopBody::Collect { keep, element } | LoopBody::CollectByKey { keep, element } => {
+                    keep.iter().chain([&looping.range, element]).collect()
+                }
+            },
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub container: Expr,
+    pub key: Expr,
+    /// An entry that state lacks is unknown. One that the event lacks is an error.
+    pub in_state: bool,
+    /// How the container is written, for error messages.
+    pub container_text: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub range: Expr,
+    /// Binds the key or index and then the value, not just one variable.
+    pub two_variables: bool,
+    pub body: LoopBody,
+}
+
+#[derive(Clone, Debug)]
+pub enum LoopBody {
+    All(Expr),
+    Exists(Expr),
+    ExistsOne(Expr),
+    /// `filter`, `map` and `transformList`.
+    Collect {
+        keep: Option<Expr>,
+        element: Expr,
+    },
+    /// `transformMap`.
+    CollectByKey {
+        keep: Option<Expr>,
+        element: Expr,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventField {
+    Op,
+    Args,
+    Result,
+    Outcome,
+    Start,
+    End,
+    Session,
+    Node,
+    Id,
+    Seq,
+    Traceparent,
+}
+
+impl EventField {
+    pub const NAMED: [(&str, EventField); 11] = [
+        ("op", EventField::Op),
+        ("args", EventField::Args),
+        ("result", EventField::Result),
+        ("outcome", EventField::Outcome),
+        ("start", EventField::Start),
+        ("end", EventField::End),
+        ("session", EventField::Session),
+        ("node", EventField::Node),
+        ("id", EventField::Id),
+        ("seq", EventField::Seq),
+        ("traceparent", EventField::Traceparent),
+    ];
+
+    pub fn named(name: &str) -> Option<EventField> {
+        Self::NAMED.iter().find(|(known, _)| *known == name).map(|(_, field)| *field)
+    }
+}

@@ -1,0 +1,320 @@
+//! From syntax to an `Expr`. Names are resolved here, so that a wrong one is found before any event comes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cel::common::ast::operators;
+use telltale_core::text::suggestion;
+use telltale_core::value::Value;
+
+use super::conversions::type_named;
+use super::expr::{Entry, EventField, Expr, Loop, LoopBody};
+use super::functions::{FUNCTIONS, Function, MERGE, Style};
+use super::parse::Fault;
+use super::pattern::Pattern;
+use super::syntax::{Form, Macro, MacroKind, Node};
+
+/// What can be called and is not in the table of functions.
+const SPECIAL_FORMS: [&str; 16] = [
+    "alive",
+    "all",
+    "exists",
+    "exists_one",
+    "existsOne",
+    "filter",
+    "has",
+    "map",
+    "matches",
+    "optFlatMap",
+    "optMap",
+    "or",
+    "orValue",
+    "transformList",
+    "transformMap",
+    "transformMapEntry",
+];
+/// For all of a bundle's params, initial values and patterns, which are outside a sidecar's memory budget.
+const MAX_HELD_BYTES: usize = 16 << 20;
+
+/// What an expression may read. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// `params`: nothing.
+    Nothing,
+    /// `initial`: params, and the state so far.
+    Initial,
+    /// `each` and `key`: params and the event.
+    Event,
+    Everything,
+}
+
+/// The names that one checker's expressions share.
+#[derive(Debug, Default)]
+pub struct Names {
+    pub params: BTreeMap<String, Value>,
+    pub used_params: BTreeSet<String>,
+    /// State variables, by slot.
+    pub variables: Vec<String>,
+    pub reads_liveness: bool,
+    /// What the bundle has compiled so far holds this much.
+    pub held_bytes: usize,
+    /// The evaluator's stack: each name, and whether its value comes from state.
+    locals: Vec<(String, bool)>,
+}
+
+#[derive(Debug)]
+pub struct Lowered {
+    pub expr: Expr,
+    /// Whether a lost event could change its value.
+    pub reads_state: bool,
+    pub readings: Vec<Reading>,
+}
+
+/// A value that an expression reads, to show in a violation's message.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub text: String,
+    pub expr: Expr,
+}
+
+impl Names {
+    pub fn hold(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.held_bytes = self.held_bytes.saturating_add(bytes);
+        match self.held_bytes {
+            ..=MAX_HELD_BYTES => Ok(()),
+            _ => Err(Fault::new(0, "the bundle's params, initial values and patterns take over 16 MiB together")),
+        }
+    }
+
+    pub fn new(params: BTreeMap<String, Value>, held_bytes: usize) -> Names {
+        Names { params, held_bytes, ..Names::default() }
+    }
+
+    pub fn lower(&mut self, source: &str, access: Access) -> Result<Lowered, Fault> {
+        self.hold(0)?;
+        let tree = Node::parse(source)?;
+        let outer_locals = self.locals.len();
+        let mut lowering = Lowering { names: self, access, outer_locals, state_reads: 0, readings: Vec::new() };
+        let expr = lowering.expr(&tree);
+        let Lowering { state_reads, readings, .. } = lowering;
+        self.locals.truncate(outer_locals);
+        Ok(Lowered { expr: expr?, reads_state: state_reads > 0, readings })
+    }
+
+    pub fn bind(&mut self, name: &str, from_state: bool) {
+        self.locals.push((name.into(), from_state));
+    }
+
+    pub fn unbind_all(&mut self) {
+        self.locals.clear();
+    }
+
+    pub fn is_taken(&self, name: &str) -> bool {
+        self.visible().any(|known| known == name)
+    }
+
+    fn visible(&self) -> impl Iterator<Item = &str> {
+        let fixed = EventField::NAMED.iter().map(|(name, _)| *name).chain(["state", "params"]);
+        self.locals.iter().map(|(name, _)| name.as_str()).chain(fixed)
+    }
+
+    fn slot(&mut self, variable: &str) -> usize {
+        self.variables.iter().position(|known| known == variable).unwrap_or_else(|| {
+            self.variables.push(variable.into());
+            self.variables.len() - 1
+        })
+    }
+}
+
+struct Lowering<'a> {
+    names: &'a mut Names,
+    access: Access,
+    /// Locals from here on belong to loops inside this expression.
+    outer_locals: usize,
+    state_reads: usize,
+    readings: Vec<Reading>,
+}
+
+impl Lowering<'_> {
+    fn expr(&mut self, node: &Node) -> Result<Expr, Fault> {
+        let readings_before = self.readings.len();
+        let expr = self.node(node)?;
+        if let Some(text) = self.path_text(node, true).filter(|_| !self.is_literal(node)) {
+            // Of `args.a.b`, show only the whole.
+            self.readings.truncate(readings_before);
+            if !self.readings.iter().any(|reading| reading.text == text) {
+                self.readings.push(Reading { text, expr: expr.clone() });
+            }
+        }
+        Ok(expr)
+    }
+
+    fn is_literal(&self, node: &Node) -> bool {
+        match &node.form {
+            Form::Name(name) => self.local(name).is_none() && type_named(name).is_some(),
+            form => matches!(form, Form::Literal(_)),
+        }
+    }
+
+    /// Lowers `node`, and tells whether it reads state.
+    fn traced(&mut self, node: &Node) -> Result<(Expr, bool), Fault> {
+        let before = self.state_reads;
+        Ok((self.expr(node)?, self.state_reads > before))
+    }
+
+    fn all(&mut self, nodes: &[Node]) -> Result<Vec<Expr>, Fault> {
+        nodes.iter().map(|node| self.expr(node)).collect()
+    }
+
+    fn pair(&mut self, a: &Node, b: &Node) -> Result<Box<[Expr; 2]>, Fault> {
+        Ok(Box::new([self.expr(a)?, self.expr(b)?]))
+    }
+
+    fn node(&mut self, node: &Node) -> Result<Expr, Fault> {
+        match &node.form {
+            Form::Literal(value) => Ok(Expr::Constant(value.clone())),
+            Form::Name(name) => self.name(node, name),
+            Form::State(name) => self.state(node, name),
+            Form::Param(name) => self.param(node, name),
+            Form::Entry { container, key, .. } => {
+                let container_text = self.path_text(container, false);
+                let (container, in_state) = self.traced(container)?;
+                Ok(Expr::Entry(Box::new(Entry { container, key: self.expr(key)?, in_state, container_text })))
+            }
+            Form::Has(path) => Ok(Expr::Has(Box::new(self.node(path)?))),
+            Form::Optional(path) => Ok(Expr::Optional(Box::new(self.node(path)?))),
+            Form::List(elements) => self.all(elements).map(Expr::List),
+            Form::Map(parts) => self.all(parts).map(Expr::Map),
+            Form::Call { name, style, operands } => self.call(node, name, *style, operands),
+            Form::Macro(call) => self.expand(node, call),
+        }
+    }
+
+    fn local(&self, name: &str) -> Option<usize> {
+        self.names.locals.iter().rposition(|(known, _)| known == name)
+    }
+
+    fn name(&mut self, node: &Node, name: &str) -> Result<Expr, Fault> {
+        if let Some(place) = self.local(name) {
+            self.state_reads += usize::from(self.names.locals[place].1);
+            return Ok(Expr::Local(place));
+        }
+        if let Some(named_type) = type_named(name) {
+            return Ok(Expr::Constant(named_type));
+        }
+        let message = match (EventField::named(name), name) {
+            (Some(field), _) if self.access >= Access::Event => return Ok(Expr::Field(field)),
+            (Some(_), _) => format!("`{name}` belongs to an event, and there is none here"),
+            (None, "state" | "params") => format!("write `{name}.NAME`"),
+            (None, "item" | "index") => format!("`{name}` is bound only in a rule with `each`"),
+            (None, "time") => "an event's times are `start` and `end`".to_owned(),
+            (None, _) => format!("unknown name `{name}`{}", suggestion(name, self.names.visible())),
+        };
+        Err(node.fault(message))
+    }
+
+    fn state(&mut self, node: &Node, name: &str) -> Result<Expr, Fault> {
+        if !matches!(self.access, Access::Initial | Access::Everything) {
+            return Err(node.fault("state cannot be read here"));
+        }
+        self.state_reads += 1;
+        Ok(Expr::State(self.names.slot(name)))
+    }
+
+    fn param(&mut self, node: &Node, name: &str) -> Result<Expr, Fault> {
+        if self.access == Access::Nothing {
+            return Err(node.fault("params cannot be read here"));
+        }
+        let Some(value) = self.names.params.get(name).cloned() else {
+            let hint = suggestion(name, self.names.params.keys().map(String::as_str));
+            return Err(node.fault(format!("`{name}` is not in spec.params{hint}")));
+        };
+        self.names.used_params.insert(name.into());
+        Ok(Expr::Constant(value))
+    }
+
+    fn call(&mut self, node: &Node, name: &str, style: Style, operands: &[Node]) -> Result<Expr, Fault> {
+        Ok(match (name, style, operands) {
+            (operators::LOGICAL_AND, _, [a, b]) => Expr::And(self.pair(a, b)?),
+            (operators::LOGICAL_OR, _, [a, b]) => Expr::Or(self.pair(a, b)?),
+            (operators::IN, _, [a, b]) => Expr::In(self.pair(a, b)?),
+            (operators::CONDITIONAL, _, [condition, a, b]) => {
+                Expr::Conditional(Box::new([self.expr(condition)?, self.expr(a)?, self.expr(b)?]))
+            }
+            ("orValue", Style::Method, [a, b]) => Expr::OrValue(self.pair(a, b)?),
+            ("or", Style::Method, [a, b]) => Expr::OrOptional(self.pair(a, b)?),
+            ("matches", _, [text, pattern]) => self.matches(text, pattern)?,
+            ("alive", Style::Global, [session]) if self.access == Access::Everything => {
+                self.state_reads += 1;
+                self.names.reads_liveness = true;
+                Expr::Alive(Box::new(self.expr(session)?))
+            }
+            ("alive", Style::Global, [_]) => return Err(node.fault("`alive` cannot be called here")),
+            _ => Expr::Call(function(node, name, style, operands.len())?, self.all(operands)?),
+        })
+    }
+
+    fn matches(&mut self, text: &Node, pattern: &Node) -> Result<Expr, Fault> {
+        match *self.pair(text, pattern)? {
+            [text, Expr::Constant(Value::String(source))] => {
+                let hold = |bytes| self.names.hold(bytes).map_err(|fault| fault.message);
+                let compiled = Pattern::constant(&source, hold).map_err(|cause| pattern.fault(cause))?;
+                Ok(Expr::Matches(Box::new(text), compiled))
+            }
+            operands => Ok(Expr::MatchesComputed(Box::new(operands))),
+        }
+    }
+
+    fn expand(&mut self, node: &Node, call: &Macro) -> Result<Expr, Fault> {
+        let (range, from_state) = self.traced(&call.range)?;
+        let outside = self.names.locals.len();
+        call.variables.iter().for_each(|variable| self.names.bind(variable, from_state));
+        let keep = call.keep.as_ref().map(|keep| self.expr(keep)).transpose()?;
+        let element = self.expr(&call.body)?;
+        self.names.locals.truncate(outside);
+        let apply = |name, operand| Ok(Expr::Call(function(node, name, Style::Global, 1)?, vec![operand]));
+        let body = match call.kind {
+            MacroKind::OptMap => return Ok(Expr::FlatMap(Box::new([range, apply("optional.of", element)?]))),
+            MacroKind::OptFlatMap => return Ok(Expr::FlatMap(Box::new([range, element]))),
+            MacroKind::All => LoopBody::All(element),
+            MacroKind::Exists => LoopBody::Exists(element),
+            MacroKind::ExistsOne => LoopBody::ExistsOne(element),
+            MacroKind::ToList | MacroKind::ToEntries => LoopBody::Collect { keep, element },
+            MacroKind::ToMap => LoopBody::CollectByKey { keep, element },
+        };
+        let looping = Expr::Loop(Box::new(Loop { range, two_variables: call.variables.len() == 2, body }));
+        if call.kind == MacroKind::ToEntries { apply(MERGE, looping) } else { Ok(looping) }
+    }
+
+    /// How `node` is written, if it is a plain path such as `state.a[args.b]`.
+    /// With `outside_loops`, only if it has a value outside the loops that it is in.
+    fn path_text(&self, node: &Node, outside_loops: bool) -> Option<String> {
+        let text = |node| self.path_text(node, outside_loops);
+        match &node.form {
+            Form::Literal(value) => Some(value.to_string()),
+            Form::Name(name) => {
+                let in_loop = self.local(name).is_some_and(|place| place >= self.outer_locals);
+                (!(outside_loops && in_loop)).then(|| name.clone())
+            }
+            Form::State(name) => Some(format!("state.{name}")),
+            Form::Param(name) => Some(format!("params.{name}")),
+            Form::Has(path) => Some(format!("has({})", text(path)?)),
+            Form::Entry { container, key, dotted: true } => Some(format!("{}.{}", text(container)?, key.as_text()?)),
+            Form::Entry { container, key, dotted: false } => Some(format!("{}[{}]", text(container)?, text(key)?)),
+            _ => None,
+        }
+    }
+}
+
+fn function(node: &Node, name: &str, style: Style, operands: usize) -> Result<&'static Function, Fault> {
+    Function::find(name, style, operands).ok_or_else(|| {
+        let names = || FUNCTIONS.iter().map(|function| function.name).chain(SPECIAL_FORMS);
+        let known = || names().filter(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '.' || c == '_'));
+        node.fault(if known().any(|known| known == name) {
+            let (receiver, arguments) =
+                if style == Style::Method { ("on a value ", operands - 1) } else { ("", operands) };
+            format!("`{name}` cannot be called {receiver}with {arguments} argument(s)")
+        } else {
+            format!("unknown or unsupported function `{name}`{}", suggestion(name, known()))
+        })
+    })
+}

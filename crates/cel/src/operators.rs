@@ -1,0 +1,159 @@
+//! Comparison and arithmetic. `None` means that there is no overload for the operands' types.
+
+use std::cmp::Ordering;
+
+use telltale_core::value::Value;
+use telltale_core::value::Value::{Bool, Bytes, Double, Duration, Int, List, Map, Optional, Timestamp, Uint};
+
+use super::calendar::{duration_in_range, timestamp_in_range};
+use super::error::{EvalError, Evaluated, error};
+
+/// CEL's `==`, which differs from equality as keys in that NaN equals nothing. A redacted value may equal any that is
+/// not redacted, but for null.
+pub fn equal(a: &Value, b: &Value) -> Result<bool, EvalError> {
+    match (a, b) {
+        (List(a), List(b)) if a.items.len() == b.items.len() => all_equal(a.items.iter().zip(&b.items)),
+        (Map(a), Map(b)) if a.known_len() == b.known_len() && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0) => {
+            all_equal(a.iter().zip(b.iter()).map(|(a, b)| (a.1, b.1)))
+        }
+        (Optional(Some(a)), Optional(Some(b))) => equal(a, b),
+        _ if a == b => Ok(!a.is_nan()),
+        (Value::Null, _) | (_, Value::Null) => Ok(false),
+        _ if a.is_redacted() != b.is_redacted() || a.has_hash() != b.has_hash() => Err(EvalError::Unknown),
+        _ => Ok(false),
+    }
+}
+
+fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<bool, EvalError> {
+    any(pairs.map(|(a, b)| equal(a, b).map(|same| !same))).map(|differs| !differs)
+}
+
+/// One that holds outweighs those that are unknown.
+pub fn any(truths: impl Iterator<Item = Result<bool, EvalError>>) -> Result<bool, EvalError> {
+    let mut otherwise = Ok(false);
+    for truth in truths {
+        match truth {
+            Ok(true) => return truth,
+            Ok(false) => {}
+            Err(_) => otherwise = truth,
+        }
+    }
+    otherwise
+}
+
+fn compare(a: &Value, b: &Value) -> Option<Ordering> {
+    let has_order = matches!(a, Bool(_) | Value::String(_) | Bytes(_) | Timestamp(_) | Duration(_));
+    (a.is_number() && b.is_number() || has_order && a.type_name() == b.type_name()).then(|| a.cmp(b))
+}
+
+pub fn ordered(a: &Value, b: &Value, wanted: fn(Ordering) -> bool) -> Option<Evaluated> {
+    compare(a, b).map(|order| Ok(Bool(wanted(order) && !a.is_nan() && !b.is_nan())))
+}
+
+fn in_range(value: Option<Value>) -> Option<Evaluated> {
+    Some(value.ok_or_else(|| error("the result is out of range")))
+}
+
+pub fn add(a: &Value, b: &Value) -> Option<Evaluated> {
+    in_range(match (a, b) {
+        (Int(a), Int(b)) => a.checked_add(*b).map(Int),
+        (Uint(a), Uint(b)) => a.checked_add(*b).map(Uint),
+        (Double(a), Double(b)) => Some(Double(a + b)),
+        (Value::String(a), Value::String(b)) => Some([&**a, b].concat().as_str().into()),
+        (Bytes(a), Bytes(b)) => Some(Bytes([&**a, b].concat().into())),
+        (List(a), List(b)) => Some(Value::list([&a.items[..], &b.items].concat())),
+        (Duration(a), Duration(b)) => a.checked_add(*b).and_then(duration_in_range),
+        (Timestamp(time), Duration(by)) | (Duration(by), Timestamp(time)) => {
+            time.checked_add(*by).ok().and_then(timestamp_in_range)
+        }
+        _ => return None,
+    })
+}
+
+pub fn subtract(a: &Value, b: &Value) -> Option<Evaluated> {
+    in_range(match (a, b) {
+        (Int(a), Int(b)) => a.checked_sub(*b).map(Int),
+        (Uint(a), Uint(b)) => a.checked_sub(*b).map(Uint),
+        (Double(a), Double(b)) => Some(Double(a - b)),
+        (Duration(a), Duration(b)) => a.checked_sub(*b).and_then(duration_in_range),
+        (Timestamp(time), Duration(by)) => time.checked_sub(*by).ok().and_then(timestamp_in_range),
+        (Timestamp(a), Timestamp(b)) => duration_in_range(a.duration_since(*b)),
+        _ => return None,
+    })
+}
+
+pub fn multiply(a: &Value, b: &Value) -> Option<Evaluated> {
+    in_range(match (a, b) {
+        (Int(a), Int(b)) => a.checked_mul(*b).map(Int),
+        (Uint(a), Uint(b)) => a.checked_mul(*b).map(Uint),
+        (Double(a), Double(b)) => Some(Double(a * b)),
+        _ => return None,
+    })
+}
+
+pub fn divide(a: &Value, b: &Value) -> Option<Evaluated> {
+    match (a, b) {
+        (Double(a), Double(b)) => Some(Ok(Double(a / b))),
+        _ => divide_whole(a, b, i64::checked_div, u64::checked_div),
+    }
+}
+
+pub fn remainder(a: &Value, b: &Value) -> Option<Evaluated> {
+    divide_whole(a, b, i64::checked_rem, u64::checked_rem)
+}
+
+fn divide_whole(
+    a: &Value,
+    b: &Value,
+    signed: fn(i64, i64) -> Option<i64>,
+    unsigned: fn(u64, u64) -> Option<u64>,
+) -> Option<Evaluated> {
+    match (a, b) {
+        (Int(_), Int(0)) | (Uint(_), Uint(0)) => Some(Err(error("division by zero"))),
+        (Int(a), Int(b)) => in_range(signed(*a, *b).map(Int)),
+        (Uint(a), Uint(b)) => in_range(unsigned(*a, *b).map(Uint)),
+        _ => None,
+    }
+}
+
+pub fn negate(value: &Value) -> Option<Evaluated> {
+    match value {
+        Int(n) => in_range(n.checked_neg().map(Int)),
+        Double(x) => Some(Ok(Double(-x))),
+        _ => None,
+    }
+}
+
+pub fn not(value: &Value) -> Option<Evaluated> {
+    match value {
+        Bool(flag) => Some(Ok(Bool(!flag))),
+        _ => None,
+    }
+}
+
+/// Many JSON writers print `2.0` as `2`, so a list of doubles may arrive with ints in it.
+pub fn sum(items: &[Value]) -> Option<Evaluated> {
+    let any_double = items.iter().any(|item| matches!(item, Double(_)));
+    let mut total = None;
+    for item in items {
+        let item = match item {
+            Int(n) if any_double => Double(*n as f64),
+            Int(_) | Uint(_) | Double(_) | Duration(_) => item.clone(),
+            _ => return None,
+        };
+        total = match total.map_or(Some(Ok(item.clone())), |total| add(&total, &item))? {
+            Ok(total) => Some(total),
+            halted => return Some(halted),
+        };
+    }
+    Some(Ok(total.unwrap_or(Int(0))))
+}
+
+pub fn extreme(items: &[Value], better: fn(Ordering) -> bool) -> Option<Evaluated> {
+    let Some(first) = items.first() else { return Some(Err(error("the list is empty"))) };
+    if items.iter().any(Value::has_hash) {
+        return Some(Err(EvalError::Unknown));
+    }
+    let best = items.iter().try_fold(first, |best, item| Some(if better(compare(item, best)?) { item } else { best }));
+    best.cloned().map(Ok)
+}

@@ -1,0 +1,133 @@
+//! One operation of the application.
+
+mod decode;
+mod flat;
+mod framer;
+mod lines;
+mod payload;
+mod plain;
+mod stored;
+mod wire;
+
+use std::sync::Arc;
+
+pub use decode::{Decoded, Rejection, decode};
+pub use framer::Framer;
+pub use lines::{LineSplitter, MAX_EVENT_BYTES};
+pub use payload::Payload;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+use smol_str::SmolStr;
+pub use stored::StoredEvent;
+use wire::{Wire, WireTime};
+
+use crate::spec::Outcome;
+use crate::time::Time;
+use crate::value::{Value, text_weight};
+
+/// Operations under this prefix match only rules that name them.
+pub const RESERVED_PREFIX: &str = "telltale.";
+pub const START: &str = "telltale.start";
+pub const EXIT: &str = "telltale.exit";
+/// Lines on a socket that are no events. A sender that says the first must end with the second, or it has lost some.
+pub const QUEUING: &[u8] = br#"{"op":"telltale.queuing"}"#;
+pub const FLUSHED: &[u8] = br#"{"op":"telltale.flushed"}"#;
+/// Tells a shard of a session whose events go to other shards.
+pub const ALIVE: &str = "telltale.alive";
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub op: SmolStr,
+    pub args: Payload,
+    /// It completes an operation whose `started` event, with the arguments, may be among those lost.
+    pub args_lost: bool,
+    pub result: Payload,
+    pub outcome: Outcome,
+    pub start: Time,
+    pub end: Time,
+    pub session: SmolStr,
+    pub node: SmolStr,
+    pub id: Value,
+    pub seq: Option<u64>,
+    pub traceparent: Option<SmolStr>,
+    pub provenance: Provenance,
+    /// What it was decoded from, unless more than its times, its node and its provenance have changed since.
+    pub line: Option<Arc<str>>,
+}
+
+/// What Telltale knows of an event, beyond what the event says.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// It had a time of its own.
+    pub timed: bool,
+    /// It ends an operation that a `started` event announced.
+    pub announced: bool,
+    /// It is Telltale that says that the operation timed out.
+    pub given_up: bool,
+    /// It comes from a source that may leave others out.
+    pub sampled: bool,
+    /// The times of events with the same clock can be compared exactly.
+    pub clock: u64,
+    /// Only where several pods' events are merged.
+    pub pod: Option<Arc<str>>,
+}
+
+impl Event {
+    /// An event of Telltale's own.
+    pub fn synthetic(op: &str, session: SmolStr, node: SmolStr, time: Time) -> Event {
+        Event {
+            op: op.into(),
+            args: Payload::Empty,
+            args_lost: false,
+            result: Payload::Empty,
+            outcome: Outcome::Ok,
+            start: time,
+            end: time,
+            session,
+            node,
+            id: Value::Null,
+            seq: None,
+            traceparent: None,
+            provenance: Provenance::default(),
+            line: None,
+        }
+    }
+
+    /// For an operation that has started, and whose completion will not be seen.
+    pub fn timed_out(&self, now: Time) -> Event {
+        let provenance = Provenance { announced: true, given_up: true, ..self.provenance.clone() };
+        let start = self.start.min(now);
+        Event { outcome: Outcome::Unknown, start, end: now, seq: None, line: None, provenance, ..self.clone() }
+    }
+
+    /// The pod that sent it, where several pods' events are merged.
+    pub fn pod(&self) -> Option<&str> {
+        self.provenance.pod.as_deref()
+    }
+
+    /// Reads the start of its line, where its arguments are, only to have that in the cache.
+    pub fn warm(&self) {
+        let line = self.line.as_deref().unwrap_or_default().as_bytes();
+        // Less than a cache line apart.
+        std::hint::black_box([0, 40, 80].map(|at| line.get(at).copied()));
+    }
+
+    /// Roughly the bytes that it takes.
+    pub fn weight(&self) -> usize {
+        let names = text_weight(&self.op) + text_weight(&self.session) + text_weight(&self.node);
+        let texts = names + self.traceparent.as_ref().map_or(0, text_weight);
+        let line = self.line.as_ref();
+        let values = self.args.weight_beside(line) + self.result.weight_beside(line) + self.id.weight();
+        size_of::<Event>() + line.map_or(0, |line| line.len()) + texts + values
+    }
+
+    /// The event in its wire format, without fields that have their default.
+    pub fn to_json(&self) -> Json {
+        serde_json::to_value(Wire::of(self, |time| WireTime::Text(time.to_string()))).unwrap_or_default()
+    }
+
+    /// The same as a line, with times that are quicker to read.
+    pub fn to_line(&self) -> Option<Box<RawValue>> {
+        serde_json::value::to_raw_value(&Wire::of(self, WireTime::quick)).ok()
+    }
+}

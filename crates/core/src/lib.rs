@@ -1,0 +1,18 @@
+//! The data that every other crate shares: values, events, times, gaps, and bundles as users write them.
+//!
+//! Nothing here reads a clock, does I/O, or uses another crate of this workspace.
+
+pub mod counts;
+pub mod diagnostic;
+pub mod event;
+pub mod gap;
+pub mod position;
+pub mod quantity;
+pub mod sample;
+pub mod sequence;
+pub mod shard;
+pub mod spec;
+pub mod text;
+pub mod throttle;
+pub mod time;
+pub mod value;

@@ -1,0 +1,133 @@
+//! What must be done in the order of arrival: following `seq`, and pairing `started` events with their completions.
+
+mod seq;
+
+use std::sync::Arc;
+
+use hashlink::LinkedHashMap;
+use smol_str::SmolStr;
+
+use self::seq::{Continuity, Sequences};
+use crate::event::{Decoded, EXIT, Event, Payload};
+use crate::position::Position;
+use crate::spec::Outcome;
+use crate::time::Time;
+use crate::value::{Map, Value};
+
+/// The most sessions that are remembered.
+pub const MAX_SESSIONS: usize = 10_000;
+
+/// A connection to the socket, a replayed file, or the pod as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SenderId(pub u64);
+
+/// Where a stream's events come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamKind {
+    Live,
+    /// A recording, which is whole from its first line.
+    Replay,
+}
+
+#[derive(Debug)]
+pub struct Sequencer {
+    sequences: Sequences,
+    /// Operations that have started and not completed, by session and id, oldest first.
+    pending: LinkedHashMap<(SmolStr, Value), (SenderId, Arc<Event>)>,
+    pending_weight: usize,
+    pub pending_budget: usize,
+    /// Live, that is so from the start.
+    pub has_lost_events: bool,
+}
+
+pub struct Sequenced {
+    /// Operations that the event shows will never complete. They go before it, and end when it does.
+    pub given_up: Vec<Event>,
+    pub missing_since: Option<Position>,
+}
+
+impl Sequencer {
+    pub fn new(kind: StreamKind, pending_budget: usize) -> Sequencer {
+        Sequencer {
+            sequences: Sequences::new(kind),
+            pending: LinkedHashMap::new(),
+            pending_weight: 0,
+            pending_budget,
+            has_lost_events: kind == StreamKind::Live,
+        }
+    }
+
+    /// Gives nothing for a resend.
+    pub fn take(&mut self, sender: SenderId, decoded: &mut Decoded, position: Position) -> Option<Sequenced> {
+        let event = &decoded.event;
+        let numbered = event.seq.map(|seq| (seq, decoded.fingerprint));
+        let missing_since =
+            match self.sequences.follow(sender, &event.session, numbered, event.provenance.timed, position) {
+                Continuity::Resend => return None,
+                Continuity::Unbroken => None,
+                Continuity::Broken(since) => Some(since),
+            };
+        self.has_lost_events |= missing_since.is_some();
+        let mut given_up = Vec::new();
+        if &*event.op == EXIT {
+            given_up = self.abandon(event.end, |_, started| started.session == event.session);
+        } else if event.id != Value::Null {
+            let earlier = self.remove(&(event.session.clone(), event.id.clone()));
+            if event.outcome == Outcome::Started {
+                given_up.extend(earlier.map(|earlier| earlier.timed_out(event.end)));
+                self.hold(sender, event, &mut given_up);
+            } else if let Some(started) = earlier {
+                let event = decoded.edit();
+                event.start = started.start.min(event.end);
+                event.args = inherit(&started.args, std::mem::take(&mut event.args));
+                event.line = None;
+                event.provenance.announced = true;
+            } else if self.has_lost_events && event.args.is_blank() {
+                decoded.edit().args_lost = true;
+            }
+        }
+        Some(Sequenced { given_up, missing_since })
+    }
+
+    /// The events that a sender's going brings about.
+    pub fn close(&mut self, sender: SenderId, node: &SmolStr, now: Time) -> Vec<Event> {
+        let ended = self.sequences.close(sender);
+        let mut events = self.abandon(now, |from, _| from == sender);
+        events.extend(ended.into_iter().map(|session| Event::synthetic(EXIT, session, node.clone(), now)));
+        events
+    }
+
+    /// With no room left, the oldest operation is given up as unknown, which makes doubtful what it may have set.
+    fn hold(&mut self, sender: SenderId, started: &Arc<Event>, given_up: &mut Vec<Event>) {
+        self.pending_weight += started.weight();
+        self.pending.insert((started.session.clone(), started.id.clone()), (sender, started.clone()));
+        while self.pending_weight > self.pending_budget
+            && let Some(oldest) = self.pending.front().map(|(key, _)| key.clone())
+        {
+            self.has_lost_events = true;
+            given_up.extend(self.remove(&oldest).map(|oldest| oldest.timed_out(started.end)));
+        }
+    }
+
+    fn remove(&mut self, key: &(SmolStr, Value)) -> Option<Arc<Event>> {
+        let (_, started) = self.pending.remove(key)?;
+        self.pending_weight -= started.weight();
+        Some(started)
+    }
+
+    fn abandon(&mut self, now: Time, is_gone: impl Fn(SenderId, &Event) -> bool) -> Vec<Event> {
+        let gone = self.pending.iter().filter(|(_, (sender, started))| is_gone(*sender, started));
+        let gone: Vec<_> = gone.map(|(key, _)| key.clone()).collect();
+        gone.iter().filter_map(|key| self.remove(key)).map(|started| started.timed_out(now)).collect()
+    }
+}
+
+/// A completion may add arguments of its own to those that it inherits.
+fn inherit(started: &Payload, own: Payload) -> Payload {
+    if own.is_blank() {
+        return started.clone();
+    }
+    let (Value::Map(inherited), Value::Map(added)) = (started.to_value(), own.to_value()) else { return own };
+    let members = inherited.iter().chain(added.iter()).map(|(key, value)| (key.clone(), value.clone()));
+    Value::from(members.collect::<Map>()).into()
+}

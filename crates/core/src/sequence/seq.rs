@@ -1,0 +1,138 @@
+//! Follows each sender's sessions and their `seq`, to find resends and holes.
+
+use std::collections::{BTreeSet, HashMap};
+
+use hashlink::LruCache;
+use smol_str::SmolStr;
+
+use super::{MAX_SESSIONS, SenderId, StreamKind};
+use crate::position::Position;
+
+const RECENT_EVENTS: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Continuity {
+    Unbroken,
+    Resend,
+    /// Events after this position may be missing.
+    Broken(Position),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Count {
+    /// Stays the same when a session carries its count over to a new connection.
+    id: u64,
+    seq: u64,
+    position: Position,
+}
+
+/// The sender that a session used last, and its count there.
+#[derive(Clone, Copy, Debug)]
+struct Latest {
+    sender: SenderId,
+    is_open: bool,
+    count: Option<Count>,
+}
+
+#[derive(Debug)]
+pub struct Sequences {
+    kind: StreamKind,
+    /// The sessions that each sender has used, least recently used first.
+    counts: LruCache<(SenderId, SmolStr), Option<Count>>,
+    /// The same keys, to find those of one sender.
+    by_sender: HashMap<SenderId, BTreeSet<SmolStr>>,
+    latest: LruCache<SmolStr, Latest>,
+    recent: LruCache<(u64, u64), ()>,
+    next_count_id: u64,
+    has_forgotten: bool,
+}
+
+impl Sequences {
+    pub fn new(kind: StreamKind) -> Sequences {
+        Sequences {
+            kind,
+            counts: LruCache::new_unbounded(),
+            by_sender: HashMap::new(),
+            latest: LruCache::new(MAX_SESSIONS),
+            recent: LruCache::new(RECENT_EVENTS),
+            next_count_id: 0,
+            has_forgotten: false,
+        }
+    }
+
+    /// `numbered` holds the event's `seq` and fingerprint.
+    pub fn follow(
+        &mut self,
+        sender: SenderId,
+        session: &SmolStr,
+        numbered: Option<(u64, u64)>,
+        timed: bool,
+        position: Position,
+    ) -> Continuity {
+        // A recording never closes, so its sessions matter only for their counts.
+        if numbered.is_none() && (self.kind == StreamKind::Replay || self.is_up_to_date(sender, session)) {
+            return Continuity::Unbroken;
+        }
+        let key = (sender, session.clone());
+        let mut count = self.counts.get(&key).copied().flatten();
+        let mut continuity = Continuity::Unbroken;
+        if let Some((seq, fingerprint)) = numbered {
+            let previous = count.or_else(|| self.carried_over(session, seq, fingerprint, timed));
+            if previous.is_some_and(|previous| self.recent.contains_key(&(previous.id, fingerprint))) {
+                return Continuity::Resend;
+            }
+            continuity = match previous {
+                Some(previous) if previous.seq.checked_add(1) != Some(seq) => Continuity::Broken(previous.position),
+                // A count that begins above 1 has lost its beginning, unless a recording begins there.
+                None if seq > 1 && (self.kind == StreamKind::Live || self.has_forgotten) => {
+                    Continuity::Broken(position)
+                }
+                _ => Continuity::Unbroken,
+            };
+            self.next_count_id += 1;
+            let id = previous.map_or(self.next_count_id, |previous| previous.id);
+            self.recent.insert((id, fingerprint), ());
+            count = Some(Count { id, seq, position });
+        }
+        self.latest.insert(session.clone(), Latest { sender, is_open: true, count });
+        if self.counts.insert(key, count).is_none() {
+            self.by_sender.entry(sender).or_default().insert(session.clone());
+            self.forget_excess();
+        }
+        continuity
+    }
+
+    /// Which sessions were used most recently matters only once there are many.
+    fn is_up_to_date(&self, sender: SenderId, session: &SmolStr) -> bool {
+        let are_few = !self.has_forgotten && self.counts.len().max(self.latest.len()) < MAX_SESSIONS / 2;
+        are_few && self.latest.peek(session).is_some_and(|latest| latest.sender == sender && latest.is_open)
+    }
+
+    /// A client that reconnects goes on counting, or sends its last events again. A new one starts at 0 or 1.
+    fn carried_over(&self, session: &SmolStr, seq: u64, fingerprint: u64, timed: bool) -> Option<Count> {
+        let count = self.latest.peek(session)?.count.filter(|_| self.kind == StreamKind::Live)?;
+        (seq > 1 || timed && self.recent.contains_key(&(count.id, fingerprint))).then_some(count)
+    }
+
+    fn forget_excess(&mut self) {
+        if self.counts.len() > MAX_SESSIONS
+            && let Some(((sender, session), _)) = self.counts.remove_lru()
+            && let Some(sessions) = self.by_sender.get_mut(&sender)
+        {
+            sessions.remove(&session);
+            self.has_forgotten = true;
+        }
+    }
+
+    /// Gives the sessions that end with this sender: those that have not moved on to another.
+    pub fn close(&mut self, sender: SenderId) -> Vec<SmolStr> {
+        let mut sessions: Vec<_> = self.by_sender.remove(&sender).unwrap_or_default().into_iter().collect();
+        sessions.retain(|session| {
+            self.counts.remove(&(sender, session.clone()));
+            let Some(latest) = self.latest.peek_mut(session) else { return true };
+            latest.is_open &= latest.sender != sender;
+            latest.sender == sender
+        });
+        sessions
+    }
+}

@@ -1,0 +1,341 @@
+//! Checkers as users write them. These doc comments are the text of `kubectl explain`.
+
+mod digest;
+mod parse;
+mod selector;
+
+use std::collections::BTreeMap;
+
+pub use digest::digest;
+pub use parse::parse_part;
+use schemars::JsonSchema;
+pub use selector::Selector;
+use serde::{Deserialize, Serialize};
+
+/// One checker, with the parts of its bundle that it needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    /// The checker, without its examples.
+    pub checker: CheckerSpec,
+    /// The bundle's params that it reads.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
+    /// The bundle's event settings.
+    #[serde(default)]
+    pub events: EventsSpec,
+}
+
+impl Program {
+    /// Whether it checks the events of all of a workload's pods together.
+    pub fn spans_pods(&self) -> bool {
+        self.checker.scope == Some(Scope::Workload)
+    }
+}
+
+/// One property of the workload, and the state that it takes to check it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CheckerSpec {
+    /// A DNS label, unique in the bundle.
+    pub name: String,
+    /// The promise that is checked, for whoever is paged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Critical, Warning (the default) or Info.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// Pod (the default) checks each pod's events apart. Workload checks those of all the pods in a namespace together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+    /// Sequential (the default) takes events by their end. Linearizable accepts any order of operations that overlap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    /// An expression over the event. Each of its values has its own copy of the state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// After events were lost, state is doubtful until set (Unknown, the default), or starts again (Reset).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_gap: Option<AfterGap>,
+    /// With afterGap: Reset, how long failures are inconclusive after a gap. The default is 10s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warmup: Option<String>,
+    /// Statements that make the first state, such as "state.seen = {}".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub initial: Vec<String>,
+    /// Variables and durations. A variable, or an entry of a map, that was not set for that long is deleted.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub retain: BTreeMap<String, String>,
+    /// The most of the sidecar's memory budget that this checker may take, such as 8Mi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_limit: Option<String>,
+    /// For each event, the rules that match run in order.
+    pub rules: Vec<RuleSpec>,
+    /// Events with a known verdict. A bundle with an example that ends otherwise is refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<ExampleSpec>,
+}
+
+/// What to check and what to remember when an event matches. The fields act in the order of the manual.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RuleSpec {
+    /// Shown in findings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The operations that match. The default is all but Telltale's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ops: Option<Vec<String>>,
+    /// The outcomes that match. The default is [ok].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcomes: Option<Vec<Outcome>>,
+    /// A list expression over the event. The rule runs once for each element, with item and index bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub each: Option<String>,
+    /// Overrides the checker's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// A further condition.
+    #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    /// Bindings for the rest of the rule, each "name = expression".
+    #[serde(rename = "let", default, skip_serializing_if = "Vec::is_empty")]
+    pub bindings: Vec<String>,
+    /// What must be true. Each evaluation is one check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assert: Option<String>,
+    /// Makes the check a deadline: assert must hold at some point within this long after the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
+    /// Like within, from an expression that gives a duration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within_expression: Option<String>,
+    /// What a violation says. The default is the assertion, with the values that it read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Like message, from an expression that gives a string.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_expression: Option<String>,
+    /// Statements, in order: "state.a[k] = expression" or "delete state.a[k]".
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub update: Vec<String>,
+    /// An operation of unknown outcome makes this rule's targets doubtful (Doubt, the default), or is passed over (Skip).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_unknown: Option<OnUnknown>,
+    /// In a Linearizable checker, moves the start of matching operations this much earlier, for reads that may lag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub staleness: Option<String>,
+}
+
+/// Events with a known verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExampleSpec {
+    /// Shown when the example fails.
+    pub name: String,
+    /// Violation, or Pass: no violation and at least one passed check.
+    pub expect: Expectation,
+    /// JSON Lines.
+    pub events: String,
+}
+
+/// How events reach the checkers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EventsSpec {
+    /// How long after its end an event may arrive. The default is 100ms, or 10s with any source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_delay: Option<String>,
+    /// For Linearizable checkers, how long an unannounced operation may run. The default is 10s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_duration: Option<String>,
+    /// For Linearizable checkers, how long after its start a timed-out operation may take effect. The default is 10m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unknown: Option<String>,
+    /// For Workload checkers, how far two pods' clocks may differ. The default is 5ms, and 0s in a replay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_skew: Option<String>,
+    /// How spans, log records and JSON log lines become events. The first source that takes a record maps it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub sources: Vec<SourceSpec>,
+    /// Fields that are replaced on arrival by a keyed hash, such as args.card or result.users.*.email.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub redact: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceSpec {
+    /// A DNS label, unique in the bundle.
+    pub name: String,
+    /// Spans or Logs, over OTLP; or File. Its expressions read the record as `span`, `log` or `line`.
+    #[serde(rename = "type")]
+    pub kind: SourceKind,
+    /// For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// True if nothing is sampled or left out. Only then does it feed checkers with state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub complete: Option<bool>,
+    /// Which records it takes. One that lacks a field that this reads is not taken.
+    #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    /// An expression for each field of the event. Without it, the source takes records that are events already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<MappingSpec>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    Spans,
+    Logs,
+    File,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MappingSpec {
+    /// The operation's name. For a span, the default is its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub op: Option<String>,
+    /// Usually a map, such as {'key': span.attributes['db.key']}.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<String>,
+    /// Usually a map. Where the outcome is not ok, a missing field leaves it empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<String>,
+    /// ok, fail, unknown or started. The default is ok, or unknown for a span with an error status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<String>,
+    /// A timestamp, RFC 3339 or a Unix time. The default is that of the span or the log record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<String>,
+    /// A timestamp, in the same forms as start, and with the same default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<String>,
+    /// The client, connection or thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    /// Where it ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// Pairs a started event with its completion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Counts up by one for each session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<String>,
+    /// W3C trace context. The default is that of the span or the log record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+}
+
+impl SourceKind {
+    /// What expressions call its record.
+    pub fn variable(self) -> &'static str {
+        match self {
+            SourceKind::Spans => "span",
+            SourceKind::Logs => "log",
+            SourceKind::File => "line",
+        }
+    }
+}
+
+impl MappingSpec {
+    /// Those that are set, each with its expression. `outcome` comes before `result`.
+    pub fn fields(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let MappingSpec { op, args, result, outcome, start, end, session, node, id, seq, traceparent } = self;
+        let names = ["op", "args", "outcome", "result", "start", "end", "session", "node", "id", "seq", "traceparent"];
+        let sources = [op, args, outcome, result, start, end, session, node, id, seq, traceparent];
+        names.into_iter().zip(sources).filter_map(|(name, source)| Some((name, source.as_deref()?)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Severity {
+    Critical,
+    #[default]
+    Warning,
+    Info,
+}
+
+impl Severity {
+    /// As a metric's label.
+    pub fn as_label(self) -> &'static str {
+        match self {
+            Severity::Critical => "critical",
+            Severity::Warning => "warning",
+            Severity::Info => "info",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    Pod,
+    Workload,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Order {
+    Sequential,
+    Linearizable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum AfterGap {
+    Unknown,
+    Reset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnUnknown {
+    Doubt,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Expectation {
+    Violation,
+    Pass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Ok,
+    Fail,
+    Unknown,
+    Started,
+}
+
+impl Outcome {
+    pub const ALL: [Outcome; 4] = [Outcome::Ok, Outcome::Fail, Outcome::Unknown, Outcome::Started];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Outcome::Ok => "ok",
+            Outcome::Fail => "fail",
+            Outcome::Unknown => "unknown",
+            Outcome::Started => "started",
+        }
+    }
+}
+
+/// Whether a checker's violations page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    Shadow,
+    Alerting,
+}
+
+impl Mode {
+    /// As a metric's label.
+    pub fn as_label(self) -> &'static str {
+        match self {
+            Mode::Shadow => "shadow",
+            Mode::Alerting => "alerting",
+        }
+    }
+}

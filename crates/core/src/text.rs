@@ -1,0 +1,101 @@
+//! Text that came from events, made fit to show.
+
+/// Cuts `text` to about `limit` bytes, and marks the cut.
+pub fn shorten(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        text.truncate(text.floor_char_boundary(limit));
+        text.push('…');
+        text.shrink_to_fit();
+    }
+    text
+}
+
+/// Escapes control characters and those that reorder text, so that an event cannot forge a log line or drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// RFC 1123, as Kubernetes applies it to names.
+pub fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
+/// Each line with its newline, and then what follows the last one.
+pub fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = memchr::memchr(b'\n', rest).map_or(rest.len(), |newline| newline + 1);
+        rest.split_off(..length).filter(|line| !line.is_empty())
+    })
+}
+
+/// Turns UTF-16, as Windows saves it, into UTF-8, a piece at a time.
+pub struct Utf16 {
+    unit: fn([u8; 2]) -> u16,
+    /// The start of a character whose end has not come.
+    held: Vec<u8>,
+}
+
+impl Utf16 {
+    /// By its byte order mark, or by the zero that goes with a first character in ASCII.
+    pub fn detect(start: &[u8]) -> Option<Utf16> {
+        let unit = match start {
+            [0xFF, 0xFE, ..] | [1..0x80, 0, 1..0x80, 0, ..] => u16::from_le_bytes,
+            [0xFE, 0xFF, ..] | [0, 1..0x80, 0, 1..0x80, ..] => u16::from_be_bytes,
+            _ => return None,
+        };
+        Some(Utf16 { unit, held: Vec::new() })
+    }
+
+    /// Half a surrogate pair becomes a byte that is not UTF-8, so that it is refused and not misread.
+    pub fn convert(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.held.extend_from_slice(bytes);
+        let mut units: Vec<u16> = self.held.as_chunks().0.iter().copied().map(self.unit).collect();
+        units.pop_if(|last| (0xD800..0xDC00).contains(last));
+        self.held.drain(..2 * units.len());
+        let mut converted = Vec::with_capacity(units.len());
+        for c in char::decode_utf16(units) {
+            match c {
+                Ok(c) => converted.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+                Err(_) => converted.push(0xFF),
+            }
+        }
+        converted
+    }
+}
+
+/// "; did you mean `x`?" when one of `known` is close to `word`, else nothing.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    closest(word, known).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+/// The one of `known` that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let distance = |name: &str| strsim::damerau_levenshtein(&word.to_lowercase(), &name.to_lowercase());
+    let distances = known.into_iter().map(|name| (distance(name), name));
+    distances.filter(|(distance, _)| *distance <= word.len().div_ceil(3).min(3)).min().map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_never_splits_a_character() {
+        assert_eq!(shorten("aéé".into(), 2), "a…");
+        assert_eq!(shorten("abc".into(), 3), "abc");
+        assert!(shorten("a".repeat(10_000), 3).capacity() < 100, "what is cut must be freed");
+    }
+
+    #[test]
+    fn control_characters_are_escaped() {
+        assert_eq!(printable("a\n\u{1b}[2Jé"), "a\\n\\u{1b}[2Jé");
+    }
+}

@@ -1,0 +1,190 @@
+//! Instants as events give them, and durations as Kubernetes writes them.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub const NANOSECOND: Duration = Duration::from_nanos(1);
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
+
+/// Nanoseconds since the Unix epoch. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub const MIN: Time = Time(i64::MIN);
+    pub const MAX: Time = Time(i64::MAX);
+
+    /// Reads RFC 3339, or a Unix time in s, ms, µs or ns.
+    pub fn parse(text: &str) -> Option<Time> {
+        let nanos = unix_nanos(text).or_else(|| Some(rfc_3339(text)?.as_nanosecond()))?;
+        i64::try_from(nanos).ok().map(Time)
+    }
+
+    pub fn from_unix(whole: u64) -> Option<Time> {
+        i64::try_from(i128::from(whole) * unit_of(whole)).ok().map(Time)
+    }
+
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_nanosecond(self.0.into()).unwrap_or_default()
+    }
+}
+
+/// Where `None` is never.
+pub fn sooner(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+    a.zip(b).map(|(a, b)| a.min(b)).or(a).or(b)
+}
+
+/// Also with a space before the zone, and as Go prints a time: `2026-01-02 15:04:05 +0100 CET`.
+fn rfc_3339(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| {
+        let mut words = text.split_whitespace().peekable();
+        let (date, time) = (words.next()?, words.next_if(|word| word.starts_with(|c: char| c.is_ascii_digit())));
+        let zone = words.next().map(|zone| if matches!(zone, "UTC" | "GMT") { "Z" } else { zone })?;
+        format!("{date}{}{zone}", time.map(|time| format!("T{time}")).unwrap_or_default()).parse().ok()
+    })
+}
+
+fn unix_nanos(text: &str) -> Option<i128> {
+    if text.contains(['e', 'E']) {
+        return unix_nanos(&text.parse::<f64>().ok()?.to_string());
+    }
+    scale_decimal(text, unit_of(split_decimal(text)?.0))
+}
+
+/// The unit of a Unix time is told by its size: 1e11 is the year 5138 in seconds, and 1973 in milliseconds.
+fn unit_of(whole: u64) -> i128 {
+    match whole {
+        ..100_000_000_000 => NANOS_PER_SECOND,
+        100_000_000_000..100_000_000_000_000 => 1_000_000,
+        100_000_000_000_000..100_000_000_000_000_000 => 1_000,
+        _ => 1,
+    }
+}
+
+fn split_decimal(text: &str) -> Option<(u64, &str)> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let digits = |part: &str| part.bytes().all(|b| b.is_ascii_digit());
+    if !digits(whole) || !digits(fraction) || whole.len() + fraction.len() == 0 {
+        return None;
+    }
+    Some((if whole.is_empty() { 0 } else { whole.parse().ok()? }, fraction))
+}
+
+/// Multiplies a decimal by `unit` without a float, which would round microseconds away.
+fn scale_decimal(text: &str, unit: i128) -> Option<i128> {
+    let (whole, fraction) = split_decimal(text)?;
+    let digits = fraction.bytes().take(18);
+    let (numerator, denominator) = digits.fold((0, 1), |(n, d), digit| (n * 10 + i128::from(digit - b'0'), d * 10));
+    Some(i128::from(whole) * unit + numerator * unit / denominator)
+}
+
+impl Add<Duration> for Time {
+    type Output = Time;
+
+    fn add(self, duration: Duration) -> Time {
+        Time(self.0.saturating_add(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Time;
+
+    fn sub(self, duration: Duration) -> Time {
+        Time(self.0.saturating_sub(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.timestamp().fmt(f)
+    }
+}
+
+/// Reads Go's syntax, such as `1h30m` or `-1.5s`.
+pub fn parse_signed_duration(text: &str) -> Option<SignedDuration> {
+    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let mut nanos: i128 = 0;
+    while rest != "0" || nanos != 0 {
+        let (number, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+        let (unit, after) = after.split_at(after.find(|c: char| c.is_ascii_digit() || c == '.').unwrap_or(after.len()));
+        let unit = match unit {
+            "ns" => 1,
+            "us" | "µs" | "μs" => 1_000,
+            "ms" => 1_000_000,
+            "s" => NANOS_PER_SECOND,
+            "m" => 60 * NANOS_PER_SECOND,
+            "h" => 3600 * NANOS_PER_SECOND,
+            _ => return None,
+        };
+        nanos = nanos.checked_add(scale_decimal(number, unit)?)?;
+        if after.is_empty() {
+            break;
+        }
+        rest = after;
+    }
+    let nanos = i64::try_from(nanos).ok()?;
+    Some(SignedDuration::from_nanos(if text.starts_with('-') { -nanos } else { nanos }))
+}
+
+/// Reads a duration field of a bundle. The error is a sentence for its author.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = parse_signed_duration(text).ok_or_else(|| {
+        format!("{text:?} is not a duration; write it like 500ms, 2s or 1h30m (the largest unit is h)")
+    })?;
+    duration.try_into().map_err(|_| format!("{text:?} is negative"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_instant_agrees() {
+        for text in [
+            "1700000000.05",
+            "1.70000000005e9",
+            "1700000000050",
+            "1700000000050000",
+            "1700000000050000000",
+            "2023-11-14T22:13:20.050Z",
+            "2023-11-14 23:13:20.05+01:00",
+            "2023-11-14 22:13:20,050 UTC",
+            "2023-11-14T17:13:20.05 -05:00",
+            "2023-11-14 23:13:20.05 +0100 CET",
+        ] {
+            assert_eq!(Time::parse(text), Some(Time(1_700_000_000_050_000_000)), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_an_instant_is_refused() {
+        for text in [
+            "",
+            ".",
+            "-1",
+            "soon",
+            "2023-11-14T22:13:20",
+            "2023-11-14 22:13:20",
+            "2023-11-14 22:13:20 CET",
+            "99999999999",
+            "1e400",
+            "9999-01-01T00:00:00Z",
+        ] {
+            assert_eq!(Time::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_follow_go() {
+        for (text, millis) in [("0", 0), ("0s", 0), ("1.5s", 1500), (".5s", 500), ("1h30m", 5_400_000), ("2000us", 2)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "5", "1d", "s", "1s0", "1 s", "-1s", "9999999999h"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Runs a checker's examples.
+
+use std::sync::Arc;
+
+use telltale_core::diagnostic::Diagnostic;
+use telltale_core::event::{LineSplitter, Rejection, decode};
+use telltale_core::spec::{ExampleSpec, Expectation};
+use telltale_lang::checker::Checker;
+
+use crate::replay::Replay;
+
+/// Examples run inside the operator, so they are held to less than a sidecar is.
+const MEMORY_BUDGET: usize = 16 << 20;
+pub const COST_PER_BUNDLE: u64 = 50_000_000;
+
+/// Fails if the example does not end as it expects. Warns if it would end otherwise in a sidecar, where a checker
+/// always joins a stream that is already running.
+pub fn run(
+    checker: &Arc<Checker>,
+    index: usize,
+    example: &ExampleSpec,
+    budget: &mut u64,
+) -> Result<Option<Diagnostic>, Diagnostic> {
+    let say = |message: String| {
+        Diagnostic::new(format!("examples[{index}]"), format!("{:?} {message}", example.name))
+            .in_checker(checker.name())
+    };
+    let whole = Replay::new([checker.clone()], MEMORY_BUDGET).without_proofs();
+    judge(whole, example, budget).map_err(say)?;
+    let joined = Replay::new([checker.clone()], MEMORY_BUDGET).without_proofs().joining_a_running_stream();
+    Ok(judge(joined, example, budget).err().map(|outcome| {
+        say(format!("{outcome} when the checker joins a running stream, as it does live; see afterGap and warmup"))
+    }))
+}
+
+fn judge(mut replay: Replay, example: &ExampleSpec, budget: &mut u64) -> Result<(), String> {
+    let mut rejected = None;
+    let mut take = |number: u64, line: Result<&[u8], Rejection>| match line.and_then(decode) {
+        Ok(_) if replay.cost() >= *budget => {}
+        Ok(event) => replay.push(0, event),
+        Err(cause) => drop(rejected.get_or_insert(format!("has a bad event on line {number}: {cause}"))),
+    };
+    let mut lines = LineSplitter::default();
+    lines.feed(example.events.as_bytes(), &mut take);
+    lines.finish(&mut take);
+    let summary = replay.finish();
+    *budget = budget.saturating_sub(summary.cost);
+    rejected.map_or(Ok(()), Err)?;
+    if *budget == 0 {
+        return Err("is not run to its end: the bundle's examples cost too much".into());
+    }
+    let Some(result) = summary.checkers.first() else { return Ok(()) };
+    if let Some(error) = result.error_messages.first() {
+        return Err(format!("ends in an error: {error}"));
+    }
+    let tally = format!("{} passed, {} inconclusive", result.counts.passed, result.counts.inconclusive);
+    match (example.expect, summary.violations.first()) {
+        (Expectation::Violation, None) => Err(format!("expects a violation but gets none ({tally})")),
+        (Expectation::Pass, Some((_, violation))) => Err(format!("expects a pass but gets: {}", violation.message)),
+        (Expectation::Pass, None) if result.counts.passed == 0 => {
+            Err(format!("expects a pass but gets none ({tally})"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,81 @@
+//! The recent history of one key, kept in case of a violation.
+
+use std::collections::VecDeque;
+
+const MAX_ENTRIES: usize = 64;
+const MAX_WEIGHT: usize = 256 * 1024;
+/// Enough to show where a stale value came from.
+const KEPT_BY_TRIM: usize = 3;
+/// Any one of the keys in a batch could keep all of it in memory, so a large batch is not kept.
+const MAX_SHARED_WEIGHT: usize = 8 * 1024;
+
+pub trait HistoryEntry {
+    fn rule(&self) -> usize;
+    fn weight(&self) -> usize;
+}
+
+#[derive(Debug)]
+pub struct Window<T> {
+    /// Oldest first.
+    entries: VecDeque<T>,
+    weight: usize,
+    /// One bit for each kind that it has held.
+    kinds: u16,
+}
+
+impl<T> Default for Window<T> {
+    fn default() -> Window<T> {
+        Window { entries: VecDeque::new(), weight: 0, kinds: 0 }
+    }
+}
+
+impl<T: HistoryEntry> Window<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter()
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// `sharers` is how many windows may hold the same event.
+    pub fn push(&mut self, entry: T, sharers: usize) {
+        if sharers > 1 && entry.weight() > MAX_SHARED_WEIGHT {
+            return;
+        }
+        while self.entries.len() >= MAX_ENTRIES || self.weight > MAX_WEIGHT {
+            self.remove(self.oldest_of_the_commonest());
+        }
+        self.weight += entry.weight();
+        self.kinds |= 1 << kind(&entry);
+        // Many keys are written only once.
+        self.entries.reserve_exact(usize::from(self.entries.capacity() == 0));
+        self.entries.push_back(entry);
+    }
+
+    /// For when what it holds is about to stop mattering.
+    pub fn trim(&mut self) {
+        while self.entries.len() > KEPT_BY_TRIM {
+            self.remove(self.oldest_of_the_commonest());
+        }
+    }
+
+    /// So that one `watch` outlasts a thousand notifications, and one write a thousand reads.
+    fn oldest_of_the_commonest(&self) -> usize {
+        if self.kinds.is_power_of_two() {
+            return 0;
+        }
+        let mut counts = [0; u16::BITS as usize];
+        self.entries.iter().for_each(|entry| counts[kind(entry)] += 1);
+        let most = counts.into_iter().max();
+        self.entries.iter().position(|entry| Some(counts[kind(entry)]) == most).unwrap_or(0)
+    }
+
+    fn remove(&mut self, index: usize) {
+        self.weight -= self.entries.remove(index).map_or(0, |entry| entry.weight());
+    }
+}
+
+fn kind(entry: &impl HistoryEntry) -> usize {
+    entry.rule() % u16::BITS as usize
+}

@@ -1,0 +1,133 @@
+//! One run of one rule: what both orders share.
+
+use std::sync::Arc;
+
+use telltale_cel::{EvalError, Evaluated, Expr, Frame, Fuel, Liveness, MAX_VALUE_DEPTH, truth};
+use telltale_core::event::Event;
+use telltale_core::text::shorten;
+use telltale_core::value::{Cell, Value};
+use telltale_lang::checker::{Checker, Match, Rule, Statement};
+
+use crate::state::{Span, State};
+
+/// A rule that an event matches, for one element of its `each`.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub rule: usize,
+    pub matched: Match,
+    /// If the rule has `each`.
+    pub element: Option<Arc<Element>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Element {
+    pub item: Value,
+    pub index: i64,
+    /// How many elements there are.
+    pub count: usize,
+}
+
+impl Part {
+    /// The parts that `each` makes of this rule for this event, this one included.
+    pub fn siblings(&self) -> usize {
+        self.element.as_ref().map_or(1, |element| element.count)
+    }
+
+    pub fn is_same(&self, other: &Part) -> bool {
+        (self.rule, &self.element) == (other.rule, &other.element)
+    }
+}
+
+pub struct Run<'a> {
+    pub checker: &'a Checker,
+    pub rule: &'a Rule,
+    pub part: &'a Part,
+    pub event: &'a Event,
+    pub sessions: &'a dyn Liveness,
+    pub locals: Vec<Evaluated>,
+    /// The first error that it hit. More count as the same one.
+    pub error: Option<String>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(checker: &'a Checker, part: &'a Part, event: &'a Event, sessions: &'a dyn Liveness) -> Run<'a> {
+        let bound = |element: &Arc<Element>| vec![Ok(element.item.clone()), Ok(Value::Int(element.index))];
+        let locals = part.element.as_ref().map(bound).unwrap_or_default();
+        Run { checker, rule: &checker.rules[part.rule], part, event, sessions, locals, error: None }
+    }
+
+    pub fn eval(&mut self, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Evaluated {
+        let withheld = self.checker.withheld(self.event, self.part.matched);
+        Frame { event: Some((self.event, self.sessions)), withheld, state }.eval(expr, &mut self.locals, fuel)
+    }
+
+    /// Gives nothing for what is unknown or an error, and keeps the error.
+    pub fn note<T>(&mut self, field: &str, value: Result<T, EvalError>) -> Option<T> {
+        value.map_err(|cause| self.keep(field, cause)).ok()
+    }
+
+    #[cold]
+    fn keep(&mut self, field: &str, cause: EvalError) {
+        if let Some(cause) = cause.into_error().filter(|_| self.error.is_none()) {
+            let op = shorten(self.event.op.to_string(), 60);
+            self.error = Some(format!("rules[{}].{field}: {cause} (in a {op:?} event)", self.part.rule));
+        }
+    }
+
+    pub fn test(&mut self, field: &str, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
+        let holds = truth(self.eval(expr, state, fuel));
+        self.note(field, holds)
+    }
+
+    /// Tells whether the rule's `if` holds, if that is known. Unless it is false, the `let` names are bound.
+    pub fn enter(&mut self, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
+        let rule = self.rule;
+        let applies = rule.condition.as_ref().map_or(Some(true), |condition| self.test("if", condition, state, fuel));
+        for binding in rule.bindings.iter().filter(|_| applies != Some(false)) {
+            let value = self.eval(binding, state, fuel);
+            // Where `if` is not known to hold, it may be guarding against this very error.
+            let value = if applies.is_some() { self.note("let", value) } else { value.ok() };
+            self.locals.push(value.ok_or(EvalError::Unknown));
+        }
+        applies
+    }
+
+    /// What is not `certain` may or may not have happened, and leaves its targets doubtful.
+    pub fn update(&mut self, state: &mut State, certain: bool, when: Span, fuel: &mut Fuel) {
+        for statement in &self.rule.updates {
+            let (path, new) = self.effect(statement, &state.cells, certain, fuel);
+            let written = state.write(self.checker, statement.variable, &path, new, when);
+            self.note("update", written.map_err(|not_a_map| EvalError::Error(not_a_map.to_string())));
+        }
+    }
+
+    fn effect(&mut self, statement: &Statement, state: &[Cell], certain: bool, fuel: &mut Fuel) -> (Vec<Value>, Cell) {
+        // Where a key is not known, the whole map above it is the target.
+        let path = statement.path.iter().map_while(|key| {
+            let key = self.eval(key, state, fuel);
+            if certain { self.note("update", key) } else { key.ok() }.filter(Value::is_known)
+        });
+        let path: Vec<Value> = if statement.path.is_empty() { Vec::new() } else { path.collect() };
+        let new = match &statement.value {
+            _ if !certain || path.len() < statement.path.len() => Cell::Doubtful,
+            None => Cell::Absent,
+            Some(value) => {
+                let fits = |value: Value| match value.depth() + path.len() {
+                    ..=MAX_VALUE_DEPTH => Ok(value),
+                    _ => Err(EvalError::TooCostly),
+                };
+                let value = self.eval(value, state, fuel).and_then(fits);
+                self.note("update", value).map_or(Cell::Doubtful, Cell::Set)
+            }
+        };
+        (path, new)
+    }
+}
+
+pub struct NobodyKnown;
+
+impl Liveness for NobodyKnown {
+    fn alive(&self, _: &str) -> Option<bool> {
+        None
+    }
+}

@@ -1,0 +1,77 @@
+//! The checks of one key that still have time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use telltale_cel::Evaluated;
+use telltale_core::event::Event;
+use telltale_core::position::Position;
+use telltale_core::time::{NANOSECOND, Time};
+use telltale_core::value::Value;
+
+use crate::monitor::run::Part;
+
+/// A check that has until `due` to hold.
+#[derive(Debug)]
+pub struct Deadline {
+    pub due: Time,
+    pub part: Part,
+    pub event: Arc<Event>,
+    /// That of its event.
+    pub position: Position,
+    pub locals: Vec<Evaluated>,
+    /// False if it began when a failure would have been inconclusive, or may have held while its state was doubtful.
+    pub trusted: bool,
+}
+
+impl Deadline {
+    fn weight(&self) -> usize {
+        // The deadlines of one `each` hold their event together.
+        size_of::<Deadline>()
+            + self.event.weight() / self.part.siblings()
+            + self.locals.iter().flatten().map(Value::weight).sum::<usize>()
+    }
+}
+
+/// Soonest first.
+#[derive(Debug, Default)]
+pub struct Deadlines {
+    queue: VecDeque<Deadline>,
+    weight: usize,
+}
+
+impl Deadlines {
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// An event at the very moment of a deadline is still in time.
+    pub fn next_overdue(&self) -> Option<Time> {
+        self.queue.front().map(|deadline| deadline.due + NANOSECOND)
+    }
+
+    pub fn add(&mut self, deadline: Deadline) {
+        self.weight += deadline.weight();
+        // Many keys never have a second.
+        self.queue.reserve_exact(usize::from(self.queue.capacity() == 0));
+        self.queue.insert(self.queue.partition_point(|earlier| earlier.due <= deadline.due), deadline);
+    }
+
+    pub fn pop_overdue(&mut self, now: Time) -> Option<Deadline> {
+        let deadline = self.queue.pop_front_if(|deadline| deadline.due + NANOSECOND <= now)?;
+        self.weight -= deadline.weight();
+        Some(deadline)
+    }
+
+    pub fn take_all(&mut self) -> VecDeque<Deadline> {
+        std::mem::take(self).queue
+    }
+}

@@ -1,0 +1,235 @@
+//! Runs checkers over recorded events. Time is that of the events.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::quality::FixedState;
+use telltale_core::counts::Counts;
+use telltale_core::event::Decoded;
+use telltale_core::position::Position;
+use telltale_core::sequence::{SenderId, StreamKind};
+use telltale_core::time::Time;
+use telltale_lang::checker::Checker;
+use telltale_sources::{Ingest, RedactionKey};
+
+use crate::counterexample::ShrinkBudget;
+use crate::report::{CheckerId, Loss, Report, Sink};
+use crate::stream::Stream;
+use crate::violation::Violation;
+
+const KEPT_VIOLATIONS: usize = 10_000;
+const KEPT_ERRORS: usize = 5;
+/// With this many lines and no time among them, the recording is taken to have none.
+const MAX_LEADING: usize = 100;
+
+pub struct Replay {
+    stream: Stream,
+    ingest: Arc<Ingest>,
+    /// They start with the first event, since only that tells the time.
+    unstarted: Vec<Arc<Checker>>,
+    /// The time of the last event of each file.
+    previous: BTreeMap<u64, Time>,
+    newest: Option<Time>,
+    /// For each file whose last line was rejected, where the loss began.
+    lost_since: BTreeMap<u64, Position>,
+    /// Lines from before any event has told the time. `None` is one that was rejected.
+    leading: Vec<(u64, Option<Decoded>)>,
+    /// The recording is not the beginning.
+    joins: bool,
+    results: Results,
+}
+
+#[derive(Debug, Default)]
+pub struct ReplaySummary {
+    pub events: u64,
+    pub rejected: u64,
+    pub resends: u64,
+    pub holes: u64,
+    pub late: u64,
+    /// Events that have a time of their own.
+    pub timed: u64,
+    pub(crate) cost: u64,
+    pub checkers: Vec<CheckerSummary>,
+    /// The first ten thousand, by time, each with the index of its checker.
+    pub violations: Vec<(usize, Violation)>,
+}
+
+#[derive(Debug, Default)]
+pub struct CheckerSummary {
+    pub name: String,
+    pub is_linearizable: bool,
+    pub counts: Counts,
+    pub withdrawn: u64,
+    pub evictions: u64,
+    pub unknown_keys: u64,
+    /// How often the search for an order was given up.
+    pub over_budget: u64,
+    /// Operations that came after others that they overlap had been judged.
+    pub too_long: u64,
+    /// Events that it was not given, since it has state and their source is not complete.
+    pub unfed: u64,
+    /// The first few that differ.
+    pub error_messages: Vec<String>,
+}
+
+impl Replay {
+    /// The checkers are those of one bundle.
+    pub fn new(checkers: impl IntoIterator<Item = Arc<Checker>>, memory_budget: usize) -> Replay {
+        let unstarted: Vec<_> = checkers.into_iter().collect();
+        let named = |checker: &Arc<Checker>| CheckerSummary {
+            name: checker.name().into(),
+            is_linearizable: checker.is_linearizable(),
+            ..Default::default()
+        };
+        let summary = ReplaySummary { checkers: unstarted.iter().map(named).collect(), ..Default::default() };
+        Replay {
+            stream: Stream::of_kind(StreamKind::Replay, "", memory_budget),
+            ingest: unstarted.first().map(|checker| checker.ingest.clone()).unwrap_or_default(),
+            unstarted,
+            previous: BTreeMap::new(),
+            newest: None,
+            lost_since: BTreeMap::new(),
+            leading: Vec::new(),
+            joins: false,
+            results: Results { summary, violations: BTreeMap::new(), effort: ShrinkBudget::FOR_A_REPLAY },
+        }
+    }
+
+    /// As a sidecar would see it: the recording is not the beginning.
+    pub fn joining_a_running_stream(self) -> Replay {
+        Replay { joins: true, ..self }
+    }
+
+    /// All evidence is then partial.
+    pub fn without_proofs(mut self) -> Replay {
+        self.results.effort = ShrinkBudget::NONE;
+        self
+    }
+
+    /// Takes the next event of a file. Events of several files must come merged by time.
+    pub fn push(&mut self, file: u64, event: Decoded) {
+        self.line(file, Some(self.ingest.redact(event, &RedactionKey::default())));
+    }
+
+    /// The next line of a file is not an event. It may have been one, so this is a gap until the file's next event.
+    pub fn reject(&mut self, file: u64) {
+        self.line(file, None);
+    }
+
+    fn line(&mut self, file: u64, event: Option<Decoded>) {
+        if self.newest.is_some() {
+            return self.take(file, event);
+        }
+        let time = event.as_ref().and_then(Decoded::end);
+        self.leading.push((file, event));
+        if time.is_some() || self.leading.len() == MAX_LEADING {
+            self.begin(time.unwrap_or_default());
+        }
+    }
+
+    fn begin(&mut self, time: Time) {
+        self.newest = Some(time);
+        for (index, checker) in self.unstarted.drain(..).enumerate() {
+            let (id, before_any_call) = (CheckerId(index), time - checker.lookback());
+            match self.joins {
+                true => self.stream.load(id, checker, before_any_call, &mut self.results),
+                false => self.stream.load_at_start(id, checker, time),
+            }
+        }
+        std::mem::take(&mut self.leading).into_iter().for_each(|(file, event)| self.take(file, event));
+    }
+
+    fn take(&mut self, file: u64, event: Option<Decoded>) {
+        let previous = self.previous.get(&file).copied();
+        let Some(mut event) = event else {
+            self.results.summary.rejected += 1;
+            self.lost_since.entry(file).or_insert(self.stream.next_position(previous.unwrap_or(Time::MIN)));
+            return;
+        };
+        self.results.summary.timed += u64::from(event.end().is_some());
+        let time = event.end().or(previous).or(self.newest).unwrap_or_default();
+        // An event that is out of order does not show where the loss ended.
+        let is_in_order = event.end().is_none() || Some(time) >= self.newest;
+        if let Some(since) =
+            (is_in_order && !self.lost_since.is_empty()).then(|| self.lost_since.remove(&file)).flatten()
+        {
+            self.stream.lose_between(since, time, &mut self.results);
+        }
+        // Each node of each file has a clock. The commonest keeps the number that it came with.
+        if file != 0 || !event.event.node.is_empty() {
+            event.edit().provenance.clock = FixedState::default().hash_one((file, &event.event.node));
+        }
+        self.previous.insert(file, time);
+        self.newest = self.newest.max(Some(time));
+        let admission = self.stream.push(SenderId(file), event, time, &mut self.results);
+        self.stream.advance(time, &mut self.results);
+        let summary = &mut self.results.summary;
+        summary.events += 1;
+        summary.resends += u64::from(admission.resend);
+        summary.holes += u64::from(admission.after_hole);
+        summary.late += u64::from(admission.late);
+    }
+
+    pub(crate) fn cost(&self) -> u64 {
+        self.results.summary.cost
+    }
+
+    pub fn finish(mut self) -> ReplaySummary {
+        if self.newest.is_none() && !self.leading.is_empty() {
+            self.begin(Time::default());
+        }
+        for since in std::mem::take(&mut self.lost_since).into_values() {
+            self.stream.lose_between(since, self.newest.unwrap_or_default(), &mut self.results);
+        }
+        self.stream.finish(self.newest, &mut self.results);
+        let mut violations: Vec<_> = self.results.violations.into_iter().map(|((id, _), v)| (id.0, v)).collect();
+        violations.sort_by_key(|(_, violation)| violation.time);
+        ReplaySummary { violations, ..self.results.summary }
+    }
+}
+
+struct Results {
+    summary: ReplaySummary,
+    violations: BTreeMap<(CheckerId, u64), Violation>,
+    effort: ShrinkBudget,
+}
+
+impl Sink for Results {
+    fn charge(&mut self, _: CheckerId, cost: u64) {
+        self.summary.cost += cost;
+    }
+
+    fn record(&mut self, id: CheckerId, report: Report) {
+        let Some(checker) = self.summary.checkers.get_mut(id.0) else { return };
+        match report {
+            Report::Passed { .. } => checker.counts.passed += 1,
+            Report::Inconclusive => checker.counts.inconclusive += 1,
+            Report::Lost(Loss::Eviction) => checker.evictions += 1,
+            Report::Lost(Loss::UnknownKey) => checker.unknown_keys += 1,
+            Report::Lost(Loss::SearchBudget) => checker.over_budget += 1,
+            Report::Lost(Loss::Unfed) => checker.unfed += 1,
+            Report::Lost(Loss::TooLong) => checker.too_long += 1,
+            // A replay has no present for an event to be ahead of, or to fall behind.
+            Report::Lost(Loss::EventAhead | Loss::Suspended) => {}
+            Report::Error(message) => {
+                checker.counts.errors += 1;
+                if checker.error_messages.len() < KEPT_ERRORS && !checker.error_messages.contains(&message) {
+                    checker.error_messages.push(message);
+                }
+            }
+            Report::Violation(case) => {
+                checker.counts.violations += 1;
+                if self.violations.len() < KEPT_VIOLATIONS {
+                    self.violations.insert((id, case.violation.serial), case.close_among_many(&mut self.effort));
+                }
+            }
+            Report::Withdrawn { serial } => {
+                checker.counts.violations -= 1;
+                checker.counts.inconclusive += 1;
+                checker.withdrawn += 1;
+                self.violations.remove(&(id, serial));
+            }
+        }
+    }
+}

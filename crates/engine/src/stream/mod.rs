@@ -1,0 +1,230 @@
+//! One pod's events, from their arrival to the checkers.
+//!
+//! The `sequencer` sees events as they arrive, and finds what is missing or repeated. Each `buffer` then holds them back
+//! for one `maxDelay`, puts them in order and feeds the checkers that share that setting.
+
+mod completeness;
+mod monitors;
+mod queue;
+mod relay_buffer;
+mod reorder;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use relay_buffer::RelayBuffer;
+pub(crate) use reorder::ReorderBuffer;
+use smol_str::SmolStr;
+use telltale_core::event::{Decoded, Event, Provenance};
+use telltale_core::gap::Gap;
+use telltale_core::position::Position;
+use telltale_core::sequence::{SenderId, Sequencer, StreamKind};
+use telltale_core::time::Time;
+use telltale_lang::checker::Checker;
+
+use crate::monitor::MonitorConfig;
+use crate::report::{CheckerId, Sink};
+
+/// What the stream made of an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Admission {
+    /// It repeats a recent event, and was dropped.
+    pub resend: bool,
+    /// Its `seq` showed that events are missing.
+    pub after_hole: bool,
+    /// Those are the first of its count, so they may have come before the stream began.
+    pub is_first_seen: bool,
+    /// It came later than `maxDelay` allows, for at least one checker.
+    pub late: bool,
+}
+
+#[derive(Debug)]
+pub struct Stream {
+    kind: StreamKind,
+    sequencer: Sequencer,
+    /// Each with its `maxDelay`, shortest first.
+    buffers: Vec<(Duration, ReorderBuffer)>,
+    node: SmolStr,
+    memory_budget: usize,
+    /// Never goes back, even if the caller's clock does.
+    now: Time,
+    arrivals: u64,
+    /// The newest event, as long as none has had a time of its own. Until then, the order of arrival is the order.
+    last_untimed: Option<Position>,
+    any_timed: bool,
+    /// For the checkers that run elsewhere.
+    relay_buffer: Option<RelayBuffer>,
+}
+
+impl Stream {
+    /// A live stream from the pod named `node`. The checkers' state and the events that wait share `memory_budget`.
+    pub fn new(node: &str, memory_budget: usize) -> Stream {
+        Stream::of_kind(StreamKind::Live, node, memory_budget)
+    }
+
+    pub(crate) fn of_kind(kind: StreamKind, node: &str, memory_budget: usize) -> Stream {
+        Stream {
+            kind,
+            sequencer: Sequencer::new(kind, memory_budget / 8),
+            buffers: Vec::new(),
+            node: node.into(),
+            memory_budget: memory_budget - memory_budget / 8,
+            now: Time::MIN,
+            arrivals: 0,
+            last_untimed: None,
+            any_timed: false,
+            relay_buffer: None,
+        }
+    }
+
+    /// Starts a checker. It has missed all that came before, which is a gap.
+    ///
+    /// If `id` is loaded already, its state is kept: `checker` must then be the same revision, with other prose.
+    pub fn load(&mut self, id: CheckerId, checker: Arc<Checker>, now: Time, sink: &mut dyn Sink) {
+        let now = now.max(self.now);
+        self.sequencer.has_lost_events = true;
+        let config = self.config(&checker);
+        self.buffer(&checker, now).join(id, checker, config, now, sink);
+        self.share_budget();
+    }
+
+    /// Starts a checker on a stream whose first event is at `now`.
+    pub(crate) fn load_at_start(&mut self, id: CheckerId, checker: Arc<Checker>, now: Time) {
+        let config = self.config(&checker);
+        self.buffer(&checker, now).add(id, checker, config, now);
+        self.share_budget();
+    }
+
+    /// A pod has one clock. A recording may have several.
+    fn config(&self, checker: &Checker) -> MonitorConfig {
+        let live = self.kind == StreamKind::Live;
+        MonitorConfig {
+            live,
+            skew: checker.timing.clock_skew.filter(|_| !live).unwrap_or_default(),
+            ..MonitorConfig::default()
+        }
+    }
+
+    /// Whether to keep all that comes from now on for [`Relay::drain`](crate::Relay::drain).
+    pub fn set_relayed(&mut self, tapped: bool) {
+        self.relay_buffer = tapped.then(|| self.relay_buffer.take().unwrap_or_default());
+    }
+
+    pub(crate) fn take_relay_buffer(&mut self) -> Option<RelayBuffer> {
+        self.relay_buffer.as_mut().map(std::mem::take)
+    }
+
+    fn buffer(&mut self, checker: &Checker, now: Time) -> &mut ReorderBuffer {
+        let (delay, present) = (checker.timing.max_delay, if self.kind == StreamKind::Live { now } else { Time::MAX });
+        let index = self.buffers.binary_search_by_key(&delay, |(delay, _)| *delay).unwrap_or_else(|index| {
+            self.buffers.insert(index, (delay, ReorderBuffer::new(now - delay, present, self.node.clone())));
+            index
+        });
+        &mut self.buffers[index].1
+    }
+
+    fn buffers(&mut self) -> impl Iterator<Item = &mut ReorderBuffer> {
+        self.buffers.iter_mut().map(|(_, buffer)| buffer)
+    }
+
+    pub fn set_memory_budget(&mut self, bytes: usize) {
+        (self.sequencer.pending_budget, self.memory_budget) = (bytes / 8, bytes - bytes / 8);
+        self.share_budget();
+    }
+
+    fn share_budget(&mut self) {
+        let share = self.memory_budget / self.buffers.len().max(1);
+        self.buffers().for_each(|buffer| buffer.set_budget(share, 1));
+    }
+
+    pub fn unload(&mut self, id: CheckerId, sink: &mut dyn Sink) {
+        self.buffers.retain_mut(|(_, buffer)| buffer.remove(id, sink));
+        self.share_budget();
+    }
+
+    /// Takes an event. If it has no time of its own, it happened at `arrival`.
+    pub fn push(&mut self, sender: SenderId, mut decoded: Decoded, arrival: Time, sink: &mut dyn Sink) -> Admission {
+        self.note_present(arrival);
+        let Provenance { timed, sampled, .. } = decoded.event.provenance;
+        if !timed {
+            let event = decoded.edit();
+            (event.start, event.end) = (arrival.max(self.now), arrival.max(self.now));
+        }
+        if decoded.event.node.is_empty() && !self.node.is_empty() {
+            decoded.edit().node = self.node.clone();
+        }
+        let position = self.next_position(decoded.event.end);
+        let Some(taken) = self.sequencer.take(sender, &mut decoded, position) else {
+            return Admission { resend: true, ..Admission::default() };
+        };
+        self.any_timed |= timed;
+        self.last_untimed = Some(position).filter(|_| !self.any_timed);
+        if let Some(since) = taken.missing_since {
+            self.relay_buffer
+                .iter_mut()
+                .for_each(|relay_buffer| relay_buffer.lose(since.time, position.time, Gap::Loss));
+            self.buffers().for_each(|buffer| buffer.lose(since, position, Gap::Loss, sink));
+        }
+        let late = self.enqueue_all(taken.given_up, position, sink) | self.enqueue(decoded.event, position, sink);
+        let (after_hole, is_first_seen) = (taken.missing_since.is_some(), taken.missing_since == Some(position));
+        Admission { resend: false, after_hole, is_first_seen, late: late && !sampled }
+    }
+
+    /// The sender has gone: its open operations are unknown, and its sessions exit.
+    pub fn close(&mut self, sender: SenderId, now: Time, sink: &mut dyn Sink) {
+        self.note_present(now);
+        let position = self.next_position(now.max(self.now));
+        let events = self.sequencer.close(sender, &self.node, position.time);
+        self.enqueue_all(events, position, sink);
+    }
+
+    /// Events that arrived, or should have, between `first` and `last` are lost.
+    pub fn lose(&mut self, first: Time, last: Time, gap: Gap, sink: &mut dyn Sink) {
+        let until = self.next_position(last.max(self.now));
+        self.relay_buffer.iter_mut().for_each(|relay_buffer| relay_buffer.lose(first, until.time, gap));
+        let floor = self.last_untimed.filter(|untimed| untimed.time <= first);
+        for (delay, buffer) in &mut self.buffers {
+            let since = Position::before(first - *delay);
+            buffer.lose(floor.map_or(since, |floor| floor.max(since)), until, gap, sink);
+        }
+    }
+
+    /// Events are missing from a recording, after `since` and before whatever comes next at `until`.
+    pub(crate) fn lose_between(&mut self, since: Position, until: Time, sink: &mut dyn Sink) {
+        self.sequencer.has_lost_events = true;
+        let until = self.next_position(until);
+        self.buffers().for_each(|buffer| buffer.lose(since, until, Gap::Loss, sink));
+    }
+
+    /// Checks all that cannot be overtaken any more, and judges the deadlines up to there.
+    pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
+        self.now = self.now.max(now);
+        self.note_present(now);
+        self.buffers.iter_mut().for_each(|(delay, buffer)| buffer.release(self.now - *delay, sink));
+    }
+
+    /// The input has ended at `end`. Deadlines that run past it are inconclusive.
+    pub fn finish(self, end: Option<Time>, sink: &mut dyn Sink) {
+        self.buffers.into_iter().for_each(|(_, buffer)| buffer.finish(end, sink));
+    }
+
+    fn note_present(&mut self, now: Time) {
+        self.buffers().for_each(|buffer| buffer.present = buffer.present.max(now));
+    }
+
+    pub(crate) fn next_position(&mut self, time: Time) -> Position {
+        self.arrivals += 1;
+        Position::of(time, self.arrivals)
+    }
+
+    /// Returns whether they were late.
+    fn enqueue_all(&mut self, events: Vec<Event>, position: Position, sink: &mut dyn Sink) -> bool {
+        events.into_iter().fold(false, |late, event| late | self.enqueue(Arc::new(event), position, sink))
+    }
+
+    fn enqueue(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
+        self.relay_buffer.iter_mut().for_each(|relay_buffer| relay_buffer.events.push(event.clone()));
+        let copies = std::iter::repeat_n(event, self.buffers.len());
+        self.buffers().zip(copies).fold(false, |late, (buffer, event)| late | buffer.push(event, position, sink))
+    }
+}

@@ -1,0 +1,246 @@
+//! Holds events back until they are in order, and feeds them to monitors.
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+use telltale_core::event::Event;
+use telltale_core::gap::Gap;
+use telltale_core::position::Position;
+use telltale_core::time::{NANOSECOND, Time};
+use telltale_lang::checker::Checker;
+
+use super::completeness::CompletenessTracker;
+use super::monitors::MonitorSet;
+use super::queue::Queue;
+use crate::monitor::{Completeness, Monitor, MonitorConfig};
+use crate::report::{CheckerId, Sink};
+
+/// Of the memory budget, for each violation that can still be withdrawn. One takes a sixteenth of that.
+const BUDGET_PER_WITHDRAWABLE: usize = 512;
+const GAP_WEIGHT: usize = 128;
+const WARMED_AT_ONCE: usize = 32;
+
+#[derive(Debug)]
+pub struct ReorderBuffer {
+    monitors: MonitorSet,
+    /// The number keeps items of one position in the order in which they were added. Each has its weight.
+    waiting: Queue<(Position, u64), (Item, usize)>,
+    added: u64,
+    waiting_weight: usize,
+    /// The monitors have got this far. An event that ends before it is late.
+    watermark: Time,
+    completeness: CompletenessTracker,
+    released: usize,
+    node: SmolStr,
+    memory_budget: usize,
+    /// The time outside. The watermark never passes it, even when events must go early.
+    pub present: Time,
+}
+
+#[derive(Debug)]
+enum Item {
+    Event(Arc<Event>),
+    Gap(Gap),
+}
+
+impl Item {
+    fn weight(&self) -> usize {
+        match self {
+            Item::Event(event) => event.weight(),
+            Item::Gap(_) => GAP_WEIGHT,
+        }
+    }
+}
+
+impl ReorderBuffer {
+    pub fn new(watermark: Time, present: Time, node: SmolStr) -> ReorderBuffer {
+        ReorderBuffer {
+            monitors: MonitorSet::default(),
+            waiting: Queue::default(),
+            added: 0,
+            waiting_weight: 0,
+            watermark,
+            completeness: CompletenessTracker::new(),
+            released: 0,
+            node,
+            memory_budget: 0,
+            present,
+        }
+    }
+
+    pub fn add(&mut self, id: CheckerId, checker: Arc<Checker>, config: MonitorConfig, start: Time) {
+        if config.live || checker.reads_liveness {
+            self.completeness.sessions.get_or_insert_default();
+        }
+        self.monitors.add(Monitor::new(id, checker, config, start));
+    }
+
+    /// Call it after any change of the checkers. `sharers` is how many lanes have this same budget.
+    pub fn set_budget(&mut self, bytes: usize, sharers: usize) {
+        self.memory_budget = bytes;
+        let withdrawable = bytes / BUDGET_PER_WITHDRAWABLE / (sharers * self.monitors.len()).max(1);
+        self.monitors.each(self.watermark, |monitor| monitor.set_withdrawable(withdrawable));
+    }
+
+    /// Adds a checker to a running stream, or swaps in new prose for one that is there.
+    pub fn join(
+        &mut self,
+        id: CheckerId,
+        checker: Arc<Checker>,
+        config: MonitorConfig,
+        now: Time,
+        sink: &mut dyn Sink,
+    ) {
+        if self.monitors.with(id, self.watermark, |monitor| monitor.checker = checker.clone()).is_none() {
+            self.add(id, checker, config, now);
+            self.monitors.with(id, self.watermark, |monitor| monitor.join_at(now, sink));
+        }
+    }
+
+    /// Returns whether any checker is left.
+    pub fn remove(&mut self, id: CheckerId, sink: &mut dyn Sink) -> bool {
+        if let Some(monitor) = self.monitors.remove(id, self.watermark) {
+            monitor.finish(Completeness::UNSEEN, sink);
+        }
+        self.monitors.len() > 0
+    }
+
+    /// Every pod has reported this far.
+    pub fn set_heard_until(&mut self, time: Time) {
+        self.completeness.heard_until = time;
+    }
+
+    /// Returns whether the event is late.
+    pub fn push(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
+        let late = position.time < self.watermark;
+        if late {
+            if self.completeness.sessions.as_mut().is_some_and(|sessions| sessions.observe_late(&event)) {
+                self.monitors.each(self.watermark, |monitor| {
+                    if monitor.checker.reads_liveness {
+                        monitor.withdraw(Position::before(event.end), sink);
+                    }
+                });
+            }
+            self.deliver(&event, position.moved_to(self.watermark), sink);
+        } else {
+            self.hold(Item::Event(event), position, sink);
+        }
+        late
+    }
+
+    /// Events between the two positions are missing.
+    pub fn lose(&mut self, since: Position, until: Position, gap: Gap, sink: &mut dyn Sink) {
+        self.monitors.each(self.watermark, |monitor| monitor.withdraw(since, sink));
+        self.completeness.expect_gap(since);
+        self.hold(Item::Gap(gap), until.max(since).max(Position::before(self.watermark)), sink);
+    }
+
+    pub fn release(&mut self, until: Time, sink: &mut dyn Sink) {
+        while self.waiting.first_key().is_some_and(|(position, _)| position.time <= until) {
+            self.release_first(sink);
+        }
+        self.pass_time(until, sink);
+        // Time alone makes a Linearizable checker search, and keep what it finds.
+        self.stay_within_budget(sink);
+    }
+
+    pub fn finish(mut self, end: Option<Time>, sink: &mut dyn Sink) {
+        while self.waiting.first_key().is_some() {
+            self.release_first(sink);
+        }
+        if let Some(end) = end {
+            self.pass_time(end + NANOSECOND, sink);
+        }
+        // Only a recording ends with nothing in flight.
+        let whole =
+            Completeness { sessions: self.completeness.sessions.as_ref(), suspect_since: None, all_heard: true };
+        let completeness = if end.is_some() { whole } else { Completeness::UNSEEN };
+        self.monitors.into_monitors(self.watermark).for_each(|monitor| monitor.finish(completeness, sink));
+    }
+
+    /// With too much waiting, the oldest goes early. Should another event then overtake it, that one is late, which
+    /// is a gap like any other.
+    fn hold(&mut self, item: Item, position: Position, sink: &mut dyn Sink) {
+        let weight = item.weight();
+        self.added += 1;
+        self.waiting_weight += weight;
+        self.waiting.push((position, self.added), (item, weight));
+        while self.waiting_weight > self.memory_budget / 4 {
+            self.release_first(sink);
+        }
+    }
+
+    /// After their wait, events have left the processor's caches. Many can be fetched in the time of one.
+    fn warm_upcoming(&self) {
+        for (item, _) in self.waiting.upcoming().take(WARMED_AT_ONCE) {
+            if let Item::Event(event) = item {
+                event.warm();
+            }
+        }
+    }
+
+    fn release_first(&mut self, sink: &mut dyn Sink) {
+        if self.released.is_multiple_of(WARMED_AT_ONCE) {
+            self.warm_upcoming();
+        }
+        self.released = self.released.wrapping_add(1);
+        let Some(((position, _), (item, weight))) = self.waiting.pop_first() else { return };
+        self.waiting_weight -= weight;
+        match item {
+            Item::Event(_) if position.time > self.present => {
+                self.monitors.each(self.watermark, |monitor| monitor.skip_to(position.time, sink));
+            }
+            Item::Event(event) => {
+                self.pass_time(position.time, sink);
+                self.completeness.sessions.iter_mut().for_each(|sessions| sessions.observe(&event));
+                self.deliver(&event, position, sink);
+            }
+            Item::Gap(gap) => {
+                self.pass_time(position.time.min(self.present), sink);
+                self.completeness.pass_gap();
+                self.monitors.each(self.watermark, |monitor| match position.time > self.present {
+                    true => monitor.gap_ahead(position.time, gap, sink),
+                    false => monitor.gap(position.time.max(self.watermark), gap, sink),
+                });
+            }
+        }
+    }
+
+    fn pass_time(&mut self, until: Time, sink: &mut dyn Sink) {
+        self.watermark = self.watermark.max(until);
+        if self.monitors.is_any_due(self.watermark) {
+            let (now, completeness) = (self.watermark, self.completeness.at(self.watermark));
+            self.monitors.each_due(now, |monitor| monitor.advance(now, &self.node, completeness, sink));
+        }
+    }
+
+    fn deliver(&mut self, event: &Arc<Event>, position: Position, sink: &mut dyn Sink) {
+        let completeness = self.completeness.at(self.watermark);
+        self.monitors
+            .each_concerned(event, self.watermark, |monitor| monitor.observe(event, position, completeness, sink));
+        self.stay_within_budget(sink);
+    }
+
+    fn stay_within_budget(&mut self, sink: &mut dyn Sink) {
+        let for_state = self.memory_budget - self.memory_budget / 4;
+        while self.monitors.weight() > for_state && self.shed_state(sink) {}
+    }
+
+    /// The heaviest checker pays, so that one that hoards cannot blind the others.
+    fn shed_state(&mut self, sink: &mut dyn Sink) -> bool {
+        self.monitors.with_heaviest(self.watermark, |monitor| monitor.make_room(self.watermark, sink)) == Some(true)
+    }
+
+    pub fn weight(&self) -> usize {
+        self.monitors.weight().saturating_add(self.waiting_weight)
+    }
+
+    /// Returns whether there was anything to give up.
+    pub fn make_room(&mut self, sink: &mut dyn Sink) -> bool {
+        let waits_too_much = self.waiting_weight > self.monitors.weight() / 3;
+        if waits_too_much {
+            self.release_first(sink);
+        }
+        waits_too_much || self.shed_state(sink)
+    }
+}

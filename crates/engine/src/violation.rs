@@ -1,0 +1,146 @@
+//! A check that failed, and the events that prove it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value as Json;
+use telltale_core::event::Event;
+use telltale_core::sample::{MAX_LINE_BYTES, Sample};
+use telltale_core::shard::bucket_of;
+use telltale_core::text::shorten;
+use telltale_core::time::Time;
+use telltale_core::value::Value;
+
+/// A larger value is not worth printing only to cut it.
+pub(crate) const PRINTED_WEIGHT: usize = 64 * 1024;
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    /// Counts up from zero for each loaded checker.
+    pub serial: u64,
+    pub rule: Option<String>,
+    pub(crate) key: Value,
+    pub message: String,
+    /// When the check failed: the operation's end, or its deadline.
+    pub time: Time,
+    /// The operation that was checked.
+    pub event: Arc<Event>,
+    /// The `assert` that was false, on one line.
+    pub assertion: String,
+    /// What the assertion read from state.
+    pub expected: Vec<Observed>,
+    /// What it read from the event.
+    pub actual: Vec<Observed>,
+    /// Empty until its [`RawViolation`] is closed.
+    pub evidence: Counterexample,
+}
+
+/// A value that an assertion read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Observed {
+    /// Such as `state.value`.
+    pub path: String,
+    /// As JSON, cut short. There are none if it was unknown, and several if it depends on the order of operations.
+    pub values: Vec<String>,
+}
+
+impl fmt::Display for Observed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.values.as_slice() {
+            [] => write!(f, "{} has no known value", self.path),
+            values => write!(f, "{} = {}", self.path, values.join(" or ")),
+        }
+    }
+}
+
+impl Violation {
+    /// Null for a checker with no key.
+    pub fn key(&self) -> Json {
+        self.key.to_json()
+    }
+
+    /// Of the hundred that a canary picks from.
+    pub fn bucket(&self) -> u8 {
+        bucket_of(&self.key)
+    }
+
+    /// The place of the checked operation among the events of its evidence.
+    pub fn checked(&self) -> Option<usize> {
+        self.evidence.events.iter().position(|event| Arc::ptr_eq(event, &self.event))
+    }
+
+    /// The violation as text, for a Finding or a span.
+    pub fn sample(&self) -> Sample {
+        let evidence = &self.evidence;
+        let known =
+            |side: &[Observed]| side.iter().filter(|read| !read.values.is_empty()).map(Observed::to_string).collect();
+        let sample = Sample {
+            time: self.time.to_string(),
+            pod: self.event.pod().unwrap_or_default().into(),
+            rule: self.rule.clone(),
+            key: self.key_text(),
+            message: self.message.clone(),
+            trace_id: None,
+            assertion: self.assertion.clone(),
+            expected: known(&self.expected),
+            actual: known(&self.actual),
+            evidence: evidence.events.iter().map(|event| line(event)).collect(),
+            checked: self.checked().unwrap_or_default() as u32,
+            context: evidence.context.as_deref().map(line),
+            partial: evidence.is_partial(),
+            states: evidence.states.iter().map(Json::to_string).collect(),
+        };
+        sample.bounded()
+    }
+
+    pub fn key_text(&self) -> Option<String> {
+        (self.key != Value::Null).then(|| self.key.to_text())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Counterexample {
+    /// By time. The operation that was checked is among them.
+    pub events: Vec<Arc<Event>>,
+    /// An earlier event, after which the check would have passed. It is no part of the proof.
+    pub context: Option<Arc<Event>>,
+    /// Empty, unless the events alone do not prove it. Then these are the key's variables as the events found them: one
+    /// object, or in a Linearizable checker one for each of a few possible states.
+    pub states: Vec<Json>,
+}
+
+impl Counterexample {
+    pub fn is_partial(&self) -> bool {
+        !self.states.is_empty()
+    }
+}
+
+/// A large event stays JSON: each large field becomes the start of its text.
+fn line(event: &Event) -> String {
+    let mut json = event.to_json();
+    if json.to_string().len() > MAX_LINE_BYTES {
+        for field in json.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+            let text = field.to_string();
+            if text.len() > 300 {
+                *field = shorten(text, 200).into();
+            }
+        }
+    }
+    json.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_event_is_cut_and_stays_json() {
+        let large =
+            serde_json::json!({"op": "put", "args": {"value": "\"".repeat(9000)}, "result": {"ok": true}, "time": 1});
+        let line = line(&telltale_core::event::decode(large.to_string().as_bytes()).unwrap().event);
+        let shown: Json = serde_json::from_str(&line).unwrap();
+        assert!(line.len() < MAX_LINE_BYTES && shown["args"].as_str().unwrap().ends_with('…'), "{line}");
+        assert_eq!(shown["result"], large["result"]);
+    }
+}

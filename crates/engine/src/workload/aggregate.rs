@@ -1,0 +1,168 @@
+//! A shard's part: one namespace's checkers, fed by its pods, within one memory budget.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use telltale_core::gap::{Gap, LostInterval};
+use telltale_core::shard::{Member, Shard};
+use telltale_core::time::Time;
+use telltale_lang::checker::Checker;
+
+use super::batch::{Batch, Carried};
+use super::merge::Merge;
+use crate::report::{CheckerId, Sink};
+
+#[derive(Debug)]
+pub struct Aggregate {
+    shard: Shard,
+    memory_budget: usize,
+    /// By the name that feeds know them by.
+    merges: BTreeMap<String, (CheckerId, Merge)>,
+    /// By pod.
+    feeds: HashMap<Arc<str>, Feed>,
+    /// The members are taken to be as listed until then.
+    listed_until: Option<Time>,
+}
+
+#[derive(Debug)]
+struct Feed {
+    connection: u64,
+    checkers: Vec<Carried>,
+    through: Time,
+}
+
+/// What went missing on the way, for those who count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BatchLosses {
+    /// A feed began, or began again.
+    pub new_feed: bool,
+    /// Its sidecar reported a loss, or its events were passed over since it is no member.
+    pub lost: bool,
+    pub late: u64,
+    pub malformed: u64,
+}
+
+impl Aggregate {
+    /// How long a list of members is trusted, once the operator has gone silent.
+    pub const LIST_LIFE: Duration = Duration::from_secs(60);
+
+    pub fn new(shard: Shard, memory_budget: usize) -> Aggregate {
+        Aggregate { shard, memory_budget, merges: BTreeMap::new(), feeds: HashMap::new(), listed_until: None }
+    }
+
+    /// Starts a checker on `percent` of its keys, which is a gap. One that is loaded already keeps its state and its keys.
+    pub fn load(
+        &mut self,
+        id: CheckerId,
+        name: &str,
+        checker: Arc<Checker>,
+        percent: u8,
+        now: Time,
+        sink: &mut dyn Sink,
+    ) {
+        let (_, merge) =
+            self.merges.entry(name.into()).or_insert_with(|| (id, Merge::new(&checker, self.shard, percent, now)));
+        merge.load(id, checker, now, sink);
+        self.set_budget(self.memory_budget);
+    }
+
+    pub fn unload(&mut self, id: CheckerId, sink: &mut dyn Sink) {
+        self.merges.retain(|_, (_, merge)| merge.buffer.remove(id, sink));
+        self.set_budget(self.memory_budget);
+    }
+
+    pub fn set_budget(&mut self, bytes: usize) {
+        let sharers = self.merges.len();
+        self.memory_budget = bytes;
+        self.merges.values_mut().for_each(|(_, merge)| merge.buffer.set_budget(bytes, sharers));
+    }
+
+    /// The pods whose events a checker must see. Returns whether any has gone, which is a gap.
+    pub fn set_members(&mut self, checker: &str, members: &[Member], now: Time, sink: &mut dyn Sink) -> bool {
+        self.merges.get_mut(checker).is_some_and(|(_, merge)| merge.set_members(members, now, sink) > 0)
+    }
+
+    /// The members are as listed just now. If the list had run out, pods may have come and gone unseen.
+    pub fn confirm_members(&mut self, now: Time, sink: &mut dyn Sink) {
+        if let Some(since) = self.listed_until.replace(now + Self::LIST_LIFE).filter(|until| *until < now) {
+            let lost = LostInterval { since, until: now, gap: Gap::Crash };
+            self.merges.values_mut().for_each(|(_, merge)| merge.lose(lost, sink));
+        }
+    }
+
+    /// `connection` is higher for each new one. A batch from one that the pod has replaced is passed over.
+    pub fn take(&mut self, pod: &Member, connection: u64, batch: Batch, now: Time, sink: &mut dyn Sink) -> BatchLosses {
+        let new = || Feed { connection, checkers: Vec::new(), through: Time::MIN };
+        let feed = self.feeds.entry(pod.uid.clone()).or_insert_with(new);
+        if feed.connection > connection {
+            return BatchLosses::default();
+        } else if feed.connection < connection {
+            *feed = new();
+        }
+        if let Some(checkers) = batch.checkers {
+            feed.checkers = checkers;
+        }
+        let mut losses = BatchLosses { lost: batch.lost.is_some(), ..BatchLosses::default() };
+        // Connections are numbered for each pod, so only the pod tells whose clock it is.
+        let clock = BuildHasherDefault::<DefaultHasher>::new().hash_one(&pod.uid);
+        let mut by_reader = HashMap::<usize, Vec<_>>::new();
+        for relayed in &batch.events {
+            let Some(event) = relayed.open(&pod.name, clock) else {
+                losses.malformed += 1;
+                continue;
+            };
+            relayed.to.iter().for_each(|reader| by_reader.entry(*reader).or_default().push(event.clone()));
+        }
+        for Carried { name, number, since } in &feed.checkers {
+            let Some((_, merge)) = self.merges.get_mut(name) else { continue };
+            // Earlier batches may have come before this checker, or this pod, was known here.
+            let whole_since = feed.through.max(*since);
+            let whole_batch = |gap| LostInterval { since: whole_since, until: batch.through.max(now), gap };
+            let events = by_reader.remove(number).unwrap_or_default();
+            let Some(is_new) = merge.attach(&pod.uid, (connection, *since), whole_since, sink) else {
+                // The list is behind, and this pod may be gone again before it catches up.
+                if !events.is_empty() {
+                    losses.lost = true;
+                    merge.lose(whole_batch(Gap::Join), sink);
+                }
+                continue;
+            };
+            losses.new_feed |= is_new;
+            let unreadable = (losses.malformed > 0).then(|| whole_batch(Gap::Loss));
+            batch.lost.into_iter().chain(unreadable).for_each(|lost| merge.lose(lost, sink));
+            losses.late += events.into_iter().filter(|event| merge.push(event.clone(), sink)).count() as u64;
+            merge.reach(&pod.uid, batch.through);
+        }
+        feed.through = batch.through;
+        self.stay_within_budget(sink);
+        losses
+    }
+
+    /// A connection has ended.
+    pub fn hang_up(&mut self, pod: &Member, connection: u64) {
+        if self.feeds.get(&pod.uid).is_some_and(|feed| feed.connection == connection) {
+            self.feeds.remove(&pod.uid);
+        }
+    }
+
+    /// Checks all that every pod has reported, and all that has waited long enough.
+    pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
+        let listed_until = self.listed_until.unwrap_or(Time::MIN);
+        self.merges.values_mut().for_each(|(_, merge)| merge.advance(now, listed_until, sink));
+        self.stay_within_budget(sink);
+    }
+
+    /// The heaviest checker pays, so that one that hoards cannot blind the others.
+    fn stay_within_budget(&mut self, sink: &mut dyn Sink) {
+        loop {
+            let total = self.merges.values().map(|(_, merge)| merge.buffer.weight()).fold(0, usize::saturating_add);
+            let heaviest =
+                self.merges.values_mut().map(|(_, merge)| &mut merge.buffer).max_by_key(|buffer| buffer.weight());
+            if total <= self.memory_budget || !heaviest.is_some_and(|buffer| buffer.make_room(sink)) {
+                return;
+            }
+        }
+    }
+}

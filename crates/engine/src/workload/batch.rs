@@ -1,0 +1,86 @@
+//! What a sidecar sends to one shard. Fields are only ever added, and those that are not known are passed over.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use telltale_core::event::{Event, Provenance, decode};
+use telltale_core::gap::LostInterval;
+use telltale_core::time::Time;
+
+/// Times are nanoseconds since the Unix epoch, by the pod's clock.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Batch {
+    /// All the checkers that the feed is for. Sent first, and when they change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) checkers: Option<Vec<Carried>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) lost: Option<LostInterval>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) events: Vec<Relayed>,
+    /// All that reached the sidecar before this has now been sent, or reported lost.
+    pub(super) through: Time,
+}
+
+impl Batch {
+    pub fn is_heartbeat(&self) -> bool {
+        self.checkers.is_none() && self.lost.is_none() && self.events.is_empty()
+    }
+
+    pub fn event_count(&self) -> usize {
+        self.events.len()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Carried {
+    pub name: String,
+    /// What events call it.
+    pub number: usize,
+    /// The feed has all of its events that reached the sidecar after this.
+    pub since: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Relayed {
+    /// Checkers, by number.
+    pub to: Vec<usize>,
+    pub event: Box<RawValue>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    untimed: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    announced: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    given_up: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    args_lost: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    sampled: bool,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl Relayed {
+    pub fn new(to: Vec<usize>, event: &Event) -> Option<Relayed> {
+        let Provenance { timed, announced, given_up, sampled, .. } = event.provenance;
+        let line = event.to_line()?;
+        Some(Relayed { to, event: line, untimed: !timed, announced, given_up, args_lost: event.args_lost, sampled })
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of::<Relayed>() + self.event.get().len() + size_of_val(&self.to[..])
+    }
+
+    pub fn open(&self, pod: &Arc<str>, clock: u64) -> Option<Arc<Event>> {
+        let Relayed { untimed, announced, given_up, args_lost, sampled, .. } = *self;
+        let mut decoded = decode(self.event.get().as_bytes()).ok()?;
+        let provenance = Provenance { timed: !untimed, announced, given_up, sampled, clock, pod: Some(pod.clone()) };
+        let event = decoded.edit();
+        (event.provenance, event.args_lost) = (provenance, args_lost);
+        Some(decoded.event)
+    }
+}

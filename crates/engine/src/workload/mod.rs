@@ -1,0 +1,16 @@
+//! Checkers with `scope: Workload`, which see the events of all of a workload's pods.
+//!
+//! ```text
+//! Stream ─▶ Relay ─Batch─▶ Aggregate ─▶ one Merge for each checker
+//! (a pod)   (by key)       (a shard)    (by time)
+//! ```
+
+mod aggregate;
+mod batch;
+mod merge;
+mod projection;
+mod relay;
+
+pub use aggregate::{Aggregate, BatchLosses};
+pub use batch::Batch;
+pub use relay::Relay;

@@ -1,0 +1,57 @@
+//! The engine, through its public interface.
+#![cfg(test)]
+
+mod bundles;
+mod cases;
+mod cluster;
+mod evidence;
+mod linear_losses;
+mod lint;
+mod live;
+mod losses;
+mod orders;
+mod sources;
+mod store;
+mod tally;
+mod wire;
+mod workload;
+mod yaml_traps;
+
+use serde_json::{Value as Json, json};
+use telltale_core::counts::Counts;
+use telltale_core::diagnostic::Diagnostics;
+use telltale_core::event::decode;
+use telltale_engine::{Bundle, Replay, ReplaySummary};
+
+/// A bundle of one checker. Its `params` and `events` are lifted into the bundle.
+fn compile(mut checker: Json) -> Result<Bundle, Diagnostics> {
+    let [params, events] = ["params", "events"].map(|field| checker.as_object_mut().unwrap().remove(field));
+    checker.as_object_mut().unwrap().entry("name").or_insert("case".into());
+    let workload = json!({"selector": {"matchLabels": {"app": "case"}}});
+    Bundle::compile(&json!({"workload": workload, "params": params, "events": events, "checkers": [checker]}))
+}
+
+fn yaml(text: &str) -> Json {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+fn replay<'a>(bundle: &Bundle, lines: impl IntoIterator<Item = &'a str>) -> ReplaySummary {
+    let mut replay = Replay::new(bundle.checkers.clone(), 64 << 20);
+    for line in lines {
+        match decode(line.as_bytes()) {
+            Ok(event) => replay.push(0, event),
+            Err(_) => replay.reject(0),
+        }
+    }
+    replay.finish()
+}
+
+/// `TELLTALE_SEEDS=50` runs fifty times as many.
+fn seeds(count: u64) -> std::ops::Range<u64> {
+    0..count * std::env::var("TELLTALE_SEEDS").map_or(1, |factor| factor.parse().unwrap())
+}
+
+/// Passed, violations, inconclusive, errors.
+fn verdicts(counts: Counts) -> [u64; 4] {
+    counts.by_label().map(|(_, count)| count)
+}

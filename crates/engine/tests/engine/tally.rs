@@ -1,0 +1,68 @@
+//! Runs a checker over timed lines, live or as a replay, and counts what it reports.
+
+use std::collections::BTreeMap;
+
+use telltale_core::counts::Counts;
+use telltale_core::event::decode;
+use telltale_core::gap::Gap;
+use telltale_core::sequence::SenderId;
+use telltale_engine::{Bundle, CheckerId, Loss, ReplaySummary, Report, Sink, Stream};
+
+use crate::replay;
+use crate::store::at;
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub counts: Counts,
+    pub unproving: u64,
+    /// The messages of the violations that have not been withdrawn, by serial.
+    pub standing: BTreeMap<u64, String>,
+    pub losses: Vec<Loss>,
+}
+
+impl Sink for Tally {
+    fn record(&mut self, _: CheckerId, report: Report) {
+        match report {
+            Report::Passed { proving } => {
+                self.counts.passed += 1;
+                self.unproving += u64::from(!proving);
+            }
+            Report::Violation(case) => {
+                let violation = case.violation;
+                self.standing
+                    .insert(violation.serial, format!("{} in {}", violation.message, violation.event.to_json()));
+            }
+            Report::Withdrawn { serial } => {
+                self.standing.remove(&serial).unwrap();
+                self.counts.inconclusive += 1;
+            }
+            Report::Inconclusive => self.counts.inconclusive += 1,
+            Report::Error(_) => self.counts.errors += 1,
+            Report::Lost(loss) => self.losses.push(loss),
+        }
+        self.counts.violations = self.standing.len() as u64;
+    }
+}
+
+pub fn replayed(bundle: &Bundle, lines: &[(i64, String)]) -> ReplaySummary {
+    replay(bundle, lines.iter().map(|(_, line)| line.as_str()))
+}
+
+/// The checker is loaded a minute before time zero, and runs until `rest` after the last line.
+pub fn live(bundle: &Bundle, lines: &[(i64, String)], rest: i64) -> Tally {
+    let (mut stream, mut tally) = (Stream::new("pod", 64 << 20), Tally::default());
+    stream.load(CheckerId(0), bundle.checkers[0].clone(), at(-60_000), &mut tally);
+    for (time, line) in lines {
+        stream.advance(at(*time), &mut tally);
+        match decode(line.as_bytes()) {
+            Ok(event) => _ = stream.push(SenderId(0), event, at(*time), &mut tally),
+            Err(_) => stream.lose(at(*time), at(*time), Gap::Loss, &mut tally),
+        }
+    }
+    stream.advance(at(lines.last().map_or(0, |(time, _)| *time) + rest), &mut tally);
+    tally
+}
+
+pub fn shown(lines: &[(i64, String)]) -> String {
+    lines.iter().map(|(time, line)| format!("{time} {line}\n")).collect()
+}

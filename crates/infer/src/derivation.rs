@@ -1,0 +1,159 @@
+//! From tests to the checkers of a bundle, with an account of every candidate.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use telltale_core::spec::{CheckerSpec, Scope};
+use telltale_engine::MAX_CHECKERS;
+
+use crate::holdout::Split;
+use crate::mine::{Pattern, Proposal, search};
+use crate::trace::Test;
+use crate::validate::{Flaw, Stage, Survivor, validate};
+
+/// A bundle's limit, with room for its header.
+const MAX_BYTES: usize = 500 * 1024;
+/// Operations that validation may replay, over all candidates. The first few candidates are tried whatever they cost.
+const MAX_REPLAYED: usize = 12_000_000;
+const MAX_CANDIDATES: usize = 1_500;
+const ALWAYS_TRIED: usize = 20;
+/// Of a name that needs a number to tell it from another.
+const MAX_STEM: usize = 59;
+
+#[derive(Debug, Default)]
+pub struct Derivation {
+    pub checkers: Vec<CheckerSpec>,
+    pub report: Report,
+    bytes: usize,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub learned_from: Portion,
+    pub held_out: Portion,
+    /// How many of the operations that were learned from the search looked at.
+    pub searched: usize,
+    /// The search for shadow state ran out of its budget.
+    pub is_cut_short: bool,
+    pub kept: Vec<Kept>,
+    pub dropped: Vec<Dropped>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Portion {
+    /// A test whose end is held out counts on both sides.
+    pub tests: usize,
+    pub operations: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Kept {
+    pub name: String,
+    pub pattern: Pattern,
+    /// It checks a field that the tests asserted on.
+    pub asserted: bool,
+    /// Passed, in all tests.
+    pub checks: u64,
+    pub sources: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Dropped {
+    pub name: String,
+    pub pattern: Pattern,
+    pub description: String,
+    #[serde(flatten)]
+    pub flaw: Flaw,
+}
+
+/// `scope` is for the checkers that have state.
+pub fn derive(split: &Split, scope: Scope) -> Derivation {
+    let Split { learned, held_out } = split;
+    let found = search(learned);
+    let unseen = held_out
+        .iter()
+        .map(|test| test.operations.len())
+        .chain(learned.iter().map(|(test, seen)| test.operations.len() - seen));
+    let report = Report {
+        learned_from: Portion { tests: learned.len(), operations: learned.iter().map(|(_, seen)| seen).sum() },
+        held_out: Portion { tests: unseen.clone().filter(|count| *count > 0).count(), operations: unseen.sum() },
+        searched: found.operations,
+        is_cut_short: !found.is_complete,
+        ..Report::default()
+    };
+    let derivation = Derivation { report, ..Derivation::default() };
+    let mut selection =
+        Selection { own: split.taught(), held_out, scope, derivation, tried: HashSet::new(), replayed: 0 };
+    found.proposals.into_iter().for_each(|proposal| selection.consider(proposal));
+    selection.derivation
+}
+
+struct Selection<'a> {
+    own: Vec<&'a Test>,
+    held_out: &'a [&'a Test],
+    scope: Scope,
+    derivation: Derivation,
+    /// The rules of each candidate so far.
+    tried: HashSet<String>,
+    replayed: usize,
+}
+
+impl Selection<'_> {
+    fn consider(&mut self, proposal: Proposal) {
+        let Proposal { pattern, variants, is_asserted } = proposal;
+        for candidate in variants {
+            if !self.tried.insert(serde_json::json!([candidate.key, candidate.rules]).to_string()) {
+                continue;
+            }
+            match self.validate(&candidate) {
+                Ok(survivor) => return self.derivation.add(survivor, pattern, is_asserted, self.scope),
+                Err(flaw) => self.derivation.reject(candidate, pattern, flaw),
+            }
+        }
+    }
+
+    fn validate(&mut self, candidate: &CheckerSpec) -> Result<Survivor, Flaw> {
+        if self.tried.len() > MAX_CANDIDATES || self.tried.len() > ALWAYS_TRIED && self.replayed > MAX_REPLAYED {
+            return Err(Flaw {
+                stage: Stage::Room,
+                reason: "it was not tried: better candidates used up the budget".into(),
+            });
+        }
+        let ops: HashSet<&String> = candidate.rules.iter().flat_map(|rule| rule.ops.iter().flatten()).collect();
+        let operations = self.own.iter().chain(self.held_out).flat_map(|test| &test.operations);
+        self.replayed += operations.filter(|operation| ops.contains(&operation.op)).count();
+        validate(candidate, &self.own, self.held_out)
+    }
+}
+
+impl Derivation {
+    /// Under a name of its own, if the bundle has room for it.
+    pub fn add(&mut self, survivor: Survivor, pattern: Pattern, asserted: bool, scope: Scope) {
+        let Survivor { mut checker, sources, own_checks, other_checks } = survivor;
+        if checker.rules.iter().any(|rule| !rule.update.is_empty()) {
+            checker.scope = Some(scope).filter(|scope| *scope == Scope::Workload);
+        }
+        let stem = checker.name[..checker.name.floor_char_boundary(MAX_STEM)].to_owned();
+        let mut names = [checker.name.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+        checker.name = names.find(|name| self.checkers.iter().all(|other| other.name != *name)).unwrap_or_default();
+        let bytes = serde_json::json!(checker).to_string().len() + 1;
+        if self.checkers.len() == MAX_CHECKERS || self.bytes + bytes > MAX_BYTES {
+            return self.reject(checker, pattern, Flaw { stage: Stage::Room, reason: "the bundle is full".into() });
+        }
+        self.bytes += bytes;
+        self.report.kept.push(Kept {
+            name: checker.name.clone(),
+            pattern,
+            asserted,
+            checks: own_checks + other_checks,
+            sources,
+        });
+        self.checkers.push(checker);
+    }
+
+    fn reject(&mut self, candidate: CheckerSpec, pattern: Pattern, flaw: Flaw) {
+        let (name, description) = (candidate.name, candidate.description.unwrap_or_default());
+        self.report.dropped.push(Dropped { name, pattern, description, flaw });
+    }
+}

@@ -1,0 +1,137 @@
+//! Cuts operations down to a short example, which ends the same way when the checker joins a running stream.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value as Json;
+use telltale_core::event::decode;
+use telltale_core::spec::{AfterGap, ExampleSpec, Expectation};
+use telltale_core::time::{Time, parse_duration};
+use telltale_lang::checker::{Checker, DEFAULT_WARMUP};
+
+use crate::replay::{longest_deadline, run, tick_name};
+use crate::trace::Operation;
+
+const MAX_BYTES: usize = 16 << 10;
+/// For one example.
+const MAX_TRIES: usize = 300;
+
+pub struct Examples<'a> {
+    checker: &'a Arc<Checker>,
+    /// The checker's rules and key, to tell which fields it reads.
+    text: String,
+}
+
+impl<'a> Examples<'a> {
+    pub fn new(checker: &'a Arc<Checker>) -> Examples<'a> {
+        let spec = &checker.program.checker;
+        Examples { checker, text: serde_json::json!([spec.key, spec.rules]).to_string() }
+    }
+
+    pub fn mentions(&self, field: &str) -> bool {
+        self.text.contains(field)
+    }
+
+    pub fn shows(&self, operations: &[&Operation], expect: Expectation) -> bool {
+        self.ends_as(&self.lines(operations, false, expect), expect)
+    }
+
+    /// The places of as few of the operations as still show it. Late ones go first, so that what set the state stays.
+    pub fn cut(&self, operations: &[&Operation], expect: Expectation) -> Vec<usize> {
+        let mut kept: Vec<usize> = (0..operations.len()).collect();
+        let (mut chunk, mut tries) = (kept.len().div_ceil(2), 0);
+        while chunk > 0 {
+            let mut end = kept.len();
+            while end > 0 && tries < MAX_TRIES {
+                let start = end.saturating_sub(chunk);
+                let rest = [&kept[..start], &kept[end..]].concat();
+                if self.shows(&rest.iter().map(|place| operations[*place]).collect::<Vec<_>>(), expect) {
+                    kept = rest;
+                }
+                (end, tries) = (start, tries + 1);
+            }
+            chunk = if chunk == 1 { 0 } else { chunk.div_ceil(2) };
+        }
+        kept
+    }
+
+    /// Without the fields that the checker does not read, if it can do without them.
+    pub fn write(&self, name: &str, operations: &[&Operation], expect: Expectation) -> Option<ExampleSpec> {
+        let mut versions = [true, false].into_iter().map(|prunes| self.lines(operations, prunes, expect));
+        let events = versions.find(|lines| self.ends_as(lines, expect))?.join("\n") + "\n";
+        (events.len() <= MAX_BYTES).then(|| ExampleSpec { name: name.into(), expect, events })
+    }
+
+    fn ends_as(&self, lines: &[String], expect: Expectation) -> bool {
+        let Ok(events) = lines.iter().map(|line| decode(line.as_bytes())).collect::<Result<Vec<_>, _>>() else {
+            return false;
+        };
+        [true, false].into_iter().all(|joins| {
+            let counts = run(self.checker, events.iter().cloned(), joins).counts;
+            let is_met = match expect {
+                Expectation::Pass => counts.violations == 0 && counts.passed > 0,
+                Expectation::Violation => counts.violations > 0,
+            };
+            is_met && counts.errors == 0
+        })
+    }
+
+    /// Times start near zero. A tick before the operations waits out the warm-up, and one after them the deadlines.
+    fn lines(&self, operations: &[&Operation], prunes: bool, expect: Expectation) -> Vec<String> {
+        let spec = &self.checker.program.checker;
+        let warmup = match spec.after_gap {
+            Some(AfterGap::Reset) => {
+                spec.warmup.as_ref().and_then(|text| parse_duration(text).ok()).unwrap_or(DEFAULT_WARMUP)
+            }
+            _ => Duration::ZERO,
+        };
+        let first = operations.iter().map(|operation| operation.start).min().unwrap_or_default();
+        let origin = Time::default() + warmup + Duration::from_secs(1);
+        let moved = |time: Time| Time(time.0.saturating_sub(first.0).saturating_add(origin.0));
+        let tick = |time: Time| format!(r#"{{"op":"{}","time":{}}}"#, tick_name(spec), seconds(time));
+        let mut lines: Vec<String> = (!warmup.is_zero()).then(|| tick(Time::default())).into_iter().collect();
+        for operation in operations {
+            let times = match [operation.start, operation.end].map(|time| seconds(moved(time))) {
+                [start, end] if start == end => format!(r#""time":{end}"#),
+                [start, end] => format!(r#""start":{start},"end":{end}"#),
+            };
+            lines.push(format!("{{{},{times}}}", self.fields(operation, prunes)));
+        }
+        let wait = longest_deadline(spec).filter(|_| expect == Expectation::Violation);
+        lines.extend(operations.last().zip(wait).map(|(last, wait)| tick(moved(last.end) + wait * 2)));
+        lines
+    }
+
+    fn fields(&self, operation: &Operation, prunes: bool) -> String {
+        let mut event = operation.to_json();
+        let fields = ["op", "args", "result", "outcome", "session", "node", "id"].into_iter().filter_map(|name| {
+            let value = event.get_mut(name)?;
+            if prunes {
+                self.prune(value);
+            }
+            let is_idle = prunes && matches!(name, "session" | "node" | "id") && !self.mentions(name);
+            let is_empty = value.as_object().is_some_and(|fields| fields.is_empty());
+            (!is_idle && !is_empty).then(|| format!(r#""{name}":{value}"#))
+        });
+        fields.collect::<Vec<_>>().join(",")
+    }
+
+    fn prune(&self, value: &mut Json) {
+        match value {
+            // With none of its fields named, an object may be read as a whole.
+            Json::Object(fields) if fields.len() > 2 && fields.keys().any(|name| self.mentions(name)) => {
+                fields.retain(|name, _| self.mentions(name));
+                fields.values_mut().for_each(|value| self.prune(value));
+            }
+            Json::Object(fields) => fields.values_mut().for_each(|value| self.prune(value)),
+            Json::Array(items) => items.iter_mut().for_each(|item| self.prune(item)),
+            _ => {}
+        }
+    }
+}
+
+/// To the microsecond.
+fn seconds(time: Time) -> String {
+    let text = format!("{}.{:06}", time.0 / 1_000_000_000, time.0 % 1_000_000_000 / 1_000);
+    text.trim_end_matches('0').trim_end_matches('.').into()
+}

@@ -1,0 +1,263 @@
+//! What holds within one event: a result repeats an argument, is a constant, or is tied to another part of itself.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use telltale_core::spec::{Outcome, RuleSpec};
+
+use super::column::{Column, Source, Type, Val, looks_like_a_word};
+use super::condition::{Condition, Test};
+use super::corpus::Corpus;
+use super::draft::{checker, in_words, rule, subject};
+use super::table::{Table, tables};
+use super::{Pattern, Proposal};
+
+const MIN_FOR_A_CONSTANT: usize = 12;
+/// A count that was always 0 or 1 has more often just not been exercised.
+const MIN_FOR_A_NUMBER: usize = 25;
+const MIN_ON_EACH_SIDE: usize = 4;
+const MAX_WORDS: usize = 8;
+
+enum Claim {
+    Equals(usize),
+    StartsWith(usize),
+    EndsWith(usize),
+    Contains(usize),
+    AtMost(usize),
+    OneOf(Vec<Val>),
+    NotNegative,
+}
+
+struct Fact {
+    column: usize,
+    claim: Claim,
+    condition: Option<Condition>,
+}
+
+pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
+    let mut proposals = Vec::new();
+    for table in tables(corpus) {
+        for column in (0..table.columns.len()).filter(|column| table.is_subject(*column)) {
+            let mut facts = relations(corpus, &table, column);
+            if table.speaks_for(column, column) && !table.columns[column].is_size {
+                facts.extend(own_values(corpus, &table, column));
+            }
+            proposals.extend(facts.iter().map(|fact| write(corpus, &table, fact)));
+        }
+    }
+    proposals
+}
+
+fn relations(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    let own = table.columns[column];
+    for (other, against) in table.columns.iter().enumerate() {
+        let is_same_field = (own.source, &own.steps) == (against.source, &against.steps);
+        if is_same_field
+            || against.part.is_some()
+            || !table.speaks_for(column, other)
+            || own.types.is_disjoint(&against.types)
+            || against.types.len() > 1
+        {
+            continue;
+        }
+        let pairs: Vec<(usize, Val, Val)> = table.pairs(column, other).collect();
+        let mut add = |claim, condition| facts.push(Fact { column, claim, condition });
+        // An equality of two results is found from one side only.
+        let equality = (!table.is_subject(other) || other < column)
+            .then(|| condition_for(table, column, &pairs, &|a, b| a == b))
+            .flatten();
+        let is_always_equal = pairs.iter().all(|(_, a, b)| a == b);
+        let is_ever_equal = equality.is_some();
+        equality.into_iter().for_each(|condition| add(Claim::Equals(other), condition));
+        if is_always_equal {
+            continue;
+        }
+        if against.source == Source::Args && against.is(Type::String) && against.distinct >= 3 {
+            let texts = |a: Val, b: Val| corpus.values.text(a).zip(corpus.values.text(b));
+            let always = |holds: fn(&str, &str) -> bool| {
+                pairs.iter().all(|(_, a, b)| texts(*a, *b).is_some_and(|(a, b)| holds(a, b)))
+            };
+            let ends = |a, b| texts(a, b).is_some_and(|(a, b)| a.ends_with(b) && !b.is_empty());
+            let ending = (!is_ever_equal).then(|| condition_for(table, column, &pairs, &ends)).flatten();
+            let always_ends = ending == Some(None);
+            ending.into_iter().for_each(|condition| add(Claim::EndsWith(other), condition));
+            if always(|a, b| a.starts_with(b)) {
+                add(Claim::StartsWith(other), None);
+            } else if always(|a, b| a.contains(b)) && !always_ends {
+                add(Claim::Contains(other), None);
+            }
+        }
+        if own.is(Type::Int)
+            && against.is(Type::Int)
+            && !against.is_size_of_text()
+            && is_tight_bound(own, against, &pairs)
+        {
+            add(Claim::AtMost(other), None);
+        }
+    }
+    facts
+}
+
+/// Whether the two agree, always or under a condition.
+fn condition_for(
+    table: &Table,
+    column: usize,
+    pairs: &[(usize, Val, Val)],
+    agree: &dyn Fn(Val, Val) -> bool,
+) -> Option<Option<Condition>> {
+    let (equal, unequal): (Vec<_>, Vec<_>) = pairs.iter().partition(|(_, a, b)| agree(*a, *b));
+    let is_distinctive = equal.iter().all(|pair: &&(usize, Val, Val)| pair.1.is_distinctive());
+    let needed = if is_distinctive { 3 } else { 4 } - usize::from(table.columns[column].is_asserted);
+    if count_distinct(equal.iter().map(|pair| pair.1)) < needed {
+        return None;
+    } else if unequal.is_empty() {
+        return Some(None);
+    }
+    let explains =
+        |condition: &&Condition| !unequal.iter().any(|pair: &&(usize, Val, Val)| table.meets(pair.0, condition));
+    let covered = |condition: &Condition| -> Vec<Val> {
+        equal.iter().filter(|pair| table.meets(pair.0, condition)).map(|pair| pair.1).collect()
+    };
+    let best = table.conditions().filter(explains).rev().max_by_key(|condition| covered(condition).len())?;
+    let covered = covered(best);
+    // A condition that explains only some of the agreement is likelier to be chance.
+    let is_evident = covered.len() * 10 >= equal.len() * 9 && unequal.len() >= 2;
+    (is_evident && count_distinct(covered.into_iter()) >= needed + 2).then(|| Some(best.clone()))
+}
+
+/// A bound is only believed where it is reached, at several values.
+fn is_tight_bound(own: &Column, against: &Column, pairs: &[(usize, Val, Val)]) -> bool {
+    let reached = count_distinct(pairs.iter().filter(|(_, a, b)| a == b).map(|pair| pair.1));
+    let needed = if own.is_size && against.source == Source::Args { 2 } else { 6 };
+    pairs.iter().all(|(_, a, b)| a <= b) && reached >= needed && pairs.iter().filter(|(_, a, b)| a < b).count() >= 3
+}
+
+fn own_values(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
+    let own = table.columns[column];
+    let mut counts: BTreeMap<Val, usize> = BTreeMap::new();
+    table.cells[column].iter().flatten().for_each(|value| *counts.entry(*value).or_default() += 1);
+    let rows: usize = counts.values().sum();
+    let is_word = |value: &Val| !own.is_data && corpus.values.text(*value).is_some_and(looks_like_a_word);
+    let always = |claim| vec![Fact { column, claim, condition: None }];
+    let values: Vec<Val> = counts.keys().copied().collect();
+    let seen_once = counts.values().filter(|count| **count == 1).count();
+    match values.as_slice() {
+        [Val::Null] | [] => return Vec::new(),
+        [only] if only.is_universal() && !own.is_data || is_word(only) => {
+            let needed = if own.is(Type::Int) { MIN_FOR_A_NUMBER } else { MIN_FOR_A_CONSTANT };
+            let is_evident = rows >= needed && table.is_varied(corpus) && !varies_elsewhere(corpus, own);
+            return if is_evident { always(Claim::OneOf(values)) } else { Vec::new() };
+        }
+        // The share of words that were seen once is the chance that the next is new (Good and Turing).
+        words
+            if words.len() <= MAX_WORDS
+                && words.iter().all(is_word)
+                && rows >= 10 * words.len()
+                && seen_once * 50 <= rows =>
+        {
+            return always(Claim::OneOf(values));
+        }
+        _ => {}
+    }
+    let is_count = own.is(Type::Int)
+        && !own.is_data
+        && values.len() >= 3
+        && values.first() == Some(&Val::Int(0))
+        && values.get(1).is_some_and(|next| !next.is_distinctive());
+    let mut facts = if is_count && rows >= MIN_FOR_A_NUMBER { always(Claim::NotNegative) } else { Vec::new() };
+    for value in values.iter().copied().filter(|value| value.is_universal() && !own.is(Type::Bool)) {
+        let cells = || table.cells[column].iter().enumerate().filter_map(|(row, cell)| Some((row, (*cell)?)));
+        let decides = |condition: &&Condition| {
+            let by = table.columns[condition.column];
+            let is_flag = by.is(Type::Bool) && matches!(condition.test, Test::Is(_));
+            is_flag && cells().all(|(row, cell)| table.meets(row, condition) == (cell == value))
+        };
+        let is_evident = counts.get(&value).is_some_and(|count| (*count).min(rows - count) >= MIN_ON_EACH_SIDE);
+        let condition = table.conditions().find(decides).filter(|_| is_evident);
+        facts.extend(condition.map(|condition| Fact {
+            column,
+            claim: Claim::OneOf(vec![value]),
+            condition: Some(condition.clone()),
+        }));
+    }
+    facts
+}
+
+/// A field of the same name in another result is likely the same quantity.
+fn varies_elsewhere(corpus: &Corpus, own: &Column) -> bool {
+    let columns = corpus.places(Outcome::Ok).map(|place| corpus.column(place));
+    own.is_named()
+        && columns.filter(|other| other.is_result_field() && other.label == own.label).any(|other| other.distinct > 1)
+}
+
+fn count_distinct(values: impl Iterator<Item = Val>) -> usize {
+    values.collect::<HashSet<_>>().len()
+}
+
+fn write(corpus: &Corpus, table: &Table, fact: &Fact) -> Proposal {
+    let other = match fact.claim {
+        Claim::Equals(other)
+        | Claim::StartsWith(other)
+        | Claim::EndsWith(other)
+        | Claim::Contains(other)
+        | Claim::AtMost(other) => other,
+        _ => fact.column,
+    };
+    let literals = |values: &[Val]| {
+        values
+            .iter()
+            .map(|value| corpus.values.literal(*value))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let rules = table.members.iter().map(|member| {
+        let column = |number: usize| corpus.column((member.kind, member.columns[number]));
+        let (own, against) = (&column(fact.column).cel, &column(other).cel);
+        let assert = match &fact.claim {
+            Claim::Equals(_) => format!("{own} == {against}"),
+            Claim::StartsWith(_) => format!("{own}.startsWith({against})"),
+            Claim::EndsWith(_) => format!("{own}.endsWith({against})"),
+            Claim::Contains(_) => format!("{own}.contains({against})"),
+            Claim::AtMost(_) => format!("{own} <= {against}"),
+            Claim::OneOf(values) if values.len() == 1 => format!("{own} == {}", literals(values)),
+            Claim::OneOf(values) => format!("{own} in [{}]", literals(values)),
+            Claim::NotNegative => format!("{own} >= 0"),
+        };
+        let guards = [fact.column, other].into_iter().flat_map(|number| column(number).guards.clone());
+        let condition =
+            fact.condition.iter().flat_map(|condition| condition.cel(column(condition.column), &corpus.values));
+        RuleSpec { assert: Some(assert), ..rule(&corpus.kinds[member.kind], guards.chain(condition)) }
+    });
+    let is_pooled = table.members.len() > 1;
+    let name_of = |number: usize| if is_pooled { &table.columns[number].label } else { &table.columns[number].cel };
+    let relation = |verb: &str| {
+        (Pattern::Relation, format!("{verb} {}", table.columns[other].label), format!("{verb} {}", name_of(other)))
+    };
+    let (pattern, short, long) = match &fact.claim {
+        Claim::Equals(_) => relation("equals"),
+        Claim::StartsWith(_) => relation("starts with"),
+        Claim::EndsWith(_) => relation("ends with"),
+        Claim::Contains(_) => relation("contains"),
+        Claim::AtMost(_) => relation("is at most"),
+        Claim::OneOf(values) if values.len() == 1 => {
+            (Pattern::Constant, format!("is {}", literals(values)), format!("is {}", literals(values)))
+        }
+        Claim::OneOf(values) => {
+            (Pattern::Constant, "is a known word".into(), format!("is one of {}", literals(values)))
+        }
+        Claim::NotNegative => (Pattern::Constant, "is not negative".into(), "is never negative".into()),
+    };
+    let subjects: Vec<String> = table.members.iter().map(|member| subject(&corpus.kinds[member.kind])).collect();
+    let condition = fact.condition.as_ref().and_then(|condition| {
+        let column = Column { cel: name_of(condition.column).clone(), ..table.columns[condition.column].clone() };
+        condition.cel(&column, &corpus.values).pop()
+    });
+    let when = condition.map(|condition| format!(" when {condition}")).unwrap_or_default();
+    let description =
+        format!("In {}, {} {long}{when}.", in_words(subjects.iter().map(String::as_str)), name_of(fact.column));
+    let name = format!("{} {} {short}", if is_pooled { "" } else { &subjects[0] }, table.columns[fact.column].label);
+    Proposal::new(pattern, checker(&name, description, rules.collect()))
+        .asserted_if(table.columns[fact.column].is_asserted)
+}

@@ -1,0 +1,98 @@
+//! Proposes checkers from what the tests show. It knows no system, operation or field by name.
+//!
+//! Each module looks for one family of patterns in the [`Corpus`], and asks for enough evidence that chance is an
+//! unlikely explanation. None has the last word: the engine has, in validation.
+
+mod agreement;
+mod column;
+mod condition;
+mod corpus;
+mod delivery;
+mod draft;
+mod exclusion;
+mod facts;
+mod flow;
+mod keys;
+mod members;
+mod queue;
+mod register;
+mod rising;
+mod shape;
+mod subscription;
+mod table;
+
+use corpus::Corpus;
+use serde::Serialize;
+use telltale_core::spec::CheckerSpec;
+
+use crate::trace::Test;
+
+/// The most telling come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pattern {
+    Value,
+    Refusal,
+    Members,
+    Order,
+    Exclusion,
+    Rising,
+    Agreement,
+    AtMostOnce,
+    OnlyAfter,
+    Deadline,
+    Relation,
+    Constant,
+    Shape,
+    /// Whatever a language model wrote.
+    Model,
+}
+
+pub struct Proposal {
+    pub pattern: Pattern,
+    /// Each is tried only if those before it are dropped.
+    pub variants: Vec<CheckerSpec>,
+    /// It checks a field that the tests asserted on.
+    pub is_asserted: bool,
+}
+
+pub struct Search {
+    pub proposals: Vec<Proposal>,
+    /// How many operations it looked at.
+    pub operations: usize,
+    /// False if it ran out of its budget.
+    pub is_complete: bool,
+}
+
+impl Proposal {
+    fn new(pattern: Pattern, checker: CheckerSpec) -> Proposal {
+        Proposal::with_fallbacks(pattern, vec![checker])
+    }
+
+    fn with_fallbacks(pattern: Pattern, mut variants: Vec<CheckerSpec>) -> Proposal {
+        variants.dedup();
+        Proposal { pattern, variants, is_asserted: false }
+    }
+
+    fn asserted_if(self, is_asserted: bool) -> Proposal {
+        Proposal { is_asserted, ..self }
+    }
+}
+
+/// In the first so many operations of each test.
+pub fn search(tests: &[(&Test, usize)]) -> Search {
+    let corpus = Corpus::new(tests);
+    let (mut proposals, is_complete) = register::propose(&corpus);
+    let flows = flow::find(&corpus);
+    proposals.extend(members::propose(&corpus));
+    proposals.extend(queue::propose(&corpus, &flows));
+    proposals.extend(exclusion::propose(&corpus));
+    proposals.extend(rising::propose(&corpus));
+    proposals.extend(agreement::propose(&corpus));
+    proposals.extend(delivery::propose(&corpus, &flows));
+    proposals.extend(subscription::propose(&corpus));
+    proposals.extend(facts::propose(&corpus));
+    proposals.extend(shape::propose(&corpus));
+    proposals.sort_by_key(|proposal| (!proposal.is_asserted, proposal.pattern));
+    Search { proposals, operations: corpus.events.len(), is_complete }
+}

@@ -1,0 +1,296 @@
+//! Cuts the events of one file into tests.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+use telltale_core::event::{Decoded, RESERVED_PREFIX, decode};
+use telltale_core::spec::Outcome;
+use telltale_core::time::Time;
+
+use crate::hash::stable_hash;
+
+const MARK_PREFIX: &str = "telltale.test.";
+/// Between events that have no time of their own, so that their order is kept.
+const UNTIMED_STEP: Duration = Duration::from_micros(1);
+
+/// An operation that has ended. One that was announced has the `start` and `args` of its announcement.
+#[derive(Clone, Debug)]
+pub struct Operation {
+    pub op: String,
+    pub args: Json,
+    pub result: Json,
+    pub outcome: Outcome,
+    pub start: Time,
+    pub end: Time,
+    pub session: String,
+    pub(crate) event: Decoded,
+}
+
+/// A passing test, or the part of one between two losses of events.
+#[derive(Clone, Debug, Default)]
+pub struct Test {
+    pub name: String,
+    /// Where its source is, if its `begin` mark says so.
+    pub file: Option<String>,
+    pub line: Option<u64>,
+    /// In the order of their ends, without the marks.
+    pub operations: Vec<Operation>,
+    pub assertions: Vec<Assertion>,
+    /// Events were lost just before it, so it is replayed as a stream that was already running.
+    pub follows_gap: bool,
+    /// Some of its events had no time, so it says nothing of deadlines.
+    pub lacks_times: bool,
+}
+
+/// One that passed.
+#[derive(Clone, Debug)]
+pub struct Assertion {
+    pub source: String,
+    pub values: Vec<Json>,
+    /// How many of the test's operations came before it.
+    pub after: usize,
+}
+
+/// What one file holds.
+#[derive(Debug, Default)]
+pub struct Trace {
+    /// Those that passed, and made at least one operation.
+    pub tests: Vec<Test>,
+    pub failed: usize,
+    pub unfinished: usize,
+    pub empty: usize,
+    /// Operations outside any test, in a file that has marks.
+    pub unmarked: usize,
+    /// Rejected lines, and holes in `seq`.
+    pub gaps: usize,
+}
+
+impl Trace {
+    pub fn absorb(&mut self, other: Trace) {
+        self.tests.extend(other.tests);
+        self.failed += other.failed;
+        self.unfinished += other.unfinished;
+        self.empty += other.empty;
+        self.unmarked += other.unmarked;
+        self.gaps += other.gaps;
+    }
+}
+
+impl Operation {
+    /// From an event in its wire format. Nothing, if it is too large to be one.
+    pub(crate) fn new(mut event: Json, start: Time, end: Time) -> Option<Operation> {
+        let fields = event.as_object_mut()?;
+        fields.remove("seq");
+        fields.insert("start".into(), start.to_string().into());
+        fields.insert("end".into(), end.to_string().into());
+        let decoded = decode(event.to_string().as_bytes()).ok()?;
+        let text = |field: &str| event[field].as_str().unwrap_or_default().to_owned();
+        let (op, session) = (text("op"), text("session"));
+        let outcome = Outcome::ALL.into_iter().find(|each| event["outcome"] == each.as_str()).unwrap_or(Outcome::Ok);
+        let mut part = |field: &str| event.get_mut(field).map_or(json!({}), Json::take);
+        Some(Operation { op, args: part("args"), result: part("result"), outcome, start, end, session, event: decoded })
+    }
+
+    /// In the wire format.
+    pub fn to_json(&self) -> Json {
+        self.event.to_json()
+    }
+
+    /// Whether it is the application's, and not one of Telltale's own.
+    pub(crate) fn is_ordinary(&self) -> bool {
+        !self.op.starts_with(RESERVED_PREFIX)
+    }
+
+    pub(crate) fn at(&self, start: Time, end: Time) -> Option<Operation> {
+        Operation::new(self.to_json(), start, end)
+    }
+}
+
+pub struct TraceReader {
+    trace: Trace,
+    /// The test that is being read, or else what lies outside any.
+    open: Test,
+    /// Its parts before each gap.
+    earlier_parts: Vec<Test>,
+    is_in_test: bool,
+    /// By its `begin`.
+    is_named: bool,
+    has_marks: bool,
+    now: Time,
+    /// Announced operations, by session and id, each with its start.
+    pending: BTreeMap<(String, String), (Json, Time)>,
+    /// By session.
+    counts: HashMap<String, Count>,
+}
+
+#[derive(Default)]
+struct Count {
+    /// The `seq` and the end of its last event.
+    last: Option<(u64, Time)>,
+    /// The hash of the event with each recent `seq`, which tells a resend.
+    recent: BTreeMap<u64, u64>,
+}
+
+impl TraceReader {
+    /// A file with no marks is one passing test with this name.
+    pub fn new(name: &str) -> TraceReader {
+        TraceReader {
+            trace: Trace::default(),
+            open: Test { name: name.into(), ..Test::default() },
+            earlier_parts: Vec::new(),
+            is_in_test: false,
+            is_named: false,
+            has_marks: false,
+            now: Time::default(),
+            pending: BTreeMap::new(),
+            counts: HashMap::new(),
+        }
+    }
+
+    pub fn push(&mut self, event: &Decoded) {
+        let json = event.to_json();
+        if self.is_resend(&json, event.end().unwrap_or(self.now + UNTIMED_STEP)) {
+            return;
+        }
+        if let Some(mark) = json["op"].as_str().and_then(|op| op.strip_prefix(MARK_PREFIX)) {
+            return self.mark(mark, &json);
+        }
+        self.open.lacks_times |= event.end().is_none();
+        self.now = event.end().unwrap_or(self.now + UNTIMED_STEP);
+        let start = json["start"].as_str().and_then(Time::parse).unwrap_or(self.now);
+        if json["id"].is_null() {
+            return self.add(json, start);
+        }
+        let id = (json["session"].to_string(), json["id"].to_string());
+        match (self.pending.remove(&id), json["outcome"] == Outcome::Started.as_str()) {
+            (earlier, true) => {
+                earlier.into_iter().for_each(|earlier| self.give_up(earlier));
+                self.pending.insert(id, (json, start));
+            }
+            (Some((announced, start)), false) => self.add(inherit(announced, json), start),
+            (None, false) => self.add(json, start),
+        }
+    }
+
+    /// The next line is not an event. It may have been one, so what follows does not continue what came before.
+    pub fn reject(&mut self) {
+        self.trace.gaps += 1;
+        let Test { name, file, line, .. } = &self.open;
+        let next = Test { name: name.clone(), file: file.clone(), line: *line, follows_gap: true, ..Test::default() };
+        let before = std::mem::replace(&mut self.open, next);
+        self.earlier_parts.extend(Some(before).filter(|part| !part.operations.is_empty()));
+    }
+
+    pub fn finish(mut self) -> Trace {
+        if self.has_marks {
+            self.abandon();
+        } else {
+            let parts = self.close();
+            self.trace.tests.extend(parts);
+        }
+        self.trace
+    }
+
+    /// Also notes a hole.
+    fn is_resend(&mut self, event: &Json, end: Time) -> bool {
+        const REMEMBERED: usize = 16_384;
+        let Some(seq) = event["seq"].as_u64() else { return false };
+        let count = self.counts.entry(event["session"].to_string()).or_default();
+        let hash = stable_hash(&event.to_string());
+        if count.recent.insert(seq, hash) == Some(hash) {
+            return true;
+        }
+        if count.recent.len() > REMEMBERED {
+            count.recent.pop_first();
+        }
+        if let Some((_, since)) = count.last.replace((seq, end)).filter(|(last, _)| last.checked_add(1) != Some(seq)) {
+            // What other sessions did meanwhile may have come after what was lost.
+            for part in self.earlier_parts.iter_mut().chain([&mut self.open]) {
+                part.operations.retain(|operation| operation.end <= since);
+                part.assertions.retain(|assertion| assertion.after <= part.operations.len());
+            }
+            self.reject();
+        }
+        false
+    }
+
+    fn mark(&mut self, mark: &str, event: &Json) {
+        let args = &event["args"];
+        let text = |field: &str| args[field].as_str().map(String::from);
+        match mark {
+            "begin" => {
+                self.abandon();
+                let name = text("name").unwrap_or_else(|| format!("test {}", self.trace.tests.len() + 1));
+                self.open = Test { name, file: text("file"), line: args["line"].as_u64(), ..Test::default() };
+                (self.is_in_test, self.is_named, self.has_marks) = (true, text("name").is_some(), true);
+                // Each test may be a new process, which counts from the start again.
+                self.counts.clear();
+            }
+            "assert" => self.open.assertions.push(Assertion {
+                source: text("source").unwrap_or_default(),
+                values: args["values"].as_array().cloned().unwrap_or_default(),
+                after: self.open.operations.len(),
+            }),
+            // Tests ran at the same time, and it is not known whose events these are.
+            "end" if self.is_in_test && self.is_named && text("name").is_some_and(|name| name != self.open.name) => {
+                self.abandon();
+                self.is_in_test = false;
+            }
+            "end" if self.is_in_test || !self.has_marks => {
+                let parts = self.close();
+                (self.is_in_test, self.has_marks) = (false, true);
+                self.counts.clear();
+                match event["result"]["passed"] == true {
+                    true if parts.is_empty() => self.trace.empty += 1,
+                    true => self.trace.tests.extend(parts),
+                    false => self.trace.failed += 1,
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, event: Json, start: Time) {
+        match Operation::new(event, start.min(self.now), self.now) {
+            Some(operation) if operation.outcome == Outcome::Started => {}
+            Some(operation) => self.open.operations.push(operation),
+            None => self.reject(),
+        }
+    }
+
+    fn give_up(&mut self, (mut announced, start): (Json, Time)) {
+        announced["outcome"] = Outcome::Unknown.as_str().into();
+        self.add(announced, start);
+    }
+
+    fn abandon(&mut self) {
+        let operations: usize = self.close().iter().map(|part| part.operations.len()).sum();
+        match self.is_in_test {
+            true => self.trace.unfinished += 1,
+            false => self.trace.unmarked += operations,
+        }
+    }
+
+    fn close(&mut self) -> Vec<Test> {
+        std::mem::take(&mut self.pending).into_values().for_each(|announced| self.give_up(announced));
+        let mut parts = std::mem::take(&mut self.earlier_parts);
+        parts.push(std::mem::take(&mut self.open));
+        parts.retain(|part| part.operations.iter().any(Operation::is_ordinary));
+        parts.iter_mut().for_each(|part| part.operations.sort_by_key(|operation| operation.end));
+        parts
+    }
+}
+
+/// A completion may add arguments of its own to those of its announcement.
+fn inherit(mut announced: Json, mut completion: Json) -> Json {
+    match (announced.get_mut("args").map(Json::take), completion.get_mut("args")) {
+        (Some(Json::Object(mut inherited)), Some(Json::Object(own))) => {
+            inherited.append(own);
+            *own = inherited;
+        }
+        (Some(inherited), None | Some(Json::Null)) => completion["args"] = inherited,
+        _ => {}
+    }
+    completion
+}

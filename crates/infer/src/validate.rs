@@ -1,0 +1,191 @@
+//! What every candidate must show, whoever proposed it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::json;
+use telltale_core::diagnostic::Diagnostics;
+use telltale_core::spec::{CheckerSpec, ExampleSpec, Expectation};
+use telltale_core::text::{printable, shorten};
+use telltale_engine::Bundle;
+use telltale_lang::checker::Checker;
+
+use crate::example::Examples;
+use crate::mutant::{MutantKind, Site};
+use crate::path::Step;
+use crate::replay::{Run, concerns, run_as_recorded, violations_in_the_end};
+use crate::trace::{Operation, Test};
+
+/// Most candidates that fail do so early, so a long test is first tried this far.
+const FIRST_LOOK: usize = 1000;
+const NAMED_SOURCES: usize = 3;
+const TESTS_TO_MUTATE: usize = 6;
+const MUTANTS_PER_TEST: usize = 120;
+/// How many of the operations that concern the checker are searched for an example, in turn.
+const EXAMPLE_SPANS: [usize; 4] = [16, 64, 256, 2048];
+
+/// In the order in which they are tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    /// It compiles, and `telltale lint` has no warning.
+    Compile,
+    /// It passes the tests that it came from, with real checks.
+    OwnTests,
+    /// It raises nothing on the other passing tests.
+    OtherTests,
+    /// It catches a mutant, also when it has joined a running stream.
+    Mutants,
+    /// There is time to try it, and room for it in the bundle.
+    Room,
+}
+
+/// Why a candidate is dropped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{reason}")]
+pub struct Flaw {
+    pub stage: Stage,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Survivor {
+    /// With a passing and a failing example in place of its own, and its source tests in its description.
+    pub checker: CheckerSpec,
+    /// Those of its own tests in which it made a check.
+    pub sources: Vec<String>,
+    /// Passed checks, in its own tests and in the others.
+    pub own_checks: u64,
+    pub other_checks: u64,
+}
+
+/// Tries a candidate against the tests that it came from, and against other passing tests.
+pub fn validate(candidate: &CheckerSpec, own: &[&Test], others: &[&Test]) -> Result<Survivor, Flaw> {
+    let mut spec = CheckerSpec { examples: Vec::new(), ..candidate.clone() };
+    let checker = compile(&spec).map_err(|reason| Flaw { stage: Stage::Compile, reason })?;
+    let own_runs = run_silently(&checker, own, Stage::OwnTests)?;
+    let mut sources: Vec<(&Test, u64)> =
+        own.iter().zip(&own_runs).map(|(test, run)| (*test, run.counts.passed)).collect();
+    sources.retain(|(_, passed)| *passed > 0);
+    if sources.is_empty() {
+        let reason = match own_runs.iter().map(|run| run.counts.inconclusive).sum::<u64>() {
+            0 => "it makes no check in its own tests: no rule with an `assert` matches an event".into(),
+            count => {
+                format!("all of its {count} checks are inconclusive: they read state that is not set, or wait too long")
+            }
+        };
+        return Err(Flaw { stage: Stage::OwnTests, reason });
+    }
+    let other_checks = run_silently(&checker, others, Stage::OtherTests)?.iter().map(|run| run.counts.passed).sum();
+    // The tests that are most about it come first.
+    sources.sort_by_key(|(test, passed)| std::cmp::Reverse(passed * 1000 / (test.operations.len() as u64 + 10)));
+    spec.examples = find_examples(&checker, sources.iter().map(|(test, _)| *test))?;
+    let own_checks = sources.iter().map(|(_, passed)| passed).sum();
+    let mut seen = std::collections::HashSet::new();
+    let sources: Vec<String> =
+        sources.iter().map(|(test, _)| test.name.clone()).filter(|name| seen.insert(name.clone())).collect();
+    spec.description = Some(with_sources(spec.description.as_deref().unwrap_or_default(), &sources));
+    Ok(Survivor { checker: spec, sources, own_checks, other_checks })
+}
+
+fn compile(spec: &CheckerSpec) -> Result<Arc<Checker>, String> {
+    let bundle = json!({"workload": {"selector": {"matchLabels": {"app": "any"}}}, "checkers": [spec]});
+    let mut bundle = Bundle::compile(&bundle).map_err(|faults| format!("it does not compile: {faults}"))?;
+    match bundle.checkers.pop() {
+        Some(checker) if bundle.warnings.is_empty() => Ok(checker),
+        _ => Err(format!("lint warns of it: {}", Diagnostics(bundle.warnings))),
+    }
+}
+
+fn run_silently(checker: &Arc<Checker>, tests: &[&Test], stage: Stage) -> Result<Vec<Run>, Flaw> {
+    let runs = tests.iter().map(|test| {
+        let run = |operations| run_as_recorded(checker, operations, test.follows_gap);
+        // A beginning may lack the write that explains a read, so it is only believed if it fails twice.
+        let is_noisy = |length| test.operations.get(..length).map(run).filter(|run| !run.is_silent());
+        let early = is_noisy(2 * FIRST_LOOK).filter(|_| is_noisy(FIRST_LOOK).is_some());
+        let run = early.unwrap_or_else(|| run(&test.operations));
+        if run.is_silent() {
+            return Ok(run);
+        }
+        let what = if run.counts.violations > 0 { "raises a false alarm" } else { "ends in an error" };
+        let complaint = printable(&shorten(run.complaint.unwrap_or_default(), 400));
+        Err(Flaw { stage, reason: format!("it {what} in the passing test {}: {complaint}", printable(&test.name)) })
+    });
+    runs.collect()
+}
+
+fn find_examples<'a>(checker: &Arc<Checker>, tests: impl Iterator<Item = &'a Test>) -> Result<Vec<ExampleSpec>, Flaw> {
+    let examples = Examples::new(checker);
+    let mut reason = "it makes no check when it joins a running stream, as it does live: set its state from what \
+                      events show, or use `afterGap: Reset`";
+    let passing = tests.filter_map(|test| Some((test, passing_span(checker, &examples, test)?)));
+    for (test, span) in passing.take(TESTS_TO_MUTATE) {
+        let core: Vec<usize> =
+            examples.cut(&select(test, &span), Expectation::Pass).iter().map(|at| span[*at]).collect();
+        let pass = examples.write("as-tested", &select(test, &core), Expectation::Pass);
+        match (pass, failing_example(checker, &examples, test, &span, &core)) {
+            (Some(pass), Some(violation)) => return Ok(vec![pass, violation]),
+            (None, _) => reason = "its shortest example is too large for a bundle",
+            (_, None) => {
+                reason = "it catches no mutant: no changed result, and no dropped, repeated or reordered event"
+            }
+        }
+    }
+    Err(Flaw { stage: Stage::Mutants, reason: reason.into() })
+}
+
+/// The indexes of the first operations that concern the checker, enough of them for it to pass a check.
+fn passing_span(checker: &Checker, examples: &Examples, test: &Test) -> Option<Vec<usize>> {
+    let concerned = (0..test.operations.len()).filter(|index| concerns(checker, &test.operations[*index]));
+    let mut spans = EXAMPLE_SPANS.into_iter().map(|length| concerned.clone().take(length).collect::<Vec<_>>());
+    spans.find(|span| examples.shows(&select(test, span), Expectation::Pass))
+}
+
+/// From a mutant that the checker catches in the test itself. Those in the `core` of a passed check are the likeliest.
+fn failing_example(
+    checker: &Arc<Checker>,
+    examples: &Examples,
+    test: &Test,
+    span: &[usize],
+    core: &[usize],
+) -> Option<ExampleSpec> {
+    let operations = &test.operations;
+    let unmutated = violations_in_the_end(checker, &select(test, span));
+    let sites = [core, span].into_iter().flat_map(|indexes| {
+        MutantKind::ALL.into_iter().flat_map(move |kind| {
+            indexes.iter().rev().flat_map(move |index| Site::all(kind, *index, &operations[*index]))
+        })
+    });
+    let is_read = |site: &Site| !matches!(site.place.last(), Some(Step::Field(name)) if !examples.mentions(name));
+    // Fields that it names come first, but it may also read the object that holds one.
+    let (named, unnamed) = (sites.clone().filter(is_read), sites.filter(|site| !is_read(site)));
+    named.take(MUTANTS_PER_TEST).chain(unnamed.take(MUTANTS_PER_TEST / 10)).find_map(|site| {
+        let mutant = site.plant(operations, None)?;
+        let mutated = mutant.apply(operations, span.iter().copied());
+        if violations_in_the_end(checker, &mutated) <= unmutated {
+            return None;
+        }
+        let name = format!("{}-{}", site.kind.as_str(), if site.kind.alters_result() { "result" } else { "event" });
+        let short = core.contains(&site.index).then(|| mutant.apply(operations, core.iter().copied()));
+        short.and_then(|short| examples.write(&name, &short, Expectation::Violation)).or_else(|| {
+            let kept = examples
+                .shows(&mutated, Expectation::Violation)
+                .then(|| examples.cut(&mutated, Expectation::Violation))?;
+            examples.write(&name, &kept.iter().map(|at| mutated[*at]).collect::<Vec<_>>(), Expectation::Violation)
+        })
+    })
+}
+
+fn select<'a>(test: &'a Test, indexes: &[usize]) -> Vec<&'a Operation> {
+    indexes.iter().filter_map(|index| test.operations.get(*index)).collect()
+}
+
+fn with_sources(description: &str, sources: &[String]) -> String {
+    let named: Vec<String> =
+        sources.iter().take(NAMED_SOURCES).map(|name| printable(&shorten(name.clone(), 120))).collect();
+    let more = match sources.len() - named.len() {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    format!("{description} Derived from {}{more}.", named.join(", ")).trim_start().into()
+}

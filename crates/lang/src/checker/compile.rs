@@ -1,0 +1,308 @@
+//! From a checker's spec to a `Checker`, with every fault named by its field.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use telltale_cel::{Access, Expr, Fault, Frame, Fuel, Lowered, Names};
+use telltale_core::diagnostic::{Diagnostic, Diagnostics};
+use telltale_core::event::{EXIT, RESERVED_PREFIX, START};
+use telltale_core::quantity::parse_bytes;
+use telltale_core::spec::{AfterGap, CheckerSpec, EventsSpec, OnUnknown, Order, Outcome, Program, RuleSpec};
+use telltale_core::text::{is_dns_label, suggestion};
+use telltale_core::time::parse_duration;
+use telltale_core::value::{Cell, Value};
+use telltale_sources::Ingest;
+
+use super::statement::{Statement, bind, is_identifier};
+use super::timing::{MAX_HOLD, Timing, held_at_most};
+use super::{Check, Checker, Recovery, Rule, Variable};
+
+pub const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
+
+/// What a bundle's checkers share.
+pub struct Settings<'a> {
+    param_sources: &'a BTreeMap<String, String>,
+    pub params: BTreeMap<String, Value>,
+    events: &'a EventsSpec,
+    timing: Timing,
+    pub ingest: Arc<Ingest>,
+    held_bytes: usize,
+}
+
+impl<'a> Settings<'a> {
+    pub fn compile(params: &'a BTreeMap<String, String>, events: &'a EventsSpec) -> Result<Settings<'a>, Diagnostics> {
+        let mut compiler = Compiler::default();
+        let values = params.iter().filter_map(|(name, source)| Some((name.clone(), compiler.param(name, source)?)));
+        let values = values.collect();
+        let timing = Timing::compile(events, &mut compiler.faults);
+        let ingest = Arc::new(Ingest::compile(events, &mut compiler.names, &mut compiler.faults));
+        compiler.faults.or(Settings {
+            param_sources: params,
+            params: values,
+            events,
+            timing,
+            ingest,
+            held_bytes: compiler.names.held_bytes,
+        })
+    }
+}
+
+/// Must run inside `with_parser_stack`.
+pub fn compile(spec: &CheckerSpec, settings: &mut Settings) -> Result<Checker, Diagnostics> {
+    let mut compiler =
+        Compiler { names: Names::new(settings.params.clone(), settings.held_bytes), ..Compiler::default() };
+    let checker = compiler.checker(spec, settings);
+    settings.held_bytes = compiler.names.held_bytes;
+    let named = |faults: Vec<Diagnostic>| faults.into_iter().map(|fault| fault.in_checker(&spec.name)).collect();
+    Diagnostics(named(compiler.faults.0)).or(Checker { warnings: named(compiler.warnings), ..checker })
+}
+
+/// Goes on after a fault. What it builds from then on is thrown away.
+#[derive(Default)]
+struct Compiler {
+    names: Names,
+    faults: Diagnostics,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Compiler {
+    fn refuse(&mut self, wrong: bool, field: &str, message: &str) {
+        if wrong {
+            self.faults.push(Diagnostic::new(field, message));
+        }
+    }
+
+    fn field<T>(&mut self, field: &str, parsed: Result<T, String>) -> Option<T> {
+        self.faults.note(parsed.map_err(|message| Diagnostic::new(field, message)))
+    }
+
+    fn duration(&mut self, field: &str, text: Option<&str>) -> Option<Duration> {
+        self.field(field, parse_duration(text?))
+    }
+
+    fn located<T>(&mut self, field: &str, source: &str, compiled: Result<T, Fault>) -> Option<T> {
+        self.faults.note(compiled.map_err(|fault| Diagnostic::new(field, fault.message).at(source, fault.offset)))
+    }
+
+    fn lower(&mut self, field: &str, source: Option<&str>, access: Access) -> Option<Lowered> {
+        let lowered = self.names.lower(source?, access);
+        self.located(field, source?, lowered)
+    }
+
+    fn expr(&mut self, field: &str, source: Option<&str>, access: Access) -> Option<Expr> {
+        self.lower(field, source, access).map(|lowered| lowered.expr)
+    }
+
+    fn param(&mut self, name: &str, source: &str) -> Option<Value> {
+        let field = format!("spec.params.{name}");
+        self.refuse(!is_identifier(name), &field, "a param's name is made of letters, digits and `_`");
+        let expr = self.expr(&field, Some(source), Access::Nothing)?;
+        let value = constant(&expr, &[], &mut self.names);
+        self.located(&field, source, value)
+    }
+
+    fn checker(&mut self, spec: &CheckerSpec, settings: &Settings) -> Checker {
+        let name_rule = "a name is at most 63 lower-case letters, digits and `-`, with no `-` at either end";
+        self.refuse(!is_dns_label(&spec.name), "name", name_rule);
+        self.refuse(spec.rules.is_empty(), "rules", "a checker needs at least one rule");
+        let recovery = self.recovery(spec);
+        let memory_limit = spec.memory_limit.as_deref().and_then(|text| self.field("memoryLimit", parse_bytes(text)));
+
+        let mut initial = self.initial(&spec.initial);
+        let mut rules: Vec<Rule> = spec.rules.iter().enumerate().map(|(i, rule)| self.rule(spec, i, rule)).collect();
+        initial.resize(self.names.variables.len(), Cell::Absent);
+        let variables = self.variables(initial, &spec.retain);
+        for rule in &mut rules {
+            (rule.overwrites, rule.only_observes) =
+                (rule.sets_all_afresh(variables.len()), rule.sets_what_it_asserts());
+        }
+        let deciding_params = self.names.used_params.iter().cloned().collect();
+
+        // Messages come last. An edit to one keeps the running state, so they must not move a variable's slot.
+        for (i, (rule, rule_spec)) in rules.iter_mut().zip(&spec.rules).enumerate() {
+            let message = self.message(i, rule_spec);
+            if let Some(check) = &mut rule.check {
+                check.message = message;
+            }
+        }
+
+        let mut params = settings.param_sources.clone();
+        params.retain(|name, _| self.names.used_params.contains(name));
+        let checker = CheckerSpec { examples: Vec::new(), ..spec.clone() };
+        Checker {
+            program: Program { checker, params, events: settings.events.clone() },
+            timing: settings.timing,
+            ingest: settings.ingest.clone(),
+            recovery,
+            variables,
+            reads_liveness: self.names.reads_liveness,
+            memory_limit,
+            rules,
+            deciding_params,
+            warnings: Vec::new(),
+        }
+    }
+
+    fn recovery(&mut self, spec: &CheckerSpec) -> Recovery {
+        let warmup = self.duration("warmup", spec.warmup.as_deref());
+        if spec.after_gap == Some(AfterGap::Reset) {
+            return Recovery::Reset { warmup: warmup.unwrap_or(DEFAULT_WARMUP) };
+        }
+        self.refuse(warmup.is_some(), "warmup", "a warm-up needs `afterGap: Reset`");
+        Recovery::Doubt
+    }
+
+    fn initial(&mut self, statements: &[String]) -> Vec<Cell> {
+        let mut cells = Vec::new();
+        for (i, source) in statements.iter().enumerate() {
+            let ran = Statement::compile(source, &mut self.names, Access::Initial).and_then(|statement| {
+                cells.resize(self.names.variables.len(), Cell::Absent);
+                let path: Vec<_> = statement
+                    .path
+                    .iter()
+                    .map(|key| constant(key, &cells, &mut self.names))
+                    .collect::<Result<_, _>>()?;
+                let value = statement.value.map(|value| constant(&value, &cells, &mut self.names)).transpose()?;
+                let written = cells[statement.variable].write(&path, value.map_or(Cell::Absent, Cell::Set));
+                written.map_err(|not_a_map| Fault::new(0, not_a_map.to_string()))
+            });
+            self.located(&format!("initial[{i}]"), source, ran);
+        }
+        cells
+    }
+
+    fn variables(&mut self, initial: Vec<Cell>, retain: &BTreeMap<String, String>) -> Vec<Variable> {
+        let named = self.names.variables.iter().cloned().zip(initial);
+        let mut variables: Vec<_> = named.map(|(name, initial)| Variable { name, initial, retain: None }).collect();
+        for (name, duration) in retain {
+            let field = format!("retain.{name}");
+            let duration = self.duration(&field, Some(duration));
+            self.refuse(duration == Some(Duration::ZERO), &field, "the duration must be above zero");
+            match self.names.variables.iter().position(|known| known == name) {
+                Some(slot) => variables[slot].retain = duration,
+                // A rule that did not compile may be the one that names it.
+                None if !self.faults.0.is_empty() => {}
+                None => {
+                    let hint = suggestion(name, self.names.variables.iter().map(String::as_str));
+                    self.refuse(true, &field, &format!("no rule uses `state.{name}`{hint}"));
+                }
+            }
+        }
+        variables
+    }
+
+    fn rule(&mut self, checker: &CheckerSpec, index: usize, spec: &RuleSpec) -> Rule {
+        let at = |field: &str| format!("rules[{index}].{field}");
+        self.validate_matching(spec, &at);
+        self.names.unbind_all();
+        let each = self.expr(&at("each"), spec.each.as_deref(), Access::Event);
+        self.bind_element(spec);
+        let key = match &spec.key {
+            Some(key) => self.expr(&at("key"), Some(key), Access::Event),
+            None => self.expr("key", checker.key.as_deref(), Access::Event),
+        };
+        let condition = self.lower(&at("if"), spec.condition.as_deref(), Access::Everything);
+        let mut bindings = Vec::new();
+        for (i, source) in spec.bindings.iter().enumerate() {
+            let value = bind(source, &mut self.names);
+            bindings.extend(self.located(&at(&format!("let[{i}]")), source, value));
+        }
+        let check = self.check(spec, &at, condition.as_ref().is_some_and(|condition| condition.reads_state));
+        let mut updates = Vec::new();
+        for (i, source) in spec.update.iter().enumerate() {
+            let statement = Statement::compile(source, &mut self.names, Access::Everything);
+            updates.extend(self.located(&at(&format!("update[{i}]")), source, statement));
+        }
+        let outcomes = spec.outcomes.clone().unwrap_or(vec![Outcome::Ok]);
+        // In a reference model, an assertion alone is a condition for a timed-out operation to have taken effect.
+        let linearizable = checker.order == Some(Order::Linearizable);
+        let doubts = spec.on_unknown != Some(OnUnknown::Skip)
+            && outcomes.contains(&Outcome::Ok)
+            && (linearizable || !updates.is_empty());
+        Rule {
+            name: spec.name.clone(),
+            ops: spec.ops.as_ref().map(|ops| ops.iter().map(Into::into).collect()),
+            outcomes,
+            doubts_on_unknown: doubts,
+            each,
+            key,
+            condition: condition.map(|condition| condition.expr),
+            bindings,
+            check,
+            updates,
+            staleness: self.staleness(spec, linearizable, &at),
+            overwrites: false,
+            only_observes: false,
+        }
+    }
+
+    /// Also refuses the fields that belong to the other order.
+    fn staleness(&mut self, spec: &RuleSpec, linearizable: bool, at: &dyn Fn(&str) -> String) -> Duration {
+        let no_deadline = "a Linearizable checker has no deadlines; put this rule in a Sequential checker";
+        self.refuse(linearizable && spec.within.is_some(), &at("within"), no_deadline);
+        self.refuse(linearizable && spec.within_expression.is_some(), &at("withinExpression"), no_deadline);
+        self.refuse(!linearizable && spec.staleness.is_some(), &at("staleness"), "this needs `order: Linearizable`");
+        let staleness = self.duration(&at("staleness"), spec.staleness.as_deref()).unwrap_or_default();
+        self.field(&at("staleness"), held_at_most(staleness, MAX_HOLD)).unwrap_or_default()
+    }
+
+    fn validate_matching(&mut self, spec: &RuleSpec, at: &dyn Fn(&str) -> String) {
+        let matches_nothing = "an empty list matches nothing; leave the field out for its default";
+        self.refuse(spec.ops.as_ref().is_some_and(Vec::is_empty), &at("ops"), matches_nothing);
+        self.refuse(spec.outcomes.as_ref().is_some_and(Vec::is_empty), &at("outcomes"), matches_nothing);
+        let is_unheard_of = |op: &String| op.starts_with(RESERVED_PREFIX) && op != START && op != EXIT;
+        let own_ops = format!("Telltale's own operations are {START} and {EXIT}");
+        self.refuse(spec.ops.iter().flatten().any(is_unheard_of), &at("ops"), &own_ops);
+    }
+
+    fn bind_element(&mut self, spec: &RuleSpec) {
+        if spec.each.is_some() {
+            self.names.bind("item", false);
+            self.names.bind("index", false);
+        }
+    }
+
+    fn check(&mut self, spec: &RuleSpec, at: &dyn Fn(&str) -> String, guarded_by_state: bool) -> Option<Check> {
+        for (field, fixed, computed) in
+            [("within", &spec.within, &spec.within_expression), ("message", &spec.message, &spec.message_expression)]
+        {
+            let either = format!("set `{field}` or `{field}Expression`, not both");
+            self.refuse(fixed.is_some() && computed.is_some(), &at(field), &either);
+            let used = fixed.is_some() || computed.is_some();
+            self.refuse(used && spec.assert.is_none(), &at(field), "this needs an `assert` in the same rule");
+        }
+        let fixed = self.duration(&at("within"), spec.within.as_deref()).and_then(|within| within.try_into().ok());
+        let computed = self.lower(&at("withinExpression"), spec.within_expression.as_deref(), Access::Everything);
+        let assertion = self.lower(&at("assert"), spec.assert.as_deref(), Access::Everything)?;
+        Some(Check {
+            assertion: assertion.expr,
+            text: spec.assert.as_deref()?.split_whitespace().collect::<Vec<_>>().join(" "),
+            readings: assertion.readings,
+            needs_history: assertion.reads_state || guarded_by_state,
+            within: computed.map(|within| within.expr).or(fixed.map(|within| Expr::Constant(Value::Duration(within)))),
+            message: None,
+        })
+    }
+
+    fn message(&mut self, index: usize, spec: &RuleSpec) -> Option<Expr> {
+        let Some(source) = &spec.message_expression else {
+            return spec.message.as_deref().map(|message| Expr::Constant(message.into()));
+        };
+        self.names.unbind_all();
+        self.bind_element(spec);
+        // Their faults were noted with the rule.
+        spec.bindings.iter().for_each(|binding| drop(bind(binding, &mut self.names)));
+        self.expr(&format!("rules[{index}].messageExpression"), Some(source), Access::Everything)
+    }
+}
+
+fn constant(expr: &Expr, state: &[Cell], names: &mut Names) -> Result<Value, Fault> {
+    let mut fuel = Fuel::full();
+    let value = Frame::without_event(state).eval(expr, &mut Vec::new(), &mut fuel);
+    // Its cost counts too, so that a bundle cannot keep the compiler busy with values that are small.
+    names.hold(value.as_ref().map_or(0, Value::weight) + fuel.spent() as usize)?;
+    value.map_err(|cause| {
+        Fault::new(0, cause.into_error().unwrap_or_else(|| "it reads state that is not set yet".into()))
+    })
+}

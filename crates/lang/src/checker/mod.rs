@@ -1,0 +1,163 @@
+//! A checker, compiled.
+
+mod compile;
+mod inspect;
+mod revision;
+mod statement;
+mod timing;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use compile::{DEFAULT_WARMUP, Settings, compile};
+pub use revision::revision;
+use smol_str::SmolStr;
+pub use statement::{Statement, assignment_sign, target_and_value};
+use telltale_cel::{Expr, Reading, Withheld, with_parser_stack};
+use telltale_core::diagnostic::{Diagnostic, Diagnostics};
+use telltale_core::event::{Event, RESERVED_PREFIX};
+use telltale_core::spec::{Order, Outcome, Program};
+use telltale_core::value::{Cell, Value};
+use telltale_sources::Ingest;
+pub use timing::Timing;
+
+#[derive(Debug)]
+pub struct Checker {
+    pub program: Program,
+    /// What its events go through first.
+    pub ingest: Arc<Ingest>,
+    pub timing: Timing,
+    pub recovery: Recovery,
+    pub variables: Vec<Variable>,
+    pub reads_liveness: bool,
+    pub memory_limit: Option<usize>,
+    pub rules: Vec<Rule>,
+    /// The params that can change a verdict, which those in messages cannot.
+    pub deciding_params: Vec<String>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Checker {
+    pub fn compile(program: &Program) -> Result<Checker, Diagnostics> {
+        with_parser_stack(|| compile(&program.checker, &mut Settings::compile(&program.params, &program.events)?))
+            .map_err(|cause| Diagnostic::new("", cause).in_checker(&program.checker.name))?
+    }
+
+    pub fn name(&self) -> &str {
+        &self.program.checker.name
+    }
+
+    pub fn is_linearizable(&self) -> bool {
+        self.program.checker.order == Some(Order::Linearizable)
+    }
+
+    /// Whether a verdict can depend on another event, which a sampled source may have left out.
+    pub fn has_state(&self) -> bool {
+        !self.variables.is_empty() || self.reads_liveness
+    }
+
+    /// How long before its end an event may have changed what a check saw.
+    pub fn lookback(&self) -> Duration {
+        if self.is_linearizable() { self.timing.max_duration } else { Duration::ZERO }
+    }
+
+    pub fn withheld(&self, event: &Event, matched: Match) -> Withheld {
+        match matched {
+            _ if self.is_linearizable() && event.outcome == Outcome::Unknown => Withheld::ResultAndEnd,
+            Match::Doubt => Withheld::Result,
+            Match::Run => Withheld::Nothing,
+        }
+    }
+}
+
+/// What becomes of state after a gap.
+#[derive(Clone, Copy, Debug)]
+pub enum Recovery {
+    Doubt,
+    Reset { warmup: Duration },
+}
+
+impl Recovery {
+    pub fn warmup(self) -> Duration {
+        match self {
+            Recovery::Doubt => Duration::ZERO,
+            Recovery::Reset { warmup } => warmup,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Variable {
+    pub name: String,
+    pub initial: Cell,
+    pub retain: Option<Duration>,
+}
+
+impl Variable {
+    pub fn starts_with_data(&self) -> bool {
+        match &self.initial {
+            Cell::Set(Value::Map(map)) => map.known_len() != Some(0),
+            other => matches!(other, Cell::Set(_)),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    pub name: Option<String>,
+    pub ops: Option<Vec<SmolStr>>,
+    pub outcomes: Vec<Outcome>,
+    pub doubts_on_unknown: bool,
+    pub each: Option<Expr>,
+    pub key: Option<Expr>,
+    pub condition: Option<Expr>,
+    pub bindings: Vec<Expr>,
+    pub check: Option<Check>,
+    pub updates: Vec<Statement>,
+    pub staleness: Duration,
+    /// It sets every variable, from the event alone.
+    pub overwrites: bool,
+    /// It sets only what it has just asserted, so it changes state only where that was unknown.
+    pub only_observes: bool,
+}
+
+#[derive(Debug)]
+pub struct Check {
+    pub assertion: Expr,
+    pub text: String,
+    pub readings: Vec<Reading>,
+    /// Whether a lost event could explain its failure.
+    pub needs_history: bool,
+    pub within: Option<Expr>,
+    pub message: Option<Expr>,
+}
+
+/// How an event concerns a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Match {
+    Run,
+    /// The operation timed out, so it makes no check and may or may not have set anything.
+    Doubt,
+}
+
+impl Rule {
+    fn names(&self, event: &Event) -> bool {
+        match &self.ops {
+            Some(ops) => ops.contains(&event.op),
+            None => !event.op.starts_with(RESERVED_PREFIX),
+        }
+    }
+
+    /// For a `started` event: whether its completion could match.
+    pub fn may_match(&self, event: &Event) -> Option<Match> {
+        (self.names(event) && self.outcomes != [Outcome::Started]).then_some(Match::Doubt)
+    }
+
+    pub fn matches(&self, event: &Event) -> Option<Match> {
+        let named = self.names(event);
+        if named && self.outcomes.contains(&event.outcome) {
+            return Some(Match::Run);
+        }
+        (named && event.outcome == Outcome::Unknown && self.doubts_on_unknown).then_some(Match::Doubt)
+    }
+}

@@ -1,0 +1,151 @@
+//! A checker with its expressions parsed. One that does not parse is left out: the compiler has named its fault.
+
+use std::ops::Range;
+
+use telltale_cel::{Form, Node};
+use telltale_core::diagnostic::Diagnostic;
+use telltale_core::spec::{CheckerSpec, RuleSpec};
+
+use crate::checker::{assignment_sign, target_and_value};
+
+pub struct Outline<'a> {
+    pub spec: &'a CheckerSpec,
+    pub key: Option<Expression<'a>>,
+    pub initial: Vec<Update<'a>>,
+    pub rules: Vec<Rule<'a>>,
+}
+
+pub struct Rule<'a> {
+    pub spec: &'a RuleSpec,
+    pub each: Option<Expression<'a>>,
+    pub key: Option<Expression<'a>>,
+    pub condition: Option<Expression<'a>>,
+    pub lets: Vec<(&'a str, Expression<'a>)>,
+    pub assertion: Option<Expression<'a>>,
+    pub within: Option<Expression<'a>>,
+    pub message: Option<Expression<'a>>,
+    pub updates: Vec<Update<'a>>,
+}
+
+pub struct Update<'a> {
+    pub target: Expression<'a>,
+    /// `None` deletes the target.
+    pub value: Option<Expression<'a>>,
+}
+
+pub struct Expression<'a> {
+    field: String,
+    /// All of the field, of which the expression may be a part.
+    text: &'a str,
+    start: usize,
+    pub tree: Node,
+}
+
+impl<'a> Outline<'a> {
+    pub fn of(spec: &'a CheckerSpec) -> Outline<'a> {
+        Outline {
+            spec,
+            key: Expression::whole("key".into(), &spec.key),
+            initial: Update::list("initial", &spec.initial),
+            rules: spec.rules.iter().enumerate().map(|(index, rule)| Rule::of(index, rule)).collect(),
+        }
+    }
+
+    /// The targets of updates too.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
+        self.shared_expressions().chain(self.rules.iter().flat_map(Rule::expressions))
+    }
+
+    /// Those that belong to no rule.
+    pub fn shared_expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
+        self.key.iter().chain(self.initial.iter().flat_map(Update::expressions))
+    }
+
+    pub fn updates(&self) -> impl Iterator<Item = &Update<'a>> {
+        self.initial.iter().chain(self.rules.iter().flat_map(|rule| &rule.updates))
+    }
+}
+
+impl<'a> Rule<'a> {
+    fn of(index: usize, spec: &'a RuleSpec) -> Rule<'a> {
+        let at = |field: &str| format!("rules[{index}].{field}");
+        let lets = spec.bindings.iter().enumerate().filter_map(|(i, text)| {
+            let sign = assignment_sign(text)?;
+            Some((text[..sign].trim(), Expression::part(at(&format!("let[{i}]")), text, sign + 1..text.len())?))
+        });
+        Rule {
+            spec,
+            each: Expression::whole(at("each"), &spec.each),
+            key: Expression::whole(at("key"), &spec.key),
+            condition: Expression::whole(at("if"), &spec.condition),
+            lets: lets.collect(),
+            assertion: Expression::whole(at("assert"), &spec.assert),
+            within: Expression::whole(at("withinExpression"), &spec.within_expression),
+            message: Expression::whole(at("messageExpression"), &spec.message_expression),
+            updates: Update::list(&at("update"), &spec.update),
+        }
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
+        let before = [&self.each, &self.key, &self.condition].into_iter().flatten();
+        let check = [&self.assertion, &self.within, &self.message].into_iter().flatten();
+        let lets = self.lets.iter().map(|(_, value)| value);
+        before.chain(lets).chain(check).chain(self.updates.iter().flat_map(Update::expressions))
+    }
+
+    pub fn has_let(&self, name: &str) -> bool {
+        self.lets.iter().any(|(known, _)| *known == name)
+    }
+}
+
+impl<'a> Update<'a> {
+    fn list(field: &str, statements: &'a [String]) -> Vec<Update<'a>> {
+        let parse = |(i, text): (usize, &'a String)| {
+            let (target, value) = target_and_value(text)?;
+            let part = |range| Expression::part(format!("{field}[{i}]"), text, range);
+            Some(Update { target: part(target)?, value: value.and_then(part) })
+        };
+        statements.iter().enumerate().filter_map(parse).collect()
+    }
+
+    fn expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
+        [&self.target].into_iter().chain(&self.value)
+    }
+
+    /// The `state.NAME` that the target begins with, and the keys after it.
+    pub fn path(&self) -> (&Node, Vec<&Node>) {
+        let (mut root, mut keys) = (&self.target.tree, Vec::new());
+        while let Form::Entry { container, key, .. } = &root.form {
+            keys.insert(0, &**key);
+            root = container;
+        }
+        (root, keys)
+    }
+
+    pub fn variable(&self) -> &str {
+        match &self.path().0.form {
+            Form::State(name) => name,
+            _ => "",
+        }
+    }
+}
+
+impl<'a> Expression<'a> {
+    fn whole(field: String, text: &'a Option<String>) -> Option<Expression<'a>> {
+        text.as_deref().and_then(|text| Expression::part(field, text, 0..text.len()))
+    }
+
+    fn part(field: String, text: &'a str, part: Range<usize>) -> Option<Expression<'a>> {
+        Some(Expression { field, text, start: part.start, tree: Node::parse(&text[part]).ok()? })
+    }
+
+    /// Points at a byte of the expression.
+    pub fn at(&self, offset: usize, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(&self.field, message).at(self.text, self.start + offset)
+    }
+
+    /// Points at the start of the field.
+    pub fn as_a_whole(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(&self.field, message).at(self.text, self.text.len() - self.text.trim_start().len())
+    }
+}

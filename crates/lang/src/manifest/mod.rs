@@ -1,0 +1,81 @@
+//! Reads CheckerBundle manifests. They go through JSON, as they do on their way into a cluster.
+
+mod yaml_places;
+mod yaml_scalars;
+mod yaml_traps;
+
+use std::borrow::Cow;
+
+use serde_json::Value as Json;
+use telltale_core::diagnostic::Diagnostic;
+use telltale_core::text::{Utf16, suggestion};
+
+const API_VERSION: &str = "telltale.dev/v1alpha1";
+const KIND: &str = "CheckerBundle";
+const KINDS: [&str; 4] = [KIND, "CheckerRollout", "Finding", "Approval"];
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub spec: Json,
+    /// About the way that the file is written.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Manifest {
+    /// The bundles in a YAML or JSON file, of which there must be at least one. Other kinds are passed over.
+    pub fn parse_all(file: &[u8]) -> Result<Vec<Manifest>, Diagnostic> {
+        let file = Utf16::detect(file).map_or(Cow::Borrowed(file), |mut utf16| utf16.convert(file).into());
+        let text = str::from_utf8(&file).map_err(|error| {
+            let line = file[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
+            Diagnostic::new("", format!("line {line} is not UTF-8; save the file as UTF-8"))
+        })?;
+        let text = text.trim_start_matches('\u{feff}');
+        let warnings = yaml_traps::check(text)?;
+        let documents: Vec<Json> = serde_saphyr::from_str_multiple(text)
+            .map_err(|error| Diagnostic::new("", format!("not valid YAML: {error}")))?;
+        let objects = documents.into_iter().flat_map(|mut document| match document.get_mut("items").map(Json::take) {
+            Some(Json::Array(items)) => items,
+            _ => vec![document],
+        });
+        let objects: Vec<Json> = objects.collect();
+        let ours = objects.iter().filter(|object| object["apiVersion"] == API_VERSION);
+        if let Some(kind) =
+            ours.map(|object| object["kind"].as_str().unwrap_or_default()).find(|kind| !KINDS.contains(kind))
+        {
+            return Err(Diagnostic::new(
+                "kind",
+                format!("{API_VERSION} has no kind {kind:?}{}", suggestion(kind, KINDS)),
+            ));
+        }
+        let bundles = objects.into_iter().filter(|object| object["kind"] == KIND).map(Manifest::from_object);
+        let mut bundles: Vec<_> = bundles.collect::<Result<_, _>>()?;
+        bundles.iter_mut().zip(warnings).for_each(|(bundle, warnings)| bundle.warnings = warnings);
+        if bundles.is_empty() {
+            return Err(Diagnostic::new("", format!("no document has `kind: {KIND}`")));
+        }
+        Ok(bundles)
+    }
+
+    /// The one bundle in a file.
+    pub fn parse(file: &[u8]) -> Result<Manifest, Diagnostic> {
+        let [only] = Manifest::parse_all(file)?.try_into().map_err(|all: Vec<_>| {
+            Diagnostic::new("", format!("the file holds {} bundles; give a file with one", all.len()))
+        })?;
+        Ok(only)
+    }
+
+    fn from_object(mut object: Json) -> Result<Manifest, Diagnostic> {
+        if object["apiVersion"] != API_VERSION {
+            return Err(Diagnostic::new("apiVersion", format!("it must be {API_VERSION}")));
+        }
+        let is_known = |field: &&String| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str());
+        if let Some(field) = object.as_object().and_then(|fields| fields.keys().find(|field| !is_known(field))) {
+            return Err(Diagnostic::new(field, "unknown field; does it belong under `spec`?"));
+        }
+        let metadata = |field: &str| object["metadata"][field].as_str().map(String::from);
+        let name = metadata("name").ok_or(Diagnostic::new("metadata.name", "the bundle needs a name"))?;
+        Ok(Manifest { name, namespace: metadata("namespace"), spec: object["spec"].take(), warnings: Vec::new() })
+    }
+}

@@ -1,0 +1,218 @@
+//! The protocol between a sidecar and the operator: JSON messages over a WebSocket, over TLS.
+//!
+//! The sidecar opens [`PATH`] with its pod's token as a bearer token. The operator then sends [`Orders`] whenever they
+//! change, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per [`HEARTBEAT`].
+//!
+//! A shard of the aggregator links as a sidecar does. Sidecars reach it over a second connection: see [`Feeds`].
+//!
+//! # Counting once
+//!
+//! - Passes, inconclusive checks and errors are sent once, as increments. A crash may lose some.
+//! - Violations are sent as a running total, a [`Tally`], and again after each reconnection. The operator stores how
+//!   far it has counted each tally along with the counts, so none is lost and none is counted twice.
+//!
+//! # Versions
+//!
+//! Within one version of the path, fields and message types are only ever added, and both sides pass over those that
+//! they do not know. Programs are the exception: a sidecar refuses one that it does not wholly understand.
+
+mod feed;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use feed::{
+    Credentials, FEED_PATH, FEED_PORT, Feeder, Feeds, SHARD_HEADER, ShardOrders, Workload, qualified, ticket_hash,
+    unqualified,
+};
+use serde::{Deserialize, Serialize};
+pub use telltale_core::counts::Counts;
+pub use telltale_core::sample::Sample;
+pub use telltale_core::shard::{Member, Shard};
+pub use telltale_core::spec::Mode;
+use telltale_core::text::shorten;
+
+pub const PATH: &str = "/link/v1";
+/// The audience of the pods' tokens. The API server accepts no token that has it.
+pub const AUDIENCE: &str = "telltale.dev";
+/// The answer of an operator that is not the leader. The Service may give the next connection to the one that is.
+pub const STANDBY: u16 = 421;
+/// On any replica's answer: IP:PORT of the leader's pod, for when the Service does not route to it.
+pub const LEADER_HEADER: &str = "telltale-leader";
+pub const HEARTBEAT: Duration = Duration::from_secs(5);
+/// A side that has been silent this long is taken to be gone.
+pub const SILENCE: Duration = Duration::from_secs(20);
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+/// The cryptography of both ends.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube's client uses by default")]
+pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ToSidecar {
+    Orders(Box<Orders>),
+    #[serde(other)]
+    Heartbeat,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ToOperator {
+    Report(Report),
+    #[serde(other)]
+    Heartbeat,
+}
+
+/// All that a sidecar should be running. It replaces the orders before it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Orders {
+    pub assignments: Vec<Arc<Assignment>>,
+    pub restarts: Restarts,
+    /// The secret of its namespace's redactions.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub redaction_key: String,
+    /// For a sidecar with checkers that span pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feeds: Option<Feeds>,
+    /// For a shard of the aggregator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardOrders>,
+}
+
+/// Restarts of the application's containers, which the sidecar cannot see. Each may have lost events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Restarts {
+    pub count: u32,
+    pub last_exit_unix_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    /// Opaque. While it stays the same, the checker keeps its state, whatever becomes of its mode or its prose.
+    pub id: String,
+    pub bundle: String,
+    pub bundle_namespace: String,
+    pub revision: String,
+    pub mode: Mode,
+    /// A `telltale_core::spec::Program`. It stays JSON here, so that one too new for a sidecar fails alone.
+    pub program: Arc<serde_json::Value>,
+    /// For a shard, where a canary has only some of the keys. `mode` is then that of the keys that do not page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Canary>,
+}
+
+/// Each key is in one of a hundred buckets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Canary {
+    /// The buckets from this one on are not checked.
+    pub checked: u8,
+    pub alerting: BTreeSet<u8>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    /// Sent when it changes, and at the start of a connection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loaded: Option<Loaded>,
+    /// By assignment, since the last report. Violations are always zero here, and passes are only those that prove.
+    pub checks: BTreeMap<String, Counts>,
+    /// Likewise, the other passes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unproving: BTreeMap<String, u64>,
+    pub tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Loaded {
+    pub running: BTreeSet<String>,
+    /// The assignments that do not run, each with the reason.
+    pub refused: BTreeMap<String, String>,
+    /// Those that run in the aggregator, on events from here.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub relayed: BTreeSet<String>,
+    /// Why their events do not reach every shard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut_off: Option<String>,
+    /// Those with state that have lately been kept from events, since their source is not complete.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unfed: BTreeSet<String>,
+}
+
+/// The violations of one assignment in one mode, since `run` began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    pub assignment: String,
+    pub mode: Mode,
+    /// Random. It changes when the totals start again from zero.
+    pub run: String,
+    pub violations: u64,
+    /// Of `violations`, those that were taken back.
+    pub withdrawn: u64,
+    /// The latest few, oldest first.
+    pub samples: Vec<NumberedSample>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NumberedSample {
+    /// Of its violation in the tally, from 1.
+    pub number: u64,
+    #[serde(flatten)]
+    pub sample: Sample,
+}
+
+impl Tally {
+    pub const MAX_SAMPLES: usize = 3;
+
+    /// Cuts what a sidecar sent down to what a Kubernetes object can hold.
+    pub fn bounded(mut self) -> Tally {
+        self.samples.drain(..self.samples.len().saturating_sub(Self::MAX_SAMPLES));
+        Tally {
+            run: shorten(self.run, 32),
+            violations: self.violations.min(i64::MAX as u64),
+            withdrawn: self.withdrawn.min(self.violations).min(i64::MAX as u64),
+            samples: self
+                .samples
+                .into_iter()
+                .map(|kept| NumberedSample { sample: kept.sample.bounded(), ..kept })
+                .collect(),
+            ..self
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_later_version_adds_is_passed_over() {
+        let orders = r#"{"type":"orders","assignments":[],"shards":["a"]}"#;
+        assert_eq!(serde_json::from_str::<ToSidecar>(orders).unwrap(), ToSidecar::Orders(Box::default()));
+        assert_eq!(serde_json::from_str::<ToSidecar>(r#"{"type":"tail","pod":"a"}"#).unwrap(), ToSidecar::Heartbeat);
+    }
+
+    #[test]
+    fn a_report_keeps_its_wire_format() {
+        let wire = serde_json::json!({
+            "type": "report",
+            "loaded": {"running": ["a"], "refused": {"b": "too new"}},
+            "checks": {"a": {"passed": 3, "violations": 0, "inconclusive": 2, "errors": 1}},
+            "tallies": [{"assignment": "a", "mode": "Shadow", "run": "r", "violations": 1, "withdrawn": 0, "samples": [
+                {"number": 1, "time": "2026-01-01T00:00:00Z", "pod": "p", "key": "k", "message": "m", "assertion": "a",
+                 "evidence": ["{}"], "checked": 0, "partial": false}
+            ]}],
+        });
+        let report: ToOperator = serde_json::from_value(wire.clone()).unwrap();
+        assert_eq!(serde_json::to_value(report).unwrap(), wire);
+    }
+}

@@ -1,0 +1,118 @@
+//! A bundle's sources and redactions, compiled.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::json;
+use telltale_cel::Names;
+use telltale_core::diagnostic::{Diagnostic, Diagnostics};
+use telltale_core::event::{Decoded, Rejection};
+use telltale_core::spec::{EventsSpec, SourceKind, SourceSpec, digest};
+
+use crate::record::Record;
+use crate::redact::{Path, RedactionKey};
+use crate::source::{self, Source};
+
+const MAX_SOURCES: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Ingest {
+    /// Those with the same id treat all input alike. It is empty if there is no source and nothing to redact.
+    pub id: Arc<str>,
+    sources: Vec<Source>,
+    redacted: Vec<Path>,
+}
+
+#[derive(Debug)]
+pub struct Mapped<'a> {
+    /// `None` for a record with `telltale.*` attributes that no source takes.
+    pub source: Option<&'a str>,
+    /// If not, a loss of it is no gap: others are missing anyway.
+    pub complete: bool,
+    pub event: Result<Decoded, Rejection>,
+}
+
+impl Ingest {
+    /// Must run inside `with_parser_stack`.
+    pub fn compile(events: &EventsSpec, names: &mut Names, faults: &mut Diagnostics) -> Ingest {
+        if events.sources.len() > MAX_SOURCES {
+            faults.push(Diagnostic::new("spec.events.sources", format!("there are more than {MAX_SOURCES}")));
+        }
+        let mut sources: Vec<Source> = Vec::new();
+        for (index, spec) in events.sources.iter().enumerate().take(MAX_SOURCES) {
+            let field = format!("spec.events.sources[{index}]");
+            if sources.iter().any(|earlier| earlier.name == spec.name) {
+                faults.push(Diagnostic::new(format!("{field}.name"), "another source has this name"));
+            }
+            sources.push(Source::compile(spec, &field, names, faults));
+        }
+        let paths = events.redact.iter().enumerate().filter_map(|(index, text)| {
+            faults
+                .note(Path::parse(text).map_err(|cause| Diagnostic::new(format!("spec.events.redact[{index}]"), cause)))
+        });
+        Ingest { id: ingest_id(events).into(), redacted: paths.collect(), sources }
+    }
+
+    /// Doing it twice changes nothing.
+    pub fn redact(&self, mut decoded: Decoded, key: &RedactionKey) -> Decoded {
+        self.redacted.iter().for_each(|path| path.apply_to_event(decoded.edit(), key));
+        decoded
+    }
+
+    /// Gives nothing for a record that is no concern of this bundle's.
+    pub fn map(&self, record: &Record, key: &RedactionKey) -> Option<Mapped<'_>> {
+        // First, or a mapping could move a value out of the way of its redaction.
+        let value = self
+            .redacted
+            .iter()
+            .fold(record.value.clone(), |value, path| path.apply_to_record(record.kind, &value, key));
+        let record = Record { value, ..record.clone() };
+        let is_discreet = !self.redacted.is_empty();
+        let taken = self.sources.iter().find_map(|source| Some((Some(source), source.map(&record, is_discreet)?)));
+        let (source, event) =
+            taken.or_else(|| Some((None, record.as_event().filter(|_| record.kind != SourceKind::File)?)))?;
+        let complete = source.is_some_and(|source| source.complete);
+        let event = event.map(|mut decoded| {
+            if !complete {
+                // Their holes, and their missing halves, would mean nothing.
+                let event = decoded.edit();
+                (event.provenance.sampled, event.seq, event.id) = (true, None, telltale_core::value::Value::Null);
+            }
+            self.redact(decoded, key)
+        });
+        Some(Mapped { source: source.map(|source| &*source.name), complete, event })
+    }
+
+    /// Whether the loss of a record of this kind is a gap. A log line's `path` is VOLUME/PATH.
+    pub fn relies_on(&self, kind: SourceKind, path: Option<&str>) -> bool {
+        self.sources.iter().any(|source| source.complete && source.reads(kind, path))
+    }
+
+    /// The `path` of each File source.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().filter_map(|source| source.path.as_deref())
+    }
+
+    /// Whether `path` is one of those that the `pattern` of a File source stands for.
+    pub fn path_matches(pattern: &str, path: &str) -> bool {
+        source::path_matches(pattern, path)
+    }
+}
+
+/// A hash of all that decides what becomes of an event on its way in. It is empty if nothing does.
+fn ingest_id(events: &EventsSpec) -> String {
+    let source = |source: &SourceSpec| {
+        let event = source.event.as_ref().map(|event| event.fields().map(|(name, source)| (name, source.trim())));
+        json!({
+            "type": source.kind,
+            "path": source.path,
+            "complete": source.complete.filter(|complete| *complete),
+            "if": source.condition.as_deref().map(str::trim),
+            "maps": event.as_ref().map(|_| true),
+            "event": event.map(Iterator::collect::<BTreeMap<_, _>>),
+        })
+    };
+    let sources: Vec<_> = events.sources.iter().map(source).collect();
+    let redacted: BTreeSet<_> = events.redact.iter().map(|path| path.trim()).collect();
+    digest(json!({"sources": sources, "redact": redacted})).unwrap_or_default()
+}

@@ -1,0 +1,16 @@
+//! What happens to a bundle's input before any checker sees it. A sidecar and a replay both come through here.
+//!
+//! ```text
+//! OTLP request, log line ─▶ Record ─redact─▶ source ─map─┐
+//!                                                  event ─┴─redact─▶ Stream
+//! ```
+
+mod ingest;
+pub mod otlp;
+mod record;
+mod redact;
+mod source;
+
+pub use ingest::{Ingest, Mapped};
+pub use record::Record;
+pub use redact::{RedactionKey, validate_redaction};

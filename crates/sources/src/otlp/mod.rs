@@ -1,0 +1,66 @@
+//! OTLP export requests, in protobuf or JSON, read one record at a time.
+//!
+//! Generated decoders build a whole request at once, and two bytes of input can be an empty span of hundreds. Here a
+//! request takes no more memory than its largest record.
+
+mod json;
+mod protobuf;
+mod shape;
+
+pub(super) use shape::fields_of;
+use telltale_core::event::Rejection;
+use telltale_core::spec::SourceKind;
+
+use super::record::Record;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Signal {
+    Traces,
+    Logs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Protobuf,
+    Json,
+}
+
+impl Signal {
+    pub fn kind(self) -> SourceKind {
+        match self {
+            Signal::Traces => SourceKind::Spans,
+            Signal::Logs => SourceKind::Logs,
+        }
+    }
+
+    /// Of a JSON object that is an export request, as a collector's file exporter writes them.
+    pub fn of_json(object: &[u8]) -> Option<Signal> {
+        let first_name =
+            object.strip_prefix(b"{")?.trim_ascii_start().strip_prefix(b"\"")?.split(|byte| *byte == b'"').next()?;
+        match first_name {
+            b"resourceSpans" | b"resource_spans" => Some(Signal::Traces),
+            b"resourceLogs" | b"resource_logs" => Some(Signal::Logs),
+            _ => None,
+        }
+    }
+}
+
+/// Visits each span or log record, or why it cannot be read. It fails if the request around them cannot be.
+pub fn read(
+    signal: Signal,
+    encoding: Encoding,
+    request: &[u8],
+    mut visit: impl FnMut(Result<Record, Rejection>),
+) -> Result<(), Rejection> {
+    let visit = &mut |origin: &shape::Origin, item: Result<_, Rejection>| {
+        visit(item.and_then(|item| shape::record(signal, origin, &item)).map(|value| Record {
+            kind: signal.kind(),
+            path: None,
+            value,
+        }));
+    };
+    match encoding {
+        Encoding::Protobuf => protobuf::read(signal, request, visit),
+        Encoding::Json => json::read(request, visit),
+    }
+}

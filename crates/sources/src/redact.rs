@@ -1,0 +1,135 @@
+//! Replaces values by a keyed hash. Equal values stay equal, and nothing else can be told of them without the key.
+
+use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
+use telltale_core::event::Event;
+use telltale_core::spec::SourceKind;
+use telltale_core::value::redacted::{HASH_BYTES, PREFIX};
+use telltale_core::value::{Map, Value};
+
+use crate::record::{OWN_FIELDS, field, object};
+
+const ROOTS: [&str; 8] = ["args", "result", "session", "node", "id", "span", "log", "line"];
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct RedactionKey([u8; 32]);
+
+impl RedactionKey {
+    pub fn new(secret: &[u8]) -> RedactionKey {
+        RedactionKey(Sha256::digest(secret).into())
+    }
+
+    /// Null stays null, since it stands for no value.
+    fn hash(&self, value: &Value) -> Value {
+        match value {
+            Value::Null => Value::Null,
+            _ if value.is_redacted() => value.clone(),
+            _ => {
+                let digest = Sha256::new_with_prefix(self.0).chain_update(whole_numbers(value).to_string()).finalize();
+                let hex: String = digest.iter().take(HASH_BYTES).map(|byte| format!("{byte:02x}")).collect();
+                Value::String(format!("{PREFIX}{hex}").into())
+            }
+        }
+    }
+
+    fn hash_name(&self, name: &SmolStr) -> SmolStr {
+        if name.is_empty() { name.clone() } else { self.hash(&Value::String(name.clone())).to_text().into() }
+    }
+}
+
+/// 1 and 1.0 are equal, so they must be written alike.
+fn whole_numbers(value: &Value) -> Value {
+    match value {
+        Value::Double(_) => value
+            .as_whole()
+            .and_then(|whole| i64::try_from(whole).map(Value::Int).or(u64::try_from(whole).map(Value::Uint)).ok())
+            .unwrap_or(value.clone()),
+        Value::List(list) => Value::list(list.items.iter().map(whole_numbers).collect()),
+        Value::Map(map) => map.iter().map(|(key, value)| (key.clone(), whole_numbers(value))).collect::<Map>().into(),
+        other => other.clone(),
+    }
+}
+
+/// Why `path` cannot be redacted, if it cannot.
+pub fn validate_redaction(path: &str) -> Result<(), String> {
+    Path::parse(path).map(drop)
+}
+
+#[derive(Debug)]
+pub struct Path(Vec<String>);
+
+impl Path {
+    pub fn parse(text: &str) -> Result<Path, String> {
+        let parts: Vec<String> = text.trim().split('.').map(String::from).collect();
+        let is_plain = |part: &String| {
+            !part.is_empty() && !part.contains(['[', ']', '\'', '"']) && (part == "*" || !part.contains('*'))
+        };
+        match parts.as_slice() {
+            [root, ..] if !ROOTS.contains(&&**root) => Err(format!("it must begin with one of {}", ROOTS.join(", "))),
+            _ if !parts.iter().all(is_plain) => {
+                Err("write names with dots between them, and `*` for any name, such as args.users.*.email".into())
+            }
+            [root, _, ..] if root == "session" || root == "node" => Err(format!("`{root}` has no fields")),
+            [root] if ["span", "log", "line"].contains(&&**root) => Err(format!("name a field of `{root}`")),
+            // A record has these attributes apart from the others.
+            [root, attributes, own, ..] if root != "line" && attributes == "attributes" && own == OWN_FIELDS => {
+                Ok(Path([&parts[..1], &parts[2..]].concat()))
+            }
+            _ => Ok(Path(parts)),
+        }
+    }
+
+    pub fn apply_to_event(&self, event: &mut Event, key: &RedactionKey) {
+        let Some((root, rest)) = self.0.split_first() else { return };
+        match root.as_str() {
+            "args" => event.args = apply(&event.args.to_value(), rest, key).into(),
+            "result" => event.result = apply(&event.result.to_value(), rest, key).into(),
+            "id" => event.id = apply(&event.id, rest, key),
+            "session" => event.session = key.hash_name(&event.session),
+            "node" => event.node = key.hash_name(&event.node),
+            _ => return,
+        }
+        // It could be decoded again, and payloads keep it too.
+        event.line = None;
+        (event.args, event.result) = (event.args.to_value().into(), event.result.to_value().into());
+    }
+
+    /// A path into an event also holds wherever a record has an event's fields.
+    pub fn apply_to_record(&self, kind: SourceKind, record: &Value, key: &RedactionKey) -> Value {
+        let Some((root, rest)) = self.0.split_first() else { return record.clone() };
+        if root == kind.variable() {
+            return apply(record, rest, key);
+        }
+        if kind == SourceKind::File {
+            return apply(record, &self.0, key);
+        }
+        let places = [OWN_FIELDS, "body", "attributes"]
+            .into_iter()
+            .filter_map(|name| Some((name, apply(field(record, name)?, &self.0, key))));
+        let (Value::Map(whole), Value::Map(changed)) = (record, object(places)) else { return record.clone() };
+        whole.iter().chain(changed.iter()).map(|(name, value)| (name.clone(), value.clone())).collect::<Map>().into()
+    }
+}
+
+/// A list is gone through, with or without a `*` for it. A name with dots in it stands for as many parts.
+fn apply(value: &Value, path: &[String], key: &RedactionKey) -> Value {
+    let Some((first, rest)) = path.split_first() else { return key.hash(value) };
+    match value {
+        Value::List(list) => Value::list(
+            list.items.iter().map(|item| apply(item, if first == "*" { rest } else { path }, key)).collect(),
+        ),
+        Value::Map(map) => {
+            let entries = map.iter().map(|(name, value)| {
+                let text = name.to_text();
+                let parts =
+                    text.split('.').zip(path).take_while(|(own, wanted)| own == wanted || *wanted == "*").count();
+                let is_whole = parts == path.len() || parts == text.split('.').count();
+                let redacted = if is_whole { apply(value, &path[parts..], key) } else { value.clone() };
+                let redacted = if first == "*" && text.contains('.') { apply(&redacted, rest, key) } else { redacted };
+                (name.clone(), redacted)
+            });
+            entries.collect::<Map>().into()
+        }
+        other => other.clone(),
+    }
+}

@@ -1,0 +1,22 @@
+//! Any bytes as a file of events, and on through the checkers.
+#![no_main]
+
+use telltale_core::event::{Framer, MAX_EVENT_BYTES, Rejection, decode};
+use telltale_core::text::Utf16;
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let file = Utf16::detect(file).map_or(file.to_vec(), |mut utf16| utf16.convert(file));
+    telltale_fuzz::replay(|replay| {
+        let mut take = |_, piece: Result<&[u8], Rejection>| match piece.and_then(decode) {
+            Ok(event) => {
+                // This is how an event reaches the aggregator.
+                assert!(decode(event.to_json().to_string().as_bytes()).is_ok(), "{}", event.to_json());
+                replay.push(0, event);
+            }
+            Err(_) => replay.reject(0),
+        };
+        let mut framer = Framer::new(MAX_EVENT_BYTES);
+        framer.feed(&file, &mut take);
+        framer.finish(&mut take);
+    });
+});
