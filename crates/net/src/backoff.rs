@@ -1,0 +1,46 @@
+//! How long to wait before trying again.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+
+/// Delays that double up to a limit and never run out. Each is cut by up to half at random, so that a restarted server
+/// is not called by every client at once.
+#[derive(Debug)]
+pub struct Backoff {
+    policy: ExponentialBuilder,
+    delays: ExponentialBackoff,
+    longest: Duration,
+}
+
+impl Backoff {
+    pub fn new(first: Duration, longest: Duration) -> Backoff {
+        // backon's jitter adds up to the whole delay again, so it is given halves.
+        let policy = ExponentialBuilder::new()
+            .with_min_delay(first.min(longest) / 2)
+            .with_max_delay(longest / 2)
+            .with_jitter()
+            .without_max_times();
+        Backoff { policy, delays: policy.build(), longest }
+    }
+
+    /// Begins at a quarter of a second.
+    pub fn up_to(longest: Duration) -> Backoff {
+        Backoff::new(FIRST_DELAY, longest)
+    }
+
+    /// Call it after a success.
+    pub fn reset(&mut self) {
+        self.delays = self.policy.build();
+    }
+
+    pub fn next_delay(&mut self) -> Duration {
+        self.delays.next().unwrap_or(self.longest)
+    }
+
+    pub async fn wait(&mut self) {
+        tokio::time::sleep(self.next_delay()).await;
+    }
+}
