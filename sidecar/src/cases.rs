@@ -44,7 +44,7 @@ impl Cases {
             self.outbox.await_violation(&duty.id);
             let Err(refused) = self.queue.try_send((duty.clone(), case)) else { return };
             let (TrySendError::Full((_, case)) | TrySendError::Disconnected((_, case))) = refused;
-            self.outbox.add_violation(&duty.id, duty.mode, Some(case.close(&mut { ShrinkBudget::NONE }).sample()));
+            self.outbox.add_violation(&duty.id, duty.mode, Some(case.shrink(&mut { ShrinkBudget::NONE }).sample()));
         } else {
             self.outbox.add_violation(&duty.id, duty.mode, None);
         }
@@ -61,9 +61,10 @@ fn close_all(waiting: &Receiver<(Duty, Box<RawViolation>)>, outbox: &Outbox, mut
     let mut rested_at = Instant::now();
     for (duty, case) in waiting {
         let began = Instant::now();
-        let mut effort = if rested_at < began + REST_OWED_AT_MOST { ShrinkBudget::FOR_ONE } else { ShrinkBudget::NONE };
+        let mut effort =
+            if rested_at < began + REST_OWED_AT_MOST { ShrinkBudget::PER_VIOLATION } else { ShrinkBudget::NONE };
         let bare = case.violation.clone();
-        let violation = catch_unwind(AssertUnwindSafe(|| case.close(&mut effort))).unwrap_or(bare);
+        let violation = catch_unwind(AssertUnwindSafe(|| case.shrink(&mut effort))).unwrap_or(bare);
         rested_at = rested_at.max(began) + began.elapsed() * REST;
         let mut sample = violation.sample();
         let span_trace = spans.as_mut().and_then(|spans| spans.emit(&duty, &violation, &sample));

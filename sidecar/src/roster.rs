@@ -184,11 +184,11 @@ impl Sink for Roster {
                 counts.inconclusive = 1;
                 entry.unreported.inconclusive += 1;
             }
-            Report::Error(message) => {
+            Report::Error(error) => {
                 counts.errors = 1;
                 entry.unreported.errors += 1;
                 if entry.trouble_log.allows(clock::now()) {
-                    warn!(bundle, checker, "checker error: {}", printable(&message));
+                    warn!(bundle, checker, "checker error: {}", printable(&error.to_string()));
                 }
             }
             Report::Violation(case) => {

@@ -16,6 +16,7 @@
 
 mod bundle;
 mod counterexample;
+mod error;
 mod monitor;
 mod replay;
 mod report;
@@ -27,6 +28,7 @@ mod workload;
 
 pub use bundle::{Bundle, MAX_CHECKERS};
 pub use counterexample::{RawViolation, ShrinkBudget};
+pub use error::{RuleError, RuleField};
 pub use replay::{CheckerSummary, Replay, ReplaySummary};
 pub use report::{CheckerId, Loss, Report, Sink};
 pub use stream::{Admission, Stream};

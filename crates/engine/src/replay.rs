@@ -92,7 +92,7 @@ impl Replay {
             lost_since: BTreeMap::new(),
             leading: Vec::new(),
             joins: false,
-            results: Results { summary, violations: BTreeMap::new(), effort: ShrinkBudget::FOR_A_REPLAY },
+            results: Results { summary, violations: BTreeMap::new(), effort: ShrinkBudget::PER_REPLAY },
         }
     }
 
@@ -212,16 +212,19 @@ impl Sink for Results {
             Report::Lost(Loss::TooLong) => checker.too_long += 1,
             // A replay has no present for an event to be ahead of, or to fall behind.
             Report::Lost(Loss::EventAhead | Loss::Suspended) => {}
-            Report::Error(message) => {
+            Report::Error(error) => {
                 checker.counts.errors += 1;
-                if checker.error_messages.len() < KEPT_ERRORS && !checker.error_messages.contains(&message) {
-                    checker.error_messages.push(message);
+                if checker.error_messages.len() < KEPT_ERRORS {
+                    let message = error.to_string();
+                    if !checker.error_messages.contains(&message) {
+                        checker.error_messages.push(message);
+                    }
                 }
             }
             Report::Violation(case) => {
                 checker.counts.violations += 1;
                 if self.violations.len() < KEPT_VIOLATIONS {
-                    self.violations.insert((id, case.violation.serial), case.close_among_many(&mut self.effort));
+                    self.violations.insert((id, case.violation.serial), case.shrink_with_fair_share(&mut self.effort));
                 }
             }
             Report::Withdrawn { serial } => {

@@ -1,6 +1,7 @@
 //! What checkers have to say.
 
 use crate::counterexample::RawViolation;
+use crate::error::RuleError;
 
 /// The caller's name for a checker that it has loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,7 +27,7 @@ pub enum Report {
     },
     Violation(Box<RawViolation>),
     Inconclusive,
-    Error(String),
+    Error(Box<RuleError>),
     /// A loss came to light that may explain the violation with this serial. It now counts as inconclusive.
     Withdrawn {
         serial: u64,

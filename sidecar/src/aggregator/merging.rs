@@ -108,7 +108,7 @@ impl Merging {
                 aggregates
                     .get_mut(&pass.namespace)
                     .into_iter()
-                    .for_each(|aggregate| aggregate.hang_up(&pass.pod, pass.connection));
+                    .for_each(|aggregate| aggregate.disconnect(&pass.pod, pass.connection));
             }
             Message::Tick(now) => {
                 aggregates.values_mut().for_each(|aggregate| aggregate.advance(now, &mut self.roster));
@@ -168,7 +168,7 @@ impl Merging {
         let losses = aggregate.take(&pass.pod, pass.connection, batch, clock::now(), &mut self.roster);
         self.metrics.dropped(Dropped::Malformed, losses.malformed);
         for (happened, gap, what) in [
-            (losses.new_feed, Gap::Feed, "a feed has begun"),
+            (losses.stream_started, Gap::Feed, "a feed has begun"),
             (losses.lost || losses.malformed > 0, Gap::Dropped, "events were lost in a pod, or on their way here"),
             (
                 losses.late > 0,

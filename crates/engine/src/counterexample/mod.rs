@@ -1,6 +1,6 @@
 //! The few events that prove a violation.
 //!
-//! A monitor hands over a [`RawViolation`]: the violation, and its key's recent history. [`RawViolation::close`] runs shorter and
+//! A monitor hands over a [`RawViolation`]: the violation, and its key's recent history. [`RawViolation::shrink`] runs shorter and
 //! shorter parts of that history, for as long as they end in the same violation. It needs nothing of the monitor, so
 //! it can run on another thread.
 
@@ -31,8 +31,8 @@ pub struct ShrinkBudget(u64);
 impl ShrinkBudget {
     pub const NONE: ShrinkBudget = ShrinkBudget(0);
     /// About a tenth of a second.
-    pub const FOR_ONE: ShrinkBudget = ShrinkBudget(1_500_000);
-    pub(crate) const FOR_A_REPLAY: ShrinkBudget = ShrinkBudget(2 * Self::FOR_ONE.0);
+    pub const PER_VIOLATION: ShrinkBudget = ShrinkBudget(1_500_000);
+    pub(crate) const PER_REPLAY: ShrinkBudget = ShrinkBudget(2 * Self::PER_VIOLATION.0);
     /// Enough for a simple proof, so that a replay has that for each of its violations.
     const FOR_EACH: u64 = 20_000;
     /// What running an event costs besides its expressions.
@@ -89,9 +89,9 @@ pub struct RawViolation {
 }
 
 impl RawViolation {
-    /// Takes at most [`ShrinkBudget::FOR_ONE`] out of `effort`. With too little, the evidence is partial.
-    pub fn close(self, effort: &mut ShrinkBudget) -> Violation {
-        let granted = effort.0.min(ShrinkBudget::FOR_ONE.0);
+    /// Takes at most [`ShrinkBudget::PER_VIOLATION`] out of `effort`. With too little, the evidence is partial.
+    pub fn shrink(self, effort: &mut ShrinkBudget) -> Violation {
+        let granted = effort.0.min(ShrinkBudget::PER_VIOLATION.0);
         let mut own = ShrinkBudget(granted);
         let proof = if own.is_spent() { None } else { self.prove(&mut own) };
         effort.0 -= granted - own.0;
@@ -101,12 +101,12 @@ impl RawViolation {
     }
 
     /// Like `close`, but takes only a share, so that a few hard cases leave something for those after them.
-    pub(crate) fn close_among_many(self, effort: &mut ShrinkBudget) -> Violation {
+    pub(crate) fn shrink_with_fair_share(self, effort: &mut ShrinkBudget) -> Violation {
         let mut share =
             if effort.is_spent() { ShrinkBudget::NONE } else { ShrinkBudget(effort.0 / 2 + ShrinkBudget::FOR_EACH) };
         effort.0 -= effort.0 / 2;
-        let violation = self.close(&mut share);
-        effort.0 = ShrinkBudget::FOR_A_REPLAY.0.min(effort.0 + share.0);
+        let violation = self.shrink(&mut share);
+        effort.0 = ShrinkBudget::PER_REPLAY.0.min(effort.0 + share.0);
         violation
     }
 

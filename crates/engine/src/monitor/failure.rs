@@ -10,6 +10,7 @@ use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::Checker;
 
 use super::run::{Part, Run};
+use crate::error::{RuleError, RuleField};
 use crate::violation::{Counterexample, Observed, PRINTED_WEIGHT, Violation};
 
 const SHOWN_READINGS: usize = 8;
@@ -61,7 +62,7 @@ pub fn explain(
     key: &Value,
     time: Time,
     sessions: &dyn Liveness,
-) -> (Violation, Option<String>) {
+) -> (Violation, Option<Box<RuleError>>) {
     let (rule, fuel) = (&checker.rules[first.part.rule], &mut Fuel::full());
     let mut run = first.resume(checker, sessions);
     let own_message = rule.check.iter().flat_map(|check| &check.message).find_map(|message| {
@@ -69,7 +70,7 @@ pub fn explain(
             Value::String(text) => Ok(text.to_string()),
             other => Err(expected("a string", &other)),
         });
-        run.note("messageExpression", text)
+        run.note(RuleField::MessageExpression, text)
     });
     let alike = || [first].into_iter().chain(others).filter(|failure| failure.part.rule == first.part.rule);
     let readings = rule.check.iter().flat_map(|check| &check.readings).take(SHOWN_READINGS);

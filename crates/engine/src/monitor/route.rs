@@ -8,9 +8,10 @@ use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Match, Rule};
 
 use super::run::{Element, NobodyKnown, Part, Run};
+use crate::error::{RuleError, RuleField};
 
 /// A part's key is unknown, or else an error.
-pub struct NoKey(pub Option<String>);
+pub struct NoKey(pub Option<Box<RuleError>>);
 
 /// Visits each part in the order in which it runs. A checker with no key has the key null.
 pub fn route(
@@ -42,7 +43,7 @@ pub fn route(
                 if fuel.is_spent() { Err(EvalError::TooCostly) } else { Ok(()) }
             })
         });
-        if run.note("each", finished).is_none() {
+        if run.note(RuleField::Each, finished).is_none() {
             visit(whole.clone(), Err(NoKey(run.error)), fuel);
         }
     }
@@ -52,5 +53,5 @@ fn key_of(checker: &Checker, part: &Part, event: &Event, fuel: &mut Fuel) -> Res
     let Some(key) = &checker.rules[part.rule].key else { return Ok(Value::Null) };
     let mut run = Run::new(checker, part, event, &NobodyKnown);
     let key = run.eval(key, &[], fuel).inspect(|key| fuel.pay_for_key(key));
-    run.note("key", key).ok_or(NoKey(run.error))
+    run.note(RuleField::Key, key).ok_or(NoKey(run.error))
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use telltale_cel::{EvalError, Evaluated, Expr, Frame, Fuel, Liveness, MAX_VALUE_DEPTH, truth};
 use telltale_core::event::Event;
-use telltale_core::text::shorten;
 use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::{Checker, Match, Rule, Statement};
 
+use crate::error::{RuleError, RuleField};
 use crate::state::{Span, State};
 
 /// A rule that an event matches, for one element of its `each`.
@@ -46,7 +46,7 @@ pub struct Run<'a> {
     pub sessions: &'a dyn Liveness,
     pub locals: Vec<Evaluated>,
     /// The first error that it hit. More count as the same one.
-    pub error: Option<String>,
+    pub error: Option<Box<RuleError>>,
 }
 
 impl<'a> Run<'a> {
@@ -62,19 +62,18 @@ impl<'a> Run<'a> {
     }
 
     /// Gives nothing for what is unknown or an error, and keeps the error.
-    pub fn note<T>(&mut self, field: &str, value: Result<T, EvalError>) -> Option<T> {
+    pub fn note<T>(&mut self, field: RuleField, value: Result<T, EvalError>) -> Option<T> {
         value.map_err(|cause| self.keep(field, cause)).ok()
     }
 
     #[cold]
-    fn keep(&mut self, field: &str, cause: EvalError) {
-        if let Some(cause) = cause.into_error().filter(|_| self.error.is_none()) {
-            let op = shorten(self.event.op.to_string(), 60);
-            self.error = Some(format!("rules[{}].{field}: {cause} (in a {op:?} event)", self.part.rule));
+    fn keep(&mut self, field: RuleField, cause: EvalError) {
+        if self.error.is_none() && !matches!(cause, EvalError::Unknown) {
+            self.error = Some(Box::new(RuleError { rule: self.part.rule, field, op: self.event.op.clone(), cause }));
         }
     }
 
-    pub fn test(&mut self, field: &str, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
+    pub fn test(&mut self, field: RuleField, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
         let holds = truth(self.eval(expr, state, fuel));
         self.note(field, holds)
     }
@@ -82,11 +81,12 @@ impl<'a> Run<'a> {
     /// Tells whether the rule's `if` holds, if that is known. Unless it is false, the `let` names are bound.
     pub fn enter(&mut self, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
         let rule = self.rule;
-        let applies = rule.condition.as_ref().map_or(Some(true), |condition| self.test("if", condition, state, fuel));
+        let applies =
+            rule.condition.as_ref().map_or(Some(true), |condition| self.test(RuleField::If, condition, state, fuel));
         for binding in rule.bindings.iter().filter(|_| applies != Some(false)) {
             let value = self.eval(binding, state, fuel);
             // Where `if` is not known to hold, it may be guarding against this very error.
-            let value = if applies.is_some() { self.note("let", value) } else { value.ok() };
+            let value = if applies.is_some() { self.note(RuleField::Let, value) } else { value.ok() };
             self.locals.push(value.ok_or(EvalError::Unknown));
         }
         applies
@@ -97,7 +97,7 @@ impl<'a> Run<'a> {
         for statement in &self.rule.updates {
             let (path, new) = self.effect(statement, &state.cells, certain, fuel);
             let written = state.write(self.checker, statement.variable, &path, new, when);
-            self.note("update", written.map_err(|not_a_map| EvalError::Error(not_a_map.to_string())));
+            self.note(RuleField::Update, written.map_err(|not_a_map| EvalError::Error(not_a_map.to_string())));
         }
     }
 
@@ -105,7 +105,7 @@ impl<'a> Run<'a> {
         // Where a key is not known, the whole map above it is the target.
         let path = statement.path.iter().map_while(|key| {
             let key = self.eval(key, state, fuel);
-            if certain { self.note("update", key) } else { key.ok() }.filter(Value::is_known)
+            if certain { self.note(RuleField::Update, key) } else { key.ok() }.filter(Value::is_known)
         });
         let path: Vec<Value> = if statement.path.is_empty() { Vec::new() } else { path.collect() };
         let new = match &statement.value {
@@ -117,7 +117,7 @@ impl<'a> Run<'a> {
                     _ => Err(EvalError::TooCostly),
                 };
                 let value = self.eval(value, state, fuel).and_then(fits);
-                self.note("update", value).map_or(Cell::Doubtful, Cell::Set)
+                self.note(RuleField::Update, value).map_or(Cell::Doubtful, Cell::Set)
             }
         };
         (path, new)

@@ -37,7 +37,7 @@ struct Feed {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BatchLosses {
     /// A feed began, or began again.
-    pub new_feed: bool,
+    pub stream_started: bool,
     /// Its sidecar reported a loss, or its events were passed over since it is no member.
     pub lost: bool,
     pub late: u64,
@@ -46,7 +46,7 @@ pub struct BatchLosses {
 
 impl Aggregate {
     /// How long a list of members is trusted, once the operator has gone silent.
-    pub const LIST_LIFE: Duration = Duration::from_secs(60);
+    pub const MEMBERSHIP_TTL: Duration = Duration::from_secs(60);
 
     pub fn new(shard: Shard, memory_budget: usize) -> Aggregate {
         Aggregate { shard, memory_budget, merges: BTreeMap::new(), feeds: HashMap::new(), listed_until: None }
@@ -86,7 +86,7 @@ impl Aggregate {
 
     /// The members are as listed just now. If the list had run out, pods may have come and gone unseen.
     pub fn confirm_members(&mut self, now: Time, sink: &mut dyn Sink) {
-        if let Some(since) = self.listed_until.replace(now + Self::LIST_LIFE).filter(|until| *until < now) {
+        if let Some(since) = self.listed_until.replace(now + Self::MEMBERSHIP_TTL).filter(|until| *until < now) {
             let lost = LostInterval { since, until: now, gap: Gap::Crash };
             self.merges.values_mut().for_each(|(_, merge)| merge.lose(lost, sink));
         }
@@ -129,7 +129,7 @@ impl Aggregate {
                 }
                 continue;
             };
-            losses.new_feed |= is_new;
+            losses.stream_started |= is_new;
             let unreadable = (losses.malformed > 0).then(|| whole_batch(Gap::Loss));
             batch.lost.into_iter().chain(unreadable).for_each(|lost| merge.lose(lost, sink));
             losses.late += events.into_iter().filter(|event| merge.push(event.clone(), sink)).count() as u64;
@@ -141,7 +141,7 @@ impl Aggregate {
     }
 
     /// A connection has ended.
-    pub fn hang_up(&mut self, pod: &Member, connection: u64) {
+    pub fn disconnect(&mut self, pod: &Member, connection: u64) {
         if self.feeds.get(&pod.uid).is_some_and(|feed| feed.connection == connection) {
             self.feeds.remove(&pod.uid);
         }

@@ -92,7 +92,7 @@ impl Cluster {
         let pod = &mut self.pods[pod];
         for (shard, (aggregate, _)) in self.shards.iter_mut().enumerate() {
             pod.relay.close(shard);
-            aggregate.hang_up(&pod.member, pod.connection);
+            aggregate.disconnect(&pod.member, pod.connection);
         }
     }
 

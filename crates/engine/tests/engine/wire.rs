@@ -66,7 +66,7 @@ fn what_a_later_version_adds_is_passed_over_or_taken_as_a_loss() {
     let batch = r#"{"checkers": [{"name": "case", "number": 1, "since": 0, "new": 1}], "new": 1, "through": 9,
         "lost": {"since": 1, "until": 2, "gap": "new"}, "events": [{"to": [1, 5], "event": {"outcome": "new"}, "new": 1}]}"#;
     let losses = aggregate.take(&Member::default(), 1, serde_json::from_str(batch).unwrap(), Time(9), tally);
-    assert_eq!(losses, BatchLosses { new_feed: true, lost: true, late: 0, malformed: 1 });
+    assert_eq!(losses, BatchLosses { stream_started: true, lost: true, late: 0, malformed: 1 });
 }
 
 #[test]

@@ -268,7 +268,7 @@ fn a_pod_dies() {
 #[test]
 fn a_pod_comes_and_goes_while_the_list_has_run_out() {
     for story in stories(FAULT..FAULT + 1_000, 7_000) {
-        let cluster = &mut story.begin(FAULT - Aggregate::LIST_LIFE.as_millis() as i64);
+        let cluster = &mut story.begin(FAULT - Aggregate::MEMBERSHIP_TTL.as_millis() as i64);
         cluster.run_until(FAULT + 1_500);
         assert_eq!([0, 1].map(|checker| cluster.total(checker).counts.violations), [0, 0]);
         cluster.confirm_list(at(cluster.now));

@@ -11,6 +11,7 @@ use telltale_core::spec::Outcome;
 use telltale_lang::checker::Checker;
 
 use crate::counterexample::HistoryEntry;
+use crate::error::{RuleError, RuleField};
 use crate::monitor::MonitorConfig;
 use crate::monitor::failure::Failure;
 use crate::monitor::run::{Part, Run};
@@ -49,7 +50,7 @@ pub enum Verdict {
     Unchecked,
     Passed,
     Unknown,
-    Error(String),
+    Error(Box<RuleError>),
     Failed(Failure),
 }
 
@@ -133,7 +134,7 @@ impl Op {
             let mut run = Run::new(checker, part, event, sessions);
             let applies = run.enter(&state.cells, fuel);
             if let Some(check) = run.rule.check.as_ref().filter(|_| applies != Some(false) && run.error.is_none()) {
-                match applies.and_then(|_| run.test("assert", &check.assertion, &state.cells, fuel)) {
+                match applies.and_then(|_| run.test(RuleField::Assert, &check.assertion, &state.cells, fuel)) {
                     Some(true) => passed = true,
                     Some(false) => return Verdict::Failed(Failure::of(&run, event, &state.cells)),
                     None => unknown = true,

@@ -16,6 +16,7 @@ use telltale_lang::checker::Checker;
 use super::explore::{Exploration, OverBudget};
 use super::marks::{Grade, Marks, Mask, bit, slots_in};
 use super::op::{Op, Verdict};
+use crate::error::RuleError;
 use crate::monitor::failure::Failure;
 use crate::state::{Span, State};
 
@@ -41,7 +42,7 @@ pub struct PendingOp {
     /// Found when it first overlaps another.
     pub nature: Option<Nature>,
     /// The last error that it hit, in any order.
-    pub error: Option<String>,
+    pub error: Option<Box<RuleError>>,
 }
 
 /// What an operation does in any state whatever.

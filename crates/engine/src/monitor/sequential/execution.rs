@@ -13,6 +13,7 @@ use telltale_lang::checker::{Check, Checker, Match};
 use super::deadlines::Deadline;
 use super::key_state::{KeyState, Write};
 use crate::counterexample::Window;
+use crate::error::RuleField;
 use crate::monitor::failure::Failure;
 use crate::monitor::run::{Part, Run};
 use crate::report::Report;
@@ -135,7 +136,7 @@ impl Execution<'_> {
             }
             other => Err(expected("a duration", &other)),
         });
-        let within: Option<Duration> = run.note("withinExpression", within);
+        let within: Option<Duration> = run.note(RuleField::WithinExpression, within);
         let standing = if run.error.is_some() { Standing::Settled } else { self.settle_early(run, check, true) };
         if standing == Standing::Settled {
             return;
@@ -157,7 +158,7 @@ impl Execution<'_> {
 
     /// Ends a deadline before its time if it holds or hits an error.
     fn settle_early(&mut self, run: &mut Run, check: &Check, trusted: bool) -> Standing {
-        match run.test("assert", &check.assertion, &self.key.state.cells, self.fuel) {
+        match run.test(RuleField::Assert, &check.assertion, &self.key.state.cells, self.fuel) {
             Some(true) => {
                 self.verdicts.report(Report::Passed { proving: trusted && self.can_accuse(check) });
                 Standing::Settled
@@ -170,7 +171,7 @@ impl Execution<'_> {
 
     fn conclude(&mut self, run: &mut Run, event: &Arc<Event>, cause: Position, check: &Check, trusted: bool) {
         let (trusted, cells) = (trusted && self.can_accuse(check), &self.key.state.cells);
-        match run.test("assert", &check.assertion, cells, self.fuel) {
+        match run.test(RuleField::Assert, &check.assertion, cells, self.fuel) {
             Some(true) => self.verdicts.report(Report::Passed { proving: trusted }),
             Some(false) if trusted => {
                 self.verdicts.report_violation(Failure::of(run, event, cells), cause, self.position, &self.key.window)

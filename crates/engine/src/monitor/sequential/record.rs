@@ -15,6 +15,7 @@ use telltale_lang::checker::{Check, Checker};
 use super::execution::{Execution, VerdictSink};
 use super::key_state::{KeyState, Write};
 use crate::counterexample::{Ending, Replayer, ShrinkBudget, Snapshot, Window};
+use crate::error::RuleField;
 use crate::monitor::failure::Failure;
 use crate::monitor::run::{Part, Run};
 use crate::report::Report;
@@ -84,7 +85,8 @@ impl Record {
         let with_entries = failure.cells.iter().zip(&real.cells).map(|(own, real)| real_entries(own, real)).collect();
         failure.agrees_with(real, checker, &self.alive, fuel)
             && with_variable.chain([with_entries]).all(|cells| {
-                failure.resume(checker, &self.alive).test("assert", &check.assertion, &cells, fuel) != Some(true)
+                failure.resume(checker, &self.alive).test(RuleField::Assert, &check.assertion, &cells, fuel)
+                    != Some(true)
             })
     }
 }
@@ -202,7 +204,8 @@ impl Rerun<'_> {
         let check = run.rule.check.as_ref().filter(|check| check.within.is_none());
         part.is_same(accused)
             && run.enter(&state.cells, fuel) == Some(true)
-            && check.is_some_and(|check| run.test("assert", &check.assertion, &state.cells, fuel) == Some(true))
+            && check
+                .is_some_and(|check| run.test(RuleField::Assert, &check.assertion, &state.cells, fuel) == Some(true))
     }
 }
 
