@@ -1,18 +1,39 @@
-//! Events in, verdicts out. Nothing here reads a clock or does I/O: time is always an argument.
+//! Runs checkers over events, and reports verdicts. The crate does no I/O and reads no clock: time is an argument.
 //!
 //! ```text
-//! line ─decode─▶ Event ─▶ Stream ─▶ Monitor ─▶ Report
-//!                         (gaps,    (one checker's
-//!                          order)    state and deadlines)
+//! Event ─▶ Stream ─▶ ReorderBuffer ─▶ Monitor ─▶ Report ─▶ Sink
+//!            │       (one for each    (one for each
+//!            │        maxDelay)        checker)
+//!            ▼            ▲
+//!          Relay ─Batch─▶ Aggregate    (for checkers that span pods)
 //! ```
 //!
-//! - A [`Bundle`] compiles into [`Checker`]s. A [`Program`] is one checker with all that it needs to be compiled
-//!   again somewhere else.
-//! - An [`Ingest`] maps a bundle's spans and logs to events, and redacts them.
-//! - A [`Stream`] takes one pod's events, notices what was lost, puts the rest in order and runs the checkers.
-//! - A [`Relay`] passes a stream's events on to the [`Aggregate`]s, which run the checkers that span pods.
-//! - A violation comes as a [`RawViolation`], which is cut down to its [`Counterexample`] off the hot path.
-//! - A [`Replay`] drives a stream from recorded events, on their own clock.
+//! # Entry points
+//!
+//! - [`Stream`] takes one pod's events, detects lost and repeated ones, sorts the rest and runs the checkers.
+//! - [`Relay`] sends a stream's events to the [`Aggregate`]s, which run the checkers that span pods.
+//! - [`Replay`] drives a stream from a recording, on the events' own clock.
+//! - [`Bundle`] compiles and lints a bundle's checkers with `telltale_lang`, and replays their examples.
+//!
+//! Results go to the caller's [`Sink`]. A violation arrives as a [`RawViolation`], which the caller shrinks to a
+//! [`Counterexample`] off the hot path.
+//!
+//! # Invariants
+//!
+//! - Missing evidence never causes a violation. After a gap, state is unknown and checks on it are inconclusive. A loss
+//!   that is detected late withdraws the violations that it may explain.
+//! - Memory and search are bounded. Whatever is dropped to stay within a bound is reported as a [`Loss`].
+//!
+//! # Terms
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | gap | A point in the stream before which events may be missing |
+//! | watermark | The time up to which events have been delivered. An event that ends before it is late. |
+//! | monitor | A running checker, with its state for every key |
+//! | invocation | One rule applied to one event, or to one element of the rule's `each` |
+//! | weight | An estimate of memory use, in bytes |
+//! | cost | Evaluation work, in the units of the CEL cost limit |
 
 mod bundle;
 mod counterexample;

@@ -1,4 +1,4 @@
-//! What checkers have to say.
+//! The results that monitors report, and the sink that receives them.
 
 use crate::counterexample::RawViolation;
 use crate::error::RuleError;
@@ -7,13 +7,14 @@ use crate::error::RuleError;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CheckerId(pub usize);
 
+/// Receives the results of every loaded checker.
 pub trait Sink {
     fn record(&mut self, checker: CheckerId, report: Report);
 
-    /// Hears what each event and deadline cost to evaluate, in the units of the cost limit.
+    /// Receives the cost of evaluating each event and deadline.
     fn charge(&mut self, _checker: CheckerId, _cost: u64) {}
 
-    /// A checker that is suspended drops what it is doing and all that it knows. It begins again after a gap.
+    /// A suspended checker drops its pending work and its state. It resumes with a gap.
     fn is_suspended(&self, _checker: CheckerId) -> bool {
         false
     }
@@ -21,18 +22,18 @@ pub trait Sink {
 
 #[derive(Debug)]
 pub enum Report {
-    /// Not `proving` when a failure would have been inconclusive. Such a pass is no evidence for promotion.
+    /// `proving` is false if a failure would have been inconclusive. Such a pass does not count toward promotion.
     Passed {
         proving: bool,
     },
     Violation(Box<RawViolation>),
     Inconclusive,
     Error(Box<RuleError>),
-    /// A loss came to light that may explain the violation with this serial. It now counts as inconclusive.
+    /// A loss was detected that may explain the violation with this serial, which now counts as inconclusive.
     Withdrawn {
         serial: u64,
     },
-    /// A gap that is this checker's alone.
+    /// A gap that affects only this checker.
     Lost(Loss),
 }
 
@@ -40,16 +41,16 @@ pub enum Report {
 pub enum Loss {
     /// A key's state was dropped to stay within the memory budget.
     Eviction,
-    /// A rule that sets state could not tell for which key.
+    /// The key of a rule that sets state could not be computed.
     UnknownKey,
-    /// There was no room, or no time, to hold an event until its `end` had come.
+    /// An event ends in the future, and could not be buffered until then.
     EventAhead,
     /// Too many orders of a key's operations were possible to try them all.
     SearchBudget,
-    /// An operation came after others that it overlaps had been judged.
+    /// An operation arrived after others that it overlaps had been checked.
     TooLong,
     /// An event was kept from a checker with state, since its source is not complete.
     Unfed,
-    /// Its sink has suspended it.
+    /// The sink has suspended the checker.
     Suspended,
 }

@@ -16,26 +16,26 @@ pub type Cells = SmallVec<[Cell; 2]>;
 #[derive(Clone, Debug, Default)]
 pub struct State {
     pub cells: Cells,
-    /// Most checkers have no `retain`.
+    /// Boxed, since most checkers have no `retain`.
     expiries: Option<Box<Expiries>>,
 }
 
-/// Some instant from `from` to `to`. In a Linearizable checker, it is not known which.
+/// An instant between `from` and `to`. A Linearizable checker does not know exactly when an operation took effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
+pub struct TimeRange {
     pub from: Time,
     pub to: Time,
 }
 
-impl Span {
-    pub fn at(time: Time) -> Span {
-        Span { from: time, to: time }
+impl TimeRange {
+    pub fn at(time: Time) -> TimeRange {
+        TimeRange { from: time, to: time }
     }
 
-    pub fn rounded_out_to(self, grain: Duration) -> Span {
+    pub fn rounded_out_to(self, grain: Duration) -> TimeRange {
         let nanos = i64::try_from(grain.as_nanos()).unwrap_or(i64::MAX).max(1);
         let floor = |time: Time| Time(time.0.saturating_sub(time.0.rem_euclid(nanos)));
-        Span { from: floor(self.from), to: floor(self.to) + grain }
+        TimeRange { from: floor(self.from), to: floor(self.to) + grain }
     }
 }
 
@@ -44,16 +44,16 @@ impl State {
         State { cells: checker.variables.iter().map(|variable| variable.initial.clone()).collect(), ..State::default() }
     }
 
-    /// Nothing is known of it, and time does not change that.
+    /// A state in which every variable is doubtful, and never expires.
     pub fn unknown(checker: &Checker) -> State {
         State { cells: smallvec![Cell::Doubtful; checker.variables.len()], ..State::default() }
     }
 
-    /// Anything may have been set until `since`.
+    /// A state in which any variable may have been set at any time up to `since`.
     pub fn doubtful(checker: &Checker, since: Time) -> State {
         let mut state = State::unknown(checker);
         for (slot, variable) in checker.variables.iter().enumerate() {
-            state.restart_retention(variable, slot, &[], Span::at(since));
+            state.restart_retention(variable, slot, &[], TimeRange::at(since));
         }
         state
     }
@@ -66,14 +66,14 @@ impl State {
         }
     }
 
-    /// False if it certainly differs from any blank state, which is quick to tell.
+    /// A quick test: false if this certainly differs from every blank state.
     pub fn may_be_blank(&self, checker: &Checker) -> bool {
         let is_new =
             |(cell, variable): (&Cell, &Variable)| matches!((cell, &variable.initial), (Cell::Set(_), Cell::Absent));
         !self.cells.iter().zip(&checker.variables).any(is_new)
     }
 
-    fn deletions(&self) -> impl Iterator<Item = (&Target, &Span)> {
+    fn deletions(&self) -> impl Iterator<Item = (&ExpiryTarget, &TimeRange)> {
         self.expiries.iter().flat_map(|expiries| &expiries.by_target)
     }
 
@@ -83,7 +83,7 @@ impl State {
         slot: usize,
         path: &[Value],
         new: Cell,
-        when: Span,
+        when: TimeRange,
     ) -> Result<(), NotAMap> {
         let is_delete = matches!(new, Cell::Absent);
         let written = self.cells[slot].write(path, new);
@@ -100,8 +100,9 @@ impl State {
     }
 
     /// Doubt counts as a write: whatever it stands for would also be deleted once it has been retained that long.
-    fn restart_retention(&mut self, variable: &Variable, slot: usize, path: &[Value], when: Span) {
-        let Some(due) = variable.retain.map(|retain| Span { from: when.from + retain, to: when.to + retain }) else {
+    fn restart_retention(&mut self, variable: &Variable, slot: usize, path: &[Value], when: TimeRange) {
+        let Some(due) = variable.retain.map(|retain| TimeRange { from: when.from + retain, to: when.to + retain })
+        else {
             return;
         };
         let expiries = self.expiries.get_or_insert_default();
@@ -110,7 +111,9 @@ impl State {
         }
         expiries.clear(slot);
         if let Cell::Set(Value::Map(map)) = &self.cells[slot] {
-            map.listed_keys().for_each(|key| expiries.set((slot, Some(key.clone())), due));
+            for key in map.listed_keys() {
+                expiries.set((slot, Some(key.clone())), due);
+            }
         }
         expiries.set((slot, None), due);
     }
@@ -120,7 +123,7 @@ impl State {
     }
 
     /// Deletes what `retain` no longer keeps, and doubts what it may or may not keep.
-    pub fn expire(&mut self, checker: &Checker, now: Span) {
+    pub fn expire(&mut self, checker: &Checker, now: TimeRange) {
         let Some(mut expiries) = self.expiries.take() else { return };
         let mut undecided = Vec::new();
         while let Some((target, due)) = expiries.pop_due(now.to) {
@@ -131,11 +134,13 @@ impl State {
                 undecided.push((target, due.to));
             }
         }
-        undecided.into_iter().for_each(|(target, certain)| expiries.set(target, Span::at(certain)));
+        for (target, certain) in undecided {
+            expiries.set(target, TimeRange::at(certain));
+        }
         self.expiries = Some(expiries);
     }
 
-    fn delete(&mut self, checker: &Checker, (slot, entry): Target) {
+    fn delete(&mut self, checker: &Checker, (slot, entry): ExpiryTarget) {
         let cell = &mut self.cells[slot];
         if entry.is_none() && cell.has_doubt() && checker.variables[slot].starts_with_data() {
             // What `initial` set is never deleted unless a rule sets it, so it may still be there.
@@ -154,7 +159,7 @@ impl State {
         }
     }
 
-    fn doubt(&mut self, (slot, entry): &Target) {
+    fn doubt(&mut self, (slot, entry): &ExpiryTarget) {
         let cell = &mut self.cells[*slot];
         match (&*cell, entry) {
             (Cell::Set(Value::Map(_)), Some(key)) => drop(cell.write(std::slice::from_ref(key), Cell::Doubtful)),
@@ -189,29 +194,29 @@ impl Hash for State {
 }
 
 /// A variable's slot, and one of its entries or else the whole of it.
-type Target = (usize, Option<Value>);
+type ExpiryTarget = (usize, Option<Value>);
 
 #[derive(Clone, Debug, Default)]
 struct Expiries {
-    by_target: BTreeMap<Target, Span>,
-    /// By the earliest that each may be due.
-    by_time: BTreeSet<(Time, Target)>,
+    by_target: BTreeMap<ExpiryTarget, TimeRange>,
+    /// The targets, by the earliest time at which each may be due.
+    by_time: BTreeSet<(Time, ExpiryTarget)>,
     weight: usize,
 }
 
 impl Expiries {
-    fn weight_of(target: &Target) -> usize {
-        4 * size_of::<(Time, Target)>() + target.1.as_ref().map_or(0, Value::weight)
+    fn weight_of(target: &ExpiryTarget) -> usize {
+        4 * size_of::<(Time, ExpiryTarget)>() + target.1.as_ref().map_or(0, Value::weight)
     }
 
-    fn set(&mut self, target: Target, due: Span) {
+    fn set(&mut self, target: ExpiryTarget, due: TimeRange) {
         self.remove(&target);
         self.weight += Self::weight_of(&target);
         self.by_target.insert(target.clone(), due);
         self.by_time.insert((due.from, target));
     }
 
-    fn remove(&mut self, target: &Target) -> Option<Span> {
+    fn remove(&mut self, target: &ExpiryTarget) -> Option<TimeRange> {
         let (target, due) = self.by_target.remove_entry(target)?;
         self.weight -= Self::weight_of(&target);
         self.by_time.remove(&(due.from, target));
@@ -225,7 +230,7 @@ impl Expiries {
         }
     }
 
-    fn pop_due(&mut self, now: Time) -> Option<(Target, Span)> {
+    fn pop_due(&mut self, now: Time) -> Option<(ExpiryTarget, TimeRange)> {
         let (_, target) = self.by_time.first().filter(|(at, _)| *at <= now)?.clone();
         self.remove(&target).map(|due| (target, due))
     }

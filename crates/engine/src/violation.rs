@@ -32,7 +32,7 @@ pub struct Violation {
     pub expected: Vec<Observed>,
     /// What it read from the event.
     pub actual: Vec<Observed>,
-    /// Empty until its [`RawViolation`] is closed.
+    /// Empty until the violation has been shrunk.
     pub evidence: Counterexample,
 }
 
@@ -60,7 +60,7 @@ impl Violation {
         self.key.to_json()
     }
 
-    /// Of the hundred that a canary picks from.
+    /// The key's bucket, of the hundred that a canary picks from.
     pub fn bucket(&self) -> u8 {
         bucket_of(&self.key)
     }
@@ -116,7 +116,7 @@ impl Counterexample {
     }
 }
 
-/// A large event stays JSON: each large field becomes the start of its text.
+/// An event as a line of JSON. In a large event, each large field is replaced by the start of its text.
 fn line(event: &Event) -> String {
     let mut json = event.to_json();
     if json.to_string().len() > MAX_LINE_BYTES {

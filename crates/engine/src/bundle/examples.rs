@@ -9,7 +9,7 @@ use telltale_lang::checker::Checker;
 
 use crate::replay::Replay;
 
-/// Examples run inside the operator, so they are held to less than a sidecar is.
+/// Examples run inside the operator, so they get less memory than a sidecar's checkers.
 const MEMORY_BUDGET: usize = 16 << 20;
 pub const COST_PER_BUNDLE: u64 = 50_000_000;
 
@@ -21,19 +21,21 @@ pub fn run(
     example: &ExampleSpec,
     budget: &mut u64,
 ) -> Result<Option<Diagnostic>, Diagnostic> {
-    let say = |message: String| {
+    let diagnostic = |message: String| {
         Diagnostic::new(format!("examples[{index}]"), format!("{:?} {message}", example.name))
             .in_checker(checker.name())
     };
     let whole = Replay::new([checker.clone()], MEMORY_BUDGET).without_proofs();
-    judge(whole, example, budget).map_err(say)?;
+    check_outcome(whole, example, budget).map_err(diagnostic)?;
     let joined = Replay::new([checker.clone()], MEMORY_BUDGET).without_proofs().joining_a_running_stream();
-    Ok(judge(joined, example, budget).err().map(|outcome| {
-        say(format!("{outcome} when the checker joins a running stream, as it does live; see afterGap and warmup"))
+    Ok(check_outcome(joined, example, budget).err().map(|outcome| {
+        diagnostic(format!(
+            "{outcome} when the checker joins a running stream, as it does live; see afterGap and warmup"
+        ))
     }))
 }
 
-fn judge(mut replay: Replay, example: &ExampleSpec, budget: &mut u64) -> Result<(), String> {
+fn check_outcome(mut replay: Replay, example: &ExampleSpec, budget: &mut u64) -> Result<(), String> {
     let mut rejected = None;
     let mut take = |number: u64, line: Result<&[u8], Rejection>| match line.and_then(decode) {
         Ok(_) if replay.cost() >= *budget => {}
@@ -45,7 +47,9 @@ fn judge(mut replay: Replay, example: &ExampleSpec, budget: &mut u64) -> Result<
     lines.finish(&mut take);
     let summary = replay.finish();
     *budget = budget.saturating_sub(summary.cost);
-    rejected.map_or(Ok(()), Err)?;
+    if let Some(message) = rejected {
+        return Err(message);
+    }
     if *budget == 0 {
         return Err("is not run to its end: the bundle's examples cost too much".into());
     }
@@ -53,12 +57,12 @@ fn judge(mut replay: Replay, example: &ExampleSpec, budget: &mut u64) -> Result<
     if let Some(error) = result.error_messages.first() {
         return Err(format!("ends in an error: {error}"));
     }
-    let tally = format!("{} passed, {} inconclusive", result.counts.passed, result.counts.inconclusive);
+    let counts = format!("{} passed, {} inconclusive", result.counts.passed, result.counts.inconclusive);
     match (example.expect, summary.violations.first()) {
-        (Expectation::Violation, None) => Err(format!("expects a violation but gets none ({tally})")),
+        (Expectation::Violation, None) => Err(format!("expects a violation but gets none ({counts})")),
         (Expectation::Pass, Some((_, violation))) => Err(format!("expects a pass but gets: {}", violation.message)),
         (Expectation::Pass, None) if result.counts.passed == 0 => {
-            Err(format!("expects a pass but gets none ({tally})"))
+            Err(format!("expects a pass but gets none ({counts})"))
         }
         _ => Ok(()),
     }

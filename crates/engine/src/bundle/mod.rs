@@ -14,7 +14,7 @@ use telltale_core::spec::{CheckerSpec, EventsSpec, Selector, parse_part};
 use telltale_lang::checker::{Checker, Settings, compile, revision};
 use telltale_lang::lint::{Linter, misspelt_redactions};
 
-/// In one bundle.
+/// The most checkers that one bundle may have.
 pub const MAX_CHECKERS: usize = 500;
 const MAX_SPEC_BYTES: usize = 512 * 1024;
 
@@ -36,7 +36,7 @@ struct Spec {
     /// Each is read on its own, so that a fault can name its checker.
     #[serde(default)]
     checkers: Vec<Json>,
-    /// It says where checkers run, which is not the engine's concern.
+    /// Accepted and ignored: where checkers run is the operator's concern.
     #[serde(rename = "rollout")]
     _rollout: Option<IgnoredAny>,
 }
@@ -80,7 +80,8 @@ impl Spec {
         if self.checkers.is_empty() {
             bundle.warnings.push(Diagnostic::new("spec.checkers", "there are none, so nothing is checked"));
         }
-        let (mut names, mut budget) = (HashSet::new(), examples::COST_PER_BUNDLE);
+        let mut names = HashSet::new();
+        let mut budget = examples::COST_PER_BUNDLE;
         let mut linter = Linter::new(&settings.params);
         for (index, json) in self.checkers.iter().enumerate() {
             let Some(spec) = faults.note(parse_checker(index, json)) else { continue };
@@ -100,14 +101,17 @@ impl Spec {
         bundle.warnings.extend(linter.unused_params());
         bundle.warnings.extend(misspelt_redactions(&self.events.redact, &self.checkers));
         let stateful = bundle.checkers.iter().find(|checker| checker.has_state());
-        for (index, source) in
-            self.events.sources.iter().enumerate().filter(|(_, source)| source.complete != Some(true))
-        {
-            bundle.warnings.extend(stateful.map(|checker| {
-                let (source, checker) = (&source.name, checker.name());
-                let message = format!("source {source:?} will not feed checkers with state, such as {checker:?}; if nothing is sampled, set this to true");
-                Diagnostic::new(format!("spec.events.sources[{index}].complete"), message)
-            }));
+        if let Some(checker) = stateful.map(|checker| checker.name()) {
+            for (index, source) in self.events.sources.iter().enumerate() {
+                if source.complete == Some(true) {
+                    continue;
+                }
+                let source = &source.name;
+                let message = format!(
+                    "source {source:?} will not feed checkers with state, such as {checker:?}; if nothing is sampled, set this to true"
+                );
+                bundle.warnings.push(Diagnostic::new(format!("spec.events.sources[{index}].complete"), message));
+            }
         }
         faults.or(bundle)
     }

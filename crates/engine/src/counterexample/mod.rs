@@ -1,8 +1,8 @@
-//! The few events that prove a violation.
+//! Shrinks a violation's history to the few events that prove it.
 //!
-//! A monitor hands over a [`RawViolation`]: the violation, and its key's recent history. [`RawViolation::shrink`] runs shorter and
-//! shorter parts of that history, for as long as they end in the same violation. It needs nothing of the monitor, so
-//! it can run on another thread.
+//! A monitor reports a [`RawViolation`]: the violation, and its key's recent history. [`RawViolation::shrink`] replays
+//! smaller and smaller subsets of that history, for as long as they end in the same violation. It needs nothing from
+//! the monitor, so it can run on another thread.
 
 mod shrink;
 mod window;
@@ -15,16 +15,16 @@ use shrink::shrink;
 use telltale_core::event::Event;
 use telltale_core::value::Cell;
 use telltale_lang::checker::Checker;
-pub(crate) use window::{HistoryEntry, Window};
+pub(crate) use window::{HistoryEntry, HistoryWindow};
 
 use crate::state::State;
 use crate::violation::{Counterexample, PRINTED_WEIGHT, Violation};
 
-/// A longer proof is not one that a person reads, and the state says more.
+/// A longer counterexample is too long to read, so the state is shown instead.
 const MAX_EVENTS: usize = 10;
 const MAX_STATES: usize = 4;
 
-/// The work that may still go into evidence, in the units of the cost limit.
+/// The cost that may still be spent on shrinking.
 #[derive(Clone, Copy, Debug)]
 pub struct ShrinkBudget(u64);
 
@@ -51,76 +51,81 @@ impl ShrinkBudget {
     }
 }
 
-/// What led up to a violation, as each order records it.
-pub(crate) trait Record: Debug + Send {
-    fn reopen<'a>(&'a self, checker: &'a Checker) -> Box<dyn Replayer + 'a>;
+/// The history behind a violation, as an algorithm captured it.
+pub(crate) trait Capture: Debug + Send {
+    fn replayer<'a>(&'a self, checker: &'a Checker) -> Box<dyn Replayer + 'a>;
     /// What there is to show when no part of the history proves the violation.
-    fn snapshot(&self) -> Snapshot;
+    fn snapshot(&self) -> StateSnapshot;
 }
 
-pub(crate) struct Snapshot {
+pub(crate) struct StateSnapshot {
     pub states: Vec<Vec<Cell>>,
     pub events: Vec<Arc<Event>>,
 }
 
-/// Runs parts of a recorded history. Events are named by their place in `events`.
+/// Replays subsets of a captured history. An event is identified by its index in `events`.
 pub(crate) trait Replayer {
-    /// In the order in which they were checked.
+    /// The events, in the order in which they were checked.
     fn events(&self) -> Vec<Arc<Event>>;
     fn only_observes(&self, event: usize) -> bool;
-    fn run(&self, start: &State, kept: &[usize], effort: &mut ShrinkBudget) -> Ending;
+    fn run(&self, start: &State, kept: &[usize], shrink_budget: &mut ShrinkBudget) -> ReplayOutcome;
 }
 
-pub(crate) enum Ending {
+pub(crate) enum ReplayOutcome {
     SameViolation {
         also_failed: Vec<usize>,
     },
-    /// The accused check holds.
+    /// The check that had failed holds.
     Passed,
-    Otherwise,
+    Different,
 }
 
-/// A violation whose evidence has yet to be found.
+/// A violation whose counterexample has yet to be found.
 #[derive(Debug)]
 pub struct RawViolation {
     pub violation: Violation,
     pub(crate) checker: Arc<Checker>,
-    pub(crate) record: Box<dyn Record>,
+    pub(crate) capture: Box<dyn Capture>,
 }
 
 impl RawViolation {
-    /// Takes at most [`ShrinkBudget::PER_VIOLATION`] out of `effort`. With too little, the evidence is partial.
-    pub fn shrink(self, effort: &mut ShrinkBudget) -> Violation {
-        let granted = effort.0.min(ShrinkBudget::PER_VIOLATION.0);
+    /// Finds the counterexample, spending at most [`ShrinkBudget::PER_VIOLATION`] of `shrink_budget`. With too little,
+    /// the counterexample is partial.
+    pub fn shrink(self, shrink_budget: &mut ShrinkBudget) -> Violation {
+        let granted = shrink_budget.0.min(ShrinkBudget::PER_VIOLATION.0);
         let mut own = ShrinkBudget(granted);
         let proof = if own.is_spent() { None } else { self.prove(&mut own) };
-        effort.0 -= granted - own.0;
+        shrink_budget.0 -= granted - own.0;
         let mut evidence = proof.unwrap_or_else(|| self.partial());
         evidence.events.sort_by_key(|event| event.end);
         Violation { evidence, ..self.violation }
     }
 
-    /// Like `close`, but takes only a share, so that a few hard cases leave something for those after them.
-    pub(crate) fn shrink_with_fair_share(self, effort: &mut ShrinkBudget) -> Violation {
-        let mut share =
-            if effort.is_spent() { ShrinkBudget::NONE } else { ShrinkBudget(effort.0 / 2 + ShrinkBudget::FOR_EACH) };
-        effort.0 -= effort.0 / 2;
+    /// Like `shrink`, but spends about half of the budget at most, so that hard violations leave some for later ones.
+    pub(crate) fn shrink_with_fair_share(self, shrink_budget: &mut ShrinkBudget) -> Violation {
+        let mut share = if shrink_budget.is_spent() {
+            ShrinkBudget::NONE
+        } else {
+            ShrinkBudget(shrink_budget.0 / 2 + ShrinkBudget::FOR_EACH)
+        };
+        shrink_budget.0 -= shrink_budget.0 / 2;
         let violation = self.shrink(&mut share);
-        effort.0 = ShrinkBudget::PER_REPLAY.0.min(effort.0 + share.0);
+        shrink_budget.0 = ShrinkBudget::PER_REPLAY.0.min(shrink_budget.0 + share.0);
         violation
     }
 
-    fn prove(&self, effort: &mut ShrinkBudget) -> Option<Counterexample> {
-        let replayer = self.record.reopen(&self.checker);
+    fn prove(&self, shrink_budget: &mut ShrinkBudget) -> Option<Counterexample> {
+        let replayer = self.capture.replayer(&self.checker);
         let events = replayer.events();
-        let accused = events.iter().position(|event| Arc::ptr_eq(event, &self.violation.event))?;
+        let failed = events.iter().position(|event| Arc::ptr_eq(event, &self.violation.event))?;
         // A proof that assumes nothing of the past is the better one.
         let starts = [State::unknown(&self.checker), State::initial(&self.checker)];
-        let kept = starts.iter().find_map(|start| cut(&*replayer, start, events.len(), accused, effort))?;
+        let kept = starts.iter().find_map(|start| minimize(&*replayer, start, events.len(), failed, shrink_budget))?;
         let would_explain = |other: &usize| {
-            !kept.contains(other) && matches!(replayer.run(&starts[0], &[*other, accused], effort), Ending::Passed)
+            !kept.contains(other)
+                && matches!(replayer.run(&starts[0], &[*other, failed], shrink_budget), ReplayOutcome::Passed)
         };
-        let (reads, writes): (Vec<_>, Vec<_>) = (0..accused).rev().partition(|other| replayer.only_observes(*other));
+        let (reads, writes): (Vec<_>, Vec<_>) = (0..failed).rev().partition(|other| replayer.only_observes(*other));
         let context = writes.into_iter().chain(reads).find(would_explain).map(|other| events[other].clone());
         Some(Counterexample {
             events: kept.iter().map(|index| events[*index].clone()).collect(),
@@ -130,7 +135,7 @@ impl RawViolation {
     }
 
     fn partial(&self) -> Counterexample {
-        let Snapshot { states, mut events } = self.record.snapshot();
+        let StateSnapshot { states, mut events } = self.capture.snapshot();
         events.truncate(MAX_EVENTS);
         let mut shown = Vec::new();
         for state in states.iter().map(|cells| self.variables(cells)) {
@@ -141,7 +146,7 @@ impl RawViolation {
         Counterexample { events, context: None, states: shown }
     }
 
-    /// Those that are absent or doubtful are left out.
+    /// The variables as a JSON object, without those that are absent or doubtful.
     fn variables(&self, cells: &[Cell]) -> Json {
         let named = self.checker.variables.iter().zip(cells).filter_map(|(variable, cell)| {
             let Cell::Set(value) = cell else { return None };
@@ -152,23 +157,26 @@ impl RawViolation {
     }
 }
 
-/// The fewest events that end in the violation from `start`, if all of them do and the fewest are few.
-fn cut(
+/// A minimal set of events that ends in the violation from `start`. `None` if the whole history does not end in it, if
+/// the set is too large, or if the budget runs out.
+fn minimize(
     replayer: &dyn Replayer,
     start: &State,
     events: usize,
-    accused: usize,
-    effort: &mut ShrinkBudget,
+    failed: usize,
+    shrink_budget: &mut ShrinkBudget,
 ) -> Option<Vec<usize>> {
     let all: Vec<usize> = (0..events).collect();
-    let Ending::SameViolation { also_failed: failed_before } = replayer.run(start, &all, effort) else { return None };
-    let mut still_fails = |kept: &[usize]| {
-        !effort.is_spent()
-            && matches!(replayer.run(start, kept, effort),
-                Ending::SameViolation { also_failed } if also_failed.iter().all(|event| failed_before.contains(event)))
+    let ReplayOutcome::SameViolation { also_failed: failed_before } = replayer.run(start, &all, shrink_budget) else {
+        return None;
     };
-    // Reads go first: the write that they saw says more.
-    let writes = shrink(all, |event| event != accused && replayer.only_observes(event), &mut still_fails);
-    let kept = shrink(writes, |event| event != accused, &mut still_fails);
-    (kept.len() <= MAX_EVENTS && !effort.is_spent()).then_some(kept)
+    let mut still_fails = |kept: &[usize]| {
+        !shrink_budget.is_spent()
+            && matches!(replayer.run(start, kept, shrink_budget),
+                ReplayOutcome::SameViolation { also_failed } if also_failed.iter().all(|event| failed_before.contains(event)))
+    };
+    // Remove reads first: the write that they saw explains more.
+    let writes = shrink(all, |event| event != failed && replayer.only_observes(event), &mut still_fails);
+    let kept = shrink(writes, |event| event != failed, &mut still_fails);
+    (kept.len() <= MAX_EVENTS && !shrink_budget.is_spent()).then_some(kept)
 }

@@ -8,8 +8,8 @@ pub fn shrink(
 ) -> Vec<usize> {
     let mut chunk = kept.len();
     loop {
-        let (before, candidates): (_, Vec<usize>) =
-            (kept.len(), kept.iter().copied().filter(|item| removable(*item)).collect());
+        let before = kept.len();
+        let candidates: Vec<usize> = kept.iter().copied().filter(|item| removable(*item)).collect();
         for removed in candidates.chunks(chunk.max(1)) {
             let rest: Vec<usize> = kept.iter().copied().filter(|item| !removed.contains(item)).collect();
             if still_fails(&rest) {

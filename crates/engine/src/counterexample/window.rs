@@ -15,21 +15,21 @@ pub trait HistoryEntry {
 }
 
 #[derive(Debug)]
-pub struct Window<T> {
+pub struct HistoryWindow<T> {
     /// Oldest first.
     entries: VecDeque<T>,
     weight: usize,
-    /// One bit for each kind that it has held.
+    /// One bit for each rule, modulo 16, that has had an entry.
     kinds: u16,
 }
 
-impl<T> Default for Window<T> {
-    fn default() -> Window<T> {
-        Window { entries: VecDeque::new(), weight: 0, kinds: 0 }
+impl<T> Default for HistoryWindow<T> {
+    fn default() -> HistoryWindow<T> {
+        HistoryWindow { entries: VecDeque::new(), weight: 0, kinds: 0 }
     }
 }
 
-impl<T: HistoryEntry> Window<T> {
+impl<T: HistoryEntry> HistoryWindow<T> {
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.entries.iter()
     }
@@ -53,20 +53,22 @@ impl<T: HistoryEntry> Window<T> {
         self.entries.push_back(entry);
     }
 
-    /// For when what it holds is about to stop mattering.
+    /// Drops all but a few entries. Call it when a write is about to overwrite the whole state.
     pub fn trim(&mut self) {
         while self.entries.len() > KEPT_BY_TRIM {
             self.remove(self.oldest_of_the_commonest());
         }
     }
 
-    /// So that one `watch` outlasts a thousand notifications, and one write a thousand reads.
+    /// The entry to drop: the oldest of the commonest rule, so that one write outlasts a thousand reads.
     fn oldest_of_the_commonest(&self) -> usize {
         if self.kinds.is_power_of_two() {
             return 0;
         }
         let mut counts = [0; u16::BITS as usize];
-        self.entries.iter().for_each(|entry| counts[kind(entry)] += 1);
+        for entry in &self.entries {
+            counts[kind(entry)] += 1;
+        }
         let most = counts.into_iter().max();
         self.entries.iter().position(|entry| Some(counts[kind(entry)]) == most).unwrap_or(0)
     }

@@ -1,4 +1,4 @@
-//! An assertion that was false, and what is said of it.
+//! A failed assertion, and the violation that describes it.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use telltale_core::time::Time;
 use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::Checker;
 
-use super::run::{Part, Run};
+use super::evaluator::{Invocation, RuleEvaluator};
 use crate::error::{RuleError, RuleField};
 use crate::violation::{Counterexample, Observed, PRINTED_WEIGHT, Violation};
 
@@ -18,29 +18,37 @@ const SHOWN_VALUES: usize = 4;
 const SHOWN_BYTES: usize = 120;
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// All that the assertion saw, so that it can be asked again.
+/// The inputs of a failed assertion, kept so that it can be evaluated again.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub event: Arc<Event>,
-    pub part: Part,
+    pub invocation: Invocation,
     pub locals: Vec<Evaluated>,
     pub cells: Vec<Cell>,
 }
 
 impl Failure {
-    pub fn of(run: &Run, event: &Arc<Event>, cells: &[Cell]) -> Failure {
-        Failure { event: event.clone(), part: run.part.clone(), locals: run.locals.clone(), cells: cells.into() }
+    pub fn of(evaluator: &RuleEvaluator, event: &Arc<Event>, cells: &[Cell]) -> Failure {
+        Failure {
+            event: event.clone(),
+            invocation: evaluator.invocation.clone(),
+            locals: evaluator.locals.clone(),
+            cells: cells.into(),
+        }
     }
 
-    pub fn resume<'a>(&'a self, checker: &'a Checker, sessions: &'a dyn Liveness) -> Run<'a> {
-        Run { locals: self.locals.clone(), ..Run::new(checker, &self.part, &self.event, sessions) }
+    pub fn resume<'a>(&'a self, checker: &'a Checker, sessions: &'a dyn Liveness) -> RuleEvaluator<'a> {
+        RuleEvaluator {
+            locals: self.locals.clone(),
+            ..RuleEvaluator::new(checker, &self.invocation, &self.event, sessions)
+        }
     }
 
     pub fn eval(&self, checker: &Checker, sessions: &dyn Liveness, expr: &Expr, fuel: &mut Fuel) -> Evaluated {
         self.resume(checker, sessions).eval(expr, &self.cells, fuel)
     }
 
-    /// Whether this failure rests on nothing that was otherwise in `real`. It may know less.
+    /// Whether every known value that this failure read is the same in `real`. Unknown values do not count.
     pub fn agrees_with(&self, real: &Failure, checker: &Checker, sessions: &dyn Liveness, fuel: &mut Fuel) -> bool {
         let mut agrees = |expr: &Expr| match self.eval(checker, sessions, expr, fuel) {
             Ok(value) if value.is_known() => {
@@ -48,38 +56,39 @@ impl Failure {
             }
             _ => true,
         };
-        let rule = &checker.rules[real.part.rule];
+        let rule = &checker.rules[real.invocation.rule];
         let message = rule.check.as_ref().and_then(|check| check.message.as_ref());
-        self.part.is_same(&real.part) && rule.premises().into_iter().chain(message).all(&mut agrees)
+        self.invocation.is_same(&real.invocation) && rule.premises().into_iter().chain(message).all(&mut agrees)
     }
 }
 
-/// Words a violation, which has no serial and no evidence yet. In a Linearizable checker, `others` are the failures in
-/// the other orders. Also gives the error that the rule's own message hit, if any.
+/// Describes a failure as a violation, which has no serial and no counterexample yet. In a Linearizable checker,
+/// `others` are the failures in the other orders. Also returns the error that `messageExpression` hit, if any.
 pub fn explain(
     checker: &Checker,
-    (first, others): (&Failure, &[Failure]),
+    first: &Failure,
+    others: &[Failure],
     key: &Value,
     time: Time,
     sessions: &dyn Liveness,
 ) -> (Violation, Option<Box<RuleError>>) {
-    let (rule, fuel) = (&checker.rules[first.part.rule], &mut Fuel::full());
-    let mut run = first.resume(checker, sessions);
+    let rule = &checker.rules[first.invocation.rule];
+    let fuel = &mut Fuel::full();
+    let mut evaluator = first.resume(checker, sessions);
     let own_message = rule.check.iter().flat_map(|check| &check.message).find_map(|message| {
-        let text = run.eval(message, &first.cells, fuel).and_then(|text| match text {
+        let text = evaluator.eval(message, &first.cells, fuel).and_then(|text| match text {
             Value::String(text) => Ok(text.to_string()),
             other => Err(expected("a string", &other)),
         });
-        run.note(RuleField::MessageExpression, text)
+        evaluator.known(RuleField::MessageExpression, text)
     });
-    let alike = || [first].into_iter().chain(others).filter(|failure| failure.part.rule == first.part.rule);
-    let readings = rule.check.iter().flat_map(|check| &check.readings).take(SHOWN_READINGS);
-    let readings: Vec<_> = readings
-        .map(|reading| {
-            let values = alike().map(|failure| failure.eval(checker, sessions, &reading.expr, fuel));
-            (observed(reading, values), rule.reads_state(&reading.expr))
-        })
-        .collect();
+    let same_rule =
+        || [first].into_iter().chain(others).filter(|failure| failure.invocation.rule == first.invocation.rule);
+    let mut readings = Vec::new();
+    for reading in rule.check.iter().flat_map(|check| &check.readings).take(SHOWN_READINGS) {
+        let values = same_rule().map(|failure| failure.eval(checker, sessions, &reading.expr, fuel));
+        readings.push((observed(reading, values), rule.reads_state(&reading.expr)));
+    }
     let assertion = shorten(rule.check.as_ref().map(|check| check.text.clone()).unwrap_or_default(), 400);
     let message = own_message.unwrap_or_else(|| {
         let order = if checker.is_linearizable() { " in every order" } else { "" };
@@ -104,7 +113,7 @@ pub fn explain(
         actual: side(false),
         evidence: Counterexample::default(),
     };
-    (violation, run.error)
+    (violation, evaluator.error)
 }
 
 fn observed(reading: &Reading, values: impl Iterator<Item = Evaluated>) -> Observed {

@@ -1,4 +1,4 @@
-//! One checker's state for all its keys: what is stored, what it weighs, and what was lost.
+//! The table of one checker's keys: their state, their timers, their weight, and eviction.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -12,53 +12,53 @@ use telltale_lang::checker::Recovery;
 /// A stored key's hash and its place in the table, and the headers of its allocations.
 const ENTRY_OVERHEAD: usize = 64;
 
-/// What is remembered about one key.
-pub trait Memory {
-    /// Without its evidence.
+/// The data that an algorithm stores for one key.
+pub trait KeyData {
+    /// The weight without the history kept for counterexamples.
     fn weight(&self) -> usize;
     fn evidence_weight(&self) -> usize;
     fn forget_evidence(&mut self);
 }
 
 #[derive(Debug)]
-pub struct Keys<M> {
-    stored: IndexMap<Value, Stored<M>, RandomState>,
-    /// With the key's place in `stored`.
+pub struct KeyTable<M> {
+    stored: IndexMap<Value, KeyEntry<M>, RandomState>,
+    /// Timers, each with its key's index in `stored`.
     wakes: BTreeSet<(Time, usize)>,
-    /// That of the first of them.
+    /// The earliest of `wakes`, cached because every event reads it.
     next_wake: Option<Time>,
     /// Where the search for a key to evict goes on.
-    hand: usize,
-    /// The place of the key that was opened last, which is the last to be evicted.
+    clock_hand: usize,
+    /// The index of the key that was opened last, which is the last to be evicted.
     newest: usize,
     weight: usize,
     evidence_weight: usize,
-    pub losses: Losses,
+    pub losses: LostKeys,
 }
 
 #[derive(Debug)]
-struct Stored<M> {
-    memory: M,
+struct KeyEntry<M> {
+    data: M,
     weight: usize,
     evidence_weight: usize,
     /// `Time::MAX` is never.
     wake: Time,
-    /// Since the hand last passed it.
+    /// Whether the key was used since the clock hand last passed it.
     was_used: bool,
 }
 
 /// A key that has been opened. It must be given to `keep` or `forget` before any other key is opened.
 #[must_use]
-pub struct Slot(usize);
+pub struct KeyHandle(usize);
 
 /// What is known of the keys that are not stored.
 #[derive(Debug)]
-pub struct Losses {
+pub struct LostKeys {
     all_at: Option<Time>,
-    evicted: Option<Evicted>,
+    evicted: Option<EvictionFilter>,
 }
 
-impl Losses {
+impl LostKeys {
     /// When the key was last lost, if it may ever have been.
     pub fn lost_at(&self, key: &Value) -> Option<Time> {
         self.evicted_at(key).max(self.all_at)
@@ -69,17 +69,17 @@ impl Losses {
     }
 }
 
-impl<M: Memory> Keys<M> {
-    pub fn new(lost_at: Option<Time>) -> Keys<M> {
-        Keys {
+impl<M: KeyData> KeyTable<M> {
+    pub fn new(lost_at: Option<Time>) -> KeyTable<M> {
+        KeyTable {
             stored: IndexMap::default(),
             wakes: BTreeSet::new(),
             next_wake: None,
-            hand: 0,
+            clock_hand: 0,
             newest: 0,
             weight: 0,
             evidence_weight: 0,
-            losses: Losses { all_at: lost_at, evicted: None },
+            losses: LostKeys { all_at: lost_at, evicted: None },
         }
     }
 
@@ -91,51 +91,54 @@ impl<M: Memory> Keys<M> {
         self.next_wake
     }
 
-    /// `blank` makes the memory of a key that is not stored.
-    pub fn open(&mut self, key: Value, blank: impl FnOnce(&Value, &Losses) -> M) -> Slot {
+    /// Finds or inserts a key. `blank` makes the data for a key that is not stored.
+    pub fn open(&mut self, key: Value, blank: impl FnOnce(&Value, &LostKeys) -> M) -> KeyHandle {
         let entry = self.stored.entry(key);
         self.newest = entry.index();
-        let new = |key: &Value| Stored {
-            memory: blank(key, &self.losses),
+        let new = |key: &Value| KeyEntry {
+            data: blank(key, &self.losses),
             weight: 0,
             wake: Time::MAX,
             was_used: true,
             evidence_weight: 0,
         };
         entry.or_insert_with_key(new).was_used = true;
-        Slot(self.newest)
+        KeyHandle(self.newest)
     }
 
-    /// Opens the key that wakes first, if that is by `now`. Also gives when.
-    pub fn open_due(&mut self, now: Time) -> Option<(Slot, Time)> {
+    /// Opens the key with the earliest timer, if that is due by `now`. Also returns the timer's time.
+    pub fn open_due(&mut self, now: Time) -> Option<(KeyHandle, Time)> {
         self.next_wake.filter(|wake| *wake <= now)?;
         let (wake, index) = self.wakes.pop_first()?;
         self.stored[index].wake = Time::MAX;
         self.next_wake = self.wakes.first().map(|(wake, _)| *wake);
-        Some((Slot(index), wake))
+        Some((KeyHandle(index), wake))
     }
 
-    pub fn get(&mut self, slot: &Slot) -> Option<(&Value, &mut M, &Losses)> {
-        self.stored.get_index_mut(slot.0).map(|(key, stored)| (key, &mut stored.memory, &self.losses))
+    pub fn get(&mut self, handle: &KeyHandle) -> Option<(&Value, &mut M, &LostKeys)> {
+        self.stored.get_index_mut(handle.0).map(|(key, stored)| (key, &mut stored.data, &self.losses))
     }
 
-    pub fn keep(&mut self, Slot(index): Slot, wake: Option<Time>) {
+    /// Closes a key, updating its weight and setting its timer.
+    pub fn keep(&mut self, KeyHandle(index): KeyHandle, wake: Option<Time>) {
         let Some((key, stored)) = self.stored.get_index_mut(index) else { return };
         // The table is up to half empty.
-        let place = size_of::<Stored<M>>() * 3 / 2 + ENTRY_OVERHEAD;
-        let (weight, evidence_weight) =
-            (stored.memory.weight().saturating_add(key.weight() + place), stored.memory.evidence_weight());
+        let overhead = size_of::<KeyEntry<M>>() * 3 / 2 + ENTRY_OVERHEAD;
+        let weight = stored.data.weight().saturating_add(key.weight() + overhead);
+        let evidence_weight = stored.data.evidence_weight();
         self.weight = self.weight.saturating_sub(stored.weight).saturating_add(weight);
         self.evidence_weight = self.evidence_weight - stored.evidence_weight + evidence_weight;
-        let (before, wake) = (stored.wake, wake.unwrap_or(Time::MAX));
-        (stored.weight, stored.evidence_weight, stored.wake) = (weight, evidence_weight, wake);
+        let wake = wake.unwrap_or(Time::MAX);
+        let before = std::mem::replace(&mut stored.wake, wake);
+        stored.weight = weight;
+        stored.evidence_weight = evidence_weight;
         if before != wake {
             self.move_wake((before, index), (wake, index));
         }
     }
 
-    /// The last key takes its place.
-    pub fn forget(&mut self, Slot(index): Slot) -> Option<(Value, M)> {
+    /// Removes a key. The table's last key moves to its index.
+    pub fn forget(&mut self, KeyHandle(index): KeyHandle) -> Option<(Value, M)> {
         let (key, stored) = self.stored.swap_remove_index(index)?;
         self.weight = self.weight.saturating_sub(stored.weight);
         self.evidence_weight -= stored.evidence_weight;
@@ -149,7 +152,7 @@ impl<M: Memory> Keys<M> {
         if self.stored.capacity() > 2 * self.stored.len() + 64 {
             self.stored.shrink_to(self.stored.len() * 3 / 2);
         }
-        Some((key, stored.memory))
+        Some((key, stored.data))
     }
 
     fn move_wake(&mut self, from: (Time, usize), to: (Time, usize)) {
@@ -162,17 +165,18 @@ impl<M: Memory> Keys<M> {
         self.next_wake = self.wakes.first().map(|(wake, _)| *wake);
     }
 
-    /// Every key is lost. Gives what was stored.
+    /// Marks every key as lost, and returns what was stored.
     pub fn lose_all(&mut self, now: Time) -> impl Iterator<Item = (Value, M)> + use<M> {
-        std::mem::replace(self, Keys::new(Some(now))).stored.into_iter().map(|(key, stored)| (key, stored.memory))
+        std::mem::replace(self, KeyTable::new(Some(now))).stored.into_iter().map(|(key, stored)| (key, stored.data))
     }
 
-    /// Verdicts matter more than their evidence. Returns whether there was enough of that to be worth dropping.
+    /// Drops the history kept for counterexamples, which matters less than state. Returns false, and drops nothing, if
+    /// there is too little of it to help.
     pub fn shed_evidence(&mut self) -> bool {
         let worthwhile = self.evidence_weight > self.weight / 4;
         if worthwhile {
             for stored in self.stored.values_mut() {
-                stored.memory.forget_evidence();
+                stored.data.forget_evidence();
                 stored.evidence_weight = 0;
             }
             self.evidence_weight = 0;
@@ -180,65 +184,67 @@ impl<M: Memory> Keys<M> {
         worthwhile
     }
 
-    /// Forgets a key that has not been used lately, and remembers that it did.
+    /// Removes a key that has not been used lately, and records it as evicted.
     pub fn evict(&mut self, recovery: Recovery, now: Time) -> Option<(Value, M)> {
-        let slot = self.open_unused()?;
-        let (key, memory) = self.forget(slot)?;
+        let handle = self.open_unused()?;
+        let (key, data) = self.forget(handle)?;
         // After a reset, an eviction matters only until its warm-up is over.
-        let matters = |evicted: &Evicted| match recovery {
+        let matters = |evicted: &EvictionFilter| match recovery {
             Recovery::Doubt => true,
             Recovery::Reset { warmup } => evicted.last_at + warmup > now,
         };
         let mut evicted = self.losses.evicted.take().filter(matters).unwrap_or_default();
         evicted.insert(&key, now);
         self.losses.evicted = Some(evicted);
-        Some((key, memory))
+        Some((key, data))
     }
 
     /// The clock algorithm: a hand goes round the keys, and spares once each that was used since it last came by.
-    fn open_unused(&mut self) -> Option<Slot> {
+    fn open_unused(&mut self) -> Option<KeyHandle> {
         loop {
-            let index = self.hand.checked_rem(self.stored.len())?;
-            self.hand = index + 1;
+            let index = self.clock_hand.checked_rem(self.stored.len())?;
+            self.clock_hand = index + 1;
             let is_spared = std::mem::take(&mut self.stored[index].was_used) || index == self.newest;
             if !is_spared || self.stored.len() == 1 {
-                return Some(Slot(index));
+                return Some(KeyHandle(index));
             }
         }
     }
 }
 
-/// The same in every run, so that a replay always ends the same way.
+/// A hash that is the same in every process, so that replays are deterministic.
 pub fn key_hash(key: &Value) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
 }
 
-/// A Bloom filter of evicted keys. It may take another key for one of them, which costs a verdict but accuses nobody.
+/// A Bloom filter of evicted keys. A false positive makes a check inconclusive, and never causes a violation.
 #[derive(Debug)]
-struct Evicted {
+struct EvictionFilter {
     bits: Vec<u8>,
     last_at: Time,
 }
 
-impl Default for Evicted {
-    fn default() -> Evicted {
-        Evicted { bits: vec![0; (1 << u16::BITS) / 8], last_at: Time::MIN }
+impl Default for EvictionFilter {
+    fn default() -> EvictionFilter {
+        EvictionFilter { bits: vec![0; (1 << u16::BITS) / 8], last_at: Time::MIN }
     }
 }
 
-impl Evicted {
-    fn places(key: &Value) -> [(usize, u8); 2] {
+impl EvictionFilter {
+    fn bits_of(key: &Value) -> [(usize, u8); 2] {
         let hash = key_hash(key);
         [hash as u16, (hash >> 16) as u16].map(|bit| (usize::from(bit / 8), 1 << (bit % 8)))
     }
 
     fn insert(&mut self, key: &Value, now: Time) {
-        Self::places(key).into_iter().for_each(|(byte, bit)| self.bits[byte] |= bit);
+        for (byte, bit) in Self::bits_of(key) {
+            self.bits[byte] |= bit;
+        }
         self.last_at = now;
     }
 
     fn may_hold(&self, key: &Value) -> bool {
-        Self::places(key).into_iter().all(|(byte, bit)| self.bits[byte] & bit != 0)
+        Self::bits_of(key).into_iter().all(|(byte, bit)| self.bits[byte] & bit != 0)
     }
 }
 
@@ -250,7 +256,7 @@ mod tests {
 
     use super::*;
 
-    impl Memory for usize {
+    impl KeyData for usize {
         fn weight(&self) -> usize {
             *self
         }
@@ -264,18 +270,21 @@ mod tests {
 
     #[test]
     fn keys_wake_in_order_and_the_one_just_written_is_never_evicted() {
-        let (mut rng, mut keys, mut wakes) = (StdRng::seed_from_u64(1), Keys::new(None), BTreeMap::new());
+        let mut rng = StdRng::seed_from_u64(1);
+        let mut keys = KeyTable::new(None);
+        let mut wakes = BTreeMap::new();
         for step in 0..5_000 {
-            let (key, wake) = (Value::Int(rng.random_range(0..100)), Time(rng.random_range(step..step + 200)));
-            let slot = keys.open(key.clone(), |_, _| 7);
-            keys.keep(slot, Some(wake));
+            let key = Value::Int(rng.random_range(0..100));
+            let wake = Time(rng.random_range(step..step + 200));
+            let handle = keys.open(key.clone(), |_, _| 7);
+            keys.keep(handle, Some(wake));
             wakes.insert(key.clone(), wake);
             while wakes.len() > 20 {
                 let (evicted, _) = keys.evict(Recovery::Doubt, Time(step)).unwrap();
                 assert!(evicted != key && wakes.remove(&evicted).is_some());
             }
-            while let Some((slot, wake)) = keys.open_due(Time(step)) {
-                assert_eq!(wakes.remove(&keys.forget(slot).unwrap().0), Some(wake));
+            while let Some((handle, wake)) = keys.open_due(Time(step)) {
+                assert_eq!(wakes.remove(&keys.forget(handle).unwrap().0), Some(wake));
             }
             assert_eq!((keys.next_wake(), keys.evidence_weight), (wakes.values().min().copied(), 7 * wakes.len()));
         }

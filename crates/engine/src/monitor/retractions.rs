@@ -1,4 +1,4 @@
-//! The violations that a loss could still explain.
+//! Tracks reported violations, so that they can be withdrawn if a loss is detected that may explain them.
 
 use std::collections::VecDeque;
 
@@ -23,8 +23,8 @@ struct Retractable {
 }
 
 impl RetractionLog {
-    /// Numbers a violation, and keeps track of it if it rests on earlier events.
-    pub fn file(&mut self, position: Position, key: &Value, needs_history: bool) -> u64 {
+    /// Gives a violation its serial, and tracks it if it depends on earlier events.
+    pub fn register(&mut self, position: Position, key: &Value, needs_history: bool) -> u64 {
         let serial = self.next_serial;
         self.next_serial += 1;
         if needs_history {
@@ -34,13 +34,15 @@ impl RetractionLog {
         serial
     }
 
-    /// Takes back those after `since`, of one key or of all, and gives their serials.
+    /// Removes the violations after `since`, of one key or of all, and returns their serials.
     pub fn withdraw(&mut self, since: Position, key: Option<&Value>) -> Vec<u64> {
         let key_hash = key.map(key_hash);
         let mut serials = Vec::new();
         self.open.retain(|open| {
             let explained = open.position > since && key_hash.is_none_or(|hash| hash == open.key_hash);
-            serials.extend(explained.then_some(open.serial));
+            if explained {
+                serials.push(open.serial);
+            }
             !explained
         });
         serials

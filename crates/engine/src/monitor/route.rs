@@ -7,51 +7,57 @@ use telltale_core::event::Event;
 use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Match, Rule};
 
-use super::run::{Element, NobodyKnown, Part, Run};
+use super::evaluator::{Element, Invocation, RuleEvaluator, UnknownLiveness};
 use crate::error::{RuleError, RuleField};
 
-/// A part's key is unknown, or else an error.
-pub struct NoKey(pub Option<Box<RuleError>>);
+/// A key that could not be computed.
+pub struct UnresolvedKey {
+    /// `None` if the key is merely unknown.
+    pub error: Option<Box<RuleError>>,
+}
 
-/// Visits each part in the order in which it runs. A checker with no key has the key null.
+/// Visits each invocation, with its key, in the order in which they run. A checker with no key has the key null.
 pub fn route(
     checker: &Checker,
     event: &Event,
     matches: fn(&Rule, &Event) -> Option<Match>,
     fuel: &mut Fuel,
-    mut visit: impl FnMut(Part, Result<Value, NoKey>, &mut Fuel),
+    mut visit: impl FnMut(Invocation, Result<Value, UnresolvedKey>, &mut Fuel),
 ) {
     for (index, rule) in checker.rules.iter().enumerate() {
         let Some(matched) = matches(rule, event) else { continue };
-        let whole = Part { rule: index, matched, element: None };
+        let whole = Invocation { rule: index, matched, element: None };
         let Some(each) = &rule.each else {
             let key = key_of(checker, &whole, event, fuel);
             visit(whole, key, fuel);
             continue;
         };
-        let mut run = Run::new(checker, &whole, event, &NobodyKnown);
-        let elements = run.eval(each, &[], fuel).and_then(|elements| match elements {
+        let mut evaluator = RuleEvaluator::new(checker, &whole, event, &UnknownLiveness);
+        let elements = evaluator.eval(each, &[], fuel).and_then(|elements| match elements {
             Value::List(elements) => Ok(elements),
             other => Err(expected("a list", &other)),
         });
         let finished = elements.and_then(|elements| {
-            (0..).zip(&elements.items).try_for_each(|(position, item)| {
+            for (position, item) in (0..).zip(&elements.items) {
                 let element = Element { item: item.clone(), index: position, count: elements.items.len() };
-                let part = Part { rule: index, matched, element: Some(Arc::new(element)) };
-                let key = key_of(checker, &part, event, fuel);
-                visit(part, key, fuel);
-                if fuel.is_spent() { Err(EvalError::TooCostly) } else { Ok(()) }
-            })
+                let invocation = Invocation { rule: index, matched, element: Some(Arc::new(element)) };
+                let key = key_of(checker, &invocation, event, fuel);
+                visit(invocation, key, fuel);
+                if fuel.is_spent() {
+                    return Err(EvalError::TooCostly);
+                }
+            }
+            Ok(())
         });
-        if run.note(RuleField::Each, finished).is_none() {
-            visit(whole.clone(), Err(NoKey(run.error)), fuel);
+        if evaluator.known(RuleField::Each, finished).is_none() {
+            visit(whole.clone(), Err(UnresolvedKey { error: evaluator.error }), fuel);
         }
     }
 }
 
-fn key_of(checker: &Checker, part: &Part, event: &Event, fuel: &mut Fuel) -> Result<Value, NoKey> {
-    let Some(key) = &checker.rules[part.rule].key else { return Ok(Value::Null) };
-    let mut run = Run::new(checker, part, event, &NobodyKnown);
-    let key = run.eval(key, &[], fuel).inspect(|key| fuel.pay_for_key(key));
-    run.note(RuleField::Key, key).ok_or(NoKey(run.error))
+fn key_of(checker: &Checker, invocation: &Invocation, event: &Event, fuel: &mut Fuel) -> Result<Value, UnresolvedKey> {
+    let Some(key) = &checker.rules[invocation.rule].key else { return Ok(Value::Null) };
+    let mut evaluator = RuleEvaluator::new(checker, invocation, event, &UnknownLiveness);
+    let key = evaluator.eval(key, &[], fuel).inspect(|key| fuel.pay_for_key(key));
+    evaluator.known(RuleField::Key, key).ok_or(UnresolvedKey { error: evaluator.error })
 }

@@ -1,4 +1,4 @@
-//! What a lane knows beside its events: who is alive, what is missing, and who has yet to report.
+//! Tracks how complete a reorder buffer's input is: live sessions, pending gaps, and how far every pod has reported.
 
 use telltale_core::position::Position;
 use telltale_core::time::Time;
@@ -8,33 +8,36 @@ use crate::sessions::Sessions;
 
 #[derive(Debug)]
 pub struct CompletenessTracker {
-    /// There are none in a replay whose checkers never ask who is alive.
+    /// `None` in a replay whose checkers never call `alive()`.
     pub sessions: Option<Sessions>,
-    /// The earliest loss among the gaps that wait, and how many do.
-    suspicion: Option<(Position, usize)>,
-    /// Every pod has reported this far.
-    pub heard_until: Time,
+    /// The earliest loss among the buffered gaps, and how many gaps are buffered.
+    pending_gaps: Option<(Position, usize)>,
+    /// Every pod has reported up to this time.
+    pub reported_until: Time,
 }
 
 impl CompletenessTracker {
     pub fn new() -> CompletenessTracker {
-        CompletenessTracker { sessions: None, suspicion: None, heard_until: Time::MAX }
+        CompletenessTracker { sessions: None, pending_gaps: None, reported_until: Time::MAX }
     }
 
-    /// Events after `since` are missing, and their gap waits for its turn.
+    /// Notes a gap that has entered the buffer: events after `since` are missing.
     pub fn expect_gap(&mut self, since: Position) {
-        let (earliest, gaps) = self.suspicion.unwrap_or((since, 0));
-        self.suspicion = Some((earliest.min(since), gaps + 1));
+        let (earliest, gaps) = self.pending_gaps.unwrap_or((since, 0));
+        self.pending_gaps = Some((earliest.min(since), gaps + 1));
     }
 
+    /// Notes that a gap has left the buffer.
     pub fn pass_gap(&mut self) {
-        self.sessions.iter_mut().for_each(Sessions::forget_all);
-        self.suspicion = self.suspicion.filter(|(_, gaps)| *gaps > 1).map(|(since, gaps)| (since, gaps - 1));
+        if let Some(sessions) = &mut self.sessions {
+            sessions.forget_all();
+        }
+        self.pending_gaps = self.pending_gaps.filter(|(_, gaps)| *gaps > 1).map(|(since, gaps)| (since, gaps - 1));
     }
 
     #[inline]
     pub fn at(&self, now: Time) -> Completeness<'_> {
-        let suspect_since = self.suspicion.map(|(since, _)| since);
-        Completeness { sessions: self.sessions.as_ref(), suspect_since, all_heard: now <= self.heard_until }
+        let missing_since = self.pending_gaps.map(|(since, _)| since);
+        Completeness { sessions: self.sessions.as_ref(), missing_since, all_reported: now <= self.reported_until }
     }
 }

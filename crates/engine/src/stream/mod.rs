@@ -1,7 +1,7 @@
 //! One pod's events, from their arrival to the checkers.
 //!
-//! The `sequencer` sees events as they arrive, and finds what is missing or repeated. Each `buffer` then holds them back
-//! for one `maxDelay`, puts them in order and feeds the checkers that share that setting.
+//! The [`Sequencer`] sees events as they arrive, and finds what is missing or repeated. There is one [`ReorderBuffer`]
+//! for each `maxDelay`, which sorts the events and delivers them to the checkers that share that setting.
 
 mod completeness;
 mod monitors;
@@ -25,16 +25,16 @@ use telltale_lang::checker::Checker;
 use crate::monitor::MonitorConfig;
 use crate::report::{CheckerId, Sink};
 
-/// What the stream made of an event.
+/// What the stream found out about an event on its arrival.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Admission {
-    /// It repeats a recent event, and was dropped.
+    /// The event repeats a recent one, and was dropped.
     pub resend: bool,
-    /// Its `seq` showed that events are missing.
+    /// The event's `seq` showed that events are missing.
     pub after_hole: bool,
-    /// Those are the first of its count, so they may have come before the stream began.
+    /// The missing events are the first of their sequence, so they may have come before the stream began.
     pub is_first_seen: bool,
-    /// It came later than `maxDelay` allows, for at least one checker.
+    /// The event came later than `maxDelay` allows, for at least one checker.
     pub late: bool,
 }
 
@@ -42,17 +42,18 @@ pub struct Admission {
 pub struct Stream {
     kind: StreamKind,
     sequencer: Sequencer,
-    /// Each with its `maxDelay`, shortest first.
+    /// Each buffer with its `maxDelay`, shortest first.
     buffers: Vec<(Duration, ReorderBuffer)>,
     node: SmolStr,
     memory_budget: usize,
     /// Never goes back, even if the caller's clock does.
     now: Time,
     arrivals: u64,
-    /// The newest event, as long as none has had a time of its own. Until then, the order of arrival is the order.
+    /// The position of the newest event, while no event has carried its own time. Until one does, none can be
+    /// reordered.
     last_untimed: Option<Position>,
     any_timed: bool,
-    /// For the checkers that run elsewhere.
+    /// Events for the checkers that run in the aggregator.
     relay_buffer: Option<RelayBuffer>,
 }
 
@@ -105,9 +106,9 @@ impl Stream {
         }
     }
 
-    /// Whether to keep all that comes from now on for [`Relay::drain`](crate::Relay::drain).
-    pub fn set_relayed(&mut self, tapped: bool) {
-        self.relay_buffer = tapped.then(|| self.relay_buffer.take().unwrap_or_default());
+    /// Sets whether events and losses are kept from now on for `Relay::drain`.
+    pub fn set_relayed(&mut self, relayed: bool) {
+        self.relay_buffer = relayed.then(|| self.relay_buffer.take().unwrap_or_default());
     }
 
     pub(crate) fn take_relay_buffer(&mut self) -> Option<RelayBuffer> {
@@ -115,7 +116,8 @@ impl Stream {
     }
 
     fn buffer(&mut self, checker: &Checker, now: Time) -> &mut ReorderBuffer {
-        let (delay, present) = (checker.timing.max_delay, if self.kind == StreamKind::Live { now } else { Time::MAX });
+        let delay = checker.timing.max_delay;
+        let present = if self.kind == StreamKind::Live { now } else { Time::MAX };
         let index = self.buffers.binary_search_by_key(&delay, |(delay, _)| *delay).unwrap_or_else(|index| {
             self.buffers.insert(index, (delay, ReorderBuffer::new(now - delay, present, self.node.clone())));
             index
@@ -128,13 +130,16 @@ impl Stream {
     }
 
     pub fn set_memory_budget(&mut self, bytes: usize) {
-        (self.sequencer.pending_budget, self.memory_budget) = (bytes / 8, bytes - bytes / 8);
+        self.sequencer.pending_budget = bytes / 8;
+        self.memory_budget = bytes - bytes / 8;
         self.share_budget();
     }
 
     fn share_budget(&mut self) {
         let share = self.memory_budget / self.buffers.len().max(1);
-        self.buffers().for_each(|buffer| buffer.set_budget(share, 1));
+        for buffer in self.buffers() {
+            buffer.set_budget(share, 1);
+        }
     }
 
     pub fn unload(&mut self, id: CheckerId, sink: &mut dyn Sink) {
@@ -148,7 +153,8 @@ impl Stream {
         let Provenance { timed, sampled, .. } = decoded.event.provenance;
         if !timed {
             let event = decoded.edit();
-            (event.start, event.end) = (arrival.max(self.now), arrival.max(self.now));
+            event.end = arrival.max(self.now);
+            event.start = event.end;
         }
         if decoded.event.node.is_empty() && !self.node.is_empty() {
             decoded.edit().node = self.node.clone();
@@ -160,13 +166,16 @@ impl Stream {
         self.any_timed |= timed;
         self.last_untimed = Some(position).filter(|_| !self.any_timed);
         if let Some(since) = taken.missing_since {
-            self.relay_buffer
-                .iter_mut()
-                .for_each(|relay_buffer| relay_buffer.lose(since.time, position.time, Gap::Loss));
-            self.buffers().for_each(|buffer| buffer.lose(since, position, Gap::Loss, sink));
+            if let Some(relay_buffer) = &mut self.relay_buffer {
+                relay_buffer.lose(since.time, position.time, Gap::Loss);
+            }
+            for buffer in self.buffers() {
+                buffer.lose(since, position, Gap::Loss, sink);
+            }
         }
         let late = self.enqueue_all(taken.given_up, position, sink) | self.enqueue(decoded.event, position, sink);
-        let (after_hole, is_first_seen) = (taken.missing_since.is_some(), taken.missing_since == Some(position));
+        let after_hole = taken.missing_since.is_some();
+        let is_first_seen = taken.missing_since == Some(position);
         Admission { resend: false, after_hole, is_first_seen, late: late && !sampled }
     }
 
@@ -181,7 +190,9 @@ impl Stream {
     /// Events that arrived, or should have, between `first` and `last` are lost.
     pub fn lose(&mut self, first: Time, last: Time, gap: Gap, sink: &mut dyn Sink) {
         let until = self.next_position(last.max(self.now));
-        self.relay_buffer.iter_mut().for_each(|relay_buffer| relay_buffer.lose(first, until.time, gap));
+        if let Some(relay_buffer) = &mut self.relay_buffer {
+            relay_buffer.lose(first, until.time, gap);
+        }
         let floor = self.last_untimed.filter(|untimed| untimed.time <= first);
         for (delay, buffer) in &mut self.buffers {
             let since = Position::before(first - *delay);
@@ -193,23 +204,31 @@ impl Stream {
     pub(crate) fn lose_between(&mut self, since: Position, until: Time, sink: &mut dyn Sink) {
         self.sequencer.has_lost_events = true;
         let until = self.next_position(until);
-        self.buffers().for_each(|buffer| buffer.lose(since, until, Gap::Loss, sink));
+        for buffer in self.buffers() {
+            buffer.lose(since, until, Gap::Loss, sink);
+        }
     }
 
-    /// Checks all that cannot be overtaken any more, and judges the deadlines up to there.
+    /// Moves each watermark to `now` less its `maxDelay`, and checks the events and deadlines up to there.
     pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
         self.now = self.now.max(now);
         self.note_present(now);
-        self.buffers.iter_mut().for_each(|(delay, buffer)| buffer.release(self.now - *delay, sink));
+        for (delay, buffer) in &mut self.buffers {
+            buffer.release(self.now - *delay, sink);
+        }
     }
 
     /// The input has ended at `end`. Deadlines that run past it are inconclusive.
     pub fn finish(self, end: Option<Time>, sink: &mut dyn Sink) {
-        self.buffers.into_iter().for_each(|(_, buffer)| buffer.finish(end, sink));
+        for (_, buffer) in self.buffers {
+            buffer.finish(end, sink);
+        }
     }
 
     fn note_present(&mut self, now: Time) {
-        self.buffers().for_each(|buffer| buffer.present = buffer.present.max(now));
+        for buffer in self.buffers() {
+            buffer.present = buffer.present.max(now);
+        }
     }
 
     pub(crate) fn next_position(&mut self, time: Time) -> Position {
@@ -217,14 +236,24 @@ impl Stream {
         Position::of(time, self.arrivals)
     }
 
-    /// Returns whether they were late.
+    /// Returns whether any of the events was late.
     fn enqueue_all(&mut self, events: Vec<Event>, position: Position, sink: &mut dyn Sink) -> bool {
-        events.into_iter().fold(false, |late, event| late | self.enqueue(Arc::new(event), position, sink))
+        let mut late = false;
+        for event in events {
+            late |= self.enqueue(Arc::new(event), position, sink);
+        }
+        late
     }
 
     fn enqueue(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
-        self.relay_buffer.iter_mut().for_each(|relay_buffer| relay_buffer.events.push(event.clone()));
+        if let Some(relay_buffer) = &mut self.relay_buffer {
+            relay_buffer.events.push(event.clone());
+        }
         let copies = std::iter::repeat_n(event, self.buffers.len());
-        self.buffers().zip(copies).fold(false, |late, (buffer, event)| late | buffer.push(event, position, sink))
+        let mut late = false;
+        for (buffer, event) in self.buffers().zip(copies) {
+            late |= buffer.push(event, position, sink);
+        }
+        late
     }
 }

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, VecDeque};
 
 /// No two keys may be equal.
 #[derive(Debug)]
-pub struct Queue<K, T> {
+pub struct MostlySortedQueue<K, T> {
     in_order: VecDeque<(K, T)>,
-    /// Those that came after one with a higher key.
+    /// Items that were pushed after one with a higher key.
     stragglers: BTreeMap<K, T>,
 }
 
-impl<K, T> Default for Queue<K, T> {
-    fn default() -> Queue<K, T> {
-        Queue { in_order: VecDeque::new(), stragglers: BTreeMap::new() }
+impl<K, T> Default for MostlySortedQueue<K, T> {
+    fn default() -> MostlySortedQueue<K, T> {
+        MostlySortedQueue { in_order: VecDeque::new(), stragglers: BTreeMap::new() }
     }
 }
 
-impl<K: Ord + Copy, T> Queue<K, T> {
+impl<K: Ord + Copy, T> MostlySortedQueue<K, T> {
     pub fn push(&mut self, key: K, item: T) {
         if self.in_order.back().is_none_or(|(last, _)| *last < key) {
             self.in_order.push_back((key, item));
@@ -25,13 +25,13 @@ impl<K: Ord + Copy, T> Queue<K, T> {
         }
     }
 
-    /// A straggler is always before the last of the others, so there is none once they have gone.
+    /// A straggler sorts before the last item of `in_order`, so the queue is empty when `in_order` is.
     pub fn first_key(&self) -> Option<K> {
         let (first, _) = self.in_order.front()?;
         Some(*self.stragglers.first_key_value().map_or(first, |(straggler, _)| straggler.min(first)))
     }
 
-    /// In order, but for the stragglers.
+    /// The next items in order, leaving out the stragglers.
     pub fn upcoming(&self) -> impl Iterator<Item = &T> {
         self.in_order.iter().map(|(_, item)| item)
     }
@@ -59,7 +59,8 @@ mod tests {
     #[test]
     fn it_gives_what_a_sorted_set_would() {
         let mut rng = StdRng::seed_from_u64(1);
-        let (mut queue, mut set) = (Queue::default(), BTreeSet::new());
+        let mut queue = MostlySortedQueue::default();
+        let mut set = BTreeSet::new();
         for step in 0..20_000 {
             if rng.random_bool(0.5) {
                 let key = (step + rng.random_range(0..20), step);

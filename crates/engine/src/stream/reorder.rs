@@ -1,4 +1,4 @@
-//! Holds events back until they are in order, and feeds them to monitors.
+//! The reorder buffer: holds events until the watermark passes them, and delivers them to monitors in order.
 
 use std::sync::Arc;
 
@@ -11,29 +11,29 @@ use telltale_lang::checker::Checker;
 
 use super::completeness::CompletenessTracker;
 use super::monitors::MonitorSet;
-use super::queue::Queue;
+use super::queue::MostlySortedQueue;
 use crate::monitor::{Completeness, Monitor, MonitorConfig};
 use crate::report::{CheckerId, Sink};
 
-/// Of the memory budget, for each violation that can still be withdrawn. One takes a sixteenth of that.
+/// One violation can be tracked for withdrawal per this many bytes of the memory budget. It takes a sixteenth of that.
 const BUDGET_PER_WITHDRAWABLE: usize = 512;
 const GAP_WEIGHT: usize = 128;
-const WARMED_AT_ONCE: usize = 32;
+const PREFETCH_BATCH: usize = 32;
 
 #[derive(Debug)]
 pub struct ReorderBuffer {
     monitors: MonitorSet,
-    /// The number keeps items of one position in the order in which they were added. Each has its weight.
-    waiting: Queue<(Position, u64), (Item, usize)>,
+    /// Items with their weights. The counter in the key keeps items of one position in insertion order.
+    waiting: MostlySortedQueue<(Position, u64), (Item, usize)>,
     added: u64,
     waiting_weight: usize,
-    /// The monitors have got this far. An event that ends before it is late.
+    /// Events have been delivered up to this time. An event that ends before it is late.
     watermark: Time,
     completeness: CompletenessTracker,
     released: usize,
     node: SmolStr,
     memory_budget: usize,
-    /// The time outside. The watermark never passes it, even when events must go early.
+    /// The caller's clock. The watermark never passes it, even when events must be released early.
     pub present: Time,
 }
 
@@ -56,7 +56,7 @@ impl ReorderBuffer {
     pub fn new(watermark: Time, present: Time, node: SmolStr) -> ReorderBuffer {
         ReorderBuffer {
             monitors: MonitorSet::default(),
-            waiting: Queue::default(),
+            waiting: MostlySortedQueue::default(),
             added: 0,
             waiting_weight: 0,
             watermark,
@@ -75,7 +75,7 @@ impl ReorderBuffer {
         self.monitors.add(Monitor::new(id, checker, config, start));
     }
 
-    /// Call it after any change of the checkers. `sharers` is how many lanes have this same budget.
+    /// Call this after any change of the checkers. `sharers` is how many buffers share the budget.
     pub fn set_budget(&mut self, bytes: usize, sharers: usize) {
         self.memory_budget = bytes;
         let withdrawable = bytes / BUDGET_PER_WITHDRAWABLE / (sharers * self.monitors.len()).max(1);
@@ -100,14 +100,14 @@ impl ReorderBuffer {
     /// Returns whether any checker is left.
     pub fn remove(&mut self, id: CheckerId, sink: &mut dyn Sink) -> bool {
         if let Some(monitor) = self.monitors.remove(id, self.watermark) {
-            monitor.finish(Completeness::UNSEEN, sink);
+            monitor.finish(Completeness::UNKNOWN, sink);
         }
         self.monitors.len() > 0
     }
 
-    /// Every pod has reported this far.
-    pub fn set_heard_until(&mut self, time: Time) {
-        self.completeness.heard_until = time;
+    /// Every pod has reported up to `time`.
+    pub fn set_reported_until(&mut self, time: Time) {
+        self.completeness.reported_until = time;
     }
 
     /// Returns whether the event is late.
@@ -151,15 +151,17 @@ impl ReorderBuffer {
         if let Some(end) = end {
             self.pass_time(end + NANOSECOND, sink);
         }
-        // Only a recording ends with nothing in flight.
+        // Only a recording is complete at its end. A live stream may have events still on their way.
         let whole =
-            Completeness { sessions: self.completeness.sessions.as_ref(), suspect_since: None, all_heard: true };
-        let completeness = if end.is_some() { whole } else { Completeness::UNSEEN };
-        self.monitors.into_monitors(self.watermark).for_each(|monitor| monitor.finish(completeness, sink));
+            Completeness { sessions: self.completeness.sessions.as_ref(), missing_since: None, all_reported: true };
+        let completeness = if end.is_some() { whole } else { Completeness::UNKNOWN };
+        for monitor in self.monitors.into_monitors(self.watermark) {
+            monitor.finish(completeness, sink);
+        }
     }
 
-    /// With too much waiting, the oldest goes early. Should another event then overtake it, that one is late, which
-    /// is a gap like any other.
+    /// Buffers an item. Over budget, the oldest is released early. An event that should have preceded it is then late,
+    /// which is handled as any other gap.
     fn hold(&mut self, item: Item, position: Position, sink: &mut dyn Sink) {
         let weight = item.weight();
         self.added += 1;
@@ -170,9 +172,9 @@ impl ReorderBuffer {
         }
     }
 
-    /// After their wait, events have left the processor's caches. Many can be fetched in the time of one.
-    fn warm_upcoming(&self) {
-        for (item, _) in self.waiting.upcoming().take(WARMED_AT_ONCE) {
+    /// Prefetches the next events, which have left the CPU's caches while they waited. Fetches in a batch overlap.
+    fn prefetch_upcoming(&self) {
+        for (item, _) in self.waiting.upcoming().take(PREFETCH_BATCH) {
             if let Item::Event(event) = item {
                 event.warm();
             }
@@ -180,8 +182,8 @@ impl ReorderBuffer {
     }
 
     fn release_first(&mut self, sink: &mut dyn Sink) {
-        if self.released.is_multiple_of(WARMED_AT_ONCE) {
-            self.warm_upcoming();
+        if self.released.is_multiple_of(PREFETCH_BATCH) {
+            self.prefetch_upcoming();
         }
         self.released = self.released.wrapping_add(1);
         let Some(((position, _), (item, weight))) = self.waiting.pop_first() else { return };
@@ -192,15 +194,20 @@ impl ReorderBuffer {
             }
             Item::Event(event) => {
                 self.pass_time(position.time, sink);
-                self.completeness.sessions.iter_mut().for_each(|sessions| sessions.observe(&event));
+                if let Some(sessions) = &mut self.completeness.sessions {
+                    sessions.observe(&event);
+                }
                 self.deliver(&event, position, sink);
             }
             Item::Gap(gap) => {
                 self.pass_time(position.time.min(self.present), sink);
                 self.completeness.pass_gap();
-                self.monitors.each(self.watermark, |monitor| match position.time > self.present {
-                    true => monitor.gap_ahead(position.time, gap, sink),
-                    false => monitor.gap(position.time.max(self.watermark), gap, sink),
+                self.monitors.each(self.watermark, |monitor| {
+                    if position.time > self.present {
+                        monitor.gap_ahead(position.time, gap, sink);
+                    } else {
+                        monitor.gap(position.time.max(self.watermark), gap, sink);
+                    }
                 });
             }
         }
@@ -209,7 +216,8 @@ impl ReorderBuffer {
     fn pass_time(&mut self, until: Time, sink: &mut dyn Sink) {
         self.watermark = self.watermark.max(until);
         if self.monitors.is_any_due(self.watermark) {
-            let (now, completeness) = (self.watermark, self.completeness.at(self.watermark));
+            let now = self.watermark;
+            let completeness = self.completeness.at(self.watermark);
             self.monitors.each_due(now, |monitor| monitor.advance(now, &self.node, completeness, sink));
         }
     }
@@ -217,7 +225,7 @@ impl ReorderBuffer {
     fn deliver(&mut self, event: &Arc<Event>, position: Position, sink: &mut dyn Sink) {
         let completeness = self.completeness.at(self.watermark);
         self.monitors
-            .each_concerned(event, self.watermark, |monitor| monitor.observe(event, position, completeness, sink));
+            .each_subscriber(event, self.watermark, |monitor| monitor.observe(event, position, completeness, sink));
         self.stay_within_budget(sink);
     }
 
@@ -226,7 +234,7 @@ impl ReorderBuffer {
         while self.monitors.weight() > for_state && self.shed_state(sink) {}
     }
 
-    /// The heaviest checker pays, so that one that hoards cannot blind the others.
+    /// Frees memory from the heaviest checker, so that it cannot cause the eviction of other checkers' state.
     fn shed_state(&mut self, sink: &mut dyn Sink) -> bool {
         self.monitors.with_heaviest(self.watermark, |monitor| monitor.make_room(self.watermark, sink)) == Some(true)
     }
@@ -235,7 +243,7 @@ impl ReorderBuffer {
         self.monitors.weight().saturating_add(self.waiting_weight)
     }
 
-    /// Returns whether there was anything to give up.
+    /// Releases an event early or drops state. Returns whether anything was freed.
     pub fn make_room(&mut self, sink: &mut dyn Sink) -> bool {
         let waits_too_much = self.waiting_weight > self.monitors.weight() / 3;
         if waits_too_much {

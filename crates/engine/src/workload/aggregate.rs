@@ -1,4 +1,5 @@
-//! A shard's part: one namespace's checkers, fed by its pods, within one memory budget.
+//! One shard of the aggregator for one namespace: takes its pods' batches, and runs its checkers within one memory
+//! budget.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -18,27 +19,27 @@ use crate::report::{CheckerId, Sink};
 pub struct Aggregate {
     shard: Shard,
     memory_budget: usize,
-    /// By the name that feeds know them by.
+    /// By the checker's name in batches.
     merges: BTreeMap<String, (CheckerId, Merge)>,
-    /// By pod.
-    feeds: HashMap<Arc<str>, Feed>,
-    /// The members are taken to be as listed until then.
+    /// By pod UID.
+    streams: HashMap<Arc<str>, PodStream>,
+    /// The list of members is trusted until this time.
     listed_until: Option<Time>,
 }
 
 #[derive(Debug)]
-struct Feed {
+struct PodStream {
     connection: u64,
     checkers: Vec<Carried>,
     through: Time,
 }
 
-/// What went missing on the way, for those who count it.
+/// The losses that a batch revealed, for metrics and logs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BatchLosses {
-    /// A feed began, or began again.
+    /// The pod's stream of batches began, or began again.
     pub stream_started: bool,
-    /// Its sidecar reported a loss, or its events were passed over since it is no member.
+    /// The pod's sidecar reported a loss, or its events were dropped because the pod is not a member.
     pub lost: bool,
     pub late: u64,
     pub malformed: u64,
@@ -49,10 +50,11 @@ impl Aggregate {
     pub const MEMBERSHIP_TTL: Duration = Duration::from_secs(60);
 
     pub fn new(shard: Shard, memory_budget: usize) -> Aggregate {
-        Aggregate { shard, memory_budget, merges: BTreeMap::new(), feeds: HashMap::new(), listed_until: None }
+        Aggregate { shard, memory_budget, merges: BTreeMap::new(), streams: HashMap::new(), listed_until: None }
     }
 
-    /// Starts a checker on `percent` of its keys, which is a gap. One that is loaded already keeps its state and its keys.
+    /// Starts a checker on `percent` of its keys, which is a gap. One that is loaded already keeps its state and its
+    /// keys.
     pub fn load(
         &mut self,
         id: CheckerId,
@@ -76,7 +78,9 @@ impl Aggregate {
     pub fn set_budget(&mut self, bytes: usize) {
         let sharers = self.merges.len();
         self.memory_budget = bytes;
-        self.merges.values_mut().for_each(|(_, merge)| merge.buffer.set_budget(bytes, sharers));
+        for (_, merge) in self.merges.values_mut() {
+            merge.buffer.set_budget(bytes, sharers);
+        }
     }
 
     /// The pods whose events a checker must see. Returns whether any has gone, which is a gap.
@@ -84,25 +88,27 @@ impl Aggregate {
         self.merges.get_mut(checker).is_some_and(|(_, merge)| merge.set_members(members, now, sink) > 0)
     }
 
-    /// The members are as listed just now. If the list had run out, pods may have come and gone unseen.
+    /// Confirms that the list of members is current. If it had expired, pods may have come and gone, which is a gap.
     pub fn confirm_members(&mut self, now: Time, sink: &mut dyn Sink) {
         if let Some(since) = self.listed_until.replace(now + Self::MEMBERSHIP_TTL).filter(|until| *until < now) {
             let lost = LostInterval { since, until: now, gap: Gap::Crash };
-            self.merges.values_mut().for_each(|(_, merge)| merge.lose(lost, sink));
+            for (_, merge) in self.merges.values_mut() {
+                merge.lose(lost, sink);
+            }
         }
     }
 
-    /// `connection` is higher for each new one. A batch from one that the pod has replaced is passed over.
+    /// Takes a pod's batch. `connection` grows with each new connection, and a batch from a replaced one is ignored.
     pub fn take(&mut self, pod: &Member, connection: u64, batch: Batch, now: Time, sink: &mut dyn Sink) -> BatchLosses {
-        let new = || Feed { connection, checkers: Vec::new(), through: Time::MIN };
-        let feed = self.feeds.entry(pod.uid.clone()).or_insert_with(new);
-        if feed.connection > connection {
+        let new = || PodStream { connection, checkers: Vec::new(), through: Time::MIN };
+        let stream = self.streams.entry(pod.uid.clone()).or_insert_with(new);
+        if stream.connection > connection {
             return BatchLosses::default();
-        } else if feed.connection < connection {
-            *feed = new();
+        } else if stream.connection < connection {
+            *stream = new();
         }
         if let Some(checkers) = batch.checkers {
-            feed.checkers = checkers;
+            stream.checkers = checkers;
         }
         let mut losses = BatchLosses { lost: batch.lost.is_some(), ..BatchLosses::default() };
         // Connections are numbered for each pod, so only the pod tells whose clock it is.
@@ -113,16 +119,18 @@ impl Aggregate {
                 losses.malformed += 1;
                 continue;
             };
-            relayed.to.iter().for_each(|reader| by_reader.entry(*reader).or_default().push(event.clone()));
+            for reader in &relayed.to {
+                by_reader.entry(*reader).or_default().push(event.clone());
+            }
         }
-        for Carried { name, number, since } in &feed.checkers {
+        for Carried { name, number, since } in &stream.checkers {
             let Some((_, merge)) = self.merges.get_mut(name) else { continue };
             // Earlier batches may have come before this checker, or this pod, was known here.
-            let whole_since = feed.through.max(*since);
+            let whole_since = stream.through.max(*since);
             let whole_batch = |gap| LostInterval { since: whole_since, until: batch.through.max(now), gap };
             let events = by_reader.remove(number).unwrap_or_default();
             let Some(is_new) = merge.attach(&pod.uid, (connection, *since), whole_since, sink) else {
-                // The list is behind, and this pod may be gone again before it catches up.
+                // The list of members is stale, and this pod may be gone again before it is listed.
                 if !events.is_empty() {
                     losses.lost = true;
                     merge.lose(whole_batch(Gap::Join), sink);
@@ -131,30 +139,36 @@ impl Aggregate {
             };
             losses.stream_started |= is_new;
             let unreadable = (losses.malformed > 0).then(|| whole_batch(Gap::Loss));
-            batch.lost.into_iter().chain(unreadable).for_each(|lost| merge.lose(lost, sink));
-            losses.late += events.into_iter().filter(|event| merge.push(event.clone(), sink)).count() as u64;
-            merge.reach(&pod.uid, batch.through);
+            for lost in batch.lost.into_iter().chain(unreadable) {
+                merge.lose(lost, sink);
+            }
+            for event in events {
+                losses.late += u64::from(merge.push(event, sink));
+            }
+            merge.set_reported_through(&pod.uid, batch.through);
         }
-        feed.through = batch.through;
+        stream.through = batch.through;
         self.stay_within_budget(sink);
         losses
     }
 
-    /// A connection has ended.
+    /// Forgets a connection that has ended.
     pub fn disconnect(&mut self, pod: &Member, connection: u64) {
-        if self.feeds.get(&pod.uid).is_some_and(|feed| feed.connection == connection) {
-            self.feeds.remove(&pod.uid);
+        if self.streams.get(&pod.uid).is_some_and(|stream| stream.connection == connection) {
+            self.streams.remove(&pod.uid);
         }
     }
 
     /// Checks all that every pod has reported, and all that has waited long enough.
     pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
         let listed_until = self.listed_until.unwrap_or(Time::MIN);
-        self.merges.values_mut().for_each(|(_, merge)| merge.advance(now, listed_until, sink));
+        for (_, merge) in self.merges.values_mut() {
+            merge.advance(now, listed_until, sink);
+        }
         self.stay_within_budget(sink);
     }
 
-    /// The heaviest checker pays, so that one that hoards cannot blind the others.
+    /// Frees memory from the heaviest checker, so that it cannot cause the eviction of other checkers' state.
     fn stay_within_budget(&mut self, sink: &mut dyn Sink) {
         loop {
             let total = self.merges.values().map(|(_, merge)| merge.buffer.weight()).fold(0, usize::saturating_add);

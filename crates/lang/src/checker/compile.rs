@@ -58,7 +58,7 @@ pub fn compile(spec: &CheckerSpec, settings: &mut Settings) -> Result<Checker, D
     Diagnostics(named(compiler.faults.0)).or(Checker { warnings: named(compiler.warnings), ..checker })
 }
 
-/// Goes on after a fault. What it builds from then on is thrown away.
+/// Continues after a fault, to report them all. What it builds from then on is discarded.
 #[derive(Default)]
 struct Compiler {
     names: Names,
@@ -67,7 +67,7 @@ struct Compiler {
 }
 
 impl Compiler {
-    fn refuse(&mut self, wrong: bool, field: &str, message: &str) {
+    fn reject(&mut self, wrong: bool, field: &str, message: &str) {
         if wrong {
             self.faults.push(Diagnostic::new(field, message));
         }
@@ -96,7 +96,7 @@ impl Compiler {
 
     fn param(&mut self, name: &str, source: &str) -> Option<Value> {
         let field = format!("spec.params.{name}");
-        self.refuse(!is_identifier(name), &field, "a param's name is made of letters, digits and `_`");
+        self.reject(!is_identifier(name), &field, "a param's name is made of letters, digits and `_`");
         let expr = self.expr(&field, Some(source), Access::Nothing)?;
         let value = constant(&expr, &[], &mut self.names);
         self.located(&field, source, value)
@@ -104,8 +104,8 @@ impl Compiler {
 
     fn checker(&mut self, spec: &CheckerSpec, settings: &Settings) -> Checker {
         let name_rule = "a name is at most 63 lower-case letters, digits and `-`, with no `-` at either end";
-        self.refuse(!is_dns_label(&spec.name), "name", name_rule);
-        self.refuse(spec.rules.is_empty(), "rules", "a checker needs at least one rule");
+        self.reject(!is_dns_label(&spec.name), "name", name_rule);
+        self.reject(spec.rules.is_empty(), "rules", "a checker needs at least one rule");
         let recovery = self.recovery(spec);
         let memory_limit = spec.memory_limit.as_deref().and_then(|text| self.field("memoryLimit", parse_bytes(text)));
 
@@ -114,8 +114,8 @@ impl Compiler {
         initial.resize(self.names.variables.len(), Cell::Absent);
         let variables = self.variables(initial, &spec.retain);
         for rule in &mut rules {
-            (rule.overwrites, rule.only_observes) =
-                (rule.sets_all_afresh(variables.len()), rule.sets_what_it_asserts());
+            rule.overwrites = rule.overwrites_all(variables.len());
+            rule.only_observes = rule.sets_what_it_asserts();
         }
         let deciding_params = self.names.used_params.iter().cloned().collect();
 
@@ -149,7 +149,7 @@ impl Compiler {
         if spec.after_gap == Some(AfterGap::Reset) {
             return Recovery::Reset { warmup: warmup.unwrap_or(DEFAULT_WARMUP) };
         }
-        self.refuse(warmup.is_some(), "warmup", "a warm-up needs `afterGap: Reset`");
+        self.reject(warmup.is_some(), "warmup", "a warm-up needs `afterGap: Reset`");
         Recovery::Doubt
     }
 
@@ -178,14 +178,14 @@ impl Compiler {
         for (name, duration) in retain {
             let field = format!("retain.{name}");
             let duration = self.duration(&field, Some(duration));
-            self.refuse(duration == Some(Duration::ZERO), &field, "the duration must be above zero");
+            self.reject(duration == Some(Duration::ZERO), &field, "the duration must be above zero");
             match self.names.variables.iter().position(|known| known == name) {
                 Some(slot) => variables[slot].retain = duration,
                 // A rule that did not compile may be the one that names it.
                 None if !self.faults.0.is_empty() => {}
                 None => {
                     let hint = suggestion(name, self.names.variables.iter().map(String::as_str));
-                    self.refuse(true, &field, &format!("no rule uses `state.{name}`{hint}"));
+                    self.reject(true, &field, &format!("no rule uses `state.{name}`{hint}"));
                 }
             }
         }
@@ -240,20 +240,20 @@ impl Compiler {
     /// Also refuses the fields that belong to the other order.
     fn staleness(&mut self, spec: &RuleSpec, linearizable: bool, at: &dyn Fn(&str) -> String) -> Duration {
         let no_deadline = "a Linearizable checker has no deadlines; put this rule in a Sequential checker";
-        self.refuse(linearizable && spec.within.is_some(), &at("within"), no_deadline);
-        self.refuse(linearizable && spec.within_expression.is_some(), &at("withinExpression"), no_deadline);
-        self.refuse(!linearizable && spec.staleness.is_some(), &at("staleness"), "this needs `order: Linearizable`");
+        self.reject(linearizable && spec.within.is_some(), &at("within"), no_deadline);
+        self.reject(linearizable && spec.within_expression.is_some(), &at("withinExpression"), no_deadline);
+        self.reject(!linearizable && spec.staleness.is_some(), &at("staleness"), "this needs `order: Linearizable`");
         let staleness = self.duration(&at("staleness"), spec.staleness.as_deref()).unwrap_or_default();
         self.field(&at("staleness"), held_at_most(staleness, MAX_HOLD)).unwrap_or_default()
     }
 
     fn validate_matching(&mut self, spec: &RuleSpec, at: &dyn Fn(&str) -> String) {
         let matches_nothing = "an empty list matches nothing; leave the field out for its default";
-        self.refuse(spec.ops.as_ref().is_some_and(Vec::is_empty), &at("ops"), matches_nothing);
-        self.refuse(spec.outcomes.as_ref().is_some_and(Vec::is_empty), &at("outcomes"), matches_nothing);
-        let is_unheard_of = |op: &String| op.starts_with(RESERVED_PREFIX) && op != START && op != EXIT;
+        self.reject(spec.ops.as_ref().is_some_and(Vec::is_empty), &at("ops"), matches_nothing);
+        self.reject(spec.outcomes.as_ref().is_some_and(Vec::is_empty), &at("outcomes"), matches_nothing);
+        let is_unknown_reserved = |op: &String| op.starts_with(RESERVED_PREFIX) && op != START && op != EXIT;
         let own_ops = format!("Telltale's own operations are {START} and {EXIT}");
-        self.refuse(spec.ops.iter().flatten().any(is_unheard_of), &at("ops"), &own_ops);
+        self.reject(spec.ops.iter().flatten().any(is_unknown_reserved), &at("ops"), &own_ops);
     }
 
     fn bind_element(&mut self, spec: &RuleSpec) {
@@ -268,9 +268,9 @@ impl Compiler {
             [("within", &spec.within, &spec.within_expression), ("message", &spec.message, &spec.message_expression)]
         {
             let either = format!("set `{field}` or `{field}Expression`, not both");
-            self.refuse(fixed.is_some() && computed.is_some(), &at(field), &either);
+            self.reject(fixed.is_some() && computed.is_some(), &at(field), &either);
             let used = fixed.is_some() || computed.is_some();
-            self.refuse(used && spec.assert.is_none(), &at(field), "this needs an `assert` in the same rule");
+            self.reject(used && spec.assert.is_none(), &at(field), "this needs an `assert` in the same rule");
         }
         let fixed = self.duration(&at("within"), spec.within.as_deref()).and_then(|within| within.try_into().ok());
         let computed = self.lower(&at("withinExpression"), spec.within_expression.as_deref(), Access::Everything);
@@ -291,8 +291,10 @@ impl Compiler {
         };
         self.names.unbind_all();
         self.bind_element(spec);
-        // Their faults were noted with the rule.
-        spec.bindings.iter().for_each(|binding| drop(bind(binding, &mut self.names)));
+        for binding in &spec.bindings {
+            // A fault here was already reported with the rule.
+            let _ = bind(binding, &mut self.names);
+        }
         self.expr(&format!("rules[{index}].messageExpression"), Some(source), Access::Everything)
     }
 }
@@ -300,7 +302,7 @@ impl Compiler {
 fn constant(expr: &Expr, state: &[Cell], names: &mut Names) -> Result<Value, Fault> {
     let mut fuel = Fuel::full();
     let value = Frame::without_event(state).eval(expr, &mut Vec::new(), &mut fuel);
-    // Its cost counts too, so that a bundle cannot keep the compiler busy with values that are small.
+    // The cost counts as well as the size, so that small values cannot keep the compiler busy.
     names.hold(value.as_ref().map_or(0, Value::weight) + fuel.spent() as usize)?;
     value.map_err(|cause| {
         Fault::new(0, cause.into_error().unwrap_or_else(|| "it reads state that is not set yet".into()))

@@ -1,4 +1,4 @@
-//! What can be told of a rule from its expressions alone.
+//! Static analysis of a rule's expressions, which the engine uses to skip work and to shrink counterexamples.
 
 use telltale_cel::{EventField, Expr};
 
@@ -80,8 +80,8 @@ impl Rule {
         self.updates.iter().all(is_implied)
     }
 
-    /// Whether it reads more of an event than what was asked for and what came of it: who asked, where, or when.
-    pub fn reads_circumstances(&self) -> bool {
+    /// Whether the rule reads an event's metadata, such as its session, node or times, outside its message.
+    pub fn reads_metadata(&self) -> bool {
         use EventField::{Args, Op, Outcome, Result};
         let is_one = |part: &Expr| matches!(part, Expr::Field(field) if !matches!(field, Op | Args | Result | Outcome));
         let message = self.check.as_ref().and_then(|check| check.message.as_ref());
@@ -90,8 +90,8 @@ impl Rule {
         deciding.any(|expr| has_part(expr, &is_one))
     }
 
-    /// After it, nothing that came before matters.
-    pub(super) fn sets_all_afresh(&self, variables: usize) -> bool {
+    /// Whether the rule always sets every variable without reading state, so that no earlier event matters after it.
+    pub(super) fn overwrites_all(&self, variables: usize) -> bool {
         let is_fresh = |update: &&Statement| {
             update.path.is_empty() && !update.value.as_ref().is_some_and(|value| self.reads_state(value))
         };
@@ -99,7 +99,8 @@ impl Rule {
         self.condition.is_none() && self.check.is_none() && (0..variables).all(is_set)
     }
 
-    /// What its assertion asks of state. Of a map that is only searched or looped over, that is not the whole map.
+    /// The parts of the assertion that query state. For a map that is only searched or looped over, those are the
+    /// lookups and not the whole map.
     pub fn premises(&self) -> Vec<&Expr> {
         let mut premises = Vec::new();
         let mut unvisited: Vec<&Expr> = self.check.iter().map(|check| &check.assertion).collect();

@@ -1,4 +1,4 @@
-//! A checker, compiled.
+//! The compiled form of a checker, which the engine runs.
 
 mod compile;
 mod inspect;
@@ -24,7 +24,7 @@ pub use timing::Timing;
 #[derive(Debug)]
 pub struct Checker {
     pub program: Program,
-    /// What its events go through first.
+    /// The bundle's mappings and redactions, which events go through first.
     pub ingest: Arc<Ingest>,
     pub timing: Timing,
     pub recovery: Recovery,
@@ -32,7 +32,7 @@ pub struct Checker {
     pub reads_liveness: bool,
     pub memory_limit: Option<usize>,
     pub rules: Vec<Rule>,
-    /// The params that can change a verdict, which those in messages cannot.
+    /// The params that can change a verdict. Those that only messages read are left out.
     pub deciding_params: Vec<String>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -115,9 +115,9 @@ pub struct Rule {
     pub check: Option<Check>,
     pub updates: Vec<Statement>,
     pub staleness: Duration,
-    /// It sets every variable, from the event alone.
+    /// Whether the rule sets every variable from the event alone.
     pub overwrites: bool,
-    /// It sets only what it has just asserted, so it changes state only where that was unknown.
+    /// Whether the rule sets only what it has just asserted, and so changes state only where that was unknown.
     pub only_observes: bool,
 }
 
@@ -141,7 +141,7 @@ pub enum Match {
 }
 
 impl Rule {
-    fn names(&self, event: &Event) -> bool {
+    fn accepts_op(&self, event: &Event) -> bool {
         match &self.ops {
             Some(ops) => ops.contains(&event.op),
             None => !event.op.starts_with(RESERVED_PREFIX),
@@ -150,11 +150,11 @@ impl Rule {
 
     /// For a `started` event: whether its completion could match.
     pub fn may_match(&self, event: &Event) -> Option<Match> {
-        (self.names(event) && self.outcomes != [Outcome::Started]).then_some(Match::Doubt)
+        (self.accepts_op(event) && self.outcomes != [Outcome::Started]).then_some(Match::Doubt)
     }
 
     pub fn matches(&self, event: &Event) -> Option<Match> {
-        let named = self.names(event);
+        let named = self.accepts_op(event);
         if named && self.outcomes.contains(&event.outcome) {
             return Some(Match::Run);
         }

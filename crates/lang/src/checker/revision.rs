@@ -21,7 +21,8 @@ pub fn revision(checker: &Checker, selector: &Selector) -> String {
         Recovery::Reset { warmup } => Some(warmup),
         Recovery::Doubt => None,
     };
-    let (linearizable, workload) = (checker.is_linearizable(), checker.program.spans_pods());
+    let linearizable = checker.is_linearizable();
+    let workload = checker.program.spans_pods();
     let timing = |used: bool, of: fn(Timing) -> Duration| {
         (used && of(checker.timing) != of(Timing::DEFAULT)).then(|| nanos(of(checker.timing)))
     };

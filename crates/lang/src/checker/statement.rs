@@ -1,4 +1,5 @@
-//! The two things that CEL lacks: `state.a[k] = expression` and `delete state.a[k]`, and a `let`'s `name = expression`.
+//! Parses the syntax that checkers add to CEL: `state.a[k] = expression`, `delete state.a[k]`, and a `let`'s `name =
+//! expression`.
 
 use std::ops::Range;
 

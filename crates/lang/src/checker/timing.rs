@@ -6,10 +6,10 @@ use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::spec::EventsSpec;
 use telltale_core::time::parse_duration;
 
-/// For the durations that keep events in memory.
+/// The upper limit of the durations that keep events in memory.
 pub(super) const MAX_HOLD: Duration = Duration::from_secs(3600);
 
-/// OpenTelemetry's SDKs hold spans for five seconds.
+/// The default `maxDelay` of a bundle with sources. OpenTelemetry's SDKs batch spans for five seconds.
 const BATCHED_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub struct Timing {
     pub max_delay: Duration,
     pub max_duration: Duration,
     pub max_unknown: Duration,
-    /// Its default depends on where the checker runs.
+    /// `None` if it is not set, since the default depends on where the checker runs.
     pub clock_skew: Option<Duration>,
 }
 

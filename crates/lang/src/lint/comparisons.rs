@@ -130,7 +130,9 @@ impl Inference<'_> {
         let texts: BTreeSet<&str> = texts.collect();
         let excluded: Vec<_> = texts.iter().filter_map(|text| self.exclusion(origin, text)).collect();
         let can_be = excluded.len() < texts.len();
-        excluded.into_iter().for_each(|(kind, message)| self.note(offset, kind, message));
+        for (kind, message) in excluded {
+            self.note(offset, kind, message);
+        }
         if !can_be {
             return Some(false);
         }

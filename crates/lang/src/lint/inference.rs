@@ -21,7 +21,7 @@ pub struct Fact {
     pub types: Type,
     pub term: Term,
     pub value: Option<Value>,
-    /// Where it is made of conditions.
+    /// The truth table, if the expression is built from conditions.
     pub truth: Option<Truth>,
     pub origin: Origin,
 }
@@ -71,17 +71,17 @@ pub enum NoteKind {
 /// What a checker's state holds.
 #[derive(Default)]
 pub struct State {
-    /// Of the variables that something sets.
+    /// The types of the variables that something sets.
     pub types: BTreeMap<String, Type>,
     /// How many updates so far have had each variable as their target.
     pub versions: HashMap<String, usize>,
 }
 
-/// For one rule.
+/// Infers types, constants and truth tables within one rule.
 pub struct Inference<'a> {
     params: &'a BTreeMap<String, Fact>,
     pub state: &'a mut State,
-    /// With none, no constants are worked out.
+    /// Bounds constant folding. `None` turns it off.
     fuel: Option<&'a mut Fuel>,
     pub matching: Option<Matching<'a>>,
     /// Places in state that an earlier rule has set for this very event: to what, and which rule.
@@ -93,8 +93,16 @@ pub struct Inference<'a> {
 
 impl<'a> Inference<'a> {
     pub fn new(params: &'a BTreeMap<String, Fact>, state: &'a mut State, fuel: Option<&'a mut Fuel>) -> Inference<'a> {
-        let (just_set, locals, atoms, notes) = Default::default();
-        Inference { params, state, fuel, matching: None, just_set, locals, atoms, notes }
+        Inference {
+            params,
+            state,
+            fuel,
+            matching: None,
+            just_set: HashMap::new(),
+            locals: Vec::new(),
+            atoms: Atoms::default(),
+            notes: Vec::new(),
+        }
     }
 
     pub fn note(&mut self, offset: usize, kind: NoteKind, message: impl Into<String>) {
@@ -108,7 +116,7 @@ impl<'a> Inference<'a> {
             Form::Param(name) => self.params.get(name).cloned().unwrap_or(Fact::new(Type::DYN, Term::of(name))),
             Form::State(_) | Form::Entry { .. } => {
                 let place = self.place(node, 0);
-                Fact { term: self.recall(node, place.term).unwrap_or(place.term), ..place }
+                Fact { term: self.earlier_write(node, place.term).unwrap_or(place.term), ..place }
             }
             Form::Has(path) => {
                 let place = self.place(path, NULL);
@@ -182,9 +190,10 @@ impl<'a> Inference<'a> {
         let term = entry_term(container.term, key.term);
         let indexed = if key.types.is_never_of(NUMBER) { 0 } else { LIST };
         if container.types.is_never_of(MAP | OPTIONAL | indexed | also_empty) {
-            let message = match container.types.may_be(LIST) {
-                true => format!("a list's index is a number, not {}", key.types),
-                false => format!("a value of type {} has no fields or entries", container.types),
+            let message = if container.types.may_be(LIST) {
+                format!("a list's index is a number, not {}", key.types)
+            } else {
+                format!("a value of type {} has no fields or entries", container.types)
             };
             self.note(node.offset, NoteKind::Error, message);
             return Fact::new(Type::DYN, term);
@@ -208,7 +217,7 @@ impl<'a> Inference<'a> {
         Fact::new(types.unwrap_or(Type::NEVER), self.state.term(name))
     }
 
-    fn recall(&mut self, node: &Node, place: Term) -> Option<Term> {
+    fn earlier_write(&mut self, node: &Node, place: Term) -> Option<Term> {
         let (value, rule) = *self.just_set.get(&place)?;
         let why = format!("rules[{rule}] has just set this, for the same event; check before that rule updates it");
         self.note(node.offset, NoteKind::Reason, why);
@@ -219,7 +228,7 @@ impl<'a> Inference<'a> {
         if place.types.is_never() {
             return Some(Truth::always(false));
         }
-        self.recall(path, place.term).map(|_| Truth::always(true))
+        self.earlier_write(path, place.term).map(|_| Truth::always(true))
     }
 
     fn collection(&mut self, node: &Node, kind: Kinds, parts: &[Node]) -> Fact {
@@ -244,10 +253,12 @@ impl<'a> Inference<'a> {
     fn call(&mut self, node: &Node, name: &str, style: Style, operands: &[Node]) -> Fact {
         match (name, operands) {
             (op::LOGICAL_AND | op::LOGICAL_OR, [a, b]) => {
-                let (is_and, a) = (name == op::LOGICAL_AND, self.test(a));
-                let reached = if is_and { a.1.can_hold() } else { a.1.can_fail() } || a.1 == Truth::NEITHER;
-                let b = self.if_reached(reached, |this| this.test(b));
-                Fact::condition(Term::of((name, a.0, b.0)), Some(if is_and { a.1.and(b.1) } else { a.1.or(b.1) }))
+                let is_and = name == op::LOGICAL_AND;
+                let (left_term, left) = self.test(a);
+                let needs_right = if is_and { left.can_hold() } else { left.can_fail() };
+                let (right_term, right) = self.if_reached(needs_right || left == Truth::NEITHER, |this| this.test(b));
+                let truth = if is_and { left.and(right) } else { left.or(right) };
+                Fact::condition(Term::of((name, left_term, right_term)), Some(truth))
             }
             (op::LOGICAL_NOT, [operand]) => {
                 let (term, truth) = self.test(operand);
@@ -295,7 +306,8 @@ impl<'a> Inference<'a> {
     }
 
     fn membership(&mut self, node: &Node, item: &Node, container_node: &Node) -> Fact {
-        let (item, container) = (self.infer(item), self.infer(container_node));
+        let item = self.infer(item);
+        let container = self.infer(container_node);
         let place = Fact::new(container.types.element(), entry_term(container.term, item.term));
         let truth = if container.types.is_never_of(LIST | MAP) {
             let fix =
@@ -373,7 +385,7 @@ fn terms(facts: &[Fact]) -> Vec<Term> {
     facts.iter().map(|fact| fact.term).collect()
 }
 
-/// Of a macro's first variable and its second.
+/// The types of a macro's first and second variables.
 fn variable_types(call: &Macro, range: &Type) -> [Type; 2] {
     let element = range.element();
     let first = match call.kind {

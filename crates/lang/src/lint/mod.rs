@@ -6,7 +6,7 @@
 mod comparisons;
 mod inference;
 mod names;
-mod outline;
+mod parsed;
 mod redactions;
 mod rules;
 mod signatures;
@@ -18,21 +18,21 @@ mod types;
 use std::collections::{BTreeMap, BTreeSet};
 
 use inference::Fact;
-use outline::Outline;
+use parsed::ParsedChecker;
 pub use redactions::misspelt_redactions;
 use telltale_cel::{Form, Fuel};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::spec::CheckerSpec;
 use telltale_core::value::Value;
 
-/// Of each kind, for one checker.
-const MAX_FINDINGS: usize = 50;
+/// The most errors, and the most warnings, for one checker.
+const MAX_DIAGNOSTICS: usize = 50;
 
-/// For one bundle. It must run inside `with_parser_stack`.
+/// Lints the checkers of one bundle. It must run inside `with_parser_stack`.
 pub struct Linter {
     params: BTreeMap<String, Fact>,
     unused_params: BTreeSet<String>,
-    /// For working out constants. When it is spent, less is found.
+    /// Bounds constant folding. Once it is spent, fewer mistakes are found.
     fuel: Fuel,
 }
 
@@ -47,22 +47,22 @@ impl Linter {
 
     /// The warnings for a checker that has compiled, or else its errors.
     pub fn check(&mut self, spec: &CheckerSpec) -> Result<Vec<Diagnostic>, Diagnostics> {
-        let outline = Outline::of(spec);
-        for reference in outline.expressions().flat_map(|expression| expression.tree.references()) {
+        let parsed = ParsedChecker::of(spec);
+        for reference in parsed.expressions().flat_map(|expression| expression.tree.references()) {
             if let Form::Param(name) = &reference.form {
                 self.unused_params.remove(name);
             }
         }
-        let mut findings = Findings::default();
-        names::check(&outline, &self.params, &mut findings);
-        rules::check(&outline, &self.params, &mut self.fuel, &mut findings);
+        let mut lints = Lints::default();
+        names::check(&parsed, &self.params, &mut lints);
+        rules::check(&parsed, &self.params, &mut self.fuel, &mut lints);
         let named = |found: Vec<Diagnostic>| found.into_iter().map(|found| found.in_checker(&spec.name)).collect();
-        Diagnostics(named(findings.errors)).or(named(findings.warnings))
+        Diagnostics(named(lints.errors)).or(named(lints.warnings))
     }
 
     /// Rewords the faults of a checker that has not compiled, where the rest of it shows what was meant.
     pub fn explain(&self, spec: &CheckerSpec, mut faults: Diagnostics) -> Diagnostics {
-        for better in names::misplaced(&Outline::of(spec), &self.params).take(MAX_FINDINGS) {
+        for better in names::misplaced(&ParsedChecker::of(spec), &self.params).take(MAX_DIAGNOSTICS) {
             if let Some(fault) = faults.0.iter_mut().find(|fault| fault.field == better.field) {
                 *fault = better.in_checker(&spec.name);
             }
@@ -70,9 +70,9 @@ impl Linter {
         faults
     }
 
-    /// Those that no checker so far has read.
+    /// Warnings for the params that no checker so far has read.
     pub fn unused_params(&self) -> impl Iterator<Item = Diagnostic> {
-        self.unused_params.iter().take(MAX_FINDINGS).map(|name| {
+        self.unused_params.iter().take(MAX_DIAGNOSTICS).map(|name| {
             Diagnostic::new(
                 format!("spec.params.{name}"),
                 format!("no checker reads `params.{name}`; use it or remove it"),
@@ -82,20 +82,20 @@ impl Linter {
 }
 
 #[derive(Default)]
-struct Findings {
+struct Lints {
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
 }
 
-impl Findings {
+impl Lints {
     fn error(&mut self, error: Diagnostic) {
-        if self.errors.len() < MAX_FINDINGS {
+        if self.errors.len() < MAX_DIAGNOSTICS {
             self.errors.push(error);
         }
     }
 
     fn warn(&mut self, warning: Diagnostic) {
-        if self.warnings.len() < MAX_FINDINGS {
+        if self.warnings.len() < MAX_DIAGNOSTICS {
             self.warnings.push(warning);
         }
     }

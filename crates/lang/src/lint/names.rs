@@ -7,8 +7,8 @@ use telltale_core::diagnostic::Diagnostic;
 use telltale_core::text::suggestion;
 
 use super::inference::Fact;
-use super::outline::{Expression, Outline, Rule};
-use super::{Findings, MAX_FINDINGS};
+use super::parsed::{Expression, ParsedChecker, Rule};
+use super::{Lints, MAX_DIAGNOSTICS};
 
 /// Comparing two names takes the product of their lengths.
 const MAX_COMPARED_BYTES: usize = 64;
@@ -22,28 +22,28 @@ struct Mention<'a> {
 }
 
 impl Mention<'_> {
-    fn say(&self, message: String) -> Diagnostic {
+    fn diagnostic(&self, message: String) -> Diagnostic {
         self.expression.at(self.node.offset, message)
     }
 }
 
 /// Every name in the checker, with its place.
-fn mentions<'a>(outline: &'a Outline<'a>) -> impl Iterator<Item = Mention<'a>> {
-    let shared = outline.shared_expressions().map(|expression| (expression, None));
+fn mentions<'a>(parsed: &'a ParsedChecker<'a>) -> impl Iterator<Item = Mention<'a>> {
+    let shared = parsed.shared_expressions().map(|expression| (expression, None));
     let in_rules =
-        outline.rules.iter().flat_map(|rule| rule.expressions().map(move |expression| (expression, Some(rule))));
+        parsed.rules.iter().flat_map(|rule| rule.expressions().map(move |expression| (expression, Some(rule))));
     shared.chain(in_rules).flat_map(|(expression, rule)| {
         expression.tree.references().into_iter().map(move |node| Mention { expression, node, rule })
     })
 }
 
-pub fn check(outline: &Outline, params: &BTreeMap<String, Fact>, findings: &mut Findings) {
-    check_state(outline, params, findings);
-    for rule in &outline.rules {
+pub fn check(parsed: &ParsedChecker, params: &BTreeMap<String, Fact>, lints: &mut Lints) {
+    check_state(parsed, params, lints);
+    for rule in &parsed.rules {
         let references = rule.expressions().flat_map(|expression| expression.tree.references());
         let used: BTreeSet<&str> = references.filter_map(bare_name).collect();
         for (name, value) in rule.lets.iter().filter(|(name, _)| !used.contains(name)) {
-            findings.warn(value.as_a_whole(format!("nothing in this rule reads `{name}`; use it or remove it")));
+            lints.warn(value.at_start(format!("nothing in this rule reads `{name}`; use it or remove it")));
         }
     }
 }
@@ -55,14 +55,17 @@ fn bare_name(node: &Node) -> Option<&str> {
     }
 }
 
-fn check_state(outline: &Outline, params: &BTreeMap<String, Fact>, findings: &mut Findings) {
+fn check_state(parsed: &ParsedChecker, params: &BTreeMap<String, Fact>, lints: &mut Lints) {
     let roots = |sets: bool| -> HashSet<*const Node> {
-        let updates = outline.updates().filter(|update| update.value.is_some() == sets);
+        let updates = parsed.updates().filter(|update| update.value.is_some() == sets);
         updates.map(|update| std::ptr::from_ref(update.path().0)).collect()
     };
-    let (setting, deleting) = (roots(true), roots(false));
-    let [mut set, mut deleted, mut read] = [(); 3].map(|()| BTreeMap::<&str, Mention>::new());
-    for mention in mentions(outline) {
+    let setting = roots(true);
+    let deleting = roots(false);
+    let mut set = BTreeMap::<&str, Mention>::new();
+    let mut deleted = BTreeMap::new();
+    let mut read = BTreeMap::new();
+    for mention in mentions(parsed) {
         let Form::State(name) = &mention.node.form else { continue };
         let first_mentions = match std::ptr::from_ref(mention.node) {
             node if setting.contains(&node) => &mut set,
@@ -74,7 +77,7 @@ fn check_state(outline: &Outline, params: &BTreeMap<String, Fact>, findings: &mu
 
     let only_deleted = deleted.iter().filter(|(name, _)| !read.contains_key(*name));
     let used = read.iter().map(|entry| ("read", entry)).chain(only_deleted.map(|entry| ("deleted", entry)));
-    for (verb, (name, mention)) in used.filter(|(_, (name, _))| !set.contains_key(*name)).take(MAX_FINDINGS) {
+    for (verb, (name, mention)) in used.filter(|(_, (name, _))| !set.contains_key(*name)).take(MAX_DIAGNOSTICS) {
         let hint = match mention.rule {
             Some(rule) if rule.has_let(name) => format!("; did you mean `{name}`, which is a `let`?"),
             _ if params.contains_key(*name) => format!("; did you mean `params.{name}`?"),
@@ -82,20 +85,20 @@ fn check_state(outline: &Outline, params: &BTreeMap<String, Fact>, findings: &mu
         };
         let problem = format!("`state.{name}` is {verb} but never set");
         match hint.as_str() {
-            "" => findings.warn(mention.say(problem + "; set it in an `update` or in `initial`")),
+            "" => lints.warn(mention.diagnostic(problem + "; set it in an `update` or in `initial`")),
             // The checker works without its `delete`, though it may keep too much.
-            hint if verb == "deleted" => findings.warn(mention.say(problem + hint)),
-            hint => findings.error(mention.say(problem + hint)),
+            hint if verb == "deleted" => lints.warn(mention.diagnostic(problem + hint)),
+            hint => lints.error(mention.diagnostic(problem + hint)),
         }
     }
     // The other end of a misspelling needs no second report, nor does the state of a checker that checks nothing.
-    if !findings.errors.is_empty() || outline.rules.iter().all(|rule| rule.assertion.is_none()) {
+    if !lints.errors.is_empty() || parsed.rules.iter().all(|rule| rule.assertion.is_none()) {
         return;
     }
-    for (name, mention) in set.iter().filter(|(name, _)| !read.contains_key(*name)).take(MAX_FINDINGS) {
+    for (name, mention) in set.iter().filter(|(name, _)| !read.contains_key(*name)).take(MAX_DIAGNOSTICS) {
         let hint = misspelling(name, read.keys().copied());
         let fix = if hint.is_empty() { "; read it or remove it" } else { &hint };
-        findings.warn(mention.say(format!("`state.{name}` is set but never read{fix}")));
+        lints.warn(mention.diagnostic(format!("`state.{name}` is set but never read{fix}")));
     }
 }
 
@@ -110,9 +113,12 @@ pub fn misspelling<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Stri
 }
 
 /// Names that do not resolve as they are written, and would as a state variable, a param or a `let`.
-pub fn misplaced<'a>(outline: &'a Outline<'a>, params: &'a BTreeMap<String, Fact>) -> impl Iterator<Item = Diagnostic> {
-    let variables: BTreeSet<&str> = outline.updates().map(|update| update.variable()).collect();
-    mentions(outline).filter_map(move |mention| {
+pub fn misplaced<'a>(
+    parsed: &'a ParsedChecker<'a>,
+    params: &'a BTreeMap<String, Fact>,
+) -> impl Iterator<Item = Diagnostic> {
+    let variables: BTreeSet<&str> = parsed.updates().map(|update| update.variable()).collect();
+    mentions(parsed).filter_map(move |mention| {
         let is_let = |name| mention.rule.is_some_and(|rule| rule.has_let(name));
         let is_bound = |name: &str| {
             // The checker's key has the `item` of each rule that uses it.
@@ -132,6 +138,6 @@ pub fn misplaced<'a>(outline: &'a Outline<'a>, params: &'a BTreeMap<String, Fact
             _ if params.contains_key(name) => format!("`params.{name}`"),
             _ => return None,
         };
-        Some(mention.say(format!("{problem}; did you mean {meant}?")))
+        Some(mention.diagnostic(format!("{problem}; did you mean {meant}?")))
     })
 }

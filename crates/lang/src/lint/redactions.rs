@@ -13,7 +13,7 @@ pub fn misspelt_redactions(paths: &[String], checkers: &[Json]) -> Vec<Diagnosti
     }
     let text = Json::from(checkers).to_string();
     let read: BTreeSet<&str> = text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').collect();
-    let misspelt = paths.iter().enumerate().take(super::MAX_FINDINGS).filter_map(|(index, path)| {
+    let misspelt = paths.iter().enumerate().take(super::MAX_DIAGNOSTICS).filter_map(|(index, path)| {
         let (parent, name) = path.trim().rsplit_once('.').filter(|(_, name)| *name != "*")?;
         let fields = read.iter().filter_map(|read| read.strip_prefix(parent)?.strip_prefix('.')?.split('.').next());
         let hint = suggestion(name, fields.clone());

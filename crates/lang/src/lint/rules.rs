@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use telltale_cel::Fuel;
 use telltale_core::diagnostic::Diagnostic;
 
-use super::Findings;
+use super::Lints;
 use super::comparisons::Matching;
 use super::inference::{Fact, Inference, Note, NoteKind, State, entry_term};
-use super::outline::{Expression, Outline, Rule, Update};
+use super::parsed::{Expression, ParsedChecker, Rule, Update};
 use super::truth::{Term, Truth};
 use super::types::{DURATION, INT, Kinds, LIST, MAP, STRING, Type};
 
@@ -17,21 +17,25 @@ const MAX_PASSES: usize = 10;
 /// How far back to look for the update that an assertion only repeats.
 const MAX_RECALLED_WRITES: usize = 64;
 
-pub fn check(outline: &Outline, params: &BTreeMap<String, Fact>, fuel: &mut Fuel, findings: &mut Findings) {
-    let mut state = State { types: variable_types(outline, params), ..State::default() };
-    let mut walk = Walk { inference: Inference::new(params, &mut state, Some(&mut *fuel)), findings, is_reached: true };
-    outline.key.iter().for_each(|key| drop(walk.value(key)));
-    outline.initial.iter().for_each(|update| drop(walk.update(update)));
+pub fn check(parsed: &ParsedChecker, params: &BTreeMap<String, Fact>, fuel: &mut Fuel, lints: &mut Lints) {
+    let mut state = State { types: variable_types(parsed, params), ..State::default() };
+    let mut walk = Walk { inference: Inference::new(params, &mut state, Some(&mut *fuel)), lints, is_reached: true };
+    if let Some(key) = &parsed.key {
+        walk.value(key);
+    }
+    for update in &parsed.initial {
+        walk.update(update);
+    }
 
-    let matchings: Vec<_> = outline.rules.iter().map(|rule| Matching::of(outline.spec, rule.spec)).collect();
+    let matchings: Vec<_> = parsed.rules.iter().map(|rule| Matching::of(parsed.spec, rule.spec)).collect();
     let mut writes = Vec::new();
-    for (index, rule) in outline.rules.iter().enumerate() {
+    for (index, rule) in parsed.rules.iter().enumerate() {
         let mut inference = Inference::new(params, &mut state, Some(&mut *fuel));
         inference.matching = Some(matchings[index].clone());
-        let mut walk = Walk { inference, findings, is_reached: true };
+        let mut walk = Walk { inference, lints, is_reached: true };
         let guard = walk.guard(rule);
         let guard_term = guard.map(|(term, _)| term);
-        for (variable, Assignment { keys, value }, rule) in sure_writes(outline, &matchings, &writes, index, guard_term)
+        for (variable, Assignment { keys, value }, rule) in sure_writes(parsed, &matchings, &writes, index, guard_term)
         {
             let place = keys.iter().copied().fold(walk.inference.state.term(variable), entry_term);
             walk.inference.just_set.insert(place, (*value, rule));
@@ -46,20 +50,20 @@ pub fn check(outline: &Outline, params: &BTreeMap<String, Fact>, fuel: &mut Fuel
             });
         }
     }
-    if outline.rules.iter().all(|rule| rule.assertion.is_none()) {
-        findings.warn(Diagnostic::new("rules", "no rule has an `assert`, so nothing is checked; add one"));
+    if parsed.rules.iter().all(|rule| rule.assertion.is_none()) {
+        lints.warn(Diagnostic::new("rules", "no rule has an `assert`, so nothing is checked; add one"));
     }
 }
 
 /// Each variable's type is the union of all that is assigned to it.
-fn variable_types(outline: &Outline, params: &BTreeMap<String, Fact>) -> BTreeMap<String, Type> {
-    let set = outline.updates().filter(|update| update.value.is_some());
+fn variable_types(parsed: &ParsedChecker, params: &BTreeMap<String, Fact>) -> BTreeMap<String, Type> {
+    let set = parsed.updates().filter(|update| update.value.is_some());
     let mut state =
         State { types: set.map(|update| (update.variable().into(), Type::NEVER)).collect(), ..State::default() };
     for _ in 0..MAX_PASSES {
         let before = state.types.clone();
-        widen(&mut Inference::new(params, &mut state, None), &outline.initial);
-        for rule in outline.rules.iter().filter(|rule| !rule.updates.is_empty()) {
+        widen(&mut Inference::new(params, &mut state, None), &parsed.initial);
+        for rule in parsed.rules.iter().filter(|rule| !rule.updates.is_empty()) {
             let mut inference = Inference::new(params, &mut state, None);
             if let Some(each) = &rule.each {
                 let list = inference.infer(&each.tree);
@@ -111,16 +115,16 @@ struct Assignment {
 /// The writes that are sure to have been made, and not undone, whenever the rule at `index` runs. Each is given as its
 /// variable, its assignment and its rule.
 fn sure_writes<'w>(
-    outline: &Outline,
+    parsed: &ParsedChecker,
     matchings: &[Matching],
     writes: &'w [Write],
     index: usize,
     guard: Option<Term>,
 ) -> Vec<(&'w str, &'w Assignment, usize)> {
-    let spec = |rule: usize| outline.rules[rule].spec;
-    let key = |rule: usize| spec(rule).key.as_ref().or(outline.spec.key.as_ref());
+    let spec = |rule: usize| parsed.rules[rule].spec;
+    let key = |rule: usize| spec(rule).key.as_ref().or(parsed.spec.key.as_ref());
     let is_changed_between_elements = |variable: &str| {
-        spec(index).each.is_some() && outline.rules[index].updates.iter().any(|update| update.variable() == variable)
+        spec(index).each.is_some() && parsed.rules[index].updates.iter().any(|update| update.variable() == variable)
     };
     let always_precedes = |write: &Write| {
         matchings[write.rule].covers(&matchings[index])
@@ -140,7 +144,7 @@ fn sure_writes<'w>(
 
 struct Walk<'a, 'f> {
     inference: Inference<'a>,
-    findings: &'f mut Findings,
+    lints: &'f mut Lints,
     /// False after an `if` that is never true.
     is_reached: bool,
 }
@@ -152,7 +156,9 @@ impl Walk<'_, '_> {
             let list = self.typed(each, LIST, "a list", "");
             bind_element(&mut self.inference, &list);
         }
-        rule.key.iter().for_each(|key| drop(self.value(key)));
+        if let Some(key) = &rule.key {
+            self.value(key);
+        }
         let condition = rule.condition.as_ref()?;
         let (term, truth) = self.inference.test(&condition.tree);
         let verdict = (!truth.can_hold())
@@ -171,7 +177,8 @@ impl Walk<'_, '_> {
         }
         if let Some(assertion) = &rule.assertion {
             let (term, truth) = self.inference.test(&assertion.tree);
-            let is_implied = guard.is_some_and(|guard| guard.0 == term || !truth.can_fail_given(guard.1));
+            let is_implied =
+                guard.is_some_and(|(guard_term, guard_truth)| guard_term == term || !truth.can_fail_given(guard_truth));
             let verdict = match (truth.can_fail(), is_implied) {
                 (false, _) => Some((
                     "this check can never fail",
@@ -185,7 +192,7 @@ impl Walk<'_, '_> {
             if truth.can_fail() {
                 self.inference.notes.retain(|note| note.kind != NoteKind::Reason);
             } else {
-                // They lie in other fields, so the caret goes to the start of this one.
+                // The reasons are in other fields, so the caret goes to the start of this one.
                 self.inference.notes.extend(reasons.into_iter().map(|reason| Note { offset: 0, ..reason }));
             }
             self.conclude(assertion, verdict);
@@ -228,9 +235,9 @@ impl Walk<'_, '_> {
         if let Some((problem, advice)) = verdict.filter(|_| self.is_reached) {
             let notes = &mut self.inference.notes;
             let first = |kind| notes.iter().position(|note| note.kind == kind);
-            self.findings.warn(match first(NoteKind::Warning).or(first(NoteKind::Reason)).map(|at| notes.remove(at)) {
+            self.lints.warn(match first(NoteKind::Warning).or(first(NoteKind::Reason)).map(|at| notes.remove(at)) {
                 Some(cause) => condition.at(cause.offset, format!("{problem}: {}", cause.message)),
-                None => condition.as_a_whole(format!("{problem}: {advice}")),
+                None => condition.at_start(format!("{problem}: {advice}")),
             });
         }
         self.report(condition);
@@ -241,8 +248,8 @@ impl Walk<'_, '_> {
         let mut reasons = Vec::new();
         for note in self.inference.notes.drain(..).filter(|_| self.is_reached) {
             match note.kind {
-                NoteKind::Error => self.findings.error(expression.at(note.offset, note.message)),
-                NoteKind::Warning => self.findings.warn(expression.at(note.offset, note.message)),
+                NoteKind::Error => self.lints.error(expression.at(note.offset, note.message)),
+                NoteKind::Warning => self.lints.warn(expression.at(note.offset, note.message)),
                 NoteKind::Reason => reasons.push(note),
             }
         }

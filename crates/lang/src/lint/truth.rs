@@ -26,7 +26,7 @@ pub struct Truth {
 
 impl Truth {
     pub const EITHER: Truth = Truth { holds: Rows::MAX, fails: Rows::MAX };
-    /// Of what is always unknown.
+    /// The truth of a condition that is always unknown.
     pub const NEITHER: Truth = Truth { holds: 0, fails: 0 };
 
     pub fn always(value: bool) -> Truth {

@@ -40,7 +40,7 @@ const NAMES: [&str; 13] = [
     "optional",
     "type",
 ];
-/// Below this, elements are dyn. So `state.a = [state.a]` has a type.
+/// Elements nested deeper than this are dyn, so that `state.a = [state.a]` has a finite type.
 const MAX_DEPTH: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub struct Type {
 
 impl Type {
     pub const DYN: Type = Type::of(ANY);
-    /// Of what never has a value, such as state that nothing sets.
+    /// The type of an expression that never has a value, such as state that nothing sets.
     pub const NEVER: Type = Type::of(0);
 
     pub const fn of(kinds: Kinds) -> Type {
@@ -100,7 +100,7 @@ impl Type {
         self.kinds & kinds != 0
     }
 
-    /// It has a value, and that is never of these kinds.
+    /// Whether the expression can have a value, but never one of these kinds.
     pub fn is_never_of(&self, kinds: Kinds) -> bool {
         !self.is_never() && !self.may_be(kinds)
     }

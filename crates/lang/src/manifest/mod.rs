@@ -19,7 +19,7 @@ pub struct Manifest {
     pub name: String,
     pub namespace: Option<String>,
     pub spec: Json,
-    /// About the way that the file is written.
+    /// Warnings about how the YAML is written.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -51,7 +51,9 @@ impl Manifest {
         }
         let bundles = objects.into_iter().filter(|object| object["kind"] == KIND).map(Manifest::from_object);
         let mut bundles: Vec<_> = bundles.collect::<Result<_, _>>()?;
-        bundles.iter_mut().zip(warnings).for_each(|(bundle, warnings)| bundle.warnings = warnings);
+        for (bundle, warnings) in bundles.iter_mut().zip(warnings) {
+            bundle.warnings = warnings;
+        }
         if bundles.is_empty() {
             return Err(Diagnostic::new("", format!("no document has `kind: {KIND}`")));
         }

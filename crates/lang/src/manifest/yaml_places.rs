@@ -1,4 +1,4 @@
-//! What each place in a CheckerBundle manifest is for, as far as the way to write it goes.
+//! Classifies the fields of a CheckerBundle manifest by how YAML may misread their values.
 
 /// The step of a path that enters a list.
 pub const ITEM: &str = "[]";
@@ -15,7 +15,7 @@ pub enum Place {
     Text,
     /// Numbers and booleans have their uses here.
     Setting,
-    /// Not the author's, or not Telltale's.
+    /// A field that the author does not write, or that Telltale does not read.
     Elsewhere,
 }
 

@@ -52,19 +52,21 @@ pub fn is_portable_number(text: &str) -> bool {
     digits.parse().is_ok_and(f64::is_finite)
 }
 
-/// Whether it has a quote that is not closed.
+/// Whether `expression` has an unclosed quote.
 pub fn ends_in_a_string(expression: &str) -> bool {
     unclosed(expression).0
 }
 
-/// Whether it has a quote or a parenthesis that is not closed.
+/// Whether `expression` has an unclosed quote or parenthesis.
 pub fn is_unfinished(expression: &str) -> bool {
     let (in_string, parentheses) = unclosed(expression);
     in_string || parentheses > 0
 }
 
 fn unclosed(expression: &str) -> (bool, isize) {
-    let (mut quote, mut parentheses, mut bytes) = (None, 0, expression.bytes());
+    let mut quote = None;
+    let mut parentheses = 0;
+    let mut bytes = expression.bytes();
     while let Some(byte) = bytes.next() {
         match (quote, byte) {
             (Some(_), b'\\') => drop(bytes.next()),

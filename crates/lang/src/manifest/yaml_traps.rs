@@ -11,8 +11,8 @@ use super::KIND;
 use super::yaml_places::{EXPRESSION_FIELDS, ITEM, Place};
 use super::yaml_scalars::{Scalar, ends_in_a_string, is_portable_number, is_unfinished};
 
-/// Of each kind, for one object.
-const MAX_FINDINGS: usize = 50;
+/// The most errors, and the most warnings, for one object.
+const MAX_DIAGNOSTICS: usize = 50;
 /// No place that matters is deeper, and the reader that runs next has its own limit.
 const MAX_DEPTH: usize = 64;
 const STANDARD_TAGS: [&str; 10] = ["str", "int", "float", "bool", "null", "map", "seq", "binary", "timestamp", "merge"];
@@ -26,7 +26,7 @@ pub fn check(text: &str) -> Result<Vec<Vec<Diagnostic>>, Diagnostic> {
             Ok(event) if scan.open.len() <= MAX_DEPTH => event,
             Ok(_) => break,
             Err(error) => {
-                scan.give_up(&error);
+                scan.report_syntax_error(&error);
                 break;
             }
         };
@@ -70,7 +70,7 @@ struct Object {
 #[derive(Default)]
 struct Scan<'a> {
     text: &'a str,
-    /// JSON has one reading.
+    /// JSON is unambiguous, so most checks are skipped for it.
     is_json: bool,
     open: Vec<Collection>,
     /// The anchored values that are unquoted and are not text.
@@ -109,7 +109,7 @@ impl Scan<'_> {
         }
     }
 
-    /// From the top of the object, which may be one of a List's `items`.
+    /// The current path from the top of the object, which may be one of a List's `items`.
     fn path(&self) -> Vec<&str> {
         let steps = self.open.iter().filter_map(|open| if open.is_map { open.key.as_deref() } else { Some(ITEM) });
         let path: Vec<&str> = steps.filter(|step| *step != "<<").collect();
@@ -120,7 +120,7 @@ impl Scan<'_> {
         Place::at(&self.path())
     }
 
-    fn refuse(&mut self, span: Span, message: String) {
+    fn reject(&mut self, span: Span, message: String) {
         note(&mut self.object.errors, span, message);
     }
 
@@ -148,14 +148,16 @@ impl Scan<'_> {
         let is_flow = style == StructureStyle::Flow;
         let rest = span.start.byte_offset().and_then(|offset| self.text.get(offset..)).unwrap_or_default();
         if is_key && is_map && is_flow {
-            self.refuse(span, "`{{ }}` is for Helm; lint what `helm template` gives".into());
+            self.reject(span, "`{{ }}` is for Helm; lint what `helm template` gives".into());
         } else if !is_key && self.place() == Place::Expression && !self.is_json && !rest.starts_with("{{") {
-            let mistake = match is_map {
-                true if rest.starts_with('{') => "YAML reads this as a map of its own",
-                true => "YAML splits an unquoted expression at `: `",
-                false => "YAML reads this as a list of its own",
+            let mistake = if !is_map {
+                "YAML reads this as a list of its own"
+            } else if rest.starts_with('{') {
+                "YAML reads this as a map of its own"
+            } else {
+                "YAML splits an unquoted expression at `: `"
             };
-            self.refuse(span, format!("{mistake}; {QUOTE}"));
+            self.reject(span, format!("{mistake}; {QUOTE}"));
         }
         self.open.push(Collection { is_map, is_flow, ..Collection::default() });
     }
@@ -166,7 +168,7 @@ impl Scan<'_> {
         let is_repeated = !open.keys.insert(key.into()) && key != "<<";
         let shown = show(key);
         if is_repeated {
-            self.refuse(
+            self.reject(
                 span,
                 format!("the key `{shown}` is repeated, and Kubernetes may keep only the last; remove one"),
             );
@@ -178,7 +180,7 @@ impl Scan<'_> {
             Scalar::Null => "null".into(),
             _ => return,
         };
-        self.refuse(span, format!("Kubernetes reads the key `{shown}` as {read_as}; write \"{shown}\""));
+        self.reject(span, format!("Kubernetes reads the key `{shown}` as {read_as}; write \"{shown}\""));
     }
 
     fn value(&mut self, value: &str, is_unquoted: bool, span: Span) {
@@ -192,12 +194,12 @@ impl Scan<'_> {
         let scalar = if is_unquoted { Scalar::of_unquoted(value) } else { Scalar::Text };
         let mistake = match scalar {
             _ if !is_unquoted || place == Place::Elsewhere => None,
-            Scalar::Text => self.cut_short(value, place, span),
-            Scalar::Null => self.vanishing(place, span),
+            Scalar::Text => self.truncation_mistake(value, place, span),
+            Scalar::Null => self.null_mistake(place, span),
             Scalar::Bool(_) | Scalar::Number => misread(value, scalar, place),
         };
         if let Some(mistake) = mistake {
-            self.refuse(span, mistake);
+            self.reject(span, mistake);
         }
         self.end_value(is_unquoted && scalar == Scalar::Text);
     }
@@ -214,11 +216,11 @@ impl Scan<'_> {
             .trim_start_matches([' ', '\t'])
     }
 
-    fn cut_short(&mut self, value: &str, place: Place, span: Span) -> Option<String> {
+    fn truncation_mistake(&mut self, value: &str, place: Place, span: Span) -> Option<String> {
         let in_flow = self.open.last().is_some_and(|open| open.is_flow);
         let comment = self.rest_of_line(span).strip_prefix('#');
-        let (has_comment, is_like_a_word) =
-            (comment.is_some(), comment.is_some_and(|text| text.starts_with(char::is_alphanumeric)));
+        let has_comment = comment.is_some();
+        let is_like_a_word = comment.is_some_and(|text| text.starts_with(char::is_alphanumeric));
         match place {
             Place::Expression if has_comment && ends_in_a_string(value) => {
                 Some(format!("YAML takes ` #` for a comment, and cuts the expression short; {QUOTE}"))
@@ -238,7 +240,7 @@ impl Scan<'_> {
         }
     }
 
-    fn vanishing(&self, place: Place, span: Span) -> Option<String> {
+    fn null_mistake(&self, place: Place, span: Span) -> Option<String> {
         let open = self.open.last()?;
         let key = open.key.as_deref().map(show);
         match (place, key) {
@@ -268,7 +270,7 @@ impl Scan<'_> {
     }
 
     /// The reader that runs next names most syntax errors well, but not those that an unquoted expression makes.
-    fn give_up(&mut self, error: &ScanError) {
+    fn report_syntax_error(&mut self, error: &ScanError) {
         let line = error.marker().line();
         let written = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let has_field = EXPRESSION_FIELDS.iter().any(|field| written.contains(&format!("{field}: ")));
@@ -297,9 +299,9 @@ fn misread(value: &str, scalar: Scalar, place: Place) -> Option<String> {
     }
 }
 
-fn note(findings: &mut Vec<Diagnostic>, span: Span, message: String) {
-    if findings.len() < MAX_FINDINGS {
-        findings.push(Diagnostic::new(format!("line {}", span.start.line()), message));
+fn note(lints: &mut Vec<Diagnostic>, span: Span, message: String) {
+    if lints.len() < MAX_DIAGNOSTICS {
+        lints.push(Diagnostic::new(format!("line {}", span.start.line()), message));
     }
 }
 

@@ -1,12 +1,12 @@
-//! Tries the orders in which the flights can take effect, as far as one of them: the target.
+//! Searches the orders in which pending operations can take effect, up to one of them: the target.
 //!
-//! Four things keep their number down, and none loses an order:
+//! Four reductions keep the search small, and none loses an order:
 //!
 //! - A read takes effect as soon as it can, since waiting gains it nothing.
-//! - A write that sets everything may have hidden the writes in flight, which are then no longer owed. So their subsets
-//!   need not be tried.
-//! - Of two ways to one state, the one that owes less and has spent less stands for both.
-//! - Of timed-out operations that are alike, the oldest is spent first.
+//! - A write that sets everything may have hidden the pending writes, which are then no longer required. So their
+//!   subsets need not be tried.
+//! - Of two paths to one state, the one that requires less and has consumed less subsumes the other.
+//! - Of equivalent timed-out operations, the oldest is consumed first.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
@@ -15,12 +15,12 @@ use std::sync::Arc;
 use hashlink::DefaultHashBuilder as QuickHash;
 use telltale_cel::Fuel;
 
-use super::marks::{Frontier, Grade, Marks, Mask, bit, slots_in};
-use super::search::{Configuration, Means, PendingOp, Placement, occupied};
+use super::progress::{Antichain, Mask, OrderProgress, StepStatus, bit, slots_in};
+use super::search::{Configuration, Linearization, PendingOp, SearchContext, occupied};
 use crate::monitor::failure::Failure;
 use crate::state::State;
 
-/// For states and for the ways to them.
+/// The memory that one search may use for states and the paths to them.
 const MAX_BYTES: usize = 16 << 20;
 const KEPT_FAILURES: usize = 64;
 // In the units of the cost limit.
@@ -31,207 +31,225 @@ const COMPARISONS_PER_UNIT: usize = 16;
 
 pub struct OverBudget;
 
-/// The state after a step, by its number, if the step is allowed.
-type Stepped = Option<(usize, Grade)>;
+/// The number of the state after a step, and the step's status. `None` if the step is not allowed.
+type Transition = Option<(usize, StepStatus)>;
 
 pub struct Exploration<'a, 'm> {
     pending_ops: &'a mut [Option<PendingOp>],
     target: usize,
-    means: &'a mut Means<'m>,
-    kinds: Kinds,
+    context: &'a mut SearchContext<'m>,
+    masks: OpMasks,
     states: Vec<Arc<State>>,
     numbers: HashMap<Arc<State>, usize, QuickHash>,
-    /// By state and slot.
-    steps: HashMap<(usize, usize), Stepped, QuickHash>,
+    /// Cached steps, by state number and slot.
+    steps: HashMap<(usize, usize), Transition, QuickHash>,
     bytes: usize,
-    seen: Frontier,
-    queue: VecDeque<(usize, Marks)>,
-    /// The ways that have placed the target, and the best and the worst of its grades.
-    placed: Frontier,
-    grades: Option<(Grade, Grade)>,
+    seen: Antichain,
+    queue: VecDeque<(usize, OrderProgress)>,
+    /// The configurations in which the target has been linearized.
+    linearized: Antichain,
+    /// The target's best and worst status among those.
+    status_range: Option<(StepStatus, StepStatus)>,
     failures: Vec<Failure>,
 }
 
+/// The pending operations, as one mask for each property that the search uses.
 #[derive(Default)]
-struct Kinds {
+struct OpMasks {
     observers: Mask,
-    /// Observers among them set what was unknown.
+    /// Operations with updates. That includes reads that set what was unknown.
     writers: Mask,
     overwriters: Mask,
     can_hide: Mask,
-    /// Those that cannot overtake some other.
+    /// Operations that must come after some other.
     followers: Mask,
-    /// Those that some other cannot overtake.
+    /// Operations that some other must come after.
     leaders: Mask,
-    twins: Mask,
+    equivalents: Mask,
 }
 
 impl<'a, 'm> Exploration<'a, 'm> {
     pub fn new(
         pending_ops: &'a mut [Option<PendingOp>],
         target: usize,
-        means: &'a mut Means<'m>,
+        context: &'a mut SearchContext<'m>,
     ) -> Exploration<'a, 'm> {
-        let (mut kinds, mut checks) = (Kinds::default(), 0);
-        for (slot, pending) in
-            pending_ops.iter_mut().enumerate().filter_map(|(slot, pending)| Some((slot, pending.as_mut()?)))
-        {
+        let mut masks = OpMasks::default();
+        let mut checks = 0;
+        for (slot, pending) in pending_ops.iter_mut().enumerate() {
+            let Some(pending) = pending else { continue };
             let fuel = &mut Fuel::full();
-            let nature = pending.nature.take().unwrap_or_else(|| pending.probe(means.checker, means.sessions, fuel));
-            *means.budget = means.budget.saturating_sub(fuel.spent());
-            let when = |is: bool| if is { bit(slot) } else { 0 };
-            kinds.observers |= when(pending.op.only_observes);
-            kinds.writers |= when(pending.op.updates);
-            kinds.overwriters |= when(nature.result.is_some());
-            kinds.can_hide |= when(nature.can_hide);
-            kinds.followers |= when(pending.after != 0);
-            checks |= when(pending.op.is_check());
-            kinds.leaders |= pending.after;
-            kinds.twins |= when(pending.twins != 0);
-            pending.nature = Some(nature);
+            let effect =
+                pending.effect.take().unwrap_or_else(|| pending.static_effect(context.checker, context.sessions, fuel));
+            *context.budget = context.budget.saturating_sub(fuel.spent());
+            let bit_if = |is: bool| if is { bit(slot) } else { 0 };
+            masks.observers |= bit_if(pending.op.only_observes);
+            masks.writers |= bit_if(pending.op.updates);
+            masks.overwriters |= bit_if(effect.final_state.is_some());
+            masks.can_hide |= bit_if(effect.can_hide);
+            masks.followers |= bit_if(pending.after != 0);
+            checks |= bit_if(pending.op.is_check());
+            masks.leaders |= pending.after;
+            masks.equivalents |= bit_if(pending.equivalents != 0);
+            pending.effect = Some(effect);
         }
         Exploration {
             pending_ops,
             target,
-            means,
-            kinds,
+            context,
+            masks,
             states: Vec::new(),
             numbers: HashMap::default(),
             steps: HashMap::default(),
             bytes: 0,
-            seen: Frontier::new(checks),
+            seen: Antichain::new(checks),
             queue: VecDeque::new(),
-            placed: Frontier::new(checks),
-            grades: None,
+            linearized: Antichain::new(checks),
+            status_range: None,
             failures: Vec::new(),
         }
     }
 
-    /// Gives the worlds in which the target has been placed.
-    pub fn run(mut self, configurations: &[Configuration]) -> Result<(Vec<Configuration>, Placement), OverBudget> {
+    /// Returns the configurations in which the target has been linearized.
+    pub fn run(mut self, configurations: &[Configuration]) -> Result<(Vec<Configuration>, Linearization), OverBudget> {
         for configuration in configurations {
-            let state = self.number(configuration.state.clone())?;
-            let marks = self.observe(state, configuration.marks)?;
-            if marks.owed & bit(self.target) == 0 {
-                self.arrive(state, marks)?;
+            let state = self.intern(configuration.state.clone())?;
+            let progress = self.observe(state, configuration.progress)?;
+            if progress.required & bit(self.target) == 0 {
+                self.accept(state, progress)?;
             }
-            if !self.has_placed(marks) {
-                self.pass(state, marks)?;
+            if !self.is_target_linearized(progress) {
+                self.enqueue(state, progress)?;
             }
         }
-        while let Some((state, marks)) = self.queue.pop_front() {
-            if !self.seen.holds(state, marks) {
+        while let Some((state, progress)) = self.queue.pop_front() {
+            if !self.seen.contains(state, progress) {
                 continue;
             }
-            for slot in slots_in(self.movable(marks)) {
-                self.advance(state, marks, slot)?;
+            for slot in slots_in(self.candidates(progress)) {
+                self.advance(state, progress, slot)?;
             }
         }
-        let Some((grade, worst)) = self.grades else { return Ok((Vec::new(), Placement::Impossible(self.failures))) };
-        let configurations =
-            self.placed.into_entries().map(|(state, marks)| Configuration { state: self.states[state].clone(), marks });
-        Ok((configurations.collect(), Placement::Placed { grade, sure: worst < Grade::Unknown }))
+        let Some((status, worst)) = self.status_range else {
+            return Ok((Vec::new(), Linearization::Impossible(self.failures)));
+        };
+        let configurations = self
+            .linearized
+            .into_entries()
+            .map(|(state, progress)| Configuration { state: self.states[state].clone(), progress });
+        Ok((configurations.collect(), Linearization::Found { status, certain: worst < StepStatus::Unknown }))
     }
 
-    fn has_placed(&self, marks: Marks) -> bool {
-        (marks.spent | self.kinds.observers & !marks.owed) & bit(self.target) != 0
+    fn is_target_linearized(&self, progress: OrderProgress) -> bool {
+        (progress.consumed | self.masks.observers & !progress.required) & bit(self.target) != 0
     }
 
-    /// Those that would overtake a flight that is still owed.
-    fn held_back(&self, owed: Mask) -> Mask {
-        self.those(self.kinds.followers, |pending| pending.after & owed != 0)
+    /// The operations that must wait for one that is still required.
+    fn blocked(&self, required: Mask) -> Mask {
+        self.filter_ops(self.masks.followers, |pending| pending.after & required != 0)
     }
 
-    fn those(&self, among: Mask, test: impl Fn(&PendingOp) -> bool) -> Mask {
+    fn filter_ops(&self, among: Mask, test: impl Fn(&PendingOp) -> bool) -> Mask {
         occupied(self.pending_ops, among)
             .filter(|(_, pending)| test(pending))
             .fold(0, |mask, (slot, _)| mask | bit(slot))
     }
 
-    fn movable(&self, marks: Marks) -> Mask {
-        let (kinds, target) = (&self.kinds, bit(self.target));
-        let movable = kinds.writers & !marks.spent & (!kinds.observers | marks.owed) & !self.held_back(marks.owed);
-        let movable =
-            movable & !self.those(movable & kinds.twins, |pending| pending.twins & movable & !kinds.leaders != 0);
-        // The target will hide whatever comes before it, so that matters only to a check that is still owed.
-        let nothing_would_see = kinds.overwriters & target != 0 && marks.owed & !kinds.can_hide & !target == 0;
-        if nothing_would_see { movable & target } else { movable }
+    /// The operations that are worth trying next.
+    fn candidates(&self, progress: OrderProgress) -> Mask {
+        let masks = &self.masks;
+        let target = bit(self.target);
+        let candidates = masks.writers
+            & !progress.consumed
+            & (!masks.observers | progress.required)
+            & !self.blocked(progress.required);
+        let candidates = candidates
+            & !self.filter_ops(candidates & masks.equivalents, |pending| {
+                pending.equivalents & candidates & !masks.leaders != 0
+            });
+        // The target overwrites whatever comes before it, so other writes matter only to a check that is still
+        // required.
+        let nothing_would_see = masks.overwriters & target != 0 && progress.required & !masks.can_hide & !target == 0;
+        if nothing_would_see { candidates & target } else { candidates }
     }
 
-    fn advance(&mut self, state: usize, marks: Marks, slot: usize) -> Result<(), OverBudget> {
-        let Some((next, grade)) = self.step(state, slot)? else { return Ok(()) };
-        let mut marks = marks.graded(slot, grade);
-        marks.spent |= bit(slot) | self.pending_ops[slot].as_ref().map_or(0, |pending| pending.after);
-        // Those that follow it may have been let go on the grounds that it was hidden.
-        marks.owed |= self.held_back(bit(slot)) & !marks.spent & !marks.unsure;
-        if self.kinds.overwriters & bit(slot) != 0 {
-            let cannot_precede = self.held_back(marks.owed & !self.kinds.can_hide | bit(slot));
-            marks.owed &= !self.kinds.can_hide | cannot_precede;
+    fn advance(&mut self, state: usize, progress: OrderProgress, slot: usize) -> Result<(), OverBudget> {
+        let Some((next, status)) = self.step(state, slot)? else { return Ok(()) };
+        let mut progress = progress.with_status(slot, status);
+        progress.consumed |= bit(slot) | self.pending_ops[slot].as_ref().map_or(0, |pending| pending.after);
+        // This operation's followers may have been released on the assumption that it was hidden. Require them again.
+        progress.required |= self.blocked(bit(slot)) & !progress.consumed & !progress.uncertain;
+        if self.masks.overwriters & bit(slot) != 0 {
+            let cannot_precede = self.blocked(progress.required & !self.masks.can_hide | bit(slot));
+            progress.required &= !self.masks.can_hide | cannot_precede;
         }
-        let marks = self.observe(next, marks)?;
-        if self.has_placed(marks) { self.arrive(next, marks) } else { self.pass(next, marks) }
+        let progress = self.observe(next, progress)?;
+        if self.is_target_linearized(progress) { self.accept(next, progress) } else { self.enqueue(next, progress) }
     }
 
-    /// Lets every read take effect that can, and lets those that were unsure try again.
-    fn observe(&mut self, state: usize, mut marks: Marks) -> Result<Marks, OverBudget> {
-        let mut untried = self.kinds.observers & (marks.owed | marks.unsure) & !marks.spent;
-        while let Some(slot) = slots_in(untried & !self.held_back(marks.owed)).next() {
+    /// Linearizes every read that can take effect in `state`, and retries those whose status was uncertain.
+    fn observe(&mut self, state: usize, mut progress: OrderProgress) -> Result<OrderProgress, OverBudget> {
+        let mut untried = self.masks.observers & (progress.required | progress.uncertain) & !progress.consumed;
+        while let Some(slot) = slots_in(untried & !self.blocked(progress.required)).next() {
             untried &= !bit(slot);
-            let unchanged = self.step(state, slot)?.filter(|(next, _)| *next == state);
-            if let Some((_, grade)) =
-                unchanged.filter(|(_, grade)| marks.owed & bit(slot) != 0 || *grade < marks.grade(slot))
+            if let Some((next, status)) = self.step(state, slot)?
+                && next == state
+                && (progress.required & bit(slot) != 0 || status < progress.status(slot))
             {
-                marks = marks.graded(slot, grade);
+                progress = progress.with_status(slot, status);
             }
         }
-        Ok(marks)
+        Ok(progress)
     }
 
-    fn pass(&mut self, state: usize, marks: Marks) -> Result<(), OverBudget> {
-        if self.seen.insert(state, marks) {
-            self.bytes += 2 * size_of::<(usize, Marks)>();
-            self.queue.push_back((state, marks));
+    fn enqueue(&mut self, state: usize, progress: OrderProgress) -> Result<(), OverBudget> {
+        if self.seen.insert(state, progress) {
+            self.bytes += 2 * size_of::<(usize, OrderProgress)>();
+            self.queue.push_back((state, progress));
         }
         let work = std::mem::take(&mut self.seen.work);
         self.spend(work / COMPARISONS_PER_UNIT)
     }
 
-    fn arrive(&mut self, state: usize, marks: Marks) -> Result<(), OverBudget> {
-        let grade = marks.grade(self.target);
-        self.grades = Some(self.grades.map_or((grade, grade), |(best, worst)| (best.min(grade), worst.max(grade))));
-        if self.placed.insert(state, marks.without(self.target)) {
+    fn accept(&mut self, state: usize, progress: OrderProgress) -> Result<(), OverBudget> {
+        let status = progress.status(self.target);
+        self.status_range =
+            Some(self.status_range.map_or((status, status), |(best, worst)| (best.min(status), worst.max(status))));
+        if self.linearized.insert(state, progress.without(self.target)) {
             self.bytes += size_of::<Configuration>();
         }
-        let work = std::mem::take(&mut self.placed.work);
+        let work = std::mem::take(&mut self.linearized.work);
         self.spend(work / COMPARISONS_PER_UNIT)
     }
 
-    fn step(&mut self, state: usize, slot: usize) -> Result<Stepped, OverBudget> {
+    fn step(&mut self, state: usize, slot: usize) -> Result<Transition, OverBudget> {
         self.spend(COST_PER_MOVE)?;
         // An overwriter's step is the same from every state.
-        let entry = (if self.kinds.overwriters & bit(slot) != 0 { usize::MAX } else { state }, slot);
-        if let Some(stepped) = self.steps.get(&entry) {
-            return Ok(*stepped);
+        let entry = (if self.masks.overwriters & bit(slot) != 0 { usize::MAX } else { state }, slot);
+        if let Some(transition) = self.steps.get(&entry) {
+            return Ok(*transition);
         }
-        let stepped = self.evaluate(state, slot)?;
-        self.bytes += 2 * size_of::<((usize, usize), Stepped)>();
-        self.steps.insert(entry, stepped);
-        Ok(stepped)
+        let transition = self.evaluate(state, slot)?;
+        self.bytes += 2 * size_of::<((usize, usize), Transition)>();
+        self.steps.insert(entry, transition);
+        Ok(transition)
     }
 
-    fn evaluate(&mut self, state: usize, slot: usize) -> Result<Stepped, OverBudget> {
+    fn evaluate(&mut self, state: usize, slot: usize) -> Result<Transition, OverBudget> {
         let Some(pending) = &mut self.pending_ops[slot] else { return Ok(None) };
-        if let Some((result, grade)) = pending.nature.as_ref().and_then(|nature| nature.result.clone()) {
-            return Ok(Some((self.number(result)?, grade)));
+        if let Some((result, status)) = pending.effect.as_ref().and_then(|effect| effect.final_state.clone()) {
+            return Ok(Some((self.intern(result)?, status)));
         }
-        let (before, fuel) = (self.states[state].clone(), &mut Fuel::full());
+        let before = self.states[state].clone();
+        let fuel = &mut Fuel::full();
         let mut after = Cow::Borrowed(&*before);
-        let verdict = pending.op.step(self.means.checker, &pending.event, &mut after, self.means.sessions, fuel);
-        let (graded, updates) = (pending.grade(verdict), pending.op.updates);
+        let result = pending.op.step(self.context.checker, &pending.event, &mut after, self.context.sessions, fuel);
+        let status = pending.status(result);
+        let updates = pending.op.updates;
         self.spend(COST_PER_STEP + fuel.spent() as usize)?;
-        match (graded, after) {
-            (Ok(grade), Cow::Owned(after)) if updates => Ok(Some((self.number(Arc::new(after))?, grade))),
-            (Ok(grade), _) => Ok(Some((state, grade))),
+        match (status, after) {
+            (Ok(status), Cow::Owned(after)) if updates => Ok(Some((self.intern(Arc::new(after))?, status))),
+            (Ok(status), _) => Ok(Some((state, status))),
             (Err(failure), _) => {
                 if slot == self.target && self.failures.len() < KEPT_FAILURES {
                     self.failures.push(failure);
@@ -241,7 +259,8 @@ impl<'a, 'm> Exploration<'a, 'm> {
         }
     }
 
-    fn number(&mut self, state: Arc<State>) -> Result<usize, OverBudget> {
+    /// Interns a state, and returns its number.
+    fn intern(&mut self, state: Arc<State>) -> Result<usize, OverBudget> {
         let weight = state.weight().saturating_add(size_of::<State>());
         self.spend(weight / STATE_BYTES_PER_UNIT)?;
         Ok(*self.numbers.entry(state).or_insert_with_key(|state| {
@@ -252,7 +271,7 @@ impl<'a, 'm> Exploration<'a, 'm> {
     }
 
     fn spend(&mut self, cost: usize) -> Result<(), OverBudget> {
-        *self.means.budget = self.means.budget.saturating_sub(cost as u64);
-        if *self.means.budget == 0 || self.bytes > MAX_BYTES { Err(OverBudget) } else { Ok(()) }
+        *self.context.budget = self.context.budget.saturating_sub(cost as u64);
+        if *self.context.budget == 0 || self.bytes > MAX_BYTES { Err(OverBudget) } else { Ok(()) }
     }
 }

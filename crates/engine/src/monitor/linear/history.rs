@@ -1,4 +1,4 @@
-//! All that a Linearizable checker remembers about one key, and how it judges that key's operations.
+//! What a Linearizable checker stores for one key, and how that key's operations are checked.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -10,80 +10,82 @@ use telltale_core::time::{NANOSECOND, Time, sooner};
 use telltale_core::value::Value;
 use telltale_lang::checker::Checker;
 
-use super::budget::Budget;
-use super::identity;
-use super::marks::Grade;
+use super::budget::SearchBudget;
+use super::capture::LinearCapture;
 use super::op::Op;
-use super::record::Record;
-use super::search::{Means, PendingOp, Placement, Search};
-use crate::counterexample::Window;
+use super::operation_id;
+use super::progress::StepStatus;
+use super::search::{Linearization, PendingOp, Search, SearchContext};
+use crate::counterexample::HistoryWindow;
+use crate::monitor::evaluator::UnknownLiveness;
 use crate::monitor::failure::Failure;
-use crate::monitor::keys::Memory;
-use crate::monitor::run::NobodyKnown;
+use crate::monitor::keys::KeyData;
 use crate::monitor::{Completeness, MonitorContext};
 use crate::report::{Loss, Report};
-use crate::state::{Span, State};
+use crate::state::{State, TimeRange};
 
 #[derive(Debug)]
-pub struct History {
+pub struct KeyHistory {
     search: Search,
     /// Operations that have ended, and wait for any that may overlap them. By call, and then by arrival.
     waiting: VecDeque<Arc<Op>>,
     waiting_weight: usize,
-    /// The calls of announced operations that have not ended, by number. Nothing after one can be judged.
+    /// The call times of announced operations that have not ended, by number. Nothing after one can be checked.
     pub open: BTreeMap<u64, Time>,
     /// No operation can be ordered before this any more.
-    pub reached: Position,
-    /// When its state was last lost.
+    pub checked_through: Position,
+    /// When the key's state was last lost.
     lost_at: Time,
-    /// Failures before this are inconclusive.
+    /// The end of the warm-up after a gap. Failures before it are inconclusive.
     warm_at: Time,
-    /// An operation that is not known may take effect until then, which is then a gap.
-    unsettled_until: Option<Time>,
-    /// The latest that `unsettled_until` has been.
-    heeded: Time,
-    window: Window<Arc<Op>>,
+    /// A lost operation may take effect until this time, at which the key has a gap.
+    indeterminate_until: Option<Time>,
+    /// The latest that `indeterminate_until` has been.
+    max_indeterminate_until: Time,
+    window: HistoryWindow<Arc<Op>>,
 }
 
-/// What a history is lent while it is judged.
+/// What a history needs from its monitor while it is checked.
 pub struct KeyContext<'a, 'b> {
     pub key: &'a Value,
     pub completeness: Completeness<'a>,
-    pub budget: &'a mut Budget,
+    pub budget: &'a mut SearchBudget,
     pub context: &'a mut MonitorContext<'b>,
 }
 
-impl History {
-    /// For a key of which nothing is stored. `lost_at` is when it was last lost, if ever.
-    pub fn blank(checker: &Checker, lost_at: Option<Time>) -> History {
-        History {
+impl KeyHistory {
+    /// The history of a key that is not stored. `lost_at` is when the key was last lost, if ever.
+    pub fn blank(checker: &Checker, lost_at: Option<Time>) -> KeyHistory {
+        KeyHistory {
             search: Search::new(State::blank(checker, lost_at)),
             waiting: VecDeque::new(),
             waiting_weight: 0,
             open: BTreeMap::new(),
-            reached: Position::before(lost_at.unwrap_or(Time::MIN)),
+            checked_through: Position::before(lost_at.unwrap_or(Time::MIN)),
             lost_at: lost_at.unwrap_or(Time::MIN),
             warm_at: lost_at.map_or(Time::MIN, |time| time + checker.recovery.warmup()),
-            unsettled_until: None,
-            heeded: Time::MIN,
-            window: Window::default(),
+            indeterminate_until: None,
+            max_indeterminate_until: Time::MIN,
+            window: HistoryWindow::default(),
         }
     }
 
-    pub fn unsettle(&mut self, until: Time) {
-        if until > self.heeded {
-            (self.unsettled_until, self.heeded) = (Some(until), until);
+    /// Notes that a lost operation may take effect on this key until `until`.
+    pub fn mark_indeterminate(&mut self, until: Time) {
+        if until > self.max_indeterminate_until {
+            self.indeterminate_until = Some(until);
+            self.max_indeterminate_until = until;
         }
     }
 
-    /// The latest that an operation which is known only here may take effect, unless it has ended.
-    pub fn last_loose_end(&self, checker: &Checker) -> Option<Time> {
+    /// The latest time at which one of this key's open, timed-out or lost operations may take effect.
+    pub fn latest_possible_effect(&self, checker: &Checker) -> Option<Time> {
         let timed_out = self.ops().filter(|op| op.timed_out).map(|op| op.deadline.time);
         let open = self.open.values().map(|call| *call + checker.timing.max_unknown);
-        timed_out.chain(open).chain(self.unsettled_until).max()
+        timed_out.chain(open).chain(self.indeterminate_until).max()
     }
 
-    pub fn unjudged_checks(&self) -> usize {
+    pub fn undecided_checks(&self) -> usize {
         self.ops().filter(|op| op.is_check()).count()
     }
 
@@ -92,7 +94,7 @@ impl History {
     }
 
     pub fn add(&mut self, op: Arc<Op>, key_context: &mut KeyContext) {
-        if op.call >= self.reached && !(op.timed && op.call.time <= self.lost_at) {
+        if op.call >= self.checked_through && !(op.timed && op.call.time <= self.lost_at) {
             self.waiting_weight += op.waiting_weight();
             let is_last = self.waiting.back().is_none_or(|last| last.call <= op.call);
             let place =
@@ -100,97 +102,103 @@ impl History {
             self.waiting.insert(place, op);
             return;
         }
-        // It overlaps what has been judged or lost, and may have taken effect there.
+        // The operation overlaps history that was already checked or lost, and may have taken effect there.
         if !op.only_observes {
-            if self.reached.time > self.lost_at {
+            if self.checked_through.time > self.lost_at {
                 key_context.context.report(Report::Lost(Loss::TooLong));
             }
-            self.forget_guess_at(&op);
+            self.remove_assumed_time_out(&op);
             key_context.context.withdraw(op.call.earlier_by(key_context.context.config.skew), Some(key_context.key));
-            self.recover(key_context.context.checker, self.reached.time);
+            self.recover(key_context.context.checker, self.checked_through.time);
         }
-        if op.deadline < self.reached {
-            key_context.context.abandon(usize::from(op.is_check()))
+        if op.deadline < self.checked_through {
+            key_context.context.report_inconclusive(usize::from(op.is_check()))
         } else {
             self.admit(op, false, key_context)
         }
     }
 
-    /// A gap makes each open operation a time-out, which would burden the search for `maxUnknown` after its real end.
-    fn forget_guess_at(&mut self, op: &Op) {
+    /// Removes the time-out that a gap assumed for `op`, now that `op` has completed. It would otherwise slow the
+    /// search for `maxUnknown`.
+    fn remove_assumed_time_out(&mut self, op: &Op) {
         let Some(real) = op.stored.recall().filter(|event| event.provenance.announced) else { return };
-        let is_guess = |guess: &Event| {
-            guess.provenance.given_up && guess.start == real.start && identity(guess) == identity(&real)
+        let is_assumed = |assumed: &Event| {
+            assumed.provenance.given_up && assumed.start == real.start && operation_id(assumed) == operation_id(&real)
         };
-        let slot = self.search.pending_ops().find(|(_, pending)| is_guess(&pending.event)).map(|(slot, _)| slot);
-        slot.and_then(|slot| self.search.remove(slot));
+        let slot = self.search.pending_ops().find(|(_, pending)| is_assumed(&pending.event)).map(|(slot, _)| slot);
+        if let Some(slot) = slot {
+            self.search.remove(slot);
+        }
     }
 
-    /// Judges all that ended before `frontier`, by which time every overlapping operation must be known.
-    pub fn advance(&mut self, frontier: Time, key_context: &mut KeyContext) {
-        let frontier = self.open.values().copied().fold(frontier, Time::min);
+    /// Checks the operations that ended before `call_watermark`, by which time every overlapping operation is known.
+    pub fn advance(&mut self, call_watermark: Time, key_context: &mut KeyContext) {
+        let call_watermark = self.open.values().copied().fold(call_watermark, Time::min);
         while !key_context.context.is_suspended() {
-            let (call, deadline) = (self.waiting.front().map(|op| op.call), self.search.next_deadline());
+            let call = self.waiting.front().map(|op| op.call);
+            let deadline = self.search.next_deadline();
             let next = call
                 .into_iter()
                 .chain(deadline.map(|(deadline, _)| deadline))
                 .min()
-                .filter(|next| next.time < frontier);
-            if let Some(until) = self.unsettled_until.take_if(|until| *until < next.map_or(frontier, |next| next.time))
+                .filter(|next| next.time < call_watermark);
+            if let Some(until) =
+                self.indeterminate_until.take_if(|until| *until < next.map_or(call_watermark, |next| next.time))
             {
                 self.recover(key_context.context.checker, until);
             }
             match (next, deadline) {
                 (None, _) => break,
-                (next, Some((_, slot))) if next != call => self.judge(slot, key_context),
+                (next, Some((_, slot))) if next != call => self.check_pending(slot, key_context),
                 _ => {
                     let Some(op) = self.waiting.pop_front() else { break };
                     self.waiting_weight -= op.waiting_weight();
-                    let owed = !op.timed_out;
-                    self.admit(op, owed, key_context);
+                    let required = !op.timed_out;
+                    self.admit(op, required, key_context);
                 }
             }
         }
         if self.waiting.capacity() > 4 * self.waiting.len() + 4 {
             self.waiting.shrink_to(2 * self.waiting.len());
         }
-        if self.next_expiry().is_some_and(|expiry| expiry < frontier) {
-            self.search.expire(key_context.context.checker, frontier - NANOSECOND);
-            self.reached = self.reached.max(Position::before(frontier));
+        if self.next_expiry().is_some_and(|expiry| expiry < call_watermark) {
+            self.search.expire(key_context.context.checker, call_watermark - NANOSECOND);
+            self.checked_through = self.checked_through.max(Position::before(call_watermark));
         }
     }
 
-    /// Each step deletes what is due by then. Time alone does so only while nothing is owed.
+    /// When `retain` next deletes something. Each step applies expiries itself, so this is `None` while any operation
+    /// is required.
     fn next_expiry(&self) -> Option<Time> {
         self.search.next_expiry().filter(|_| self.search.pending_ops().all(|(_, pending)| pending.op.timed_out))
     }
 
-    /// The frontier at which `advance` next has something to do.
+    /// The call watermark at which `advance` next has work to do.
     pub fn next_wake(&self) -> Option<Time> {
         let first = self.waiting.front().map(|op| if op.timed_out { op.call } else { op.deadline });
         let deadline = self.search.next_deadline().map(|(deadline, _)| deadline);
         let end = sooner(first.map(|first| first.time), deadline.map(|deadline| deadline.time));
-        let next = sooner(end, sooner(self.unsettled_until, self.next_expiry()))?;
+        let next = sooner(end, sooner(self.indeterminate_until, self.next_expiry()))?;
         self.open.values().all(|call| next < *call).then_some(next + NANOSECOND)
     }
 
-    /// Whether storing it would add nothing to `blank`.
-    pub fn is_redundant(&self, frontier: Time, blank: impl FnOnce() -> State, checker: &Checker) -> bool {
+    /// Whether the key can be removed, because `blank` would give the same history.
+    pub fn is_redundant(&self, call_watermark: Time, blank: impl FnOnce() -> State, checker: &Checker) -> bool {
         let is_blank = || {
             let mut blank = blank();
-            blank.expire(checker, Span::at(frontier));
+            blank.expire(checker, TimeRange::at(call_watermark));
             self.search.states().all(|state| *state == blank)
         };
         self.waiting.is_empty()
             && self.open.is_empty()
             && self.search.is_idle()
-            && self.unsettled_until.is_none()
-            && self.warm_at <= frontier
+            && self.indeterminate_until.is_none()
+            && self.warm_at <= call_watermark
             && self.search.states().all(|state| state.may_be_blank(checker))
             && is_blank()
     }
 
-    /// After a gap on this key.
+    /// Resets the key after a gap, as the checker's `afterGap` says.
     pub fn recover(&mut self, checker: &Checker, now: Time) {
         self.warm_at = self.warm_at.max(now + checker.recovery.warmup());
         self.lost_at = self.lost_at.max(now);
@@ -199,96 +207,104 @@ impl History {
 
     fn restart(&mut self, state: State, now: Time) {
         self.search.restart(state);
-        self.reached = self.reached.max(Position::before(now));
-        self.window = Window::default();
+        self.checked_through = self.checked_through.max(Position::before(now));
+        self.window = HistoryWindow::default();
     }
 
-    fn admit(&mut self, op: Arc<Op>, owed: bool, key_context: &mut KeyContext) {
-        let timed_out = || self.search.pending_ops().filter(|(_, pending)| pending.op.timed_out);
-        let oldest = || timed_out().min_by_key(|(_, pending)| pending.op.deadline).map(|(slot, _)| slot);
-        if let Some(dropped) = self.search.is_full().then(oldest).flatten().and_then(|slot| self.search.remove(slot)) {
-            self.drop_op(&dropped.op, key_context);
+    fn admit(&mut self, op: Arc<Op>, required: bool, key_context: &mut KeyContext) {
+        if self.search.is_full() {
+            let timed_out = self.search.pending_ops().filter(|(_, pending)| pending.op.timed_out);
+            let oldest = timed_out.min_by_key(|(_, pending)| pending.op.deadline).map(|(slot, _)| slot);
+            if let Some(dropped) = oldest.and_then(|slot| self.search.remove(slot)) {
+                self.drop_op(&dropped.op, key_context);
+            }
         }
         match op.stored.recall().filter(|_| !self.search.is_full()) {
-            Some(event) => self.search.admit(key_context.context.checker, op, event, owed),
+            Some(event) => self.search.admit(key_context.context.checker, op, event, required),
             None => self.drop_op(&op, key_context),
         }
     }
 
     fn drop_op(&mut self, op: &Op, key_context: &mut KeyContext) {
         key_context.context.report(Report::Lost(Loss::SearchBudget));
-        key_context.context.abandon(usize::from(op.is_check()));
+        key_context.context.report_inconclusive(usize::from(op.is_check()));
         if !op.only_observes {
-            self.unsettle(op.deadline.time);
+            self.mark_indeterminate(op.deadline.time);
         }
     }
 
-    fn judge(&mut self, slot: usize, key_context: &mut KeyContext) {
+    /// Linearizes the pending operation in `slot`, and reports its verdict.
+    fn check_pending(&mut self, slot: usize, key_context: &mut KeyContext) {
         let checker = &**key_context.context.checker;
         let since = self.search.pending_ops().map(|(_, pending)| pending.op.call.time).min().unwrap_or(Time::MIN);
-        let steady = key_context.completeness.sessions.map(|sessions| sessions.steady_since(since));
-        let sessions = steady.as_ref().map_or(&NobodyKnown as &dyn Liveness, |steady| steady);
-        let (placed, cost) =
-            key_context.budget.lend(|budget| self.search.place(slot, &mut Means { checker, sessions, budget }));
+        let unchanged = key_context.completeness.sessions.map(|sessions| sessions.unchanged_since(since));
+        let sessions = unchanged.as_ref().map_or(&UnknownLiveness as &dyn Liveness, |unchanged| unchanged);
+        let (linearized, cost) = key_context
+            .budget
+            .with_allowance(|budget| self.search.linearize(slot, &mut SearchContext { checker, sessions, budget }));
         key_context.context.charge(cost);
-        let Some((pending, placement)) = placed else { return };
-        let (op, trusted) = (pending.op.clone(), self.can_accuse(&pending.op, key_context));
-        self.reached = self.reached.max(op.deadline);
-        match placement {
-            Placement::Placed { grade, sure } => {
-                match (grade, pending.error) {
-                    (Grade::Error, Some(error)) if !op.timed_out => key_context.context.report(Report::Error(error)),
-                    (Grade::Unchecked, _) => {}
-                    (Grade::Passed, _) if op.is_check() => {
-                        key_context.context.report(Report::Passed { proving: trusted && sure })
+        let Some((pending, linearization)) = linearized else { return };
+        let op = pending.op.clone();
+        let trusted = self.can_report_violation(&pending.op, key_context);
+        self.checked_through = self.checked_through.max(op.deadline);
+        match linearization {
+            Linearization::Found { status, certain } => {
+                match (status, pending.error) {
+                    (StepStatus::Error, Some(error)) if !op.timed_out => {
+                        key_context.context.report(Report::Error(error))
                     }
-                    _ => key_context.context.abandon(usize::from(op.is_check())),
+                    (StepStatus::Unchecked, _) => {}
+                    (StepStatus::Passed, _) if op.is_check() => {
+                        key_context.context.report(Report::Passed { proving: trusted && certain })
+                    }
+                    _ => key_context.context.report_inconclusive(usize::from(op.is_check())),
                 }
                 if self.search.is_idle()
                     && !op.timed_out
-                    && op.parts.iter().any(|part| checker.rules[part.rule].overwrites)
+                    && op.invocations.iter().any(|invocation| checker.rules[invocation.rule].overwrites)
                 {
                     self.window.trim();
                 }
                 self.window.push(op.clone(), op.sharers());
             }
-            Placement::Impossible(failures) if trusted && !failures.is_empty() => {
+            Linearization::Impossible(failures) if trusted && !failures.is_empty() => {
                 self.report_violation(pending, failures, sessions, key_context);
                 self.restart(State::doubtful(checker, op.deadline.time), op.deadline.time);
             }
-            Placement::Impossible(_) | Placement::OverBudget => {
-                if matches!(placement, Placement::OverBudget) {
+            Linearization::Impossible(_) | Linearization::OverBudget => {
+                if matches!(linearization, Linearization::OverBudget) {
                     key_context.context.report(Report::Lost(Loss::SearchBudget));
                 }
-                key_context.context.abandon(usize::from(op.is_check()));
+                key_context.context.report_inconclusive(usize::from(op.is_check()));
                 self.recover(checker, op.deadline.time);
             }
         }
     }
 
-    fn can_accuse(&self, op: &Op, KeyContext { completeness, context, .. }: &KeyContext) -> bool {
-        // What was lost may have begun long before it ended.
+    fn can_report_violation(&self, op: &Op, KeyContext { completeness, context, .. }: &KeyContext) -> bool {
+        // A lost operation may have begun long before it ended.
         let reach = context.checker.lookback() + context.config.skew;
-        let after_a_loss = completeness.suspect_since.is_some_and(|since| op.deadline > since.earlier_by(reach));
-        completeness.all_heard && !after_a_loss && op.call.time >= self.warm_at && self.unsettled_until.is_none()
+        let after_a_loss = completeness.missing_since.is_some_and(|since| op.deadline > since.earlier_by(reach));
+        completeness.all_reported && !after_a_loss && op.call.time >= self.warm_at && self.indeterminate_until.is_none()
     }
 
     fn report_violation(
         &self,
-        accused: PendingOp,
+        failed: PendingOp,
         failures: Vec<Failure>,
         sessions: &dyn Liveness,
         key_context: &mut KeyContext,
     ) {
-        let Some(split) = failures.split_first() else { return };
-        let violation = key_context.context.word(split, key_context.key, accused.event.end, sessions);
-        let position = accused.op.deadline;
-        let record = Record::new(accused, failures, &self.search, &self.window);
-        key_context.context.accuse(violation, position, true, Box::new(record));
+        let Some((first, others)) = failures.split_first() else { return };
+        let violation =
+            key_context.context.describe_violation(first, others, key_context.key, failed.event.end, sessions);
+        let position = failed.op.deadline;
+        let capture = LinearCapture::new(failed, failures, &self.search, &self.window);
+        key_context.context.report_violation(violation, position, true, Box::new(capture));
     }
 }
 
-impl Memory for History {
+impl KeyData for KeyHistory {
     fn weight(&self) -> usize {
         self.search.weight().saturating_add(self.waiting_weight)
     }
@@ -298,6 +314,6 @@ impl Memory for History {
     }
 
     fn forget_evidence(&mut self) {
-        self.window = Window::default();
+        self.window = HistoryWindow::default();
     }
 }

@@ -1,15 +1,15 @@
 //! `order: Linearizable`: the rules are a reference model, and any order of overlapping operations may satisfy it.
 //!
-//! An operation is heard of when it ends, so it waits in its key's [`History`] until all that began before its end must
-//! have been heard of too. That point, the frontier, trails the stream by `maxDuration`, unless operations are
-//! announced. The key's [`search`] then finds the orders that allow it.
+//! An operation is reported when it ends. It waits in its key's [`KeyHistory`] until every operation that began before
+//! its end must have been reported too. That point, the call watermark, trails the stream by `maxDuration`, unless
+//! operations are announced by `started` events. The key's [`search`] then finds the orders that allow the operation.
 
 mod budget;
+mod capture;
 mod explore;
 mod history;
-mod marks;
 mod op;
-mod record;
+mod progress;
 mod search;
 
 use std::borrow::Cow;
@@ -17,10 +17,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use budget::Budget;
+use budget::SearchBudget;
 use hashlink::LinkedHashMap;
-use history::{History, KeyContext};
-use op::{Op, Parts, Verdict};
+use history::{KeyContext, KeyHistory};
+use op::{Invocations, Op, StepResult};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 use telltale_cel::Fuel;
@@ -31,75 +31,79 @@ use telltale_core::time::{NANOSECOND, Time, sooner};
 use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Recovery, Rule, Timing};
 
-use super::keys::{Keys, Slot};
+use super::evaluator::{Invocation, UnknownLiveness};
+use super::keys::{KeyHandle, KeyTable};
 use super::route::route;
-use super::run::{NobodyKnown, Part};
-use super::{Completeness, Gap, Model, MonitorConfig, MonitorContext};
+use super::{Algorithm, Completeness, Gap, MonitorConfig, MonitorContext};
 use crate::report::Report;
-use crate::state::{Span, State};
+use crate::state::{State, TimeRange};
 
 #[derive(Debug)]
 pub struct Linear {
-    keys: Keys<History>,
-    budget: Budget,
+    keys: KeyTable<KeyHistory>,
+    budget: SearchBudget,
     /// Announced operations that have not ended, oldest first.
-    open: LinkedHashMap<Identity, Open>,
+    open: LinkedHashMap<OperationId, OpenOp>,
     open_weight: usize,
-    /// Whether every operation so far was announced. `None` until one has told.
+    /// Whether every operation so far was announced. `None` until an operation shows either way.
     all_announced: Option<bool>,
     any_announced: bool,
-    most_staleness: Duration,
-    /// Numbers announced operations.
-    count: u64,
+    max_staleness: Duration,
+    /// How many operations have been announced, which gives each its number.
+    announced_count: u64,
     now: Time,
-    /// Keys that are not stored may have been judged this far.
+    /// A key that is not stored may have been checked up to this position.
     forgotten_through: Position,
     /// The first and the last of the recent gaps.
-    gaps: Option<Span>,
+    gaps: Option<TimeRange>,
     indeterminate: IndeterminateOps,
 }
 
+/// An operation that was announced and has not ended.
 #[derive(Debug)]
-struct Open {
+struct OpenOp {
     number: u64,
     started: Arc<Event>,
     began: Position,
     keys: BTreeSet<Value>,
 }
 
-/// Operations that are not known, and may yet take effect.
+/// Tracks operations that were lost, and may yet take effect.
 #[derive(Debug, Default)]
 struct IndeterminateOps {
-    /// Until when they may, on any key, and on those that were evicted.
+    /// Until when such an operation may take effect on any key.
     anywhere: Option<Time>,
+    /// Until when one may take effect on a key that was evicted.
     on_evicted: Option<Time>,
     last_loss: Option<Time>,
     last_time_out: Option<Time>,
 }
 
 impl IndeterminateOps {
-    /// While writes time out, one that did may be among the events that were lost. Gives the time of that loss.
+    /// If writes timed out around a loss, the lost events may include a timed-out write. Extends `anywhere` to cover
+    /// that, and returns the time of the loss if it did.
     fn suspect_time_outs(&mut self, max_unknown: Duration) -> Option<Time> {
         let (loss, time_out) = self.last_loss.zip(self.last_time_out)?;
         let until = Some(loss + max_unknown).filter(|until| time_out <= *until && loss <= time_out + max_unknown);
-        (until > self.anywhere).then(|| {
-            self.anywhere = until;
-            loss
-        })
+        if until <= self.anywhere {
+            return None;
+        }
+        self.anywhere = until;
+        Some(loss)
     }
 }
 
 impl Linear {
     pub fn new(checker: &Checker) -> Linear {
         Linear {
-            keys: Keys::new(None),
-            budget: Budget::default(),
+            keys: KeyTable::new(None),
+            budget: SearchBudget::default(),
             open: LinkedHashMap::new(),
             open_weight: 0,
             all_announced: None,
             any_announced: false,
-            most_staleness: checker.rules.iter().map(|rule| rule.staleness).max().unwrap_or_default(),
-            count: 0,
+            max_staleness: checker.rules.iter().map(|rule| rule.staleness).max().unwrap_or_default(),
+            announced_count: 0,
             now: Time::MIN,
             forgotten_through: Position::before(Time::MIN),
             gaps: None,
@@ -107,15 +111,15 @@ impl Linear {
         }
     }
 
-    /// Every operation that was called before this is known.
-    fn frontier(&self, context: &MonitorContext) -> Time {
+    /// The call watermark: every operation that was called before it has been reported.
+    fn call_watermark(&self, context: &MonitorContext) -> Time {
         self.now - self.lag(context.checker, context.config)
     }
 
-    /// A replay is in no hurry, and always waits.
+    /// How far the call watermark trails the stream. A replay needs no prompt verdicts, so it always waits in full.
     fn lag(&self, checker: &Checker, config: MonitorConfig) -> Duration {
         let announced = config.live && self.all_announced == Some(true);
-        self.most_staleness + if announced { Duration::ZERO } else { checker.timing.max_duration }
+        self.max_staleness + if announced { Duration::ZERO } else { checker.timing.max_duration }
     }
 
     fn with_history(
@@ -123,46 +127,47 @@ impl Linear {
         key: Value,
         completeness: Completeness,
         context: &mut MonitorContext,
-        act: impl FnOnce(&mut History, &mut KeyContext),
+        act: impl FnOnce(&mut KeyHistory, &mut KeyContext),
     ) {
-        let slot = self.keys.open(key, |key, losses| {
-            let mut blank = History::blank(context.checker, losses.lost_at(key));
-            blank.reached = blank.reached.max(self.forgotten_through);
-            losses
-                .evicted_at(key)
-                .and(self.indeterminate.on_evicted)
-                .into_iter()
-                .for_each(|until| blank.unsettle(until));
+        let handle = self.keys.open(key, |key, losses| {
+            let mut blank = KeyHistory::blank(context.checker, losses.lost_at(key));
+            blank.checked_through = blank.checked_through.max(self.forgotten_through);
+            if let Some(until) = losses.evicted_at(key).and(self.indeterminate.on_evicted) {
+                blank.mark_indeterminate(until);
+            }
             blank
         });
-        self.visit(slot, completeness, context, act);
+        self.visit(handle, completeness, context, act);
     }
 
     fn visit(
         &mut self,
-        slot: Slot,
+        handle: KeyHandle,
         completeness: Completeness,
         context: &mut MonitorContext,
-        act: impl FnOnce(&mut History, &mut KeyContext),
+        act: impl FnOnce(&mut KeyHistory, &mut KeyContext),
     ) {
-        let (checker, frontier) = (context.checker, self.frontier(context));
-        let Some((key, history, losses)) = self.keys.get(&slot) else { return };
-        self.indeterminate.anywhere.into_iter().for_each(|until| history.unsettle(until));
+        let checker = context.checker;
+        let call_watermark = self.call_watermark(context);
+        let Some((key, history, losses)) = self.keys.get(&handle) else { return };
+        if let Some(until) = self.indeterminate.anywhere {
+            history.mark_indeterminate(until);
+        }
         act(history, &mut KeyContext { key, completeness, budget: &mut self.budget, context });
-        if history.is_redundant(frontier, || State::blank(checker, losses.lost_at(key)), checker) {
+        if history.is_redundant(call_watermark, || State::blank(checker, losses.lost_at(key)), checker) {
             // One key's eviction must not hold back the others.
-            if Some(history.reached.time) != losses.lost_at(key) {
-                self.forgotten_through = self.forgotten_through.max(history.reached);
+            if Some(history.checked_through.time) != losses.lost_at(key) {
+                self.forgotten_through = self.forgotten_through.max(history.checked_through);
             }
-            self.keys.forget(slot);
+            self.keys.forget(handle);
         } else {
             let wake = history.next_wake();
-            self.keys.keep(slot, wake);
+            self.keys.keep(handle, wake);
         }
     }
 
     /// The earliest that an operation can have begun.
-    fn began(&self, event: &Event, arrival: Position, open: Option<&Open>, timing: Timing) -> Position {
+    fn began(&self, event: &Event, arrival: Position, open: Option<&OpenOp>, timing: Timing) -> Position {
         let Provenance { timed, announced, .. } = event.provenance;
         // A completion that overtook its `started` on the way has not been paired with it.
         let open = open.filter(|_| event.outcome != Outcome::Started);
@@ -180,20 +185,23 @@ impl Linear {
         }
     }
 
-    /// Takes an operation that has ended, one way or another.
-    fn take(
+    /// Adds an operation that has completed or timed out to the history of each of its keys.
+    fn add_ended(
         &mut self,
         event: &Arc<Event>,
-        (began, position): (Position, Position),
+        began: Position,
+        position: Position,
         completeness: Completeness,
         context: &mut MonitorContext,
     ) {
-        let (checker, mut fuel) = (context.checker, Fuel::full());
-        let (mut routed, mut is_gap) = (SmallVec::<[(Value, Part); 1]>::new(), false);
-        route(checker, event, Rule::matches, &mut fuel, |part, key, _| match key {
-            Ok(key) if context.owns(&key) => routed.push((key, part)),
+        let checker = context.checker;
+        let mut fuel = Fuel::full();
+        let mut routed = SmallVec::<[(Value, Invocation); 1]>::new();
+        let mut is_gap = false;
+        route(checker, event, Rule::matches, &mut fuel, |invocation, key, _| match key {
+            Ok(key) if context.owns(&key) => routed.push((key, invocation)),
             Ok(_) => {}
-            Err(no_key) => is_gap |= context.give_up(&part, no_key, event, position.time),
+            Err(unresolved) => is_gap |= context.report_unresolved_key(&invocation, unresolved, event, position.time),
         });
         if is_gap {
             context.withdraw(began.earlier_by(context.config.skew), None);
@@ -203,21 +211,21 @@ impl Linear {
         }
         routed.sort_by(|(a, _), (b, _)| a.cmp(b));
         for same_key in routed.chunk_by(|(a, _), (b, _)| a == b) {
-            let (key, parts) =
-                (same_key[0].0.clone(), same_key.iter().map(|(_, part)| part.clone()).collect::<Parts>());
-            let op = Op::new(checker, context.config, event, parts, (began, position));
+            let key = same_key[0].0.clone();
+            let invocations = same_key.iter().map(|(_, invocation)| invocation.clone()).collect::<Invocations>();
+            let op = Op::new(checker, context.config, event, invocations, began, position);
             if op.timed_out && op.only_observes {
                 continue;
             }
             if op.timed_out {
-                // It may never be tried, and a mistake in its rule must not go unsaid.
+                // The search may never run a timed-out operation, so run it once here to report errors in its rule.
                 let mut any_state = Cow::Owned(State::unknown(checker));
-                if let Verdict::Error(error) = op.step(checker, event, &mut any_state, &NobodyKnown, &mut fuel) {
+                if let StepResult::Error(error) = op.step(checker, event, &mut any_state, &UnknownLiveness, &mut fuel) {
                     context.report(Report::Error(error));
                 }
             }
-            self.learn_habits(&op, event, context);
-            context.note_reach(event, &key);
+            self.track_reporting(&op, event, context);
+            context.track_start_key(event, &key);
             self.with_history(key, completeness, context, |history, key_context| {
                 history.add(Arc::new(op), key_context)
             });
@@ -225,8 +233,9 @@ impl Linear {
         context.charge(fuel.spent());
     }
 
-    fn learn_habits(&mut self, op: &Op, event: &Event, context: &mut MonitorContext) {
-        // The `started` of one that began before a gap may have been lost in it.
+    /// Notes whether the application announces its operations, and whether they time out.
+    fn track_reporting(&mut self, op: &Op, event: &Event, context: &mut MonitorContext) {
+        // If the operation began before a gap, its `started` event may have been lost.
         let straddles = self.keys.losses.lost_at(&Value::Null).is_some_and(|gap| event.start < gap);
         if event.provenance.announced && !op.only_observes {
             self.all_announced.get_or_insert(true);
@@ -246,7 +255,7 @@ impl Linear {
         }
     }
 
-    /// Holds up the keys that a `started` operation will have.
+    /// Registers a `started` operation, which holds back checking on its keys until it ends.
     fn announce(
         &mut self,
         started: &Arc<Event>,
@@ -254,7 +263,8 @@ impl Linear {
         completeness: Completeness,
         context: &mut MonitorContext,
     ) {
-        let (mut keys, mut all_known) = (BTreeSet::new(), true);
+        let mut keys = BTreeSet::new();
+        let mut all_known = true;
         route(context.checker, started, Rule::may_match, &mut Fuel::full(), |_, key, _| match key {
             Ok(key) => keys.extend(Some(key).filter(|key| context.owns(key))),
             Err(_) => all_known = false,
@@ -266,51 +276,54 @@ impl Linear {
         if keys.is_empty() {
             return;
         }
-        self.count += 1;
-        let (number, call) = (self.count, started.start - self.most_staleness);
-        // The completion of a late one may have been taken already, as if it had begun when it ended.
+        self.announced_count += 1;
+        let number = self.announced_count;
+        let call = started.start - self.max_staleness;
+        // If `started` is late, its completion may have been added already, as if it had begun when it ended.
         let late_at = Some(self.now).filter(|now| started.end < *now);
         for key in &keys {
             self.with_history(key.clone(), completeness, context, |history, key_context| {
                 history.open.insert(number, call);
                 if let Some(now) = late_at {
-                    history.unsettle(now);
+                    history.mark_indeterminate(now);
                     key_context.context.withdraw(began.earlier_by(key_context.context.config.skew), Some(key));
                 }
             });
         }
         self.open_weight += started.weight();
-        self.open.insert(identity(started), Open { number, started: started.clone(), began, keys });
+        self.open.insert(operation_id(started), OpenOp { number, started: started.clone(), began, keys });
     }
 
-    fn release(&mut self, open: &Open, completeness: Completeness, context: &mut MonitorContext) {
+    fn release(&mut self, open: &OpenOp, completeness: Completeness, context: &mut MonitorContext) {
         self.open_weight -= open.started.weight();
         for key in &open.keys {
             self.with_history(key.clone(), completeness, context, |history, _| _ = history.open.remove(&open.number));
         }
     }
 
-    /// Takes the operations that were announced before `limit` as timed out.
-    fn stop_waiting(&mut self, limit: Time, completeness: Completeness, context: &mut MonitorContext) {
+    /// Treats the open operations that were announced before `limit` as timed out.
+    fn time_out_open_ops(&mut self, limit: Time, completeness: Completeness, context: &mut MonitorContext) {
         while self.open.front().is_some_and(|(_, open)| open.started.start < limit)
             && let Some((_, open)) = self.open.pop_front()
         {
             let event = Arc::new(open.started.timed_out(self.now));
-            self.take(&event, (open.began, Position::after(self.now)), completeness, context);
+            self.add_ended(&event, open.began, Position::after(self.now), completeness, context);
             self.release(&open, completeness, context);
         }
     }
 
-    fn judge_until(&mut self, frontier: Time, completeness: Completeness, context: &mut MonitorContext) {
+    fn check_until(&mut self, call_watermark: Time, completeness: Completeness, context: &mut MonitorContext) {
         while !context.is_suspended()
-            && let Some((slot, _)) = self.keys.open_due(frontier)
+            && let Some((handle, _)) = self.keys.open_due(call_watermark)
         {
-            self.visit(slot, completeness, context, |history, key_context| history.advance(frontier, key_context));
+            self.visit(handle, completeness, context, |history, key_context| {
+                history.advance(call_watermark, key_context)
+            });
         }
     }
 }
 
-impl Model for Linear {
+impl Algorithm for Linear {
     fn observe(
         &mut self,
         event: &Arc<Event>,
@@ -319,10 +332,12 @@ impl Model for Linear {
         context: &mut MonitorContext,
     ) {
         self.now = self.now.max(position.time);
-        let earlier = if event.id == Value::Null { None } else { self.open.remove(&identity(event)) };
+        let earlier = if event.id == Value::Null { None } else { self.open.remove(&operation_id(event)) };
         let began = self.began(event, position, earlier.as_ref(), context.checker.timing);
-        self.take(event, (began, position), completeness, context);
-        earlier.iter().for_each(|open| self.release(open, completeness, context));
+        self.add_ended(event, began, position, completeness, context);
+        if let Some(open) = &earlier {
+            self.release(open, completeness, context);
+        }
         if event.outcome == Outcome::Started && event.id != Value::Null {
             self.announce(event, began, completeness, context);
         }
@@ -330,8 +345,8 @@ impl Model for Linear {
 
     fn advance(&mut self, now: Time, completeness: Completeness, context: &mut MonitorContext) {
         self.now = self.now.max(now);
-        self.stop_waiting(self.now - context.checker.timing.longest_announced(), completeness, context);
-        self.judge_until(self.frontier(context), completeness, context);
+        self.time_out_open_ops(self.now - context.checker.timing.longest_announced(), completeness, context);
+        self.check_until(self.call_watermark(context), completeness, context);
     }
 
     fn next_wake(&self, checker: &Checker, config: MonitorConfig) -> Option<Time> {
@@ -344,12 +359,13 @@ impl Model for Linear {
     }
 
     fn gap(&mut self, now: Time, gap: Gap, _: Completeness, context: &mut MonitorContext) {
-        let (checker, completeness, now) =
-            (context.checker, Completeness::UNSEEN, now.max(self.now) + context.config.skew);
-        // Their completions may be among what was lost.
-        self.stop_waiting(Time::MAX, completeness, context);
+        let checker = context.checker;
+        let completeness = Completeness::UNKNOWN;
+        let now = now.max(self.now) + context.config.skew;
+        // The completions of open operations may be among the lost events.
+        self.time_out_open_ops(Time::MAX, completeness, context);
         let recent = self.gaps.filter(|gaps| now <= gaps.to + checker.timing.longest_announced());
-        self.gaps = Some(Span { from: recent.map_or(now, |gaps| gaps.from), to: now });
+        self.gaps = Some(TimeRange { from: recent.map_or(now, |gaps| gaps.from), to: now });
         let indeterminate = &mut self.indeterminate;
         indeterminate.anywhere = indeterminate.anywhere.max(indeterminate.on_evicted.take());
         if gap == Gap::Crash {
@@ -365,34 +381,37 @@ impl Model for Linear {
                 &mut KeyContext { key: &key, completeness, budget: &mut self.budget, context },
             );
             history.recover(checker, now);
-            if history.unjudged_checks() > 0 || history.last_loose_end(checker).is_some() {
+            if history.undecided_checks() > 0 || history.latest_possible_effect(checker).is_some() {
                 let wake = history.next_wake();
-                let slot = self.keys.open(key, |_, _| history);
-                self.keys.keep(slot, wake);
+                let handle = self.keys.open(key, |_, _| history);
+                self.keys.keep(handle, wake);
             }
         }
         context.restart(now);
     }
 
-    fn forsake(&mut self, now: Time, context: &mut MonitorContext) {
+    fn discard_state(&mut self, now: Time, context: &mut MonitorContext) {
         self.open.clear();
         self.open_weight = 0;
         for (_, history) in self.keys.lose_all(now) {
-            context.abandon(history.unjudged_checks());
-            self.indeterminate.anywhere = self.indeterminate.anywhere.max(history.last_loose_end(context.checker));
+            context.report_inconclusive(history.undecided_checks());
+            self.indeterminate.anywhere =
+                self.indeterminate.anywhere.max(history.latest_possible_effect(context.checker));
         }
     }
 
-    fn overlook(&mut self, event: &Event) {
+    fn note_skipped(&mut self, event: &Event) {
         let timed_out = Some(event.end).filter(|_| event.outcome == Outcome::Unknown);
         self.indeterminate.last_time_out = self.indeterminate.last_time_out.max(timed_out);
     }
 
     fn finish(&mut self, completeness: Completeness, context: &mut MonitorContext) {
-        self.stop_waiting(Time::MAX, completeness, context);
-        let frontier = self.now + context.config.skew + NANOSECOND;
-        self.judge_until(frontier, completeness, context);
-        self.keys.lose_all(frontier).for_each(|(_, history)| context.abandon(history.unjudged_checks()));
+        self.time_out_open_ops(Time::MAX, completeness, context);
+        let call_watermark = self.now + context.config.skew + NANOSECOND;
+        self.check_until(call_watermark, completeness, context);
+        for (_, history) in self.keys.lose_all(call_watermark) {
+            context.report_inconclusive(history.undecided_checks());
+        }
     }
 
     fn weight(&self) -> usize {
@@ -405,8 +424,8 @@ impl Model for Linear {
 
     fn evict(&mut self, now: Time, context: &mut MonitorContext) -> Option<Value> {
         let lost_at = now.max(self.now) + context.config.skew;
-        // The filter must not be cleared while a stray may still take effect on a key in it.
-        let recovery = if self.indeterminate.on_evicted > Some(self.frontier(context)) {
+        // The eviction filter must not be cleared while a lost operation may still take effect on a key in it.
+        let recovery = if self.indeterminate.on_evicted > Some(self.call_watermark(context)) {
             Recovery::Doubt
         } else {
             context.checker.recovery
@@ -416,15 +435,16 @@ impl Model for Linear {
             self.open_weight -= open.started.weight();
             return open.keys.into_iter().next();
         };
-        context.abandon(history.unjudged_checks());
-        self.indeterminate.on_evicted = self.indeterminate.on_evicted.max(history.last_loose_end(context.checker));
+        context.report_inconclusive(history.undecided_checks());
+        self.indeterminate.on_evicted =
+            self.indeterminate.on_evicted.max(history.latest_possible_effect(context.checker));
         Some(key)
     }
 }
 
 /// An operation's pod, session and id.
-type Identity = (Option<Arc<str>>, SmolStr, Value);
+type OperationId = (Option<Arc<str>>, SmolStr, Value);
 
-fn identity(event: &Event) -> Identity {
+fn operation_id(event: &Event) -> OperationId {
     (event.provenance.pod.clone(), event.session.clone(), event.id.clone())
 }

@@ -13,39 +13,39 @@ use telltale_lang::checker::Checker;
 use crate::counterexample::HistoryEntry;
 use crate::error::{RuleError, RuleField};
 use crate::monitor::MonitorConfig;
+use crate::monitor::evaluator::{Invocation, RuleEvaluator};
 use crate::monitor::failure::Failure;
-use crate::monitor::run::{Part, Run};
-use crate::state::{Span, State};
+use crate::state::{State, TimeRange};
 
 const RENEWALS_PER_RETAIN: u32 = 16;
 
-pub type Parts = SmallVec<[Part; 1]>;
+pub type Invocations = SmallVec<[Invocation; 1]>;
 
 #[derive(Debug)]
 pub struct Op {
     pub stored: StoredEvent,
-    /// Never empty.
-    pub parts: Parts,
-    /// The earliest that it can take effect.
+    /// The rules that the operation runs on this key. Never empty.
+    pub invocations: Invocations,
+    /// The earliest that the operation can take effect.
     pub call: Position,
-    /// The latest, by its own clock.
+    /// The latest that it can take effect, by its own clock.
     pub end: Position,
-    /// The latest, by any clock.
+    /// The latest that it can take effect by any clock: `end` plus the skew.
     pub deadline: Position,
     pub clock: u64,
-    /// Its times are its own, so it overlaps all that shares one of them.
+    /// Whether the event carries its own times. It then overlaps every operation that shares one of them.
     pub timed: bool,
-    /// It may never take effect, and makes no check.
+    /// A timed-out operation may never take effect, and makes no check.
     pub timed_out: bool,
     pub asserts: bool,
     pub updates: bool,
-    /// It changes no state that is known.
+    /// Whether it is a read: it changes only state that was unknown.
     pub only_observes: bool,
 }
 
-/// How an operation fared in one state.
+/// The result of running an operation in one state.
 #[derive(Debug)]
-pub enum Verdict {
+pub enum StepResult {
     /// No assertion applied.
     Unchecked,
     Passed,
@@ -60,16 +60,17 @@ impl Op {
         checker: &Checker,
         config: MonitorConfig,
         event: &Arc<Event>,
-        parts: Parts,
-        (began, arrival): (Position, Position),
+        invocations: Invocations,
+        began: Position,
+        arrival: Position,
     ) -> Op {
-        let rules = || parts.iter().map(|part| &checker.rules[part.rule]);
+        let rules = || invocations.iter().map(|invocation| &checker.rules[invocation.rule]);
         let timed_out = event.outcome == Outcome::Unknown;
         let end = if event.provenance.timed { Position::after(event.end) } else { arrival.moved_to(event.end) };
         let end = if timed_out { end.max(Position::after(event.start + checker.timing.max_unknown)) } else { end };
         Op {
             // Each key of a batch would decode all of it again.
-            stored: if parts.iter().any(|part| part.siblings() > 1) {
+            stored: if invocations.iter().any(|invocation| invocation.siblings() > 1) {
                 StoredEvent::Whole(event.clone())
             } else {
                 StoredEvent::of(event)
@@ -83,7 +84,7 @@ impl Op {
             asserts: rules().any(|rule| rule.check.is_some()),
             updates: rules().any(|rule| !rule.updates.is_empty()),
             only_observes: rules().all(|rule| rule.only_observes),
-            parts,
+            invocations,
         }
     }
 
@@ -91,28 +92,28 @@ impl Op {
         self.asserts && !self.timed_out
     }
 
-    /// Whether what it does depends on nothing but its name, its arguments and its result.
-    pub fn is_impersonal(&self, checker: &Checker) -> bool {
+    /// Whether the operation's effect depends only on its name, its arguments and its result.
+    pub fn ignores_metadata(&self, checker: &Checker) -> bool {
         checker.variables.iter().all(|variable| variable.retain.is_none())
-            && !self.parts.iter().any(|part| checker.rules[part.rule].reads_circumstances())
+            && !self.invocations.iter().any(|invocation| checker.rules[invocation.rule].reads_metadata())
     }
 
     /// How many keys may hold its event.
     pub fn sharers(&self) -> usize {
-        self.parts.iter().map(|part| part.siblings()).max().unwrap_or(1)
+        self.invocations.iter().map(|invocation| invocation.siblings()).max().unwrap_or(1)
     }
 
-    /// Its share of its event, and the rest.
+    /// The operation's weight while it waits, including its share of the event.
     pub fn waiting_weight(&self) -> usize {
-        2 * size_of::<Op>() + self.parts.len() * (size_of::<Part>() + self.stored.weight() / self.sharers())
+        2 * size_of::<Op>() + self.invocations.len() * (size_of::<Invocation>() + self.stored.weight() / self.sharers())
     }
 
-    /// Whether it certainly took effect before `other`, if it did at all, though a third clock may not see that.
+    /// Whether this operation ended before `other` was called. Only times from the same clock are compared.
     pub fn precedes(&self, other: &Op) -> bool {
         self.clock == other.clock && self.end < other.call
     }
 
-    /// Runs its rules. After a failure, `state` is as the assertion found it.
+    /// The model's step function: runs the operation's rules. After a failure, `state` is as the assertion found it.
     pub fn step(
         &self,
         checker: &Checker,
@@ -120,46 +121,52 @@ impl Op {
         state: &mut Cow<State>,
         sessions: &dyn Liveness,
         fuel: &mut Fuel,
-    ) -> Verdict {
-        let when = Span { from: self.call.time, to: self.deadline.time };
+    ) -> StepResult {
+        let when = TimeRange { from: self.call.time, to: self.deadline.time };
         if state.next_expiry().is_some_and(|expiry| expiry <= when.to) {
             state.to_mut().expire(checker, when);
         }
-        // A read renews `retain`. Timed more roughly, most reads change nothing, and need not be tried in every order.
+        // A read renews `retain`. With its time rounded, most reads change nothing, and need not be tried in every
+        // order.
         let retain =
             checker.variables.iter().filter_map(|variable| variable.retain).min().filter(|_| self.only_observes);
         let written = retain.map_or(when, |retain| when.rounded_out_to(retain / RENEWALS_PER_RETAIN));
-        let (mut passed, mut unknown, mut error) = (false, false, None);
-        for part in &self.parts {
-            let mut run = Run::new(checker, part, event, sessions);
-            let applies = run.enter(&state.cells, fuel);
-            if let Some(check) = run.rule.check.as_ref().filter(|_| applies != Some(false) && run.error.is_none()) {
-                match applies.and_then(|_| run.test(RuleField::Assert, &check.assertion, &state.cells, fuel)) {
+        let mut passed = false;
+        let mut unknown = false;
+        let mut error = None;
+        for invocation in &self.invocations {
+            let mut evaluator = RuleEvaluator::new(checker, invocation, event, sessions);
+            let applies = evaluator.enter(&state.cells, fuel);
+            if let Some(check) =
+                evaluator.rule.check.as_ref().filter(|_| applies != Some(false) && evaluator.error.is_none())
+            {
+                match applies.and_then(|_| evaluator.eval_bool(RuleField::Assert, &check.assertion, &state.cells, fuel))
+                {
                     Some(true) => passed = true,
-                    Some(false) => return Verdict::Failed(Failure::of(&run, event, &state.cells)),
+                    Some(false) => return StepResult::Failed(Failure::of(&evaluator, event, &state.cells)),
                     None => unknown = true,
                 }
             }
-            if applies != Some(false) && !run.rule.updates.is_empty() {
-                run.update(state.to_mut(), applies.is_some(), written, fuel);
+            if applies != Some(false) && !evaluator.rule.updates.is_empty() {
+                evaluator.update(state.to_mut(), applies.is_some(), written, fuel);
             }
-            error = error.or(run.error);
+            error = error.or(evaluator.error);
         }
         match error {
-            Some(error) => Verdict::Error(error),
-            None if unknown => Verdict::Unknown,
-            None if passed => Verdict::Passed,
-            None => Verdict::Unchecked,
+            Some(error) => StepResult::Error(error),
+            None if unknown => StepResult::Unknown,
+            None if passed => StepResult::Passed,
+            None => StepResult::Unchecked,
         }
     }
 }
 
 impl HistoryEntry for Arc<Op> {
     fn rule(&self) -> usize {
-        self.parts.first().map_or(0, |part| part.rule)
+        self.invocations.first().map_or(0, |invocation| invocation.rule)
     }
 
     fn weight(&self) -> usize {
-        size_of::<Op>() + self.parts.len() * size_of::<Part>() + self.stored.weight()
+        size_of::<Op>() + self.invocations.len() * size_of::<Invocation>() + self.stored.weight()
     }
 }

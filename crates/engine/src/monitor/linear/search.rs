@@ -1,7 +1,8 @@
-//! Every way in which one key's operations so far can have been ordered.
+//! Tracks every configuration that one key's operations so far can have led to.
 //!
-//! Nothing is ordered until it must be: an operation is admitted at its call, and placed at its deadline, after
-//! any of the others in flight. This is Lowe's just-in-time linearization ("Testing for linearizability", 2017).
+//! Nothing is ordered until it must be: an operation becomes pending at its call, and is linearized at its deadline,
+//! after any of the other pending ones. This is Lowe's just-in-time linearization ("Testing for linearizability",
+//! 2017).
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,11 +15,11 @@ use telltale_core::value::Value;
 use telltale_lang::checker::Checker;
 
 use super::explore::{Exploration, OverBudget};
-use super::marks::{Grade, Marks, Mask, bit, slots_in};
-use super::op::{Op, Verdict};
+use super::op::{Op, StepResult};
+use super::progress::{Mask, OrderProgress, StepStatus, bit, slots_in};
 use crate::error::RuleError;
 use crate::monitor::failure::Failure;
-use crate::state::{Span, State};
+use crate::state::{State, TimeRange};
 
 #[derive(Debug)]
 pub struct Search {
@@ -26,7 +27,7 @@ pub struct Search {
     pending_ops: Vec<Option<PendingOp>>,
     /// Never empty.
     configurations: Vec<Configuration>,
-    /// Of the worlds.
+    /// The weight of `configurations`.
     weight: usize,
 }
 
@@ -35,47 +36,48 @@ pub struct Search {
 pub struct PendingOp {
     pub op: Arc<Op>,
     pub event: Arc<Event>,
-    /// The flights that it cannot overtake.
+    /// The pending operations that must come before this one.
     pub after: Mask,
-    /// Timed-out flights that do just what it does, and whose time runs out first.
-    pub twins: Mask,
-    /// Found when it first overlaps another.
-    pub nature: Option<Nature>,
-    /// The last error that it hit, in any order.
+    /// Pending timed-out operations that have the same effect as this one, and an earlier deadline.
+    pub equivalents: Mask,
+    /// Computed when the operation first overlaps another.
+    pub effect: Option<StaticEffect>,
+    /// The last error that the operation hit, in any order.
     pub error: Option<Box<RuleError>>,
 }
 
-/// What an operation does in any state whatever.
+/// The part of an operation's effect that does not depend on the state.
 #[derive(Clone, Debug, Default)]
-pub struct Nature {
-    /// It always gives this state.
-    pub result: Option<(Arc<State>, Grade)>,
-    /// It makes no check, so an operation with a `result` hides all that it did.
+pub struct StaticEffect {
+    /// The state that the operation always leaves, if it overwrites everything.
+    pub final_state: Option<(Arc<State>, StepStatus)>,
+    /// The operation makes no check, so a later one with a `final_state` hides all of its effect.
     pub can_hide: bool,
 }
 
-/// A state, and how it was reached.
+/// A state of the model, and which pending operations led to it.
 #[derive(Debug)]
 pub struct Configuration {
     pub state: Arc<State>,
-    pub marks: Marks,
+    pub progress: OrderProgress,
 }
 
-/// What the search is lent for one operation.
-pub struct Means<'a> {
+/// What the search needs to linearize one operation.
+pub struct SearchContext<'a> {
     pub checker: &'a Checker,
     pub sessions: &'a dyn Liveness,
-    /// In the units of the cost limit.
+    /// The cost that the search may still spend.
     pub budget: &'a mut u64,
 }
 
-pub enum Placement {
-    /// With its best grade in any order, and whether it was sure in all of them.
-    Placed {
-        grade: Grade,
-        sure: bool,
+pub enum Linearization {
+    /// Some order allows the operation. `status` is its best in any order, and `certain` is whether it was certain in
+    /// all.
+    Found {
+        status: StepStatus,
+        certain: bool,
     },
-    /// No order allows it. These are some of its failures.
+    /// No order allows the operation. These are some of its failures.
     Impossible(Vec<Failure>),
     OverBudget,
 }
@@ -87,13 +89,13 @@ impl Search {
         search
     }
 
-    /// Goes on from `state`, before or after which each flight may have taken effect.
+    /// Continues from `state`. Each pending operation may have taken effect before it, or may yet.
     pub fn restart(&mut self, state: State) {
-        let mut marks = Marks::default();
+        let mut progress = OrderProgress::default();
         for (slot, _) in self.pending_ops.iter().enumerate().filter(|(_, pending)| pending.is_some()) {
-            marks = marks.graded(slot, Grade::Unknown);
+            progress = progress.with_status(slot, StepStatus::Unknown);
         }
-        self.set_configurations(vec![Configuration { state: Arc::new(state), marks }]);
+        self.set_configurations(vec![Configuration { state: Arc::new(state), progress }]);
     }
 
     pub fn is_full(&self) -> bool {
@@ -117,8 +119,9 @@ impl Search {
         pending_ops.fold(self.weight + self.pending_ops.len() * size_of::<PendingOp>(), usize::saturating_add)
     }
 
-    /// It must not be full. An operation that is not `owed` may have taken effect already, or never.
-    pub fn admit(&mut self, checker: &Checker, op: Arc<Op>, event: Arc<Event>, owed: bool) {
+    /// Makes an operation pending. The caller must check `is_full` first, since a mask has a fixed number of slots. An
+    /// operation that is not `required` may have taken effect already, or never.
+    pub fn admit(&mut self, checker: &Checker, op: Arc<Op>, event: Arc<Event>, required: bool) {
         let earlier = self.pending_ops().filter(|(_, pending)| pending.op.precedes(&op));
         let after = earlier.fold(0, |mask, (slot, _)| mask | bit(slot));
         let slot = self.pending_ops.iter().position(Option::is_none).unwrap_or_else(|| {
@@ -126,14 +129,18 @@ impl Search {
             self.pending_ops.push(None);
             self.pending_ops.len() - 1
         });
-        let mut new = PendingOp { op, event, after, twins: 0, nature: None, error: None };
-        if new.op.timed_out && after == 0 && new.op.is_impersonal(checker) {
-            let twins = self.pending_ops().filter(|(_, older)| new.is_twin_of(older));
-            new.twins = twins.fold(0, |mask, (slot, _)| mask | bit(slot));
+        let mut new = PendingOp { op, event, after, equivalents: 0, effect: None, error: None };
+        if new.op.timed_out && after == 0 && new.op.ignores_metadata(checker) {
+            let equivalents = self.pending_ops().filter(|(_, older)| new.is_equivalent_to(older));
+            new.equivalents = equivalents.fold(0, |mask, (slot, _)| mask | bit(slot));
         }
         self.pending_ops[slot] = Some(new);
-        for Configuration { marks, .. } in &mut self.configurations {
-            if owed { marks.owed |= bit(slot) } else { *marks = marks.graded(slot, Grade::Unknown) }
+        for Configuration { progress, .. } in &mut self.configurations {
+            if required {
+                progress.required |= bit(slot)
+            } else {
+                *progress = progress.with_status(slot, StepStatus::Unknown)
+            }
         }
     }
 
@@ -141,50 +148,52 @@ impl Search {
         self.pending_ops().map(|(slot, pending)| (pending.op.deadline, slot)).min()
     }
 
-    /// Orders the flight in `slot`. Unless it is placed, the search must be restarted.
-    pub fn place(&mut self, slot: usize, means: &mut Means) -> Option<(PendingOp, Placement)> {
-        let is_alone =
-            self.pending_ops().count() == 1 && matches!(&self.configurations[..], [only] if only.marks.owed != 0);
-        let placement = if is_alone { self.place_alone(slot, means)? } else { self.explore(slot, means) };
-        Some((self.remove(slot)?, placement))
+    /// Linearizes and removes the operation in `slot`. Unless that succeeds, the caller must restart the search.
+    pub fn linearize(&mut self, slot: usize, context: &mut SearchContext) -> Option<(PendingOp, Linearization)> {
+        let is_alone = self.pending_ops().count() == 1
+            && matches!(&self.configurations[..], [only] if only.progress.required != 0);
+        let linearization = if is_alone { self.linearize_alone(slot, context)? } else { self.explore(slot, context) };
+        Some((self.remove(slot)?, linearization))
     }
 
     /// Most operations overlap no other on their key, and need no search and no copy of the state.
-    fn place_alone(&mut self, slot: usize, means: &mut Means) -> Option<Placement> {
-        let (pending, configuration) = (self.pending_ops.get_mut(slot)?.as_mut()?, self.configurations.first_mut()?);
-        let (stored, fuel) = (Arc::make_mut(&mut configuration.state), &mut Fuel::full());
+    fn linearize_alone(&mut self, slot: usize, context: &mut SearchContext) -> Option<Linearization> {
+        let pending = self.pending_ops.get_mut(slot)?.as_mut()?;
+        let configuration = self.configurations.first_mut()?;
+        let stored = Arc::make_mut(&mut configuration.state);
+        let fuel = &mut Fuel::full();
         let mut state = Cow::Owned(std::mem::take(stored));
-        let verdict = pending.op.step(means.checker, &pending.event, &mut state, means.sessions, fuel);
+        let result = pending.op.step(context.checker, &pending.event, &mut state, context.sessions, fuel);
         *stored = state.into_owned();
         self.weight = size_of::<(Configuration, State)>().saturating_add(stored.weight());
-        *means.budget = means.budget.saturating_sub(fuel.spent());
-        Some(match pending.grade(verdict) {
-            Ok(grade) => Placement::Placed { grade, sure: grade < Grade::Unknown },
-            Err(failure) => Placement::Impossible(vec![failure]),
+        *context.budget = context.budget.saturating_sub(fuel.spent());
+        Some(match pending.status(result) {
+            Ok(status) => Linearization::Found { status, certain: status < StepStatus::Unknown },
+            Err(failure) => Linearization::Impossible(vec![failure]),
         })
     }
 
-    fn explore(&mut self, slot: usize, means: &mut Means) -> Placement {
-        match Exploration::new(&mut self.pending_ops, slot, means).run(&self.configurations) {
-            Ok((configurations, placement)) => {
+    fn explore(&mut self, slot: usize, context: &mut SearchContext) -> Linearization {
+        match Exploration::new(&mut self.pending_ops, slot, context).run(&self.configurations) {
+            Ok((configurations, linearization)) => {
                 if !configurations.is_empty() {
                     self.set_configurations(configurations);
                 }
-                placement
+                linearization
             }
-            Err(OverBudget) => Placement::OverBudget,
+            Err(OverBudget) => Linearization::OverBudget,
         }
     }
 
-    /// Without ordering it.
+    /// Removes a pending operation without linearizing it.
     pub fn remove(&mut self, slot: usize) -> Option<PendingOp> {
         let pending = self.pending_ops.get_mut(slot)?.take();
-        self.configurations
-            .iter_mut()
-            .for_each(|configuration| configuration.marks = configuration.marks.without(slot));
+        for configuration in &mut self.configurations {
+            configuration.progress = configuration.progress.without(slot);
+        }
         for other in self.pending_ops.iter_mut().flatten() {
             other.after &= !bit(slot);
-            other.twins &= !bit(slot);
+            other.equivalents &= !bit(slot);
         }
         while self.pending_ops.pop_if(|pending| pending.is_none()).is_some() {}
         self.pending_ops.shrink_to(self.pending_ops.len() * 2 + 1);
@@ -195,12 +204,12 @@ impl Search {
         self.states().filter_map(State::next_expiry).min()
     }
 
-    /// No flight may have been called before `now`, unless it has timed out.
+    /// Applies `retain` to every state. Only timed-out operations may be pending from before `now`.
     pub fn expire(&mut self, checker: &Checker, now: Time) {
         let mut configurations = std::mem::take(&mut self.configurations);
-        configurations
-            .iter_mut()
-            .for_each(|configuration| Arc::make_mut(&mut configuration.state).expire(checker, Span::at(now)));
+        for configuration in &mut configurations {
+            Arc::make_mut(&mut configuration.state).expire(checker, TimeRange::at(now));
+        }
         if self.is_idle() {
             configurations.dedup_by(|a, b| a.state == b.state);
         }
@@ -211,14 +220,16 @@ impl Search {
         let weights = configurations
             .iter()
             .map(|configuration| size_of::<(Configuration, State)>().saturating_add(configuration.state.weight()));
-        (self.weight, self.configurations) = (weights.fold(0, usize::saturating_add), configurations);
+        self.weight = weights.fold(0, usize::saturating_add);
+        self.configurations = configurations;
     }
 }
 
 impl PendingOp {
-    /// Whether `older` can stand in for it, in any order.
-    fn is_twin_of(&self, older: &PendingOp) -> bool {
-        let (own, other) = (&self.event, &older.event);
+    /// Whether `older` can replace this operation in any order.
+    fn is_equivalent_to(&self, older: &PendingOp) -> bool {
+        let own = &self.event;
+        let other = &older.event;
         // 1 and 1.0 are equal, but do not divide alike.
         let are_alike = |own: Value, other: Value| own == other && own.to_json() == other.to_json();
         older.op.timed_out
@@ -230,32 +241,32 @@ impl PendingOp {
             && are_alike(own.args.to_value(), other.args.to_value())
     }
 
-    /// Keeps the error, if that is what the verdict is.
-    pub fn grade(&mut self, verdict: Verdict) -> Result<Grade, Failure> {
-        Ok(match verdict {
-            Verdict::Failed(failure) => return Err(failure),
-            Verdict::Passed => Grade::Passed,
-            Verdict::Unchecked => Grade::Unchecked,
-            Verdict::Unknown => Grade::Unknown,
-            Verdict::Error(error) => {
+    /// Converts a step's result to its status, keeping any error in `self.error`.
+    pub fn status(&mut self, result: StepResult) -> Result<StepStatus, Failure> {
+        Ok(match result {
+            StepResult::Failed(failure) => return Err(failure),
+            StepResult::Passed => StepStatus::Passed,
+            StepResult::Unchecked => StepStatus::Unchecked,
+            StepResult::Unknown => StepStatus::Unknown,
+            StepResult::Error(error) => {
                 self.error = Some(error);
-                Grade::Error
+                StepStatus::Error
             }
         })
     }
 
-    /// Runs it on a state of which nothing is known. What comes out known does not depend on the state.
-    pub fn probe(&mut self, checker: &Checker, sessions: &dyn Liveness, fuel: &mut Fuel) -> Nature {
+    /// Runs the operation on an unknown state. Whatever comes out known does not depend on the state.
+    pub fn static_effect(&mut self, checker: &Checker, sessions: &dyn Liveness, fuel: &mut Fuel) -> StaticEffect {
         if self.op.only_observes {
-            return Nature::default();
+            return StaticEffect::default();
         }
         let mut state = Cow::Owned(State::unknown(checker));
-        let verdict = self.op.step(checker, &self.event, &mut state, sessions, fuel);
-        let grade = self.grade(verdict).ok().filter(|grade| *grade < Grade::Unknown);
+        let result = self.op.step(checker, &self.event, &mut state, sessions, fuel);
+        let status = self.status(result).ok().filter(|status| *status < StepStatus::Unknown);
         let is_fixed = !state.cells.iter().any(|cell| cell.has_doubt());
-        Nature {
-            can_hide: !self.op.asserts && grade.is_some(),
-            result: grade.filter(|_| is_fixed).map(|grade| (Arc::new(state.into_owned()), grade)),
+        StaticEffect {
+            can_hide: !self.op.asserts && status.is_some(),
+            final_state: status.filter(|_| is_fixed).map(|status| (Arc::new(state.into_owned()), status)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The checks of one key that still have time.
+//! One key's pending `within` checks.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,15 +9,15 @@ use telltale_core::position::Position;
 use telltale_core::time::{NANOSECOND, Time};
 use telltale_core::value::Value;
 
-use crate::monitor::run::Part;
+use crate::monitor::evaluator::Invocation;
 
 /// A check that has until `due` to hold.
 #[derive(Debug)]
 pub struct Deadline {
     pub due: Time,
-    pub part: Part,
+    pub invocation: Invocation,
     pub event: Arc<Event>,
-    /// That of its event.
+    /// The position of `event`.
     pub position: Position,
     pub locals: Vec<Evaluated>,
     /// False if it began when a failure would have been inconclusive, or may have held while its state was doubtful.
@@ -26,14 +26,14 @@ pub struct Deadline {
 
 impl Deadline {
     fn weight(&self) -> usize {
-        // The deadlines of one `each` hold their event together.
+        // The deadlines of one `each` share their event.
         size_of::<Deadline>()
-            + self.event.weight() / self.part.siblings()
+            + self.event.weight() / self.invocation.siblings()
             + self.locals.iter().flatten().map(Value::weight).sum::<usize>()
     }
 }
 
-/// Soonest first.
+/// A queue of deadlines, soonest first.
 #[derive(Debug, Default)]
 pub struct Deadlines {
     queue: VecDeque<Deadline>,
@@ -60,7 +60,7 @@ impl Deadlines {
 
     pub fn add(&mut self, deadline: Deadline) {
         self.weight += deadline.weight();
-        // Many keys never have a second.
+        // Many keys only ever have one deadline, so the first allocation holds just one.
         self.queue.reserve_exact(usize::from(self.queue.capacity() == 0));
         self.queue.insert(self.queue.partition_point(|earlier| earlier.due <= deadline.due), deadline);
     }

@@ -1,4 +1,4 @@
-//! Runs rules and judges deadlines on one key's state.
+//! Runs rules and decides deadlines against one key's state.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,36 +11,42 @@ use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::{Check, Checker, Match};
 
 use super::deadlines::Deadline;
-use super::key_state::{KeyState, Write};
-use crate::counterexample::Window;
+use super::key_state::{KeyState, StateWrite};
+use crate::counterexample::HistoryWindow;
 use crate::error::RuleField;
+use crate::monitor::evaluator::{Invocation, RuleEvaluator};
 use crate::monitor::failure::Failure;
-use crate::monitor::run::{Part, Run};
 use crate::report::Report;
-use crate::state::Span;
+use crate::state::TimeRange;
 
-/// Every update looks at all of its key's deadlines again.
+/// Bounds the cost of an update, which evaluates all of its key's deadlines again.
 const MAX_DEADLINES_PER_KEY: usize = 10_000;
 
-/// Where verdicts go: to a running checker's sink, or to the search for evidence.
+/// Where verdicts go: to a running checker's sink, or to a replay that shrinks a counterexample.
 pub trait VerdictSink {
     /// Whether nothing is missing that could explain this check's failure.
-    fn has_heard_all(&self, position: Position, check: &Check) -> bool;
+    fn is_complete(&self, position: Position, check: &Check) -> bool;
     fn report(&mut self, report: Report);
     /// The event was at `cause`, and the check failed at `position`.
-    fn report_violation(&mut self, failure: Failure, cause: Position, position: Position, window: &Window<Write>);
+    fn report_violation(
+        &mut self,
+        failure: Failure,
+        cause: Position,
+        position: Position,
+        window: &HistoryWindow<StateWrite>,
+    );
     fn charge(&mut self, cost: u64);
     fn is_suspended(&self) -> bool {
         false
     }
 }
 
-/// Of a deadline that still has time.
+/// The status of a deadline that is not due yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum DeadlineStatus {
     Settled,
     Unmet,
-    /// Holding once is enough, so from here on it cannot be called missed.
+    /// The state was doubtful, so the assertion may have held. Once is enough, so a miss is then inconclusive.
     MayHaveHeld,
 }
 
@@ -56,31 +62,32 @@ pub struct Execution<'a> {
 }
 
 impl Execution<'_> {
-    /// Returns whether it changed the state.
-    pub fn run(&mut self, part: &Part, event: &Arc<Event>) -> bool {
-        let mut run = Run::new(self.checker, part, event, self.sessions);
-        let applies = run.enter(&self.key.state.cells, self.fuel);
-        match &run.rule.check {
-            Some(_) if applies == Some(false) || part.matched == Match::Doubt || run.error.is_some() => {}
+    /// Runs one invocation. Returns whether it changed the state.
+    pub fn run(&mut self, invocation: &Invocation, event: &Arc<Event>) -> bool {
+        let mut evaluator = RuleEvaluator::new(self.checker, invocation, event, self.sessions);
+        let applies = evaluator.enter(&self.key.state.cells, self.fuel);
+        match &evaluator.rule.check {
+            Some(_) if applies == Some(false) || invocation.matched == Match::Doubt || evaluator.error.is_some() => {}
             Some(_) if applies.is_none() => self.verdicts.report(Report::Inconclusive),
-            Some(check) => self.check(&mut run, event, check),
+            Some(check) => self.check(&mut evaluator, event, check),
             None => {}
         }
-        let changes = applies != Some(false) && !run.rule.updates.is_empty();
+        let changes = applies != Some(false) && !evaluator.rule.updates.is_empty();
         if changes {
-            let certain = applies.is_some() && part.matched == Match::Run;
-            run.update(&mut self.key.state, certain, Span::at(self.position.time), self.fuel);
+            let certain = applies.is_some() && invocation.matched == Match::Run;
+            evaluator.update(&mut self.key.state, certain, TimeRange::at(self.position.time), self.fuel);
             self.key.touched = true;
-            if run.rule.overwrites && certain && self.key.deadlines.is_empty() {
+            if evaluator.rule.overwrites && certain && self.key.deadlines.is_empty() {
                 self.key.window.trim();
             }
-            let write = Write { stored: StoredEvent::of(event), part: part.clone(), position: self.position };
-            self.key.window.push(write, part.siblings());
+            let write =
+                StateWrite { stored: StoredEvent::of(event), invocation: invocation.clone(), position: self.position };
+            self.key.window.push(write, invocation.siblings());
             if !self.key.deadlines.is_empty() {
                 self.pass_deadlines_that_hold();
             }
         }
-        self.close(run);
+        self.report_error(evaluator);
         changes
     }
 
@@ -89,99 +96,119 @@ impl Execution<'_> {
         while !self.verdicts.is_suspended()
             && let Some(mut deadline) = self.key.deadlines.pop_overdue(now)
         {
-            self.key.state.expire(self.checker, Span::at(deadline.due));
+            self.key.state.expire(self.checker, TimeRange::at(deadline.due));
             self.position = Position::after(deadline.due);
             *self.fuel = Fuel::full();
-            let (event, cause, trusted) = (deadline.event.clone(), deadline.position, deadline.trusted);
-            self.resume(&mut deadline, |this, run, check| this.conclude(run, &event, cause, check, trusted));
+            let event = deadline.event.clone();
+            let cause = deadline.position;
+            let trusted = deadline.trusted;
+            self.resume(&mut deadline, |this, evaluator, check| {
+                this.conclude(evaluator, &event, cause, check, trusted)
+            });
             self.verdicts.charge(self.fuel.spent());
         }
-        self.key.state.expire(self.checker, Span::at(now));
+        self.key.state.expire(self.checker, TimeRange::at(now));
     }
 
     fn pass_deadlines_that_hold(&mut self) {
         for mut deadline in self.key.deadlines.take_all() {
             let trusted = deadline.trusted;
-            let standing = self.resume(&mut deadline, |this, run, check| this.settle_early(run, check, trusted));
-            if let Some(standing) = standing.filter(|standing| *standing != Standing::Settled) {
-                self.key.deadlines.add(Deadline { trusted: trusted && standing == Standing::Unmet, ..deadline });
+            let status =
+                self.resume(&mut deadline, |this, evaluator, check| this.settle_early(evaluator, check, trusted));
+            if let Some(status) = status.filter(|status| *status != DeadlineStatus::Settled) {
+                self.key.deadlines.add(Deadline { trusted: trusted && status == DeadlineStatus::Unmet, ..deadline });
             }
         }
     }
 
+    /// Calls `evaluate` with an evaluator that has the deadline's event and `let` values.
     fn resume<T>(
         &mut self,
         deadline: &mut Deadline,
-        judge: impl FnOnce(&mut Self, &mut Run, &Check) -> T,
+        evaluate: impl FnOnce(&mut Self, &mut RuleEvaluator, &Check) -> T,
     ) -> Option<T> {
-        let mut run = Run::new(self.checker, &deadline.part, &deadline.event, self.sessions);
-        run.locals = std::mem::take(&mut deadline.locals);
-        let judged = run.rule.check.as_ref().map(|check| judge(self, &mut run, check));
-        deadline.locals = std::mem::take(&mut run.locals);
-        self.close(run);
-        judged
+        let mut evaluator = RuleEvaluator::new(self.checker, &deadline.invocation, &deadline.event, self.sessions);
+        evaluator.locals = std::mem::take(&mut deadline.locals);
+        let result = evaluator.rule.check.as_ref().map(|check| evaluate(self, &mut evaluator, check));
+        deadline.locals = std::mem::take(&mut evaluator.locals);
+        self.report_error(evaluator);
+        result
     }
 
-    fn close(&mut self, run: Run) {
-        if let Some(error) = run.error {
+    fn report_error(&mut self, evaluator: RuleEvaluator) {
+        if let Some(error) = evaluator.error {
             self.verdicts.report(Report::Error(error));
         }
     }
 
-    fn check(&mut self, run: &mut Run, event: &Arc<Event>, check: &Check) {
-        let Some(within) = &check.within else { return self.conclude(run, event, self.position, check, true) };
-        let within = run.eval(within, &self.key.state.cells, self.fuel).and_then(|within| match within {
+    fn check(&mut self, evaluator: &mut RuleEvaluator, event: &Arc<Event>, check: &Check) {
+        let Some(within) = &check.within else { return self.conclude(evaluator, event, self.position, check, true) };
+        let within = evaluator.eval(within, &self.key.state.cells, self.fuel).and_then(|within| match within {
             Value::Duration(within) => {
                 within.try_into().map_err(|_| EvalError::Error("the duration is negative".into()))
             }
             other => Err(expected("a duration", &other)),
         });
-        let within: Option<Duration> = run.note(RuleField::WithinExpression, within);
-        let standing = if run.error.is_some() { Standing::Settled } else { self.settle_early(run, check, true) };
-        if standing == Standing::Settled {
+        let within: Option<Duration> = evaluator.known(RuleField::WithinExpression, within);
+        let status =
+            if evaluator.error.is_some() { DeadlineStatus::Settled } else { self.settle_early(evaluator, check, true) };
+        if status == DeadlineStatus::Settled {
             return;
         }
         // A rule that sets up the state for its own deadline is not held to what was there before.
-        let trusted = self.can_accuse(check) && (standing == Standing::Unmet || !run.rule.updates.is_empty());
+        let trusted =
+            self.can_report_violation(check) && (status == DeadlineStatus::Unmet || !evaluator.rule.updates.is_empty());
         match within.filter(|_| self.key.deadlines.len() < MAX_DEADLINES_PER_KEY) {
             Some(within) => self.key.deadlines.add(Deadline {
                 due: event.end + within + self.skew,
-                part: run.part.clone(),
+                invocation: evaluator.invocation.clone(),
                 event: event.clone(),
                 position: self.position,
-                locals: run.locals.clone(),
+                locals: evaluator.locals.clone(),
                 trusted,
             }),
             None => self.verdicts.report(Report::Inconclusive),
         }
     }
 
-    /// Ends a deadline before its time if it holds or hits an error.
-    fn settle_early(&mut self, run: &mut Run, check: &Check, trusted: bool) -> Standing {
-        match run.test(RuleField::Assert, &check.assertion, &self.key.state.cells, self.fuel) {
+    /// Settles a deadline before it is due, if its assertion holds or hits an error.
+    fn settle_early(&mut self, evaluator: &mut RuleEvaluator, check: &Check, trusted: bool) -> DeadlineStatus {
+        match evaluator.eval_bool(RuleField::Assert, &check.assertion, &self.key.state.cells, self.fuel) {
             Some(true) => {
-                self.verdicts.report(Report::Passed { proving: trusted && self.can_accuse(check) });
-                Standing::Settled
+                self.verdicts.report(Report::Passed { proving: trusted && self.can_report_violation(check) });
+                DeadlineStatus::Settled
             }
-            None if run.error.is_some() => Standing::Settled,
-            None if self.key.state.cells.iter().any(Cell::has_doubt) => Standing::MayHaveHeld,
-            Some(false) | None => Standing::Unmet,
+            None if evaluator.error.is_some() => DeadlineStatus::Settled,
+            None if self.key.state.cells.iter().any(Cell::has_doubt) => DeadlineStatus::MayHaveHeld,
+            Some(false) | None => DeadlineStatus::Unmet,
         }
     }
 
-    fn conclude(&mut self, run: &mut Run, event: &Arc<Event>, cause: Position, check: &Check, trusted: bool) {
-        let (trusted, cells) = (trusted && self.can_accuse(check), &self.key.state.cells);
-        match run.test(RuleField::Assert, &check.assertion, cells, self.fuel) {
+    /// Evaluates the assertion for the last time, and reports the verdict.
+    fn conclude(
+        &mut self,
+        evaluator: &mut RuleEvaluator,
+        event: &Arc<Event>,
+        cause: Position,
+        check: &Check,
+        trusted: bool,
+    ) {
+        let trusted = trusted && self.can_report_violation(check);
+        let cells = &self.key.state.cells;
+        match evaluator.eval_bool(RuleField::Assert, &check.assertion, cells, self.fuel) {
             Some(true) => self.verdicts.report(Report::Passed { proving: trusted }),
-            Some(false) if trusted => {
-                self.verdicts.report_violation(Failure::of(run, event, cells), cause, self.position, &self.key.window)
-            }
-            None if run.error.is_some() => {}
+            Some(false) if trusted => self.verdicts.report_violation(
+                Failure::of(evaluator, event, cells),
+                cause,
+                self.position,
+                &self.key.window,
+            ),
+            None if evaluator.error.is_some() => {}
             Some(false) | None => self.verdicts.report(Report::Inconclusive),
         }
     }
 
-    fn can_accuse(&self, check: &Check) -> bool {
-        self.position.time >= self.key.warm_at && self.verdicts.has_heard_all(self.position, check)
+    fn can_report_violation(&self, check: &Check) -> bool {
+        self.position.time >= self.key.warm_at && self.verdicts.is_complete(self.position, check)
     }
 }

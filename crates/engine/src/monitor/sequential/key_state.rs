@@ -1,4 +1,4 @@
-//! All that a Sequential checker remembers about one key.
+//! What a Sequential checker stores for one key.
 
 use telltale_core::event::StoredEvent;
 use telltale_core::position::Position;
@@ -6,37 +6,37 @@ use telltale_core::time::{Time, sooner};
 use telltale_lang::checker::Checker;
 
 use super::deadlines::Deadlines;
-use crate::counterexample::{HistoryEntry, Window};
-use crate::monitor::keys::Memory;
-use crate::monitor::run::Part;
-use crate::state::{Span, State};
+use crate::counterexample::{HistoryEntry, HistoryWindow};
+use crate::monitor::evaluator::Invocation;
+use crate::monitor::keys::KeyData;
+use crate::state::{State, TimeRange};
 
 #[derive(Debug)]
 pub struct KeyState {
     pub state: State,
-    /// Failures before this are inconclusive.
+    /// The end of the warm-up after a gap. Failures before it are inconclusive.
     pub warm_at: Time,
     pub deadlines: Deadlines,
-    pub window: Window<Write>,
-    /// Whether it may differ from what `KeyState::blank` would give.
+    pub window: HistoryWindow<StateWrite>,
+    /// Whether the key's state may differ from `KeyState::blank`.
     pub touched: bool,
 }
 
-/// A run of a rule that changed the state.
+/// An invocation that changed the state, kept for counterexamples.
 #[derive(Clone, Debug)]
-pub struct Write {
+pub struct StateWrite {
     pub stored: StoredEvent,
-    pub part: Part,
+    pub invocation: Invocation,
     pub position: Position,
 }
 
-impl HistoryEntry for Write {
+impl HistoryEntry for StateWrite {
     fn rule(&self) -> usize {
-        self.part.rule
+        self.invocation.rule
     }
 
     fn weight(&self) -> usize {
-        size_of::<Write>() + self.stored.weight()
+        size_of::<StateWrite>() + self.stored.weight()
     }
 }
 
@@ -46,19 +46,19 @@ impl KeyState {
             state,
             warm_at: Time::MIN,
             deadlines: Deadlines::default(),
-            window: Window::default(),
+            window: HistoryWindow::default(),
             touched: false,
         }
     }
 
-    /// For a key of which nothing is stored. `lost_at` is when it was last lost, if ever.
+    /// The state of a key that is not stored. `lost_at` is when the key was last lost, if ever.
     pub fn blank(checker: &Checker, lost_at: Option<Time>, now: Time) -> KeyState {
         let mut state = State::blank(checker, lost_at);
-        state.expire(checker, Span::at(now));
+        state.expire(checker, TimeRange::at(now));
         KeyState { warm_at: lost_at.map_or(Time::MIN, |time| time + checker.recovery.warmup()), ..KeyState::new(state) }
     }
 
-    /// Whether storing it would add nothing to `blank`.
+    /// Whether the key can be removed, because `blank` would give the same state.
     pub fn is_redundant(&self, checker: &Checker, now: Time, lost_at: impl FnOnce() -> Option<Time>) -> bool {
         let settled = || self.state.next_expiry().is_none() && self.warm_at <= now;
         let is_blank = || {
@@ -68,14 +68,14 @@ impl KeyState {
         self.deadlines.is_empty() && (!self.touched || self.state.may_be_blank(checker) && settled() && is_blank())
     }
 
-    /// When time alone next changes something.
+    /// The next deadline, expiry or end of a warm-up.
     pub fn next_wake(&self, now: Time) -> Option<Time> {
         let warm = Some(self.warm_at).filter(|warm_at| *warm_at > now);
         sooner(sooner(self.deadlines.next_overdue(), self.state.next_expiry()), warm)
     }
 }
 
-impl Memory for KeyState {
+impl KeyData for KeyState {
     fn weight(&self) -> usize {
         self.state.weight().saturating_add(self.deadlines.weight())
     }
@@ -85,6 +85,6 @@ impl Memory for KeyState {
     }
 
     fn forget_evidence(&mut self) {
-        self.window = Window::default();
+        self.window = HistoryWindow::default();
     }
 }

@@ -1,4 +1,4 @@
-//! One run of one rule: what both orders share.
+//! Evaluates one rule's expressions for one event. Both algorithms use it.
 
 use std::sync::Arc;
 
@@ -8,14 +8,14 @@ use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::{Checker, Match, Rule, Statement};
 
 use crate::error::{RuleError, RuleField};
-use crate::state::{Span, State};
+use crate::state::{State, TimeRange};
 
 /// A rule that an event matches, for one element of its `each`.
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct Invocation {
     pub rule: usize,
     pub matched: Match,
-    /// If the rule has `each`.
+    /// `None` unless the rule has `each`.
     pub element: Option<Arc<Element>>,
 }
 
@@ -27,77 +27,93 @@ pub struct Element {
     pub count: usize,
 }
 
-impl Part {
-    /// The parts that `each` makes of this rule for this event, this one included.
+impl Invocation {
+    /// How many invocations `each` makes of this rule for this event, this one included.
     pub fn siblings(&self) -> usize {
         self.element.as_ref().map_or(1, |element| element.count)
     }
 
-    pub fn is_same(&self, other: &Part) -> bool {
-        (self.rule, &self.element) == (other.rule, &other.element)
+    pub fn is_same(&self, other: &Invocation) -> bool {
+        self.rule == other.rule && self.element == other.element
     }
 }
 
-pub struct Run<'a> {
+pub struct RuleEvaluator<'a> {
     pub checker: &'a Checker,
     pub rule: &'a Rule,
-    pub part: &'a Part,
+    pub invocation: &'a Invocation,
     pub event: &'a Event,
     pub sessions: &'a dyn Liveness,
     pub locals: Vec<Evaluated>,
-    /// The first error that it hit. More count as the same one.
+    /// The first error. Later ones are dropped, so that an invocation counts as one error at most.
     pub error: Option<Box<RuleError>>,
 }
 
-impl<'a> Run<'a> {
-    pub fn new(checker: &'a Checker, part: &'a Part, event: &'a Event, sessions: &'a dyn Liveness) -> Run<'a> {
+impl<'a> RuleEvaluator<'a> {
+    pub fn new(
+        checker: &'a Checker,
+        invocation: &'a Invocation,
+        event: &'a Event,
+        sessions: &'a dyn Liveness,
+    ) -> RuleEvaluator<'a> {
         let bound = |element: &Arc<Element>| vec![Ok(element.item.clone()), Ok(Value::Int(element.index))];
-        let locals = part.element.as_ref().map(bound).unwrap_or_default();
-        Run { checker, rule: &checker.rules[part.rule], part, event, sessions, locals, error: None }
-    }
-
-    pub fn eval(&mut self, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Evaluated {
-        let withheld = self.checker.withheld(self.event, self.part.matched);
-        Frame { event: Some((self.event, self.sessions)), withheld, state }.eval(expr, &mut self.locals, fuel)
-    }
-
-    /// Gives nothing for what is unknown or an error, and keeps the error.
-    pub fn note<T>(&mut self, field: RuleField, value: Result<T, EvalError>) -> Option<T> {
-        value.map_err(|cause| self.keep(field, cause)).ok()
-    }
-
-    #[cold]
-    fn keep(&mut self, field: RuleField, cause: EvalError) {
-        if self.error.is_none() && !matches!(cause, EvalError::Unknown) {
-            self.error = Some(Box::new(RuleError { rule: self.part.rule, field, op: self.event.op.clone(), cause }));
+        let locals = invocation.element.as_ref().map(bound).unwrap_or_default();
+        RuleEvaluator {
+            checker,
+            rule: &checker.rules[invocation.rule],
+            invocation,
+            event,
+            sessions,
+            locals,
+            error: None,
         }
     }
 
-    pub fn test(&mut self, field: RuleField, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
-        let holds = truth(self.eval(expr, state, fuel));
-        self.note(field, holds)
+    pub fn eval(&mut self, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Evaluated {
+        let withheld = self.checker.withheld(self.event, self.invocation.matched);
+        Frame { event: Some((self.event, self.sessions)), withheld, state }.eval(expr, &mut self.locals, fuel)
     }
 
-    /// Tells whether the rule's `if` holds, if that is known. Unless it is false, the `let` names are bound.
+    /// Returns the value, or `None` if it is unknown or an error. An error is kept in `self.error`.
+    pub fn known<T>(&mut self, field: RuleField, value: Result<T, EvalError>) -> Option<T> {
+        value.map_err(|cause| self.keep_error(field, cause)).ok()
+    }
+
+    #[cold]
+    fn keep_error(&mut self, field: RuleField, cause: EvalError) {
+        if self.error.is_none() && !matches!(cause, EvalError::Unknown) {
+            self.error =
+                Some(Box::new(RuleError { rule: self.invocation.rule, field, op: self.event.op.clone(), cause }));
+        }
+    }
+
+    pub fn eval_bool(&mut self, field: RuleField, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
+        let holds = truth(self.eval(expr, state, fuel));
+        self.known(field, holds)
+    }
+
+    /// Evaluates the rule's `if`, giving `None` if it is unknown. Unless it is false, also binds the `let` names.
     pub fn enter(&mut self, state: &[Cell], fuel: &mut Fuel) -> Option<bool> {
         let rule = self.rule;
-        let applies =
-            rule.condition.as_ref().map_or(Some(true), |condition| self.test(RuleField::If, condition, state, fuel));
+        let applies = rule
+            .condition
+            .as_ref()
+            .map_or(Some(true), |condition| self.eval_bool(RuleField::If, condition, state, fuel));
         for binding in rule.bindings.iter().filter(|_| applies != Some(false)) {
             let value = self.eval(binding, state, fuel);
             // Where `if` is not known to hold, it may be guarding against this very error.
-            let value = if applies.is_some() { self.note(RuleField::Let, value) } else { value.ok() };
+            let value = if applies.is_some() { self.known(RuleField::Let, value) } else { value.ok() };
             self.locals.push(value.ok_or(EvalError::Unknown));
         }
         applies
     }
 
-    /// What is not `certain` may or may not have happened, and leaves its targets doubtful.
-    pub fn update(&mut self, state: &mut State, certain: bool, when: Span, fuel: &mut Fuel) {
+    /// Applies the rule's updates. If it is not `certain` that they happened, their targets become doubtful.
+    pub fn update(&mut self, state: &mut State, certain: bool, when: TimeRange, fuel: &mut Fuel) {
         for statement in &self.rule.updates {
             let (path, new) = self.effect(statement, &state.cells, certain, fuel);
             let written = state.write(self.checker, statement.variable, &path, new, when);
-            self.note(RuleField::Update, written.map_err(|not_a_map| EvalError::Error(not_a_map.to_string())));
+            self.known(RuleField::Update, written.map_err(|not_a_map| EvalError::Error(not_a_map.to_string())));
         }
     }
 
@@ -105,7 +121,7 @@ impl<'a> Run<'a> {
         // Where a key is not known, the whole map above it is the target.
         let path = statement.path.iter().map_while(|key| {
             let key = self.eval(key, state, fuel);
-            if certain { self.note(RuleField::Update, key) } else { key.ok() }.filter(Value::is_known)
+            if certain { self.known(RuleField::Update, key) } else { key.ok() }.filter(Value::is_known)
         });
         let path: Vec<Value> = if statement.path.is_empty() { Vec::new() } else { path.collect() };
         let new = match &statement.value {
@@ -117,16 +133,17 @@ impl<'a> Run<'a> {
                     _ => Err(EvalError::TooCostly),
                 };
                 let value = self.eval(value, state, fuel).and_then(fits);
-                self.note(RuleField::Update, value).map_or(Cell::Doubtful, Cell::Set)
+                self.known(RuleField::Update, value).map_or(Cell::Doubtful, Cell::Set)
             }
         };
         (path, new)
     }
 }
 
-pub struct NobodyKnown;
+/// Makes every `alive()` unknown.
+pub struct UnknownLiveness;
 
-impl Liveness for NobodyKnown {
+impl Liveness for UnknownLiveness {
     fn alive(&self, _: &str) -> Option<bool> {
         None
     }

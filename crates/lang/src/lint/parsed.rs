@@ -8,7 +8,7 @@ use telltale_core::spec::{CheckerSpec, RuleSpec};
 
 use crate::checker::{assignment_sign, target_and_value};
 
-pub struct Outline<'a> {
+pub struct ParsedChecker<'a> {
     pub spec: &'a CheckerSpec,
     pub key: Option<Expression<'a>>,
     pub initial: Vec<Update<'a>>,
@@ -41,9 +41,9 @@ pub struct Expression<'a> {
     pub tree: Node,
 }
 
-impl<'a> Outline<'a> {
-    pub fn of(spec: &'a CheckerSpec) -> Outline<'a> {
-        Outline {
+impl<'a> ParsedChecker<'a> {
+    pub fn of(spec: &'a CheckerSpec) -> ParsedChecker<'a> {
+        ParsedChecker {
             spec,
             key: Expression::whole("key".into(), &spec.key),
             initial: Update::list("initial", &spec.initial),
@@ -51,12 +51,12 @@ impl<'a> Outline<'a> {
         }
     }
 
-    /// The targets of updates too.
+    /// Every expression, including the targets of updates.
     pub fn expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
         self.shared_expressions().chain(self.rules.iter().flat_map(Rule::expressions))
     }
 
-    /// Those that belong to no rule.
+    /// The expressions that belong to no rule.
     pub fn shared_expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
         self.key.iter().chain(self.initial.iter().flat_map(Update::expressions))
     }
@@ -114,7 +114,8 @@ impl<'a> Update<'a> {
 
     /// The `state.NAME` that the target begins with, and the keys after it.
     pub fn path(&self) -> (&Node, Vec<&Node>) {
-        let (mut root, mut keys) = (&self.target.tree, Vec::new());
+        let mut root = &self.target.tree;
+        let mut keys = Vec::new();
         while let Form::Entry { container, key, .. } = &root.form {
             keys.insert(0, &**key);
             root = container;
@@ -145,7 +146,7 @@ impl<'a> Expression<'a> {
     }
 
     /// Points at the start of the field.
-    pub fn as_a_whole(&self, message: impl Into<String>) -> Diagnostic {
+    pub fn at_start(&self, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(&self.field, message).at(self.text, self.text.len() - self.text.trim_start().len())
     }
 }
