@@ -18,7 +18,7 @@ BENCH := $(TARGET_DIR)/bench
 MEASURE := $(VENV)/bin/python -B tests/bench/measure.py $(RELEASE) $(BENCH)
 SOAK := scripts/with-cluster $(VENV)/bin/python -Bu tests/soak/run.py $(TARGET_DIR)/soak
 RUST_TESTS := cargo test --frozen --workspace
-# It takes minutes of CPU, so it runs while the cluster tests wait.
+# With all its 100,000 seeds this test takes minutes of CPU, so it runs while the cluster tests wait.
 LONG_TEST := no_sequence_breaks_a_promise
 PICKED := $(if $(ONLY),-k '$(ONLY)' || [ $$? = 5 ])
 
@@ -39,7 +39,7 @@ test: can-run-cluster test-build debug-images servers ## unit, property, server 
 	$(call python-tests,$(DEBUG)) clients/python tests/soak $(PICKED)
 	@(env --default-signal=INT $(call python-tests,$(DEBUG)) bundles $(PICKED)) & \
 	TELLTALE_TEST_PYTEST=$(PYTEST) scripts/with-cluster sh -c 'scripts/install >/dev/null || exit; \
-	  nice -n 19 env $(RUST_TESTS) --test machine -- $(if $(ONLY),$(ONLY),$(LONG_TEST)) & \
+	  nice -n 19 env TELLTALE_SEEDS=100 $(RUST_TESTS) --test machine -- $(if $(ONLY),$(ONLY),$(LONG_TEST)) & \
 	  $(RUST_TESTS) --no-fail-fast -- --include-ignored --test-threads 4 --skip $(LONG_TEST) $(ONLY); \
 	  status=$$?; wait $$! && exit $$status'; \
 	status=$$?; wait $$! && exit $$status
@@ -68,11 +68,13 @@ histories: ## the cases in FROM, which has a runner named acceptance
 	$(DEBUG_BUILD)
 	$(FROM)/acceptance $(DEBUG)/telltale
 
-lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, shellcheck, ruff and mypy
+lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, actionlint, shellcheck, ruff and mypy
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 tests/fuzz/src/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	scripts/tools cargo-deny
+	scripts/tools linters
 	bash -c '. scripts/common.sh; cargo-deny --locked check licenses bans sources'
+	bash -c '. scripts/common.sh; actionlint .github/workflows/*.yaml'
 	shellcheck --external-sources $(SCRIPTS)
 	$(VENV)/bin/ruff format --check $(RUFF)
 	$(VENV)/bin/ruff check $(RUFF)

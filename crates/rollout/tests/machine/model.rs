@@ -8,7 +8,8 @@ use rand::{Rng, SeedableRng};
 
 use crate::world::*;
 
-const SEQUENCES: u64 = 100_000;
+/// `TELLTALE_SEEDS=100`, which `make test` sets, runs a hundred times as many.
+const SEQUENCES: u64 = 1_000;
 const STEPS: usize = 20;
 /// The fewest clean checks that can pass a limit of 0.01.
 const LEAST_CHECKS: u64 = 451;
@@ -242,7 +243,8 @@ impl Drop for Life<'_> {
 fn no_sequence_breaks_a_promise() {
     let (plans, mut seen) = (plans(), Seen::default());
     let births: Vec<_> = plans.iter().map(|plan| World::with_stages(json!(plan))).collect();
-    for seed in 0..SEQUENCES {
+    let sequences = SEQUENCES * std::env::var("TELLTALE_SEEDS").map_or(1, |factor| factor.parse().unwrap());
+    for seed in 0..sequences {
         let mut random = SmallRng::seed_from_u64(seed);
         let mut world = births.choose(&mut random).unwrap().clone();
         world.trickle = true;
@@ -261,5 +263,5 @@ fn no_sequence_breaks_a_promise() {
     }
     println!("{seen:?}");
     let counts = [seen.paging, seen.quarantined, seen.edits_while_paging, seen.restarts_with_violations];
-    assert!(counts.into_iter().all(|count| count > SEQUENCES / 20), "too little happened to prove anything: {seen:?}");
+    assert!(counts.into_iter().all(|count| count > sequences / 20), "too little happened to prove anything: {seen:?}");
 }

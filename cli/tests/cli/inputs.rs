@@ -1,5 +1,4 @@
 //! `check` gives the same answer however a file was saved, and reads the same sources as a sidecar.
-#![cfg(test)]
 
 use std::io::Write;
 use std::process::Command;

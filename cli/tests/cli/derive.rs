@@ -1,5 +1,4 @@
 //! `derive` and `mutate`, as a user runs them.
-#![cfg(test)]
 
 use std::path::Path;
 use std::process::Command;

@@ -1,5 +1,4 @@
 //! The cluster commands, against a stand-in for the API server. tests/cluster/plugin.rs has a real one.
-#![cfg(test)]
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;

@@ -1,5 +1,4 @@
-//! The `telltale` program, as a user runs it.
-#![cfg(test)]
+//! `lint`, `check` and `gate`.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -82,7 +81,7 @@ fn event_text_cannot_drive_the_terminal() {
 fn lint_accepts_the_demo_and_points_at_a_fault() {
     let (status, out, err) = telltale(&["lint", BUNDLE], "");
     assert!(status == 0 && out.contains("3 checker(s), 2 example(s)") && err.is_empty(), "{out}{err}");
-    let broken = include_str!("../../examples/etcd/bundle.yaml").replace("== state.value", "== stat.value");
+    let broken = include_str!("../../../examples/etcd/bundle.yaml").replace("== state.value", "== stat.value");
     let (status, _, err) = telltale(&["lint", "-", BUNDLE], &broken);
     assert!(status == 2 && err.contains("rules[2].assert") && err.contains('^'), "{err}");
 }
@@ -90,7 +89,7 @@ fn lint_accepts_the_demo_and_points_at_a_fault() {
 #[test]
 fn a_warning_fails_lint_only_when_it_is_strict() {
     let idle =
-        include_str!("../../examples/etcd/bundle.yaml").replacen("\nspec:\n", "\nspec:\n  params: {idle: '1'}\n", 1);
+        include_str!("../../../examples/etcd/bundle.yaml").replacen("\nspec:\n", "\nspec:\n  params: {idle: '1'}\n", 1);
     for (args, expected) in [(&["lint", "-"][..], 0), (&["lint", "--strict", "-"][..], 2)] {
         let (status, _, err) = telltale(args, &idle);
         assert!(status == expected && err.contains("no checker reads `params.idle`"), "{err}");

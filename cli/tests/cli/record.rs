@@ -1,5 +1,4 @@
 //! `telltale record`, with this test in the place of the suite: the command only tells where to send, and waits.
-#![cfg(test)]
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;

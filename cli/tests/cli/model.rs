@@ -1,5 +1,4 @@
 //! `telltale derive --model`, against a server on loopback that follows a script.
-#![cfg(test)]
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;

@@ -1,0 +1,9 @@
+//! The `telltale` program, as a user runs it. These tests are one binary, so that they are linked once.
+#![cfg(test)]
+
+mod commands;
+mod derive;
+mod inputs;
+mod kubectl_habits;
+mod model;
+mod record;
