@@ -6,7 +6,8 @@ use crate::{compile, replay, verdicts, yaml};
 
 /// Gives how many cases ran.
 fn run(table: &str) -> usize {
-    let (table, mut wrong) = (yaml(table), Vec::new());
+    let table = yaml(table);
+    let mut wrong = Vec::new();
     let cases = table.as_array().unwrap();
     for case in cases {
         let bundle = compile(case["checker"].clone()).unwrap_or_else(|faults| panic!("{}: {faults}", case["name"]));

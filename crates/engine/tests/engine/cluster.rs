@@ -70,10 +70,11 @@ impl Cluster {
         Cluster { now: 0, pods: Vec::new(), shards: (0..count).map(shard).collect(), checkers, dropped: 0, losses: 0 }
     }
 
-    /// It is neither listed nor connected yet.
+    /// Adds a pod that is neither listed nor connected yet.
     pub fn start_pod(&mut self, script: Vec<(i64, String)>, offset: i64, capacity: usize) {
         let name: Arc<str> = format!("n{}", self.pods.len()).into();
-        let (mut stream, mut relay) = (Stream::new(&name, 1 << 20), Relay::new(capacity));
+        let mut stream = Stream::new(&name, 1 << 20);
+        let mut relay = Relay::new(capacity);
         stream.set_relayed(true);
         relay.assign(self.checkers.clone(), at(self.now + offset));
         relay.set_shards(self.shards.len());
@@ -84,8 +85,11 @@ impl Cluster {
 
     pub fn connect(&mut self, pod: usize) {
         let pod = &mut self.pods[pod];
-        (pod.link, pod.connection) = (Link::Up, pod.connection + 1);
-        (0..self.shards.len()).for_each(|shard| pod.relay.open(shard, at(self.now + pod.offset)));
+        pod.link = Link::Up;
+        pod.connection += 1;
+        for shard in 0..self.shards.len() {
+            pod.relay.open(shard, at(self.now + pod.offset));
+        }
     }
 
     pub fn disconnect(&mut self, pod: usize) {
@@ -100,19 +104,27 @@ impl Cluster {
         self.pods[pod].listed = listed;
         let members: Vec<_> = self.pods.iter().filter(|pod| pod.listed).map(|pod| pod.member.clone()).collect();
         for (aggregate, tallies) in &mut self.shards {
-            self.checkers.iter().for_each(|(name, _)| _ = aggregate.set_members(name, &members, at(self.now), tallies));
+            for (name, _) in &self.checkers {
+                aggregate.set_members(name, &members, at(self.now), tallies);
+            }
         }
     }
 
     pub fn confirm_list(&mut self, time: Time) {
-        self.shards.iter_mut().for_each(|(aggregate, tallies)| aggregate.confirm_members(time, tallies));
+        for (aggregate, tallies) in &mut self.shards {
+            aggregate.confirm_members(time, tallies);
+        }
     }
 
     pub fn run_until(&mut self, end: i64) {
         while self.now < end {
             self.now += TICK;
-            (0..self.pods.len()).for_each(|pod| self.run_pod(pod));
-            self.shards.iter_mut().for_each(|(aggregate, tallies)| aggregate.advance(at(self.now), tallies));
+            for pod in 0..self.pods.len() {
+                self.run_pod(pod);
+            }
+            for (aggregate, tallies) in &mut self.shards {
+                aggregate.advance(at(self.now), tallies);
+            }
         }
     }
 
@@ -133,17 +145,16 @@ impl Cluster {
         }
     }
 
-    /// One checker's, over all shards.
+    /// One checker's tally, summed over all shards.
     pub fn total(&self, checker: usize) -> Tally {
         let mut total = Tally::default();
         for tally in self.shards.iter().map(|(_, tallies)| &tallies.0[checker]) {
             total.counts += tally.counts;
             total.unproving += tally.unproving;
             total.losses.extend(&tally.losses);
-            tally
-                .standing
-                .values()
-                .for_each(|text| _ = total.standing.insert(total.standing.len() as u64, text.clone()));
+            for text in tally.violations.values() {
+                total.violations.insert(total.violations.len() as u64, text.clone());
+            }
         }
         total
     }

@@ -41,7 +41,8 @@ fn line(op: &str, key: i64, value: impl std::fmt::Display, time: i64) -> String 
 
 fn assert_found_among_100_000(bundle: &Bundle) {
     let lines = (0..100_000).map(|time| {
-        let (key, round) = (time / 10 % 5, time / 50);
+        let key = time / 10 % 5;
+        let round = time / 50;
         let value = round / 4 - i64::from(time == 70_060);
         match (time % 10, round % 4) {
             (0, 0) => line("put", key, value, time),
@@ -66,13 +67,15 @@ fn a_buried_linearizable_violation_has_short_evidence() {
     assert_found_among_100_000(&models()[1]);
 }
 
-/// With one read changed to a value that was seen at another time.
+/// A history with one read changed to a value that was seen at another time.
 fn corrupted(clients: usize, random: &mut StdRng) -> Vec<Operation> {
     let (clients, ops) = (vec![(0, 0..120 / clients as i64); clients], &["put", "append", "cas", "get", "get"]);
     let mut history =
         Traffic { clients, ops, keys: 1, values: 50, duration: 6, pause: 2, time_outs: 0.0, overrun: 0 }.run(random);
     let value = history[random.random_range(0..history.len())].value.clone();
-    history.iter_mut().rev().filter(|it| it.is_read()).take(1).for_each(|read| read.value = value.clone());
+    if let Some(read) = history.iter_mut().rfind(|operation| operation.is_read()) {
+        read.value = value;
+    }
     history
 }
 
@@ -86,35 +89,37 @@ fn evidence_proves_its_violation_and_has_nothing_to_spare() {
             let writes = lines.iter().map(|(_, line)| as_shown(line));
             let writes: Vec<_> = writes.filter(|event| event["op"] != "get" && event["outcome"].is_null()).collect();
             for (_, found) in replayed(bundle, &lines).violations.iter().filter(|(_, it)| !it.evidence.is_partial()) {
-                let (proof, accused) = (proof(found), found.event.to_json());
-                let story = format!("seed {seed}: {:#}\n{}", json!(proof), shown(&lines));
+                let proof = proof(found);
+                let failed = found.event.to_json();
+                let scenario = format!("seed {seed}: {:#}\n{}", json!(proof), shown(&lines));
                 // It may show fewer of the values that the state could have had, but no other.
                 let real = &found.expected[0].values;
                 if real.iter().any(|value| value == "…") {
                     continue;
                 }
                 let is_same = |again: &Violation| {
-                    again.event.to_json() == accused
-                        && again.expected[0].values.iter().all(|value| real.contains(value))
+                    again.event.to_json() == failed && again.expected[0].values.iter().all(|value| real.contains(value))
                 };
                 assert!(
                     proof.len() <= 10 && matches!(&violations(bundle, &proof)[..], [only] if is_same(only)),
-                    "{story}"
+                    "{scenario}"
                 );
                 // A proof must hold whether or not the writes that it leaves out took effect.
                 let is_sound = |kept: &[Json]| {
                     let left_out = writes.iter().filter(|write| !kept.contains(write)).cloned();
                     let mut all: Vec<_> = left_out.collect();
-                    all.iter_mut().for_each(|write| write["outcome"] = "unknown".into());
+                    for write in &mut all {
+                        write["outcome"] = "unknown".into();
+                    }
                     all.extend_from_slice(kept);
                     all.sort_by_key(|event| Time::parse(event["end"].as_str().unwrap()));
-                    clients == 1 || violations(bundle, &all).iter().any(|again| again.event.to_json() == accused)
+                    clients == 1 || violations(bundle, &all).iter().any(|again| again.event.to_json() == failed)
                 };
-                assert!(is_sound(&proof), "{story}");
+                assert!(is_sound(&proof), "{scenario}");
                 for spared in 0..proof.len() {
                     let rest = [&proof[..spared], &proof[spared + 1..]].concat();
                     let remains = matches!(&violations(bundle, &rest)[..], [only] if is_same(only));
-                    assert!(!(remains && is_sound(&rest)), "{spared} of {story}");
+                    assert!(!(remains && is_sound(&rest)), "{spared} of {scenario}");
                 }
                 proofs += 1;
             }
@@ -155,7 +160,8 @@ fn where_the_proof_is_longer_than_the_window_the_state_is_shown() {
 #[test]
 fn past_the_search_budget_a_checker_says_so_and_recovers() {
     let operation = |op, value: &str, start, end| {
-        let (value, from) = (value.into(), String::new());
+        let value = value.into();
+        let from = String::new();
         Operation { op, key: 0, value, from, outcome: "ok", start, end, client: 0, node: 0 }
     };
     let mut history = vec![operation("put", "", 0, 1)];

@@ -1,4 +1,4 @@
-//! Seeded property tests: no loss that Telltale can know of makes a Linearizable checker accuse a correct store.
+//! Seeded property tests: no detectable loss makes a Linearizable checker report a violation in a correct store.
 
 use std::collections::HashMap;
 
@@ -42,13 +42,15 @@ fn history(announced: bool, random: &mut StdRng) -> Vec<Sent> {
 
 /// Drops, breaks, repeats and delays events. Without `seq`, only broken and late ones can be known of.
 fn damaged(events: Vec<Sent>, numbered: bool, random: &mut StdRng) -> Vec<(i64, String)> {
-    let (mut lines, mut seqs) = (Vec::new(), HashMap::new());
+    let mut lines = Vec::new();
+    let mut seqs = HashMap::new();
     for (time, mut event) in events {
         if numbered {
             event["seq"] = (*seqs.entry(event["session"].clone()).and_modify(|seq| *seq += 1).or_insert(1)).into();
         }
         // Nothing can tell that a lost event was a time-out, which may take effect after the gap.
-        let (line, can_be_lost) = (event.to_string(), event["outcome"] != "unknown");
+        let line = event.to_string();
+        let can_be_lost = event["outcome"] != "unknown";
         match if event["op"] == "tick" { 999 } else { random.random_range(0..300) } {
             0..2 if numbered && can_be_lost => {}
             2 if can_be_lost => lines.push((time, line[..line.len() / 2].into())),
@@ -62,16 +64,19 @@ fn damaged(events: Vec<Sent>, numbered: bool, random: &mut StdRng) -> Vec<(i64, 
     lines
 }
 
-fn assert_never_accused(extra: &str, announced: bool) {
+fn assert_no_violation(extra: &str, announced: bool) {
     let bundle = compile(yaml(&format!("{MODEL}{EVENTS}\n{extra}"))).unwrap();
-    let (mut passed, mut checks, mut evicted) = (0, 0, false);
+    let mut passed = 0;
+    let mut checks = 0;
+    let mut evicted = false;
     for seed in seeds(8) {
         let random = &mut StdRng::seed_from_u64(seed);
         let lines = damaged(history(announced, random), seed % 2 == 0, random);
-        let (replayed, live) = (replayed(&bundle, &lines), live(&bundle, &lines, 1000));
-        let accused = replayed.violations.first().map(|(_, violation)| violation.event.to_json());
-        assert!(accused.is_none(), "seed {seed}, replayed: {}\n{}", json!(accused), shown(&lines));
-        assert!(live.standing.is_empty(), "seed {seed}, live: {:?}\n{}", live.standing, shown(&lines));
+        let replayed = replayed(&bundle, &lines);
+        let live = live(&bundle, &lines, 1000);
+        let failed = replayed.violations.first().map(|(_, violation)| violation.event.to_json());
+        assert!(failed.is_none(), "seed {seed}, replayed: {}\n{}", json!(failed), shown(&lines));
+        assert!(live.violations.is_empty(), "seed {seed}, live: {:?}\n{}", live.violations, shown(&lines));
         assert_eq!(live.counts.errors, 0, "seed {seed}");
         for counts in [replayed.checkers[0].counts, live.counts] {
             passed += counts.passed;
@@ -85,22 +90,22 @@ fn assert_never_accused(extra: &str, announced: bool) {
 
 #[test]
 fn with_whole_operations() {
-    assert_never_accused("", false);
+    assert_no_violation("", false);
 }
 
 #[test]
 fn with_announced_operations() {
-    assert_never_accused("", true);
+    assert_no_violation("", true);
 }
 
 #[test]
 fn with_evictions() {
-    assert_never_accused("memoryLimit: 10Ki", false);
+    assert_no_violation("memoryLimit: 10Ki", false);
 }
 
 #[test]
 fn with_evictions_of_announced_operations() {
-    assert_never_accused("memoryLimit: 12Ki", true);
+    assert_no_violation("memoryLimit: 12Ki", true);
 }
 
 #[test]

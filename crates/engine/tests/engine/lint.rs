@@ -8,13 +8,13 @@ use telltale_lang::manifest::Manifest;
 use crate::{compile, yaml};
 
 /// The errors, or else the warnings.
-fn findings(checker: Json) -> Result<Vec<String>, Vec<String>> {
+fn diagnostics(checker: Json) -> Result<Vec<String>, Vec<String>> {
     let texts = |found: &[_]| found.iter().map(ToString::to_string).collect();
     compile(checker).map(|bundle| texts(&bundle.warnings)).map_err(|faults| texts(&faults.0))
 }
 
 #[test]
-fn each_case_gets_the_findings_that_it_lists_and_no_others() {
+fn each_case_gets_exactly_the_diagnostics_that_it_lists() {
     let mut wrong = Vec::new();
     for case in yaml(include_str!("lint.yaml")).as_array().unwrap() {
         let mut checker = case.clone();
@@ -27,7 +27,7 @@ fn each_case_gets_the_findings_that_it_lists_and_no_others() {
             found.len() == expected.len()
                 && found.iter().zip(expected).all(|(found, part)| found.contains(part.as_str().unwrap()))
         };
-        let found = findings(checker);
+        let found = diagnostics(checker);
         let is_right = match (&found, error) {
             (Err(found), Some(error)) => agree(found, &[error]),
             (Ok(found), None) => agree(found, warnings.unwrap_or(json!([])).as_array().unwrap()),
@@ -46,7 +46,7 @@ fn a_type_error_has_its_caret() {
     let expected = r#"checker "case": rules[0].let[0]: `>` does not apply to duration and int; write a duration, such as duration('5s')
   | slow = end - start > 5
   |                    ^"#;
-    assert_eq!(findings(json!({"rules": [rule]})), Err(vec![expected.into()]));
+    assert_eq!(diagnostics(json!({"rules": [rule]})), Err(vec![expected.into()]));
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn types_that_settle_slowly_are_dyn() {
     let mut updates: Vec<_> = (0..30).map(|n| format!("state.v{n} = state.v{}", n + 1)).collect();
     updates.push("state.v30 = 1".into());
     let rule = json!({"assert": "state.v0 > 0", "update": updates});
-    assert_eq!(findings(json!({"initial": ["state.v0 = null"], "rules": [rule]})), Ok(Vec::new()));
+    assert_eq!(diagnostics(json!({"initial": ["state.v0 = null"], "rules": [rule]})), Ok(Vec::new()));
 }
 
 #[test]

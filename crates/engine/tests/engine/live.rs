@@ -16,15 +16,18 @@ rules:
 
 /// What was reported, and whether the checkers are suspended.
 #[derive(Default)]
-struct Log(Vec<&'static str>, bool);
+struct Log {
+    reports: Vec<&'static str>,
+    is_suspended: bool,
+}
 
 impl Sink for Log {
     fn is_suspended(&self, _: CheckerId) -> bool {
-        self.1
+        self.is_suspended
     }
 
     fn record(&mut self, _: CheckerId, report: Report) {
-        self.0.push(match report {
+        self.reports.push(match report {
             Report::Passed { proving: true } => "passed",
             Report::Passed { proving: false } => "unproving",
             Report::Violation(_) => "violation",
@@ -66,7 +69,7 @@ impl Pod {
     fn wait(&mut self, seconds: i64) -> Vec<&'static str> {
         self.now.0 += seconds * 1_000_000_000;
         self.stream.advance(self.now, &mut self.log);
-        std::mem::take(&mut self.log.0)
+        std::mem::take(&mut self.log.reports)
     }
 }
 
@@ -91,7 +94,7 @@ fn a_suspension_is_reported_and_is_a_gap() {
     for order in ["Sequential", "Linearizable"] {
         let mut pod = Pod::running(&format!("order: {order}{REGISTER}"));
         let mut call = |is_suspended: bool, op: &str, value: u8| {
-            pod.log.1 = is_suspended;
+            pod.log.is_suspended = is_suspended;
             pod.send(0, &json!({"op": op, "args": {"value": value}}).to_string());
             pod.wait(60)
         };
@@ -105,19 +108,19 @@ fn a_suspension_is_reported_and_is_a_gap() {
 #[test]
 fn a_suspension_ends_in_silence_too() {
     let mut pod = Pod::running(r#"{rules: [{ops: [telltale.start], assert: "false", within: 5s}]}"#);
-    pod.log.1 = true;
+    pod.log.is_suspended = true;
     assert_eq!(pod.wait(1), ["lost"]);
-    pod.log.1 = false;
+    pod.log.is_suspended = false;
     assert_eq!([pod.wait(1), pod.wait(6)], [vec![], vec!["violation"]]);
 }
 
 #[test]
 fn a_write_that_timed_out_in_a_suspension_may_take_effect_long_after() {
     let mut pod = Pod::running(&format!("order: Linearizable{REGISTER}"));
-    pod.log.1 = true;
+    pod.log.is_suspended = true;
     pod.send(0, r#"{"op":"put","args":{"value":2},"outcome":"unknown"}"#);
     pod.wait(30);
-    pod.log.1 = false;
+    pod.log.is_suspended = false;
     pod.wait(1);
     pod.wait(30);
     pod.send(0, r#"{"op":"put","args":{"value":4}}"#);
@@ -167,7 +170,9 @@ fn a_count_carries_over_a_reconnection() {
     let event = |seq: u64| json!({"op": "a", "seq": seq}).to_string();
     for (seq, resend, after_hole) in [(2, true, false), (3, false, false), (4, false, true), (1, false, false)] {
         let mut pod = Pod::running(REGISTER);
-        (1..=2).for_each(|seq| assert_eq!(pod.send(1, &event(seq)), Admission::default()));
+        for seq in 1..=2 {
+            assert_eq!(pod.send(1, &event(seq)), Admission::default());
+        }
         pod.close(1);
         assert_eq!(pod.send(2, &event(seq)), Admission { resend, after_hole, ..Admission::default() }, "seq {seq}");
     }
@@ -183,7 +188,7 @@ fn a_count_that_is_joined_midway_is_told_from_one_that_skips() {
 }
 
 #[test]
-fn a_checker_that_hoards_is_the_one_evicted() {
+fn the_heaviest_checker_is_the_one_evicted() {
     let mut pod = Pod::running(REGISTER);
     pod.load(1, r#"{key: "args.n", rules: [{ops: [fill], update: ["state.n = args.n"]}]}"#);
     pod.send(0, r#"{"op":"put","args":{"value":1}}"#);
@@ -222,7 +227,7 @@ fn an_event_from_the_future_does_not_bring_a_deadline_forward() {
     pod.send(0, r#"{"op":"a"}"#);
     pod.send(0, r#"{"op":"b","time":30}"#);
     pod.stream.finish(None, &mut pod.log);
-    assert_eq!(pod.log.0, ["lost", "inconclusive"]);
+    assert_eq!(pod.log.reports, ["lost", "inconclusive"]);
 }
 
 #[test]
@@ -263,7 +268,9 @@ fn a_linearizable_verdict_waits_only_for_operations_that_could_explain_it() {
     for (op, id, outcome) in [("put", 1, "started"), ("put", 1, "ok"), ("put", 3, "started")] {
         send(&mut pod, op, id, outcome);
     }
-    ["started", "ok"].into_iter().for_each(|outcome| send(&mut pod, "get", 2, outcome));
+    for outcome in ["started", "ok"] {
+        send(&mut pod, "get", 2, outcome);
+    }
     assert_eq!(pod.wait(30), [""; 0]);
     send(&mut pod, "put", 3, "ok");
     assert_eq!(pod.wait(1), ["violation"]);

@@ -1,4 +1,4 @@
-//! Seeded property tests: a correct system is never accused, whatever is lost in a way that Telltale can know of.
+//! Seeded property tests: no detectable loss causes a violation in a correct system.
 
 use std::collections::HashMap;
 
@@ -38,9 +38,11 @@ fn checkers(extra: &str) -> Vec<Bundle> {
 
 /// What a correct store would do, an event every 70 ms. Some writes time out, and take effect or not.
 fn history(random: &mut StdRng) -> Vec<Json> {
-    let (mut store, mut events) = (HashMap::new(), Vec::new());
+    let mut store = HashMap::new();
+    let mut events = Vec::new();
     for value in 0..60 {
-        let (key, timed_out) = (random.random_range(0..4), random.random_bool(0.1));
+        let key = random.random_range(0..4);
+        let timed_out = random.random_bool(0.1);
         let takes_effect = !timed_out || random.random();
         let outcome = if timed_out { "unknown" } else { "ok" };
         match random.random_range(0..5) {
@@ -91,7 +93,7 @@ fn damaged(mut events: Vec<Json>, numbered: bool, random: &mut StdRng) -> Vec<St
 }
 
 #[test]
-fn a_correct_store_is_never_accused() {
+fn a_correct_store_has_no_violation() {
     for bundle in checkers("").iter().chain(&checkers("memoryLimit: 3Ki")) {
         let mut passed = 0;
         for seed in 0..150 {
@@ -112,10 +114,9 @@ fn with_nothing_lost_every_wrong_read_is_caught() {
             let mut events = history(&mut StdRng::seed_from_u64(seed));
             let clean =
                 replay(bundle, events.iter().map(Json::to_string).collect::<Vec<_>>().iter().map(String::as_str));
-            events
-                .iter_mut()
-                .filter(|event| event["op"] == "get")
-                .for_each(|read| read["result"]["value"] = "wrong".into());
+            for read in events.iter_mut().filter(|event| event["op"] == "get") {
+                read["result"]["value"] = "wrong".into();
+            }
             let wrong =
                 replay(bundle, events.iter().map(Json::to_string).collect::<Vec<_>>().iter().map(String::as_str));
             assert_eq!(wrong.checkers[0].counts.violations, clean.checkers[0].counts.passed, "seed {seed}");

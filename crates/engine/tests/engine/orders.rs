@@ -1,4 +1,4 @@
-//! Seeded property tests: a Linearizable checker accuses if and only if trying every order finds none.
+//! Seeded property tests: a Linearizable checker reports a violation exactly when brute force finds no order.
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -50,7 +50,8 @@ impl Oracle {
 /// Up to ten operations on one key. Most histories have a value changed to one that occurs elsewhere in them.
 fn history(ops: &'static [&'static str], nodes: usize, random: &mut StdRng) -> Vec<Operation> {
     let clients = (0..random.random_range(2..5)).map(|client| (client % nodes, 0..24)).collect();
-    let (duration, time_outs) = (random.random_range(1..9), [0.0, 0.15, 0.5][random.random_range(0..3)]);
+    let duration = random.random_range(1..9);
+    let time_outs = [0.0, 0.15, 0.5][random.random_range(0..3)];
     let mut history =
         Traffic { clients, ops, keys: 1, values: 3, duration, pause: 3, time_outs, overrun: 8 }.run(random);
     history.truncate(10);
@@ -62,7 +63,8 @@ fn history(ops: &'static [&'static str], nodes: usize, random: &mut StdRng) -> V
 }
 
 fn assert_agreement(oracle: Oracle, ops: &'static [&'static str], nodes: usize) {
-    let (bundle, mut refuted) = (oracle.bundle(), 0);
+    let bundle = oracle.bundle();
+    let mut refuted = 0;
     for seed in seeds(200) {
         let random = &mut StdRng::seed_from_u64(seed);
         let history = history(ops, nodes, random);
@@ -104,13 +106,13 @@ fn live_and_at_once_where_operations_are_announced() {
     let bundle = oracle.bundle();
     for seed in seeds(300) {
         let mut history = history(REGISTER, 1, &mut StdRng::seed_from_u64(seed));
-        // Live, `initial` does not hold.
+        // A live checker joins a running stream, so `initial` does not hold.
         let clear =
             Operation { op: "put", value: "".into(), outcome: "ok", start: -20, end: -19, ..history[0].clone() };
         history.insert(0, clear);
         let lines = lines(&events(&history, || true));
-        let accused = live(&bundle, &lines, 200).counts.violations > 0;
-        assert_eq!(!accused, oracle.allows(&history), "seed {seed}:\n{}", shown(&lines));
+        let failed = live(&bundle, &lines, 200).counts.violations > 0;
+        assert_eq!(!failed, oracle.allows(&history), "seed {seed}:\n{}", shown(&lines));
     }
 }
 
@@ -120,7 +122,8 @@ fn reads_that_renew_a_retained_value_do_not_exhaust_the_search() {
         {ops: [set], update: ["state.value = args.value"]},
         {ops: [get], assert: "result.value == state.value", update: ["state.value = result.value"]}]}"#;
     let event = |op: &str, value: u8, at: u64| {
-        let (value, start) = (serde_json::json!({"value": value}), 1_700_000_000_000 + at);
+        let value = serde_json::json!({"value": value});
+        let start = 1_700_000_000_000 + at;
         serde_json::json!({"op": op, "args": value, "result": value, "start": start, "end": start + 20}).to_string()
     };
     let reads = (100..2100).map(|at| event("get", 1, at));

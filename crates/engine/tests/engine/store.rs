@@ -10,7 +10,7 @@ use telltale_core::time::Time;
 
 /// All times here are milliseconds after this.
 const EPOCH: i64 = 1_700_000_000_000;
-/// That of `peek` in [`MODEL`].
+/// The `staleness` of `peek` in [`MODEL`].
 pub const STALENESS: i64 = 4;
 
 pub const MODEL: &str = r#"
@@ -64,11 +64,12 @@ impl Traffic {
         for (client, (node, life)) in self.clients.iter().enumerate() {
             let mut start = life.start + random.random_range(0..=self.pause);
             while start < life.end {
-                let (end, timed_out) =
-                    (start + random.random_range(0..=self.duration), random.random_bool(self.time_outs));
+                let end = start + random.random_range(0..=self.duration);
+                let timed_out = random.random_bool(self.time_outs);
                 let op = self.ops[random.random_range(0..self.ops.len())];
                 let [value, from] = [(); 2].map(|()| random.random_range(0..self.values).to_string());
-                let (key, outcome) = (random.random_range(0..self.keys), if timed_out { "unknown" } else { "ok" });
+                let key = random.random_range(0..self.keys);
+                let outcome = if timed_out { "unknown" } else { "ok" };
                 let earliest = if op == "peek" { start - STALENESS } else { start };
                 let instant = random.random_range(earliest..=if timed_out { end + self.overrun } else { end });
                 planned.push((instant, Operation { op, key, value, from, outcome, start, end, client, node: *node }));
@@ -117,9 +118,10 @@ impl Operation {
 
     /// Its one event, or its `started` event and a completion that inherits from that.
     pub fn events(&self, announced: bool) -> Vec<Sent> {
-        let (args, result) = match self.is_read() {
-            true => (json!({"key": self.key}), json!({"value": self.value})),
-            false => (json!({"key": self.key, "value": self.value, "from": self.from}), json!({})),
+        let (args, result) = if self.is_read() {
+            (json!({"key": self.key}), json!({"value": self.value}))
+        } else {
+            (json!({"key": self.key, "value": self.value, "from": self.from}), json!({}))
         };
         let event = |time, fields| {
             let (time, mut event) = stamped(self.op, &format!("c{}", self.client), time, fields);
@@ -127,14 +129,13 @@ impl Operation {
             (time, event)
         };
         let Operation { start, end, outcome, .. } = *self;
-        match announced {
-            true => vec![
+        if announced {
+            vec![
                 event(start, json!({"id": start, "outcome": "started", "args": args})),
                 event(end, json!({"id": start, "outcome": outcome, "result": result})),
-            ],
-            false => {
-                vec![event(end, json!({"start": EPOCH + start, "outcome": outcome, "args": args, "result": result}))]
-            }
+            ]
+        } else {
+            vec![event(end, json!({"start": EPOCH + start, "outcome": outcome, "args": args, "result": result}))]
         }
     }
 }

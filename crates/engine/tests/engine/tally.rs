@@ -16,7 +16,7 @@ pub struct Tally {
     pub counts: Counts,
     pub unproving: u64,
     /// The messages of the violations that have not been withdrawn, by serial.
-    pub standing: BTreeMap<u64, String>,
+    pub violations: BTreeMap<u64, String>,
     pub losses: Vec<Loss>,
 }
 
@@ -29,18 +29,18 @@ impl Sink for Tally {
             }
             Report::Violation(case) => {
                 let violation = case.violation;
-                self.standing
+                self.violations
                     .insert(violation.serial, format!("{} in {}", violation.message, violation.event.to_json()));
             }
             Report::Withdrawn { serial } => {
-                self.standing.remove(&serial).unwrap();
+                self.violations.remove(&serial).unwrap();
                 self.counts.inconclusive += 1;
             }
             Report::Inconclusive => self.counts.inconclusive += 1,
             Report::Error(_) => self.counts.errors += 1,
             Report::Lost(loss) => self.losses.push(loss),
         }
-        self.counts.violations = self.standing.len() as u64;
+        self.counts.violations = self.violations.len() as u64;
     }
 }
 
@@ -50,7 +50,8 @@ pub fn replayed(bundle: &Bundle, lines: &[(i64, String)]) -> ReplaySummary {
 
 /// The checker is loaded a minute before time zero, and runs until `rest` after the last line.
 pub fn live(bundle: &Bundle, lines: &[(i64, String)], rest: i64) -> Tally {
-    let (mut stream, mut tally) = (Stream::new("pod", 64 << 20), Tally::default());
+    let mut stream = Stream::new("pod", 64 << 20);
+    let mut tally = Tally::default();
     stream.load(CheckerId(0), bundle.checkers[0].clone(), at(-60_000), &mut tally);
     for (time, line) in lines {
         stream.advance(at(*time), &mut tally);

@@ -14,7 +14,8 @@ use crate::{compile, yaml};
 const ANY: &str = r#"{scope: Workload, order: Linearizable, rules: [{ops: [put], assert: "args.value != 0"}]}"#;
 
 fn relayed(checker: &str, lines: &[&str]) -> String {
-    let (mut stream, mut relay) = (Stream::new("pod", 1 << 20), Relay::new(1 << 20));
+    let mut stream = Stream::new("pod", 1 << 20);
+    let mut relay = Relay::new(1 << 20);
     stream.set_relayed(true);
     relay.assign(vec![("case".into(), compile(yaml(checker)).unwrap().checkers.remove(0))], Time(1));
     relay.set_shards(1);
@@ -60,7 +61,8 @@ fn the_format_does_not_change() {
 
 #[test]
 fn what_a_later_version_adds_is_passed_over_or_taken_as_a_loss() {
-    let (mut aggregate, tally) = (Aggregate::new(Shard::default(), 1 << 20), &mut Tally::default());
+    let mut aggregate = Aggregate::new(Shard::default(), 1 << 20);
+    let tally = &mut Tally::default();
     aggregate.load(CheckerId(0), "case", compile(yaml(ANY)).unwrap().checkers.remove(0), 100, Time(0), tally);
     aggregate.set_members("case", &[Member::default()], Time(0), tally);
     let batch = r#"{"checkers": [{"name": "case", "number": 1, "since": 0, "new": 1}], "new": 1, "through": 9,

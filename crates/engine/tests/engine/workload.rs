@@ -1,4 +1,4 @@
-//! Seeded property tests of Workload checkers, end to end. A fault accuses nobody, and checking resumes after it.
+//! Seeded property tests of Workload checkers, end to end. A fault causes no violation, and checking resumes after it.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -33,27 +33,29 @@ static BUNDLES: LazyLock<[Bundle; 2]> =
 const BEGIN: i64 = 1_000;
 const FAULT: i64 = 3_000;
 const OFFSETS: [i64; 3] = [0, 4, 2];
-const ROOMY: usize = 1 << 20;
+const LARGE_CAPACITY: usize = 1 << 20;
 
-/// What three pods send. The third is the one that things happen to.
-struct Story {
+/// The events of three pods. Faults happen to the third.
+struct Scenario {
     scripts: [Vec<Sent>; 3],
     shards: usize,
     end: i64,
 }
 
-impl Story {
+impl Scenario {
     /// All is correct, but for one wrong read and one job that is not acknowledged, both shortly before the end.
-    fn new(seed: u64, third_life: Range<i64>, end: i64) -> Story {
+    fn new(seed: u64, third_life: Range<i64>, end: i64) -> Scenario {
         let lives = [BEGIN..end, BEGIN..end, third_life];
         let clients = [0, 1, 2, 2].map(|pod| (pod, lives[pod].clone())).into();
         let ops = &["put", "put", "append", "cas", "get", "get", "peek"];
         let traffic =
             Traffic { clients, ops, keys: 4, values: 1000, duration: 120, pause: 80, time_outs: 0.03, overrun: 0 };
         let mut history = traffic.run(&mut StdRng::seed_from_u64(seed));
-        let (key, outcome) = (traffic.keys, "ok");
+        let key = traffic.keys;
+        let outcome = "ok";
         for (op, value, start) in [("put", "right", end - 300), ("get", "planted", end - 200)] {
-            let (value, from) = (value.into(), String::new());
+            let value = value.into();
+            let from = String::new();
             history.push(Operation { op, key, value, from, outcome, start, end: start + 9, client: 9, node: 0 });
         }
         let mut scripts = [0, 1, 2].map(|pod| {
@@ -70,7 +72,8 @@ impl Story {
         let absence = 2_000..2_600;
         send(1, "telltale.exit", "w1", absence.start, json!({}));
         for time in (BEGIN..end - 400).step_by(50) {
-            let (job, pod) = (time / 50, (time / 50 % 3) as usize);
+            let job = time / 50;
+            let pod = (time / 50 % 3) as usize;
             let is_there = |time| lives[pod].contains(&time) && (pod != 1 || !absence.contains(&time));
             let worker = format!("w{pod}");
             if is_there(time + 30) {
@@ -81,16 +84,20 @@ impl Story {
             }
         }
         send(0, "job", "boss", end - 300, json!({"job": "planted", "worker": "w0"}));
-        scripts.iter_mut().for_each(|script| script.sort_by_key(|(time, _)| *time));
-        Story { scripts, shards: 1 + (seed % 3) as usize, end }
+        for script in &mut scripts {
+            script.sort_by_key(|(time, _)| *time);
+        }
+        Scenario { scripts, shards: 1 + (seed % 3) as usize, end }
     }
 
-    /// With the first two pods running.
+    /// A cluster with the first two pods running.
     fn begin(&self, listed_at: i64) -> Cluster {
         let checkers: Vec<Arc<Checker>> = BUNDLES.iter().map(|bundle| bundle.checkers[0].clone()).collect();
         let mut cluster = Cluster::new(&checkers, self.shards);
         cluster.confirm_list(at(listed_at));
-        (0..2).for_each(|_| self.join(&mut cluster, ROOMY));
+        for _ in 0..2 {
+            self.join(&mut cluster, LARGE_CAPACITY);
+        }
         cluster
     }
 
@@ -105,7 +112,7 @@ impl Story {
         cluster.connect(cluster.pods.len() - 1);
     }
 
-    /// With all three pods running, at the time of the fault.
+    /// A cluster with all three pods running, at the time of the fault.
     fn until_the_fault(&self, capacity: usize) -> Cluster {
         let mut cluster = self.begin(0);
         self.join(&mut cluster, capacity);
@@ -113,13 +120,13 @@ impl Story {
         cluster
     }
 
-    fn assert_only_the_planted_stand(&self, cluster: &mut Cluster) {
+    fn assert_only_planted_violations(&self, cluster: &mut Cluster) {
         cluster.run_until(self.end + 1000);
         for total in [cluster.total(0), cluster.total(1)] {
-            let standing: Vec<_> = total.standing.values().collect();
+            let violations: Vec<_> = total.violations.values().collect();
             assert!(
-                matches!(standing[..], [only] if only.contains("planted")),
-                "{} shards: {standing:#?}",
+                matches!(violations[..], [only] if only.contains("planted")),
+                "{} shards: {violations:#?}",
                 self.shards
             );
             assert!(total.counts.errors == 0 && total.counts.passed - total.unproving > 10, "{total:?}");
@@ -128,91 +135,92 @@ impl Story {
 
     /// The fault must also show: some checks are inconclusive, or prove nothing.
     fn assert_survived(&self, cluster: &mut Cluster) {
-        self.assert_only_the_planted_stand(cluster);
+        self.assert_only_planted_violations(cluster);
         let jobs = cluster.total(1);
         assert!(jobs.counts.inconclusive + jobs.unproving > 0, "{jobs:?}");
     }
 
     fn assert_same_as_a_replay(&self, cluster: &mut Cluster) {
-        self.assert_only_the_planted_stand(cluster);
+        self.assert_only_planted_violations(cluster);
         let mut recording = self.scripts.concat();
         recording.push(stamped("tick", "", self.end + 1000, json!({})));
         recording.sort_by_key(|(time, _)| *time);
         for (checker, bundle) in BUNDLES.iter().enumerate() {
-            let (total, replayed) = (cluster.total(checker), replayed(bundle, &lines(&recording)));
+            let total = cluster.total(checker);
+            let replayed = replayed(bundle, &lines(&recording));
             assert_eq!((total.counts, &total.losses[..]), (replayed.checkers[0].counts, &[][..]));
         }
         assert_eq!((cluster.dropped, cluster.losses, cluster.total(1).unproving), (0, 0, 0));
     }
 }
 
-/// One for each number of shards. Every other one announces its operations.
-fn stories(third_life: Range<i64>, end: i64) -> impl Iterator<Item = Story> {
-    seeds(3).map(move |seed| Story::new(seed, third_life.start..third_life.end.min(end), end))
+/// One scenario for each number of shards. Every other one announces its operations.
+fn scenarios(third_life: Range<i64>, end: i64) -> impl Iterator<Item = Scenario> {
+    seeds(3).map(move |seed| Scenario::new(seed, third_life.start..third_life.end.min(end), end))
 }
 
 const ALWAYS: Range<i64> = BEGIN..i64::MAX;
 
 #[test]
 fn with_no_fault_the_verdicts_are_those_of_a_replay() {
-    for story in stories(ALWAYS, 5_000) {
-        story.assert_same_as_a_replay(&mut story.until_the_fault(ROOMY));
+    for scenario in scenarios(ALWAYS, 5_000) {
+        scenario.assert_same_as_a_replay(&mut scenario.until_the_fault(LARGE_CAPACITY));
     }
 }
 
 #[test]
 fn a_pod_that_is_a_little_slow_is_waited_for() {
-    for story in stories(ALWAYS, 6_000) {
-        let cluster = &mut story.until_the_fault(ROOMY);
+    for scenario in scenarios(ALWAYS, 6_000) {
+        let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
         cluster.pods[2].link = Link::Stalled;
         cluster.run_until(FAULT + 2_000);
         cluster.pods[2].link = Link::Up;
-        story.assert_same_as_a_replay(cluster);
+        scenario.assert_same_as_a_replay(cluster);
     }
 }
 
 #[test]
 fn a_pod_is_too_slow_to_wait_for() {
-    for story in stories(ALWAYS, 11_000) {
-        let cluster = &mut story.until_the_fault(ROOMY);
+    for scenario in scenarios(ALWAYS, 11_000) {
+        let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
         cluster.pods[2].link = Link::Stalled;
         cluster.run_until(FAULT + 6_500);
         cluster.pods[2].link = Link::Up;
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
     }
 }
 
 #[test]
 fn a_relay_fills_up() {
-    for story in stories(ALWAYS, 7_500) {
-        let cluster = &mut story.until_the_fault(6_000);
+    for scenario in scenarios(ALWAYS, 7_500) {
+        let cluster = &mut scenario.until_the_fault(6_000);
         cluster.pods[2].link = Link::Stalled;
         cluster.run_until(FAULT + 2_000);
         cluster.pods[2].link = Link::Up;
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
         assert!(cluster.dropped > 0 && cluster.losses > 0);
     }
 }
 
 #[test]
 fn a_feed_breaks_and_reconnects() {
-    for story in stories(ALWAYS, 6_500) {
-        let cluster = &mut story.until_the_fault(ROOMY);
+    for scenario in scenarios(ALWAYS, 6_500) {
+        let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
         cluster.pods[2].link = Link::Cut;
         cluster.run_until(FAULT + 400);
         cluster.disconnect(2);
         cluster.run_until(FAULT + 1_000);
         cluster.connect(2);
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
     }
 }
 
 #[test]
 fn a_pod_runs_before_it_is_listed() {
-    for (turn, story) in stories(FAULT..i64::MAX, 7_500).enumerate() {
-        let cluster = &mut story.begin(0);
+    for (turn, scenario) in scenarios(FAULT..i64::MAX, 7_500).enumerate() {
+        let cluster = &mut scenario.begin(0);
         cluster.run_until(FAULT);
-        story.start(cluster, ROOMY);
+        scenario.start(cluster, LARGE_CAPACITY);
         cluster.run_until(FAULT + 1_500);
         // Its start may be learnt only after its name.
         let started = cluster.pods[2].member.started.take_if(|_| turn % 3 != 0);
@@ -221,26 +229,26 @@ fn a_pod_runs_before_it_is_listed() {
         cluster.run_until(FAULT + 2_000);
         cluster.pods[2].member.started = started;
         cluster.list(2, true);
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
     }
 }
 
 #[test]
 fn a_pod_reports_and_is_never_listed() {
-    for story in stories(FAULT..FAULT + 1_500, 7_000) {
-        let cluster = &mut story.begin(0);
+    for scenario in scenarios(FAULT..FAULT + 1_500, 7_000) {
+        let cluster = &mut scenario.begin(0);
         cluster.run_until(FAULT);
-        story.start(cluster, ROOMY);
+        scenario.start(cluster, LARGE_CAPACITY);
         cluster.connect(2);
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
         assert!(cluster.losses > 0);
     }
 }
 
 #[test]
 fn a_pod_leaves() {
-    for story in stories(BEGIN..FAULT + 500, 6_500) {
-        let cluster = &mut story.until_the_fault(ROOMY);
+    for scenario in scenarios(BEGIN..FAULT + 500, 6_500) {
+        let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
         cluster.pods[2].member.leaving = true;
         cluster.list(2, true);
         // Its application stops reporting before it stops working.
@@ -249,41 +257,41 @@ fn a_pod_leaves() {
         assert_eq!([0, 1].map(|checker| cluster.total(checker).counts.violations), [0, 0]);
         cluster.disconnect(2);
         cluster.list(2, false);
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
     }
 }
 
 #[test]
 fn a_pod_dies() {
-    for story in stories(BEGIN..FAULT, 11_000) {
-        let cluster = &mut story.until_the_fault(ROOMY);
+    for scenario in scenarios(BEGIN..FAULT, 11_000) {
+        let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
         cluster.disconnect(2);
         cluster.run_until(FAULT + 6_000);
         assert_eq!([0, 1].map(|checker| cluster.total(checker).counts.violations), [0, 0]);
         cluster.list(2, false);
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
     }
 }
 
 #[test]
 fn a_pod_comes_and_goes_while_the_list_has_run_out() {
-    for story in stories(FAULT..FAULT + 1_000, 7_000) {
-        let cluster = &mut story.begin(FAULT - Aggregate::MEMBERSHIP_TTL.as_millis() as i64);
+    for scenario in scenarios(FAULT..FAULT + 1_000, 7_000) {
+        let cluster = &mut scenario.begin(FAULT - Aggregate::MEMBERSHIP_TTL.as_millis() as i64);
         cluster.run_until(FAULT + 1_500);
         assert_eq!([0, 1].map(|checker| cluster.total(checker).counts.violations), [0, 0]);
         cluster.confirm_list(at(cluster.now));
-        story.assert_survived(cluster);
+        scenario.assert_survived(cluster);
     }
 }
 
 #[test]
-fn silence_accuses_nobody_until_the_pods_are_known() {
+fn silence_is_no_violation_until_the_pods_are_known() {
     let silence = r#"{scope: Workload, rules: [{ops: [telltale.start], assert: "false", within: 1s}]}"#;
     for (listed, violations) in [(false, 0), (true, 1)] {
         let mut cluster = Cluster::new(&compile(yaml(silence)).unwrap().checkers, 2);
         cluster.confirm_list(at(0));
         if listed {
-            cluster.start_pod(Vec::new(), 0, ROOMY);
+            cluster.start_pod(Vec::new(), 0, LARGE_CAPACITY);
             cluster.list(0, true);
             cluster.connect(0);
         }
@@ -302,7 +310,7 @@ fn two_pods_never_share_a_clock() {
     for (pod, script) in
         [vec![event("put", 500, 1), event("put", 603, 2)], vec![event("get", 600, 2)]].iter().enumerate()
     {
-        cluster.start_pod(lines(script), 0, ROOMY);
+        cluster.start_pod(lines(script), 0, LARGE_CAPACITY);
         cluster.list(pod, true);
         cluster.connect(pod);
     }
