@@ -4,8 +4,9 @@ use anyhow::{Context, Result, ensure};
 use telltale_core::text::printable;
 use telltale_engine::Replay;
 
+use crate::input;
+use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
 use crate::recording::{Line, Recording};
-use crate::{BAD_INPUT, Output, input, lint, print, print_json, report, warn};
 
 const VIOLATED: u8 = 1;
 const MEMORY_BUDGET: usize = 2 << 30;
@@ -39,7 +40,7 @@ pub fn run(args: &Args) -> Result<u8> {
             args.events.iter().chain([&args.bundle]).any(|input| input.canonicalize().is_ok_and(|input| input == page));
         ensure!(!is_input, "--html would overwrite {}, which is an input", page.display());
     }
-    let bundle = lint::load(&args.bundle)?;
+    let bundle = input::bundle::load(&args.bundle)?;
     let ingest = bundle.compiled.checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
     let mut recordings = args.events.iter().map(|path| Recording::open(path, &ingest)).collect::<Result<Vec<_>>>()?;
     recordings.iter_mut().filter(|_| args.sort).try_for_each(Recording::sort)?;

@@ -12,7 +12,7 @@ use telltale_core::time::parse_duration;
 
 use super::api::Api;
 use super::lookup::suggestion;
-use super::output::Format;
+use crate::output::format::Format;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "As in kubectl")]

@@ -7,10 +7,12 @@ use kube::Resource;
 use serde_json::Value as Json;
 use telltale_core::text::closest;
 use telltale_crds::{CheckerBundle, CheckerRollout, labels};
+use telltale_view::bundle::Bundle;
 
 use super::api::{Answer, Api, parse, parse_all};
-use super::objects::{Bundle, key, some_of};
-use super::voice::Voice;
+use super::json::key;
+use crate::output::hints::Voice;
+use crate::output::words::some_of;
 
 /// Takes off a kind, as `kubectl get -o name` prints one.
 pub fn bare(name: &str) -> &str {

@@ -1,117 +1,29 @@
-//! The commands that need a cluster. Each reads through [`api`], and then decides and draws with no I/O.
+//! The connection to a cluster, and the reads that several commands share.
 
-mod api;
-mod approve;
-mod connect;
-mod doctor;
-mod findings;
-#[cfg(test)]
-mod fixtures;
-mod lookup;
-mod objects;
-mod output;
-mod page;
-mod pause;
-mod requests;
-mod status;
-mod tail;
-mod verdict;
-mod voice;
-
-use anyhow::{Result, anyhow};
-pub use connect::Flags;
-use telltale_core::text::printable;
+pub mod api;
+pub mod connect;
+pub mod json;
+pub mod lookup;
 
 use self::api::Api;
-use self::output::Format;
-use self::voice::Voice;
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Show each checker's stage, and what it waits for
-    Status(With<status::Args>),
-    /// List findings, or show the evidence of one
-    Findings(With<findings::Args>),
-    /// Say whether findings were real
-    ///
-    /// A verdict closes a finding. Only a true one stops counting against promotion, and enough false ones quarantine
-    /// the checker.
-    Verdict(With<verdict::Args>),
-    /// Let a bundle's newest revisions into a Manual stage
-    ///
-    /// It writes an Approval in the stage's namespace. Earlier Approvals stay as they are.
-    Approve(With<approve::Args>),
-    /// Stop a checker from paging, at once
-    ///
-    /// It goes on running in Shadow. Exits 1 if the operator has not acted in time; the request then still stands.
-    Quarantine(With<requests::QuarantineArgs>),
-    /// Release a checker from quarantine, and forgive its false findings
-    ///
-    /// Exits 1 if the operator has not acted in time; the request then still stands.
-    Retry(With<requests::Args>),
-    /// Hold every checker of a bundle in its stage; checking and paging go on
-    Pause(With<pause::Args>),
-    /// Let a paused bundle's checkers climb again
-    Resume(With<pause::Args>),
-    /// Find out why a pod has no sidecar, or a checker no checks
-    ///
-    /// Exits 1 if it finds a problem.
-    Doctor(With<doctor::Args>),
-    /// Show a pod's events as they are mapped and redacted, and why one was dropped
-    Tail(With<tail::Args>),
-}
-
-#[derive(clap::Args)]
-pub struct With<A: clap::Args> {
-    #[command(flatten)]
-    args: A,
-    #[command(flatten)]
-    flags: Flags,
-}
+use self::connect::Flags;
+use crate::output::format::Format;
+use crate::output::hints::Voice;
 
 /// What every command has to work with.
-struct Session<'a> {
-    api: Api,
-    flags: &'a Flags,
-    voice: Voice,
+pub struct Session<'a> {
+    pub api: Api,
+    pub flags: &'a Flags,
+    pub voice: Voice,
 }
 
 impl Session<'_> {
     /// `None` is all namespaces.
-    fn scope(&self) -> Option<&str> {
+    pub fn scope(&self) -> Option<&str> {
         (!self.flags.all_namespaces).then_some(&self.api.namespace)
     }
 
-    fn format(&self) -> Format {
+    pub fn format(&self) -> Format {
         self.flags.output
     }
-}
-
-impl<A: clap::Args> With<A> {
-    fn run(&self, program: &str, command: impl FnOnce(&A, &Session) -> Result<u8>) -> Result<u8> {
-        let flags = &self.flags;
-        let api = flags.connect(flags.context.as_deref())?;
-        command(&self.args, &Session { api, flags, voice: Voice::new(program, &flags.to_repeat()) })
-    }
-}
-
-pub fn run(command: &Command, program: &str) -> Result<u8> {
-    let outcome = match command {
-        Command::Status(it) => it.run(program, status::run),
-        Command::Findings(it) => it.run(program, findings::run),
-        Command::Verdict(it) => it.run(program, verdict::run),
-        Command::Approve(it) => it.run(program, approve::run),
-        Command::Quarantine(it) => it.run(program, requests::quarantine),
-        Command::Retry(it) => it.run(program, requests::retry),
-        Command::Pause(it) => it.run(program, |args, session| pause::run(args, session, true)),
-        Command::Resume(it) => it.run(program, |args, session| pause::run(args, session, false)),
-        Command::Doctor(it) => it.run(program, doctor::run),
-        Command::Tail(it) => it.run(program, tail::run),
-    };
-    outcome.map_err(|error| anyhow!(printable(&format!("{error:#}"))))
-}
-
-/// An aside on standard error.
-fn remark(text: &str) {
-    crate::warn(&printable(text));
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::warn;
+use crate::output::warn;
 
 /// As in a shell.
 pub const NOT_RUN: u8 = 127;

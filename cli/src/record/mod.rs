@@ -27,7 +27,7 @@ use self::command::Signals;
 use self::folder::Folder;
 use self::intake::Intake;
 use self::ledger::Ledger;
-use crate::warn;
+use crate::output::warn;
 
 /// Run a test suite, and keep the events of each test
 ///

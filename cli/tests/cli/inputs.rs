@@ -46,12 +46,12 @@ fn events_give_one_answer_however_they_are_saved() {
     for (name, events) in [
         ("a BOM, CRLF and blank lines", format!("\u{feff}{}", clean.replace('\n', "\r\n\r\n").trim_end()).into_bytes()),
         ("UTF-16", utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes)),
-        ("big-endian UTF-16 with no BOM", utf16(&clean, u16::to_be_bytes)),
+        ("big-endian UTF-16", utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes)),
         ("one array", format!("[{}]", clean.trim_end().replace('\n', ",")).into()),
         ("pretty", pretty.join("\n").into()),
         ("a pretty array", format!("[\n{}\n]\n", pretty.join(",\n")).into()),
         ("run together", clean.replace('\n', "").into()),
-        ("gzip of UTF-16", gzip(&utf16(&clean, u16::to_le_bytes))),
+        ("gzip of UTF-16", gzip(&utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes))),
         ("two gzips", [&clean[..999], &clean[999..]].map(|part| gzip(part.as_bytes())).concat()),
     ] {
         assert_eq!(check(bundle.as_bytes(), ("events", &events), &[]), expected, "{name}");
@@ -80,6 +80,25 @@ fn a_bundle_gives_one_answer_however_it_is_saved() {
         ("as kubectl prints it", listed.into()),
     ] {
         assert_eq!(check(&bundle, ("events", events.as_bytes()), &[]), expected, "{name}");
+    }
+}
+
+#[test]
+fn another_encoding_is_named_as_the_cause() {
+    let bundle = sample("bundle.yaml");
+    let events = sample("bad.ndjson");
+    let latin1 = [b"# a\n# caf\xE9\n", bundle.as_bytes()].concat();
+    for (bundle, events, cause) in [
+        (bundle.clone().into(), utf16(&events, u16::to_le_bytes), "events: it is not UTF-8, and UTF-16 needs a byte"),
+        (
+            utf16(&bundle, u16::to_be_bytes),
+            events.clone().into(),
+            "bundle.yaml: it is not UTF-8, and UTF-16 needs a byte",
+        ),
+        (latin1, events.clone().into(), "line 2 is not UTF-8"),
+    ] {
+        let (report, said) = check(&bundle, ("events", &events), &[]);
+        assert!(report.is_null() && said.contains(cause), "{said}");
     }
 }
 

@@ -36,41 +36,6 @@ pub fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Turns UTF-16, as Windows saves it, into UTF-8, a piece at a time.
-pub struct Utf16 {
-    unit: fn([u8; 2]) -> u16,
-    /// The start of a character whose end has not come.
-    held: Vec<u8>,
-}
-
-impl Utf16 {
-    /// By its byte order mark, or by the zero that goes with a first character in ASCII.
-    pub fn detect(start: &[u8]) -> Option<Utf16> {
-        let unit = match start {
-            [0xFF, 0xFE, ..] | [1..0x80, 0, 1..0x80, 0, ..] => u16::from_le_bytes,
-            [0xFE, 0xFF, ..] | [0, 1..0x80, 0, 1..0x80, ..] => u16::from_be_bytes,
-            _ => return None,
-        };
-        Some(Utf16 { unit, held: Vec::new() })
-    }
-
-    /// Half a surrogate pair becomes a byte that is not UTF-8, so that it is refused and not misread.
-    pub fn convert(&mut self, bytes: &[u8]) -> Vec<u8> {
-        self.held.extend_from_slice(bytes);
-        let mut units: Vec<u16> = self.held.as_chunks().0.iter().copied().map(self.unit).collect();
-        units.pop_if(|last| (0xD800..0xDC00).contains(last));
-        self.held.drain(..2 * units.len());
-        let mut converted = Vec::with_capacity(units.len());
-        for c in char::decode_utf16(units) {
-            match c {
-                Ok(c) => converted.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
-                Err(_) => converted.push(0xFF),
-            }
-        }
-        converted
-    }
-}
-
 /// "; did you mean `x`?" when one of `known` is close to `word`, else nothing.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     closest(word, known).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()

@@ -2,10 +2,8 @@
 #![no_main]
 
 use telltale_core::event::{Framer, MAX_EVENT_BYTES, Rejection, decode};
-use telltale_core::text::Utf16;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let file = Utf16::detect(file).map_or(file.to_vec(), |mut utf16| utf16.convert(file));
     telltale_fuzz::replay(|replay| {
         let mut take = |_, piece: Result<&[u8], Rejection>| match piece.and_then(decode) {
             Ok(event) => {
@@ -16,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
             Err(_) => replay.reject(0),
         };
         let mut framer = Framer::new(MAX_EVENT_BYTES);
-        framer.feed(&file, &mut take);
+        framer.feed(file, &mut take);
         framer.finish(&mut take);
     });
 });

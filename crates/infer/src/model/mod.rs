@@ -13,7 +13,7 @@ pub use api::{Api, Request};
 pub use author::{Author, Outcome};
 pub use prompt::excerpt;
 use serde::{Deserialize, Serialize};
-pub use setback::{Remedy, Response, Setback, backoff};
+pub use setback::{Remedy, Response, Setback};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "role", content = "content", rename_all = "lowercase")]

@@ -7,8 +7,6 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::Value as Json;
 use telltale_core::text::{printable, shorten};
 
-const FIRST_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// Past this, it is kinder to stop, since the run can be resumed.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// They come with 429 or 400, but neither waiting nor another test helps.
@@ -73,12 +71,6 @@ impl Response {
     }
 }
 
-/// It doubles with each retry, less up to a quarter by `jitter`, so that clients do not all return at once.
-pub fn backoff(retries_made: u32, jitter: u8) -> Duration {
-    let full = FIRST_WAIT.saturating_mul(2_u32.saturating_pow(retries_made)).min(LONGEST_BACKOFF);
-    full - full * u32::from(jitter) / 1024
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -106,12 +98,5 @@ mod tests {
             let setback = Response { status, headers, body: body.into() }.setback(Timestamp::constant(60, 0));
             assert_eq!(setback.remedy, expected, "{status} {header} {body}");
         }
-    }
-
-    #[test]
-    fn waits_double_up_to_a_minute() {
-        let waits =
-            [(0, 0), (3, 0), (3, 128), (u32::MAX, 0)].map(|(retries, jitter)| backoff(retries, jitter).as_secs());
-        assert_eq!(waits, [1, 8, 7, 60]);
     }
 }

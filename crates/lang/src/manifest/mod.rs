@@ -4,11 +4,9 @@ mod yaml_places;
 mod yaml_scalars;
 mod yaml_traps;
 
-use std::borrow::Cow;
-
 use serde_json::Value as Json;
 use telltale_core::diagnostic::Diagnostic;
-use telltale_core::text::{Utf16, suggestion};
+use telltale_core::text::suggestion;
 
 const API_VERSION: &str = "telltale.dev/v1alpha1";
 const KIND: &str = "CheckerBundle";
@@ -26,11 +24,13 @@ pub struct Manifest {
 impl Manifest {
     /// The bundles in a YAML or JSON file, of which there must be at least one. Other kinds are passed over.
     pub fn parse_all(file: &[u8]) -> Result<Vec<Manifest>, Diagnostic> {
-        let file = Utf16::detect(file).map_or(Cow::Borrowed(file), |mut utf16| utf16.convert(file).into());
-        let text = str::from_utf8(&file).map_err(|error| {
-            let line = file[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-            Diagnostic::new("", format!("line {line} is not UTF-8; save the file as UTF-8"))
-        })?;
+        // A byte order mark picks UTF-16. Without one, UTF-16 reads as UTF-8 with zeros in it.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(file);
+        if let Some(index) =
+            text.lines().position(|line| line.contains('\0') || is_malformed && line.contains('\u{fffd}'))
+        {
+            return Err(Diagnostic::new("", format!("line {} is not UTF-8; save the file as UTF-8", index + 1)));
+        }
         let text = text.trim_start_matches('\u{feff}');
         let warnings = yaml_traps::check(text)?;
         let documents: Vec<Json> = serde_saphyr::from_str_multiple(text)

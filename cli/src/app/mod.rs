@@ -1,0 +1,67 @@
+//! Parses the command line, and runs one command.
+
+mod completion;
+mod invocation;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::invocation::Invocation;
+use crate::commands::{cluster, derive, gate, lint, mutate};
+use crate::output::{BAD_INPUT, print, warn};
+use crate::{check, record};
+
+#[derive(Parser)]
+#[command(name = "telltale", version, about = "Semantic checkers that earn the right to page")]
+#[command(after_help = "lint, check, gate, record, derive, mutate and completion need no cluster. The others take \
+                        kubectl's\n-n, -A, -o, --context, --kubeconfig, --as and --request-timeout, before or after \
+                        the command.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Cluster(Box<cluster::Command>),
+    Lint(lint::Args),
+    Check(check::Args),
+    Gate(gate::Args),
+    Record(record::Args),
+    Derive(Box<derive::Args>),
+    Mutate(mutate::Args),
+    Completion(completion::Args),
+}
+
+/// Every command and flag.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+pub fn main() -> ExitCode {
+    let invocation = Invocation::new(std::env::args_os());
+    ExitCode::from(run(&invocation).unwrap_or_else(|error| {
+        warn(&format!("error: {error:#}"));
+        BAD_INPUT
+    }))
+}
+
+fn run(invocation: &Invocation) -> anyhow::Result<u8> {
+    if let Some(words) = invocation.words_to_complete() {
+        print(&completion::for_kubectl(command(), &words))?;
+        return Ok(0);
+    }
+    let matches = command().bin_name(invocation.program()).get_matches_from(invocation.arguments());
+    match Cli::from_arg_matches(&matches)?.command {
+        Command::Cluster(command) => cluster::run(&command, invocation.program()),
+        Command::Lint(args) => lint::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Gate(args) => gate::run(&args),
+        Command::Record(args) => record::run(&args),
+        Command::Derive(args) => derive::run(&args),
+        Command::Mutate(args) => mutate::run(&args),
+        Command::Completion(args) => completion::run(&args, command(), invocation.program()),
+    }
+}

@@ -1,0 +1,126 @@
+//! What a sidecar says of itself.
+
+use telltale_rollout::words::{counted, grouped};
+use telltale_view::bundle::{Bundle, Object};
+
+use super::Exam;
+use super::pod::SIDECAR;
+use super::report::Level;
+use crate::cluster::json::items;
+
+/// Counters never go down, so a rarer loss than one in this many must not be a problem for the pod's whole life.
+const TOLERATED_DROPS: u64 = 1000;
+
+/// A sidecar's metrics.
+pub struct Reading<'a>(&'a str);
+
+impl Reading<'_> {
+    /// Each series' labels and value. No label of ours has a space or a comma in it.
+    fn series(&self, name: &'static str) -> impl Iterator<Item = (&str, u64)> {
+        self.0.lines().filter_map(move |line| {
+            let (labels, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
+            let labels = if labels.is_empty() { labels } else { labels.strip_prefix('{')?.strip_suffix('}')? };
+            Some((labels, value.parse::<f64>().ok()? as u64))
+        })
+    }
+
+    fn total(&self, name: &'static str) -> Option<u64> {
+        self.series(name).map(|(_, value)| value).reduce(u64::saturating_add)
+    }
+
+    pub fn events(&self) -> u64 {
+        self.total("telltale_events_total").unwrap_or(0)
+    }
+
+    /// `None` if it runs no checker of the bundle.
+    pub fn checks(&self, bundle: &Bundle) -> Option<u64> {
+        let own = self.series("telltale_checks_total").filter(|(labels, _)| {
+            (label(labels, "bundle"), label(labels, "bundle_namespace")) == (bundle.name(), bundle.namespace())
+        });
+        own.map(|(_, value)| value).reduce(u64::saturating_add)
+    }
+}
+
+fn label<'a>(labels: &'a str, name: &str) -> &'a str {
+    let pair = labels.split(',').filter_map(|pair| pair.split_once('=')).find(|(key, _)| *key == name);
+    pair.map_or("", |(_, value)| value.trim_matches('"'))
+}
+
+impl<'a> Exam<'a> {
+    /// Why its sidecar is not running, if it is not.
+    pub fn stuck(pod: &Object) -> Option<&str> {
+        let status = items(&pod.status["initContainerStatuses"]).find(|status| status["name"] == SIDECAR);
+        let Some(state) = status.map(|status| &status["state"]) else { return Some("the pod has not started") };
+        let reason = state["waiting"]["reason"].as_str().or(state["terminated"]["reason"].as_str());
+        (!state["running"].is_object()).then(|| reason.unwrap_or("it is waiting"))
+    }
+
+    /// Gives its metrics, if they were read.
+    pub fn sidecar(&mut self, pod: &Object) -> Option<Reading<'a>> {
+        let (namespace, name, subject) = (pod.namespace(), pod.name(), &format!("pod {}", pod.name()));
+        if let Some(reason) = Self::stuck(pod) {
+            let describe = self.voice.kubectl(&format!("describe -n {namespace} pod/{name}"));
+            self.report.problem(subject, format!("its sidecar is not running: {reason}"), describe);
+            return None;
+        }
+        let reading = match self.facts.metrics.get(&(namespace.into(), name.into()))? {
+            Ok(text) => Reading(text),
+            Err(failure) => {
+                self.report.unknown(subject, "read the sidecar's metrics through pods/proxy", failure);
+                return None;
+            }
+        };
+        let logs = self.voice.kubectl(&format!("logs -n {namespace} {name} -c {SIDECAR}"));
+        if reading.total("telltale_checkers_current") == Some(0) {
+            self.report.problem(subject, "its sidecar is not linked to the operator; its log says why", &logs);
+        }
+        if reading.events() == 0 {
+            let application = pod.spec["containers"][0]["name"].as_str().unwrap_or_default();
+            let message = "no event has reached its sidecar; the application must send them to \
+                           $TELLTALE_SOCKET or $TELLTALE_ENDPOINT/v1/events";
+            self.report.problem(
+                subject,
+                message,
+                self.voice.kubectl(&format!("logs -n {namespace} {name} -c {application}")),
+            );
+        } else {
+            let loaded = counted(reading.total("telltale_checkers_loaded").unwrap_or(0), "checker");
+            self.report
+                .ok(subject, format!("its sidecar has had {}, and runs {loaded}", counted(reading.events(), "event")));
+        }
+        for (labels, count) in reading.series("telltale_events_dropped_total").filter(|(_, count)| *count > 0) {
+            let reason = label(labels, "reason");
+            let (meaning, remedy) = match reason {
+                "malformed" => ("they were not valid events", logs.clone()),
+                "too_large" => ("they were over the size limit", logs.clone()),
+                "in_the_future" => ("they ended over a minute ahead of the clock", logs.clone()),
+                "resend" => ("they were repeats, which does no harm", logs.clone()),
+                "no_checker" => {
+                    ("no checker ran in this pod then: none had reached its stage, or it had yet to link", logs.clone())
+                }
+                "not_relayed" => (
+                    "the aggregator did not take them",
+                    self.voice.kubectl("get pods -A -l app.kubernetes.io/component=aggregator"),
+                ),
+                "queue_full" => (
+                    "they came faster than they were checked",
+                    "raise the annotations telltale.dev/sidecar-cpu-limit and -memory-limit in the pod's template"
+                        .into(),
+                ),
+                _ => ("its log may say why", logs.clone()),
+            };
+            // There is nothing to mend: a link that is still missing is a problem above.
+            let needs_no_remedy = matches!(reason, "resend" | "no_checker");
+            let matters = !needs_no_remedy && count.saturating_mul(TOLERATED_DROPS) >= reading.events();
+            let message =
+                format!("{} of {} dropped as {reason}: {meaning}", grouped(count), counted(reading.events(), "event"));
+            self.report.add(
+                if matters { Level::Problem } else { Level::Note },
+                subject,
+                message,
+                matters.then_some(remedy),
+            );
+        }
+        Some(reading)
+    }
+}

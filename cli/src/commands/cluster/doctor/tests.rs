@@ -1,0 +1,218 @@
+use serde_json::{Value as Json, json};
+use telltale_rollout::Consent;
+use telltale_view::bundle::Object;
+
+use super::diagnose;
+use super::facts::{Facts, RESOURCES, spelt};
+use super::report::Level;
+use crate::cluster::api::Failure;
+use crate::commands::cluster::fixtures::*;
+
+fn pod(changes: Json) -> Object {
+    let sidecar =
+        json!({"name": "telltale", "restartPolicy": "Always", "ports": [{"name": "telltale", "containerPort": 1}]});
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "uid": "u", "controller": true});
+    let labels = json!({"app": "orders", "pod-template-hash": "abc"});
+    let base = json!({
+        "metadata": {"name": "p", "namespace": "home", "labels": labels, "creationTimestamp": ago(60), "ownerReferences": [owner]},
+        "spec": {"initContainers": [sidecar], "containers": [{"name": "app"}]},
+        "status": {"phase": "Running", "initContainerStatuses": [{"name": "telltale", "state": {"running": {}}}]},
+    });
+    serde_json::from_value(merged(base, changes)).unwrap()
+}
+
+fn metrics(events: u64, malformed: u64, checks: u64) -> String {
+    format!(
+        "# HELP telltale_events_total Events 7\ntelltale_events_total{{source=\"http\"}} {events}\n\
+         telltale_events_dropped_total{{reason=\"malformed\"}} {malformed}\n\
+         telltale_checks_total{{bundle=\"orders\",bundle_namespace=\"home\",verdict=\"passed\"}} {checks}\n\
+         telltale_checks_total{{bundle=\"orders\",bundle_namespace=\"other\",verdict=\"passed\"}} 9\n\
+         telltale_checkers_loaded 1\ntelltale_checkers_current 1\n"
+    )
+}
+
+fn consent(namespace: &str, label: &str, annotations: &[&str]) -> Consent {
+    let annotations = annotations.iter().map(|what| (format!("telltale.dev/allow-{what}-from"), "home".into()));
+    Consent::new(namespace, &[("telltale.dev/inject".into(), label.into())].into(), &annotations.collect())
+}
+
+fn healthy() -> Facts {
+    let webhooks = || Ok(vec![json!({"webhooks": [{"clientConfig": {"caBundle": "x"}}]})]);
+    let lease =
+        json!({"metadata": {"name": "t", "namespace": "sys"}, "spec": {"holderIdentity": "t-0", "renewTime": ago(0)}});
+    let namespaces = ["home", "prod"];
+    Facts {
+        reaches_webhooks: Ok(true),
+        resources: RESOURCES.map(String::from).into(),
+        injectors: webhooks(),
+        validators: webhooks(),
+        leases: Ok(vec![lease]),
+        place: "namespace home".into(),
+        bundles: Ok(vec![bundle(vec![rollout("reads", "trial", json!({}))], json!({}))]),
+        other_bundles: None,
+        visitors: Vec::new(),
+        pod: None,
+        consents: namespaces.map(|it| (it.into(), Ok(Some(consent(it, "enabled", &["bundles", "alerting"]))))).into(),
+        pods: namespaces
+            .map(|it| ((it.into(), "app=orders".into()), Ok(vec![pod(json!({"metadata": {"namespace": it}}))])))
+            .into(),
+        metrics: [(("home".into(), "p".into()), Ok(metrics(5000, 1, 5000)))].into(),
+    }
+}
+
+impl Facts {
+    fn set_pods(&mut self, pods: Vec<Object>) {
+        self.pods.insert(("home".into(), "app=orders".into()), Ok(pods));
+    }
+
+    fn set_bare_pod(&mut self, changes: Json) {
+        self.set_pods(vec![pod(merged(json!({"spec": {"initContainers": []}}), changes))]);
+    }
+
+    fn set_metrics(&mut self, text: String) {
+        self.metrics.insert(("home".into(), "p".into()), Ok(text));
+    }
+
+    fn set_evidence(&mut self, evidence: Json) {
+        self.bundles = Ok(vec![bundle(vec![rollout("reads", "trial", json!({"evidence": [evidence]}))], json!({}))]);
+    }
+}
+
+#[test]
+fn a_healthy_cluster_has_no_problem_even_with_a_rare_drop() {
+    for pod in [None, Some(pod(json!({})))] {
+        let report = diagnose(&Facts { pod, ..healthy() }, &voice(), now());
+        assert_eq!(report.problems(), 0, "{}", report.page().render(false));
+    }
+}
+
+#[test]
+fn a_drop_with_nothing_to_mend_is_a_note_however_common() {
+    for (reason, meaning) in [("resend", "repeats"), ("no_checker", "no checker ran in this pod then")] {
+        let mut facts = healthy();
+        facts.set_metrics(metrics(5000, 4000, 1000).replace("malformed", reason));
+        let report = diagnose(&facts, &voice(), now());
+        let text = report.page().render(false);
+        assert!(report.problems() == 0 && text.contains(meaning), "{text}");
+    }
+}
+
+#[test]
+fn each_fault_is_one_problem_with_its_remedy() {
+    type Fault = fn(&mut Facts);
+    let cases: [(Fault, &str, &str); 20] = [
+        (|it| it.reaches_webhooks = Ok(false), "cannot reach the webhooks", "port 9443"),
+        (|it| drop(it.resources.pop()), "lacks approvals", "helm upgrade"),
+        (|it| it.injectors = Ok(vec![]), "no new pod gets a sidecar", "helm upgrade"),
+        (
+            |it| it.leases.as_mut().unwrap()[0]["spec"]["renewTime"] = ago(5).into(),
+            "renewed 5 min ago",
+            "-n sys deployment/t",
+        ),
+        (
+            |it| drop(it.consents.insert("home".into(), Ok(Some(consent("home", "no", &[]))))),
+            "it has not opted in",
+            "kubectl label namespace home telltale.dev/inject=enabled",
+        ),
+        (
+            |it| drop(it.consents.insert("prod".into(), Ok(Some(consent("prod", "enabled", &["bundles"]))))),
+            "does not allow alerting from home",
+            "telltale.dev/allow-alerting-from=home",
+        ),
+        (|it| it.set_pods(vec![]), "none matches the selector app=orders", "--show-labels"),
+        (
+            |it| it.set_bare_pod(json!({"metadata": {"creationTimestamp": ago(700)}})),
+            "older than the bundle",
+            "rollout restart -n home deployment/web",
+        ),
+        (|it| it.set_bare_pod(json!({})), "while the operator was down", "rollout restart"),
+        (|it| it.set_bare_pod(json!({"spec": {"hostNetwork": true}})), "hostNetwork", "edit -n home deployment/web"),
+        (
+            |it| it.set_bare_pod(json!({"metadata": {"annotations": {"telltale.dev/inject": "disabled"}}})),
+            "it opts out",
+            r#"-p '{"spec":{"template":{"metadata":{"annotations":{"telltale.dev/inject":null}}}}}'"#,
+        ),
+        (
+            |it| {
+                it.set_pods(vec![pod(json!({"status": {"initContainerStatuses": [{"name": "telltale", "state": {"waiting": {"reason": "ErrImagePull"}}}]}}))])
+            },
+            "not running: ErrImagePull",
+            "describe -n home pod/p",
+        ),
+        (|it| it.set_metrics(metrics(0, 0, 0)), "no event has reached", "logs -n home p -c app"),
+        (|it| it.set_metrics(metrics(50, 20, 30)), "20 of 50 events dropped as malformed", "-c telltale"),
+        (
+            |it| it.set_evidence(evidence("home", 0)),
+            "makes no check; it waits for an op among `get`",
+            "checkerbundle/orders",
+        ),
+        (
+            |it| {
+                it.set_evidence(merged(
+                    evidence("home", 9),
+                    json!({"sight": {"blind": {"reason": "Errors", "since": ago(3), "message": "m"}}}),
+                ))
+            },
+            "blind in home for 3 min",
+            "logs -n home -l app=orders",
+        ),
+        (
+            |it| {
+                it.bundles.as_mut().unwrap()[0].object.status.uncovered_pods = serde_json::from_value(
+                    json!([{"namespace": "home", "name": "p", "reason": "too old", "remedy": "kubectl x"}]),
+                )
+                .unwrap()
+            },
+            "too old",
+            "kubectl x",
+        ),
+        (
+            |it| {
+                it.bundles = Ok(vec![bundle(vec![], json!({"conditions": [condition("Stalled", "True", "a fault")]}))])
+            },
+            "a fault",
+            "edit -n home checkerbundle/orders",
+        ),
+        (
+            |it| it.pod = Some(pod(json!({"metadata": {"labels": {"app": "x"}}}))),
+            "home/orders wants app=orders",
+            "--show-labels",
+        ),
+        (
+            |it| {
+                it.pod = Some(pod(json!({})));
+                it.set_metrics(metrics(50, 0, 0));
+            },
+            "makes no check",
+            "checkerbundle/orders",
+        ),
+    ];
+    for (fault, message, remedy) in cases {
+        let mut facts = healthy();
+        fault(&mut facts);
+        let report = diagnose(&facts, &voice(), now());
+        let problems: Vec<_> = report.entries.iter().filter(|entry| entry.level == Level::Problem).collect();
+        let is_it = matches!(problems[..], [it] if it.message.contains(message) && it.remedy.as_ref().unwrap().contains(remedy));
+        assert!(is_it, "{message}: {problems:#?}");
+    }
+}
+
+#[test]
+fn what_is_forbidden_is_said_and_is_no_problem() {
+    let refusal = || Failure::Forbidden("no".into());
+    let mut facts = Facts { leases: Err(refusal()), injectors: Err(refusal()), ..healthy() };
+    facts.consents.values_mut().for_each(|consent| *consent = Err(refusal()));
+    facts.metrics.values_mut().for_each(|metrics| *metrics = Err(refusal()));
+    let text = diagnose(&facts, &voice(), now()).page().render(false);
+    assert!(text.contains("unknown  operator: not checked: you may not list Leases"), "{text}");
+    assert!(text.ends_with("No problem found; 4 things could not be checked.\n"), "{text}");
+}
+
+#[test]
+fn a_selector_is_spelt_as_kubectl_takes_it() {
+    let expressions =
+        json!([{"key": "b", "operator": "NotIn", "values": ["x", "y"]}, {"key": "c", "operator": "DoesNotExist"}]);
+    let selector = serde_json::from_value(json!({"matchLabels": {"a": "1"}, "matchExpressions": expressions})).unwrap();
+    assert_eq!(spelt(&selector), "a=1,b notin (x,y),!c");
+}

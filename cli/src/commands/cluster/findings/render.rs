@@ -1,0 +1,174 @@
+//! Findings as a table, and one with its evidence.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use telltale_core::text::shorten;
+use telltale_crds::{Finding, Mode, Sample};
+use telltale_rollout::words::{counted, grouped};
+use telltale_view::findings::{is_firing, is_open, samples};
+
+use crate::output::document::{Page, Tone};
+use crate::output::hints::Voice;
+use crate::output::timeline;
+use crate::output::timeline::html::escape;
+use crate::output::words::since;
+
+const MESSAGE_BYTES: usize = 60;
+
+fn phase(finding: &Finding) -> (Tone, &'static str) {
+    match (is_firing(finding), is_open(finding)) {
+        (true, _) => (Tone::Bad, "Open"),
+        (_, true) => (Tone::Wary, "Open"),
+        _ => (Tone::Plain, "Closed"),
+    }
+}
+
+pub fn table(findings: &[Finding], with_namespace: bool, now: Timestamp) -> Page {
+    let header = ["NAMESPACE", "NAME", "STAGE", "MODE", "PHASE", "VERDICT", "VIOLATIONS", "LAST", "MESSAGE"];
+    let rows = findings.iter().map(|finding| {
+        let (spec, status, (tone, phase)) = (&finding.spec, finding.status.as_ref(), phase(finding));
+        let message = samples(finding).first().map(|sample| shorten(sample.message.clone(), MESSAGE_BYTES));
+        [
+            Tone::Plain.of(finding.namespace().unwrap_or_default()),
+            Tone::Plain.of(finding.name_any()),
+            Tone::Plain.of(&spec.stage),
+            Tone::Plain.of(format!("{:?}", spec.mode)),
+            tone.of(phase),
+            Tone::Plain.of(format!("{:?}", spec.verdict)),
+            Tone::Plain.of(status.map_or("-".into(), |status| grouped(status.violations))),
+            Tone::Plain.of(status.map_or("-".into(), |status| since(&status.last_seen, now).replace(' ', ""))),
+            Tone::Plain.of(message.unwrap_or_default()),
+        ]
+    });
+    let rows = [header.map(|title| Tone::Strong.of(title))].into_iter().chain(rows);
+    let mut page = Page::default();
+    page.table("", rows.map(|row| row.into_iter().skip(usize::from(!with_namespace)).collect()).collect());
+    page
+}
+
+fn facts(finding: &Finding, when: impl Fn(&Time) -> String) -> Vec<(&'static str, String)> {
+    let spec = &finding.spec;
+    let note = spec.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+    let mut facts = vec![
+        (
+            "Checker",
+            format!("{} of {}/{}, revision {}", spec.checker, spec.bundle_namespace, spec.bundle, spec.revision),
+        ),
+        ("Stage", format!("{}, {:?}, severity {}", spec.stage, spec.mode, spec.severity.as_label())),
+        ("Verdict", format!("{:?}{note}", spec.verdict)),
+    ];
+    if let Some(status) = &finding.status {
+        let withdrawn = (status.withdrawn > 0).then(|| format!(", and {} withdrawn", grouped(status.withdrawn)));
+        let why = status.message.as_deref().unwrap_or_default();
+        facts.extend([
+            ("Violations", grouped(status.violations) + &withdrawn.unwrap_or_default()),
+            ("First", when(&status.first_seen)),
+            ("Last", when(&status.last_seen)),
+            ("Closed", status.closed_at.as_ref().map(|at| format!("{}. {why}", when(at))).unwrap_or_default()),
+            ("Pods", status.pods.join(", ")),
+            ("Traces", status.trace_ids.join(", ")),
+        ]);
+    }
+    facts.retain(|(_, fact)| !fact.is_empty());
+    facts
+}
+
+/// Which sample this is, and where it came from.
+fn caption(index: usize, samples: &[Sample]) -> String {
+    let sample = &samples[index];
+    let pod = (!sample.pod.is_empty()).then(|| format!(", from pod {}", sample.pod));
+    let trace = sample.trace_id.as_ref().map(|trace| format!(", trace {trace}"));
+    let all = counted(samples.len() as u64, "sample");
+    format!("{} of {all}{}{}", index + 1, pod.unwrap_or_default(), trace.unwrap_or_default())
+}
+
+pub fn details(finding: &Finding, voice: &Voice, now: Timestamp) -> Page {
+    let (spec, name, namespace) = (&finding.spec, finding.name_any(), finding.namespace().unwrap_or_default());
+    let (tone, phase) = phase(finding);
+    let title = Tone::Strong.of(format!("{namespace}/{name}  ")).and(tone, phase);
+    let mut page = Page::from_iter([title.and(tone, if is_firing(finding) { ", FIRING" } else { "" })]);
+    let pair = |(label, text): (&str, String)| vec![Tone::Plain.of(label), Tone::Plain.of(text)];
+    let facts = facts(finding, |time| format!("{} ({} ago)", time.0, since(time, now)));
+    page.table("  ", facts.into_iter().map(pair).collect());
+    for (index, sample) in samples(finding).iter().enumerate() {
+        page.gap();
+        page.push(Tone::Strong.of(caption(index, samples(finding))));
+        timeline::text::render(&spec.checker, sample).lines().for_each(|line| page.say(line));
+    }
+    if samples(finding).is_empty() {
+        page.gap();
+        page.say("It has no samples.");
+    }
+    let verdict = |word: &str| voice.telltale(&namespace, &format!("verdict {name} {word}"));
+    let at_home =
+        |command: &str| voice.telltale(&spec.bundle_namespace, &format!("{command} {}.{}", spec.bundle, spec.checker));
+    let mut steps = match spec.verdict.is_unreviewed() {
+        true => vec![("If it is a real failure", verdict("true")), ("If the checker is wrong", verdict("false"))],
+        false => vec![("To take the verdict back", verdict("unreviewed"))],
+    };
+    steps.extend((spec.mode == Mode::Alerting).then(|| ("To stop the checker paging", at_home("quarantine"))));
+    steps.push(("To see how it stands", at_home("status")));
+    page.gap();
+    page.push(Tone::Strong.of("Next"));
+    page.table("  ", steps.into_iter().map(pair).collect());
+    page
+}
+
+pub fn html(finding: &Finding) -> String {
+    let facts = facts(finding, |time| time.0.to_string());
+    let facts: String = facts.iter().map(|(label, fact)| format!("<dt>{label}<dd>{}", escape(fact))).collect();
+    let sections = samples(finding).iter().enumerate().map(|(index, sample)| {
+        let caption = escape(&caption(index, samples(finding)));
+        format!("<p class=\"aside\">{caption}</p>\n{}", timeline::html::section(&finding.spec.checker, sample))
+    });
+    let title = format!("Finding {}/{}", finding.namespace().unwrap_or_default(), finding.name_any());
+    timeline::html::page(&title, &format!("<dl>{facts}</dl>\n{}", sections.collect::<String>()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use telltale_view::findings::urgency;
+
+    use super::*;
+    use crate::commands::cluster::fixtures::{ago, now, voice};
+
+    fn finding(name: &str, mode: &str, phase: &str, minutes: i64) -> Finding {
+        let sample = Sample { pod: "p".into(), message: "<b>\x1b[2J".into(), ..Sample::default() };
+        let spec = json!({"bundle": "orders", "bundleNamespace": "home", "checker": "reads", "revision": "v1-a", "stage": "s", "mode": mode, "severity": "Warning"});
+        let status = json!({"phase": phase, "violations": 1200, "firstSeen": ago(90), "lastSeen": ago(minutes), "pods": ["<p>"], "samples": [sample]});
+        serde_json::from_value(json!({"metadata": {"name": name, "namespace": "live"}, "spec": spec, "status": status}))
+            .unwrap()
+    }
+
+    #[test]
+    fn what_pages_is_listed_first() {
+        let mut findings = [
+            finding("a", "Alerting", "Closed", 2),
+            finding("b", "Shadow", "Open", 3),
+            finding("c", "Alerting", "Open", 4),
+        ];
+        findings.sort_by_key(urgency);
+        let expected = r"NAME   STAGE   MODE       PHASE    VERDICT      VIOLATIONS   LAST   MESSAGE
+c      s       Alerting   Open     Unreviewed   1,200        4min   <b>\u{1b}[2J
+b      s       Shadow     Open     Unreviewed   1,200        3min   <b>\u{1b}[2J
+a      s       Alerting   Closed   Unreviewed   1,200        2min   <b>\u{1b}[2J
+";
+        assert_eq!(table(&findings, false, now()).render(false), expected);
+    }
+
+    #[test]
+    fn each_next_command_goes_to_the_namespace_of_its_object() {
+        let text = details(&finding("f", "Alerting", "Open", 2), &voice(), now()).render(false);
+        for part in ["Open, FIRING", "VIOLATION reads", "verdict f false -n live", "quarantine orders.reads -n home"] {
+            assert!(text.contains(part), "{part} in {text}");
+        }
+    }
+
+    #[test]
+    fn a_page_has_no_markup_from_the_finding() {
+        let page = html(&finding("f", "Shadow", "Open", 2));
+        assert!(page.contains("<dd>&lt;p&gt;") && page.contains(r"&lt;b&gt;\u{1b}"), "{page}");
+    }
+}

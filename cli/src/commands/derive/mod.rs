@@ -1,0 +1,128 @@
+//! `telltale derive`: traces in, a bundle out.
+
+mod model;
+mod report;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use telltale_core::spec::Scope;
+use telltale_core::text::is_dns_label;
+use telltale_infer::{Header, Pattern, Split, derive};
+use telltale_sources::Ingest;
+
+use super::traces;
+use crate::input;
+use crate::output::{print, warn};
+
+const NOTHING_DERIVED: u8 = 1;
+
+/// Derive a bundle of checkers from the events of passing tests
+///
+/// The bundle goes to standard output, and a report to standard error. Exits 1 if no checker survives, 2 on bad input,
+/// and else 0.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files of events, or folders of them, as `telltale record` writes; `-` is standard input
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
+    /// Traces that are not learned from, on which checkers must be silent [default: a part of the input]
+    #[arg(long, value_name = "TRACE", num_args = 1..)]
+    validate: Vec<PathBuf>,
+    /// The bundle's name
+    #[arg(long, default_value = "derived", value_parser = dns_label)]
+    name: String,
+    /// The bundle's namespace
+    #[arg(short, long, value_parser = dns_label)]
+    namespace: Option<String>,
+    /// The labels of the workload's pods, such as app=shop,tier=api [default: app=NAME]
+    #[arg(short = 'l', long, value_name = "LABELS", value_parser = labels)]
+    selector: Option<BTreeMap<String, String>>,
+    /// Whose events a checker with state takes together
+    #[arg(long, value_enum, ignore_case = true, default_value = "workload")]
+    scope: ScopeName,
+    /// With json, the report is JSON too, on the last line of standard error
+    #[arg(short, long, value_enum, default_value = "yaml")]
+    output: Format,
+    #[command(flatten)]
+    model: model::Args,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ScopeName {
+    /// All its pods, which are clients of one service
+    Workload,
+    /// Each pod, which has data of its own
+    Pod,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    input::ensure_one_stdin(args.traces.iter().chain(&args.validate))?;
+    let ingest = Ingest::default();
+    let tests = traces::read(&args.traces, &ingest)?;
+    let validation = if args.validate.is_empty() {
+        Vec::new()
+    } else {
+        traces::read(&args.validate, &ingest).context("--validate")?
+    };
+    let model = model::Model::open(&args.model)?;
+    let scope = match args.scope {
+        ScopeName::Workload => Scope::Workload,
+        ScopeName::Pod => Scope::Pod,
+    };
+    let split = Split::new(&tests, &validation);
+    let mut derivation = derive(&split, scope);
+    if let Some(model) = model {
+        for survivor in model.propose(&split.taught(), &split.held_out, derivation.checkers.clone())? {
+            derivation.add(survivor, Pattern::Model, false, scope);
+        }
+    }
+    if args.selector.is_none() && !derivation.checkers.is_empty() {
+        warn(&format!("note: the bundle selects pods with the label app={}; see --selector", args.name));
+    }
+    warn(&match args.output {
+        Format::Yaml => report::text(&derivation.report),
+        Format::Json => serde_json::to_string(&derivation.report)?,
+    });
+    if derivation.checkers.is_empty() {
+        return Ok(NOTHING_DERIVED);
+    }
+    let labels = args.selector.clone().unwrap_or_else(|| [("app".into(), args.name.clone())].into());
+    let header = Header { name: args.name.clone(), namespace: args.namespace.clone(), labels };
+    print(&match args.output {
+        Format::Yaml => header.to_yaml(&derivation.checkers),
+        Format::Json => serde_json::to_string_pretty(&header.to_json(&derivation.checkers))?,
+    })?;
+    Ok(0)
+}
+
+fn dns_label(name: &str) -> Result<String> {
+    ensure!(is_dns_label(name), "it must be at most 63 lower-case letters, digits and `-`");
+    Ok(name.into())
+}
+
+fn labels(text: &str) -> Result<BTreeMap<String, String>> {
+    let is_name = |name: &str| {
+        let is_edge = |each: char| each.is_ascii_alphanumeric();
+        name.len() <= 63
+            && name.starts_with(is_edge)
+            && name.ends_with(is_edge)
+            && name.chars().all(|each| is_edge(each) || "-_.".contains(each))
+    };
+    let pairs = text.split(',').map(|pair| {
+        let (key, value) = pair.trim().split_once('=').with_context(|| format!("{pair:?} is not KEY=VALUE"))?;
+        let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+        let is_key = is_name(name) && prefix.is_none_or(|prefix| prefix.split('.').all(is_dns_label));
+        ensure!(is_key && (value.is_empty() || is_name(value)), "{pair:?} is not a Kubernetes label, as KEY=VALUE");
+        Ok((key.into(), value.into()))
+    });
+    pairs.collect()
+}

@@ -1,0 +1,153 @@
+//! Sends one request until it is answered, or should be given up.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use telltale_infer::model::{Api, Message, Remedy, Reply, Request, Response, Setback};
+use telltale_net::Backoff;
+use ureq::http::Uri;
+use ureq::tls::TlsConfig;
+
+use crate::output::warn;
+
+const MAX_RETRIES: u32 = 6;
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_RESPONSE_BYTES: u64 = 4 << 20;
+/// A shorter one is a local server's placeholder, such as `none`, which a reply may well contain.
+const SHORTEST_SECRET: usize = 8;
+
+pub struct Client {
+    agent: ureq::Agent,
+    api: Api,
+    url: String,
+    /// The only part of the URL that is shown, since the rest may hold a secret.
+    pub host: String,
+    key: Option<String>,
+    pub model: String,
+    pub reply_tokens: u32,
+    uses_newer_limit: bool,
+}
+
+impl Client {
+    pub fn new(url: &str, api: Option<Api>, model: &str, reply_tokens: u32) -> Result<Client> {
+        let bad_url = "--model-url must be a URL that begins with http:// or https://";
+        let uri: Uri = url.parse().ok().context(bad_url)?;
+        let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme)).context(bad_url)?;
+        let (authority, host) = uri.authority().zip(uri.host()).context(bad_url)?;
+        let is_anthropic = host == "api.anthropic.com" || uri.path().ends_with("/messages");
+        let api = api.unwrap_or(if is_anthropic { Api::Anthropic } else { Api::OpenAi });
+        let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let variable = api.key_variable();
+        let key =
+            std::env::var_os(variable).map(|key| key.to_string_lossy().trim().to_owned()).filter(|key| !key.is_empty());
+        ensure!(key.iter().all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())), "${variable} is not a key");
+        let is_local =
+            host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        if key.is_some() && scheme == "http" && !is_local {
+            warn(&format!("warning: ${variable} goes to {host} unencrypted"));
+        }
+        let config = ureq::Agent::config_builder()
+            .tls_config(
+                TlsConfig::builder().unversioned_rustls_crypto_provider(telltale_protocol::tls_provider()).build(),
+            )
+            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(REPLY_TIMEOUT))
+            .http_status_as_error(false)
+            // The key and the tests must go nowhere else.
+            .max_redirects(0);
+        Ok(Client {
+            agent: config.build().into(),
+            api,
+            url: format!("{scheme}://{authority}{}{query}", api.path(uri.path())),
+            host: host.into(),
+            key,
+            model: model.into(),
+            reply_tokens,
+            uses_newer_limit: false,
+        })
+    }
+
+    /// The remedy of a setback that it gives is to skip the test, or to stop.
+    pub fn ask(&mut self, messages: &[Message]) -> Result<Reply, Setback> {
+        let mut backoff = Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
+        let mut retries = 0;
+        loop {
+            let Setback { remedy, message } = match self.ask_once(messages) {
+                Ok(reply) => return Ok(reply),
+                Err(setback) => setback,
+            };
+            match remedy {
+                Remedy::RenameLimit if !self.uses_newer_limit => self.uses_newer_limit = true,
+                Remedy::Retry(wait) if retries < MAX_RETRIES => {
+                    let wait = wait.unwrap_or_else(|| backoff.next_delay());
+                    retries += 1;
+                    warn(&format!("  {message}; retry {retries} of {MAX_RETRIES} in {:.1} s", wait.as_secs_f64()));
+                    std::thread::sleep(wait);
+                }
+                Remedy::SkipTest => return Err(Setback { remedy, message }),
+                _ => return Err(Setback { remedy: Remedy::Stop, message }),
+            }
+        }
+    }
+
+    fn ask_once(&self, messages: &[Message]) -> Result<Reply, Setback> {
+        let Client { model, reply_tokens, uses_newer_limit, .. } = self;
+        let request = Request { model, messages, reply_tokens: *reply_tokens, uses_newer_limit: *uses_newer_limit };
+        let sent = self.api.body(&request).to_string();
+        let response = self.post(&sent).map_err(|error| self.unanswered(&error))?;
+        let body = serde_json::from_str(&response.body).ok().filter(|_| (200..300).contains(&response.status));
+        let with_tokens = |reply: Reply| match reply.input_tokens {
+            // Some servers do not count them, and the budget must still hold.
+            0 => Reply { input_tokens: estimate_tokens(&sent), output_tokens: estimate_tokens(&reply.text), ..reply },
+            _ => reply,
+        };
+        body.and_then(|body| self.api.reply(&body)).map(with_tokens).ok_or_else(|| {
+            let mut setback = response.setback(Timestamp::now());
+            if matches!(response.status, 401 | 403) {
+                let state = if self.key.is_some() { "was sent" } else { "is not set" };
+                setback.message += &format!(" (${} {state})", self.api.key_variable());
+            }
+            setback
+        })
+    }
+
+    fn post(&self, body: &str) -> Result<Response, ureq::Error> {
+        let headers = self.api.headers(self.key.as_deref()).into_iter();
+        let request = headers.fold(self.agent.post(&self.url), |request, (name, value)| request.header(name, value));
+        let (head, mut body) = request.send(body)?.into_parts();
+        let body = body.with_config().limit(MAX_RESPONSE_BYTES).read_to_vec()?;
+        let headers =
+            head.headers.iter().filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.into())));
+        // Escapes would keep the key from being found.
+        let json = serde_json::from_slice::<serde_json::Value>(&body).map(|json| json.to_string());
+        let body = json.unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
+        Ok(Response { status: head.status.as_u16(), headers: headers.collect(), body: self.hide_key(&body) })
+    }
+
+    fn unanswered(&self, error: &ureq::Error) -> Setback {
+        use ureq::Error::{ConnectionFailed, Io, Protocol, Timeout};
+        // TLS reports a bad certificate as invalid data.
+        let is_passing = matches!(error, Timeout(_) | ConnectionFailed | Protocol(_))
+            || matches!(error, Io(cause) if cause.kind() != std::io::ErrorKind::InvalidData);
+        let remedy = if is_passing { Remedy::Retry(None) } else { Remedy::Stop };
+        Setback { remedy, message: self.hide_key(&format!("no answer: {error}")) }
+    }
+
+    /// A server may quote it in an error.
+    fn hide_key(&self, text: &str) -> String {
+        self.key
+            .as_ref()
+            .filter(|key| key.len() >= SHORTEST_SECRET)
+            .map_or(text.into(), |key| text.replace(key, "[key]"))
+    }
+}
+
+fn estimate_tokens(text: &str) -> u64 {
+    text.len() as u64 / 4
+}

@@ -1,0 +1,8 @@
+//! Each command's flags and steps. A command's `run` returns its exit status.
+
+pub mod cluster;
+pub mod derive;
+pub mod gate;
+pub mod lint;
+pub mod mutate;
+mod traces;

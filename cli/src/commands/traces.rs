@@ -1,0 +1,107 @@
+//! Reads traces, which are files of events or folders of them, into tests.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use telltale_core::text::printable;
+use telltale_infer::{Test, Trace, TraceReader};
+use telltale_sources::Ingest;
+
+use crate::output::warn;
+use crate::recording::Recording;
+
+/// All of it is held in memory, in more than one form.
+const MAX_BYTES: usize = 1 << 30;
+const MAX_FILES: usize = 100_000;
+const MAX_DEPTH: usize = 16;
+const NAMED_FAULTS: usize = 10;
+
+#[derive(Default)]
+struct Reading {
+    total: Trace,
+    bytes: usize,
+    faults: usize,
+}
+
+/// There is at least one. What was left out is noted on standard error.
+pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
+    let mut reading = Reading::default();
+    for path in paths {
+        let mut files = Vec::new();
+        list_files(path, 0, &mut files)?;
+        ensure!(!files.is_empty(), "{} is a folder with no files", path.display());
+        for file in files {
+            // A test's name must not depend on where its folder is.
+            let within = file.strip_prefix(path).ok().filter(|within| *within != Path::new(""));
+            let name = within.or(file.file_name().map(Path::new)).unwrap_or(&file).to_string_lossy();
+            reading.read_file(&file, if name == "-" { "standard input" } else { &name }, ingest)?;
+        }
+    }
+    let Trace { tests, failed, unfinished, empty, unmarked, gaps } = reading.total;
+    let counts = [
+        (failed, "test(s) that failed"),
+        (unfinished, "test(s) that began and never ended"),
+        (empty, "test(s) with no operation"),
+        (unmarked, "operation(s) outside any test"),
+    ];
+    let left_out: Vec<_> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+    let place = paths.iter().map(|path| path.display().to_string()).take(3).collect::<Vec<_>>().join(", ");
+    match (tests.is_empty(), left_out.join(", ")) {
+        (true, none) if none.is_empty() && reading.faults > 0 => bail!("{place}: no line is an event"),
+        (true, none) if none.is_empty() => bail!("{place}: there are no events"),
+        (true, left_out) => bail!("{place}: there is no passing test, only {left_out}"),
+        (false, none) if none.is_empty() => {}
+        (false, left_out) => warn(&format!("note: {place}: left out {left_out}")),
+    }
+    if gaps > 0 {
+        warn(&format!("note: {place}: events may be missing in {gaps} place(s); nothing is concluded across them"));
+    }
+    Ok(tests)
+}
+
+/// By name, without hidden ones.
+fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
+    ensure!(files.len() < MAX_FILES, "there are more than {MAX_FILES} files, at {}", path.display());
+    ensure!(depth <= MAX_DEPTH, "{} is more than {MAX_DEPTH} folders deep", path.display());
+    if !path.is_dir() {
+        files.extend((depth == 0 || path.is_file()).then(|| path.to_owned()));
+        return Ok(());
+    }
+    let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", path.display()))?;
+    entries.retain(|entry| !entry.file_name().unwrap_or_default().to_string_lossy().starts_with('.'));
+    entries.sort();
+    entries.iter().try_for_each(|entry| list_files(entry, depth + 1, files))
+}
+
+impl Reading {
+    fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest) -> Result<()> {
+        let (mut recording, mut reader) = (Recording::open(path, ingest)?, TraceReader::new(name));
+        while recording.peek()?.is_some()
+            && let Some(line) = recording.take()
+        {
+            match line.event {
+                Ok(event) => {
+                    self.bytes += event.weight();
+                    ensure!(self.bytes <= MAX_BYTES, "the traces take over 1 GiB at {}; give fewer", path.display());
+                    reader.push(&event);
+                }
+                Err(cause) => {
+                    reader.reject();
+                    self.faults += 1;
+                    if self.faults <= NAMED_FAULTS {
+                        warn(&format!(
+                            "warning: {}: line {}: {}",
+                            path.display(),
+                            line.number,
+                            printable(&cause.to_string())
+                        ));
+                    }
+                }
+            }
+        }
+        self.total.absorb(reader.finish());
+        Ok(())
+    }
+}

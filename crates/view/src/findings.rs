@@ -1,0 +1,23 @@
+//! Which findings matter most.
+
+use std::cmp::Reverse;
+
+use telltale_crds::{Finding, Mode, Sample};
+
+/// One with no status has only just been made.
+pub fn is_open(finding: &Finding) -> bool {
+    finding.status.as_ref().is_none_or(|status| status.is_open())
+}
+
+pub fn is_firing(finding: &Finding) -> bool {
+    is_open(finding) && finding.spec.mode == Mode::Alerting
+}
+
+/// What pages comes first, then what is open, and then the latest.
+pub fn urgency(finding: &Finding) -> impl Ord + use<> {
+    Reverse((is_firing(finding), is_open(finding), finding.status.as_ref().map(|status| status.last_seen.0)))
+}
+
+pub fn samples(finding: &Finding) -> &[Sample] {
+    finding.status.as_ref().map_or(&[], |status| &status.samples)
+}
