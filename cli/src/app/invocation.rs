@@ -23,7 +23,7 @@ impl Invocation {
         Invocation { name, words: arguments.collect() }
     }
 
-    /// As a user types it.
+    /// The program's name, as a user types it.
     pub fn program(&self) -> &'static str {
         if self.name.starts_with("kubectl") { "kubectl telltale" } else { "telltale" }
     }

@@ -18,13 +18,13 @@ pub const GROUP_PATH: &str = "/apis/telltale.dev/v1alpha1";
 const MANAGER: &str = "telltale-cli";
 /// A NetworkPolicy can leave the proxy waiting.
 const PROXY_TIMEOUT: Duration = Duration::from_secs(5);
-/// As in kubectl.
+/// The size of a list's pages, as in kubectl.
 const PAGE_SIZE: u32 = 500;
-/// For a request that the API server is too busy to take.
+/// How often a request is sent while the API server answers 429.
 const MAX_ATTEMPTS: u32 = 10;
 
-pub struct Api {
-    /// From the flag, or else the context.
+pub struct ClusterApi {
+    /// The namespace from the flag, or else from the kubeconfig's context.
     pub namespace: String,
     pub server: String,
     pub client: Client,
@@ -33,14 +33,14 @@ pub struct Api {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Failure {
+pub enum ApiError {
     #[error("{0}")]
     Forbidden(String),
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
-    /// The list that a page was to continue.
+    /// The token to continue a list has expired.
     #[error("{0}")]
     Expired(String),
     #[error("Telltale is not installed in this cluster, or is too old: the API lacks its CRDs")]
@@ -49,29 +49,31 @@ pub enum Failure {
     Other(String),
 }
 
-pub type Answer<T> = Result<T, Failure>;
+pub type ApiResult<T> = Result<T, ApiError>;
 
-impl Api {
-    pub fn get<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>, name: &str) -> Answer<Option<Json>> {
+impl ClusterApi {
+    pub fn get<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>, name: &str) -> ApiResult<Option<Json>> {
         // No object has such a name, and it would change the URL's meaning.
         if !is_name(name) {
             return Ok(None);
         }
-        match self.json(at::<K>(namespace).get(name, &GetParams::default())) {
-            Err(Failure::NotFound(_)) => Ok(None),
+        match self.json(collection::<K>(namespace).get(name, &GetParams::default())) {
+            Err(ApiError::NotFound(_)) => Ok(None),
             answer => answer.map(Some),
         }
     }
 
-    /// In all namespaces, if given none.
-    pub fn list<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>, labels: &str) -> Answer<Vec<Json>> {
-        let (whole, mut objects) = (ListParams::default().labels(labels), Vec::new());
+    /// Lists in all namespaces if `namespace` is `None`.
+    pub fn list<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>, labels: &str) -> ApiResult<Vec<Json>> {
+        let whole = ListParams::default().labels(labels);
+        let mut objects = Vec::new();
         let mut params = whole.clone().limit(PAGE_SIZE);
         loop {
-            let mut page = match self.json(at::<K>(namespace).list(&params)) {
-                // Pages of two lists would not be one picture, and more pages could expire too.
-                Err(Failure::Expired(_)) if params.limit.is_some() => {
-                    (params, objects) = (whole.clone(), Vec::new());
+            let mut page = match self.json(collection::<K>(namespace).list(&params)) {
+                // Pages from two lists would be inconsistent, and new pages could expire too, so ask for all at once.
+                Err(ApiError::Expired(_)) if params.limit.is_some() => {
+                    params = whole.clone();
+                    objects = Vec::new();
                     continue;
                 }
                 page => page?,
@@ -84,56 +86,57 @@ impl Api {
         }
     }
 
-    pub fn merge<K: Resource<DynamicType = ()>>(&self, namespace: &str, name: &str, patch: &Json) -> Answer<Json> {
+    pub fn merge<K: Resource<DynamicType = ()>>(&self, namespace: &str, name: &str, patch: &Json) -> ApiResult<Json> {
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        self.json(at::<K>(Some(namespace)).patch(name, &params, &Patch::Merge(patch)))
+        self.json(collection::<K>(Some(namespace)).patch(name, &params, &Patch::Merge(patch)))
     }
 
-    pub fn create<K: Resource<DynamicType = ()>>(&self, namespace: &str, object: &Json) -> Answer<Json> {
+    pub fn create<K: Resource<DynamicType = ()>>(&self, namespace: &str, object: &Json) -> ApiResult<Json> {
         let params = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
-        self.json(at::<K>(Some(namespace)).create(&params, object.to_string().into_bytes()))
+        self.json(collection::<K>(Some(namespace)).create(&params, object.to_string().into_bytes()))
     }
 
-    /// Whether the API server would refuse an invalid bundle in the operator's name. It stores nothing.
-    pub fn reaches_webhooks(&self) -> Answer<bool> {
+    /// Whether the validating webhook refuses an invalid bundle. This is a dry run, which stores nothing.
+    pub fn reaches_webhooks(&self) -> ApiResult<bool> {
         let bundle = r#"{"apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle",
             "metadata": {"generateName": "doctor-"}, "spec": {"workload": {"selector": {}}}}"#;
         let params = PostParams { dry_run: true, ..PostParams::default() };
-        match self.json(at::<CheckerBundle>(Some(&self.namespace)).create(&params, bundle.into())) {
+        match self.json(collection::<CheckerBundle>(Some(&self.namespace)).create(&params, bundle.into())) {
             Err(refusal) if refusal.to_string().contains("validate.telltale.dev") => Ok(true),
             answer => answer.map(|_| false),
         }
     }
 
     /// The resources of Telltale's group. Anybody may ask.
-    pub fn resources(&self) -> Answer<Vec<String>> {
+    pub fn resources(&self) -> ApiResult<Vec<String>> {
         let group = self.json(Request::new("/apis/telltale.dev").get("v1alpha1", &GetParams::default()))?;
         let resources = group["resources"].as_array().into_iter().flatten();
         Ok(resources.filter_map(|resource| resource["name"].as_str()).map(String::from).collect())
     }
 
-    pub fn metrics(&self, namespace: &str, pod: &str, port: u64) -> Answer<String> {
+    pub fn metrics(&self, namespace: &str, pod: &str, port: u64) -> ApiResult<String> {
         let proxy = Request::new(format!("/api/v1/namespaces/{namespace}/pods/{pod}:{port}/proxy"));
         self.text(proxy.get("metrics", &GetParams::default()), self.timeout.min(PROXY_TIMEOUT))
     }
 
-    fn json(&self, request: Built) -> Answer<Json> {
+    fn json(&self, request: BuiltRequest) -> ApiResult<Json> {
         serde_json::from_str(&self.text(request, self.timeout)?)
-            .map_err(|_| Failure::Other(format!("{} does not answer as a Kubernetes API does", self.server)))
+            .map_err(|_| ApiError::Other(format!("{} does not answer as a Kubernetes API does", self.server)))
     }
 
-    fn text(&self, request: Built, timeout: Duration) -> Answer<String> {
-        let request = request.map_err(|cause| Failure::Other(cause.to_string()))?;
+    fn text(&self, request: BuiltRequest, timeout: Duration) -> ApiResult<String> {
+        let request = request.map_err(|cause| ApiError::Other(cause.to_string()))?;
         let is_ours = request.uri().path().starts_with(GROUP_PATH);
         match self.runtime.block_on(async { tokio::time::timeout(timeout, self.send(request, timeout)).await }) {
             Ok(answer) => answer.map_err(|error| explain(&error, &self.server, is_ours)),
-            Err(_) => Err(Failure::Other(format!("{} did not answer within {timeout:?}", self.server))),
+            Err(_) => Err(ApiError::Other(format!("{} did not answer within {timeout:?}", self.server))),
         }
     }
 
-    /// A request that got a 429 had no effect, so it is sent again, if the wait that was asked for is within `patience`.
-    async fn send(&self, request: hyper::Request<Vec<u8>>, patience: Duration) -> kube::Result<String> {
-        let (began, mut attempts) = (Instant::now(), 0);
+    /// A request that got a 429 had no effect, so it is sent again, if the wait that was asked for is within `timeout`.
+    async fn send(&self, request: hyper::Request<Vec<u8>>, timeout: Duration) -> kube::Result<String> {
+        let began = Instant::now();
+        let mut attempts = 0;
         loop {
             let (head, body) = self.client.send(request.clone().map(Body::from)).await?.into_parts();
             let text = String::from_utf8_lossy(&body.collect_bytes().await?).into_owned();
@@ -143,7 +146,7 @@ impl Api {
             attempts += 1;
             let seconds = head.headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
             let wait = Duration::from_secs(seconds.unwrap_or(1));
-            let may_wait = attempts < MAX_ATTEMPTS && wait < patience.saturating_sub(began.elapsed());
+            let may_wait = attempts < MAX_ATTEMPTS && wait < timeout.saturating_sub(began.elapsed());
             if head.status != StatusCode::TOO_MANY_REQUESTS || !may_wait {
                 let status = serde_json::from_str::<Status>(&text).ok().filter(|status| status.code != 0);
                 let status = status.unwrap_or_else(|| Status::failure(&text, "").with_code(head.status.as_u16()));
@@ -154,9 +157,9 @@ impl Api {
     }
 }
 
-type Built = Result<hyper::Request<Vec<u8>>, kube::core::request::Error>;
+type BuiltRequest = Result<hyper::Request<Vec<u8>>, kube::core::request::Error>;
 
-fn at<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
+fn collection<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
     Request::new(K::url_path(&(), namespace))
 }
 
@@ -165,23 +168,23 @@ fn is_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
 }
 
-fn explain(error: &kube::Error, server: &str, is_ours: bool) -> Failure {
+fn explain(error: &kube::Error, server: &str, is_ours: bool) -> ApiError {
     let kube::Error::Api(status) = error else {
         let cause = anyhow::Chain::new(error).last().map(ToString::to_string).unwrap_or_default();
-        return Failure::Other(format!("cannot reach {server}: {}", one_line(&cause)));
+        return ApiError::Other(format!("cannot reach {server}: {}", one_line(&cause)));
     };
     let message = one_line(&status.message);
     // A missing object is named in the answer. A missing kind is not.
     let names_object = status.details.as_ref().is_some_and(|details| !details.name.is_empty());
     match status.code {
-        401 => Failure::Other(format!("{server} does not accept your credentials; log in again")),
-        403 => Failure::Forbidden(message),
-        404 if is_ours && !names_object => Failure::NoCrds,
-        404 => Failure::NotFound(message),
-        409 => Failure::Conflict(message),
-        410 => Failure::Expired(message),
-        code @ (429 | 500..) => Failure::Other(format!("{server} answered {code}: {message}")),
-        _ => Failure::Other(message),
+        401 => ApiError::Other(format!("{server} does not accept your credentials; log in again")),
+        403 => ApiError::Forbidden(message),
+        404 if is_ours && !names_object => ApiError::NoCrds,
+        404 => ApiError::NotFound(message),
+        409 => ApiError::Conflict(message),
+        410 => ApiError::Expired(message),
+        code @ (429 | 500..) => ApiError::Other(format!("{server} answered {code}: {message}")),
+        _ => ApiError::Other(message),
     }
 }
 
@@ -189,14 +192,14 @@ fn one_line(text: &str) -> String {
     shorten(text.split_whitespace().collect::<Vec<_>>().join(" "), 600)
 }
 
-pub fn parse<T: DeserializeOwned>(object: &Json) -> Answer<T> {
+pub fn parse<T: DeserializeOwned>(object: &Json) -> ApiResult<T> {
     T::deserialize(object).map_err(|cause| {
         let name = object["metadata"]["name"].as_str().unwrap_or("an object");
-        Failure::Other(format!("cannot read {name}, which may need a newer telltale: {cause}"))
+        ApiError::Other(format!("cannot read {name}, which may need a newer telltale: {cause}"))
     })
 }
 
-pub fn parse_all<T: DeserializeOwned>(objects: &[Json]) -> Answer<Vec<T>> {
+pub fn parse_all<T: DeserializeOwned>(objects: &[Json]) -> ApiResult<Vec<T>> {
     objects.iter().map(parse).collect()
 }
 
@@ -211,7 +214,7 @@ mod tests {
     use super::*;
 
     /// Lists from a server that gives each reply in turn. Also gives the request lines that it got.
-    fn list_from(replies: Vec<(&'static str, String)>) -> (Answer<Vec<Json>>, Vec<String>) {
+    fn list_from(replies: Vec<(&'static str, String)>) -> (ApiResult<Vec<Json>>, Vec<String>) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         let (seen, requests) = mpsc::channel();
@@ -226,7 +229,8 @@ mod tests {
         let runtime = Runtime::new().unwrap();
         config.default_retry = false;
         let client = runtime.block_on(async { Client::try_from(config) }).unwrap();
-        let api = Api { namespace: "n".into(), server: "S".into(), client, timeout: Duration::from_secs(30), runtime };
+        let api =
+            ClusterApi { namespace: "n".into(), server: "S".into(), client, timeout: Duration::from_secs(30), runtime };
         (api.list::<CheckerBundle>(None, "a=b"), requests.try_iter().collect())
     }
 
@@ -248,20 +252,21 @@ mod tests {
 
     #[test]
     fn a_busy_server_is_asked_again_unless_it_asks_for_too_long_a_wait() {
-        let (soon, late) = ("429 Busy\r\nretry-after: 0", "429 Busy\r\nretry-after: 31");
+        let soon = "429 Busy\r\nretry-after: 0";
+        let late = "429 Busy\r\nretry-after: 31";
         assert_eq!(list_from(vec![(soon, "later".into()), page(&[1], "")]).0, Ok(vec![json!(1)]));
         for replies in [vec![(late, "later".into())], vec![(soon, "later".into()); MAX_ATTEMPTS as usize]] {
-            assert_eq!(list_from(replies).0, Err(Failure::Other("S answered 429: later".into())));
+            assert_eq!(list_from(replies).0, Err(ApiError::Other("S answered 429: later".into())));
         }
     }
 
     #[test]
     fn a_refusal_is_told_from_a_missing_object_and_from_missing_crds() {
         for (status, expected) in [
-            (json!({"code": 403, "message": "no\nway"}), Failure::Forbidden("no way".into())),
-            (json!({"code": 404, "message": "gone", "details": {"name": "a"}}), Failure::NotFound("gone".into())),
-            (json!({"code": 404, "message": "404 page not found"}), Failure::NoCrds),
-            (json!({"code": 503, "message": "busy"}), Failure::Other("S answered 503: busy".into())),
+            (json!({"code": 403, "message": "no\nway"}), ApiError::Forbidden("no way".into())),
+            (json!({"code": 404, "message": "gone", "details": {"name": "a"}}), ApiError::NotFound("gone".into())),
+            (json!({"code": 404, "message": "404 page not found"}), ApiError::NoCrds),
+            (json!({"code": 503, "message": "busy"}), ApiError::Other("S answered 503: busy".into())),
         ] {
             assert_eq!(explain(&kube::Error::Api(serde_json::from_value(status).unwrap()), "S", true), expected);
         }

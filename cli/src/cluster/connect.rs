@@ -10,7 +10,7 @@ use kube::{Client, Config};
 use telltale_core::text::is_dns_label;
 use telltale_core::time::parse_duration;
 
-use super::api::Api;
+use super::api::ClusterApi;
 use super::lookup::suggestion;
 use crate::output::format::Format;
 
@@ -53,7 +53,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 impl Flags {
-    /// Those that a suggested command needs, or it would go to another cluster.
+    /// The flags that a suggested command must repeat, or it would go to another cluster.
     pub fn to_repeat(&self) -> Vec<(&'static str, String)> {
         let file = self.kubeconfig.iter().map(|path| ("--kubeconfig", path.display().to_string()));
         let named =
@@ -62,24 +62,24 @@ impl Flags {
         file.chain(named).collect()
     }
 
-    pub fn connect(&self, context: Option<&str>) -> Result<Api> {
-        // It fails only when an earlier connection has done it.
+    pub fn connect(&self, context: Option<&str>) -> Result<ClusterApi> {
+        // Installing fails only if an earlier connection has installed the provider.
         drop(Arc::unwrap_or_clone(telltale_protocol::tls_provider()).install_default());
-        // A worker tends the connection while a command sleeps between looks.
+        // A worker thread keeps the connection alive while a command sleeps between polls.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let mut config = runtime.block_on(self.config(context))?;
         if self.user.is_some() {
             config.auth_info.impersonate.clone_from(&self.user);
             config.auth_info.impersonate_groups = Some(self.groups.clone());
         }
-        // Its retries take minutes, and say nothing meanwhile.
+        // kube's own retries take minutes, and print nothing meanwhile.
         config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let client = runtime.block_on(async { Client::try_from(config) });
         let client = client.map_err(|cause| anyhow!("cannot connect to {server}: {}", first_line(&cause)))?;
         let timeout = if self.request_timeout.is_zero() { Duration::MAX } else { self.request_timeout };
-        Ok(Api { namespace, server, client, timeout, runtime })
+        Ok(ClusterApi { namespace, server, client, timeout, runtime })
     }
 
     async fn config(&self, context: Option<&str>) -> Result<Config> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-/// Its namespace and name.
+/// An object's namespace and name.
 pub fn key(object: &Json) -> (&str, &str) {
     let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default();
     (field("namespace"), field("name"))

@@ -7,27 +7,31 @@ use kube::Resource;
 use serde_json::Value as Json;
 use telltale_core::text::closest;
 use telltale_crds::{CheckerBundle, CheckerRollout, labels};
-use telltale_view::bundle::Bundle;
+use telltale_view::bundle::BundleView;
 
-use super::api::{Answer, Api, parse, parse_all};
+use super::api::{ApiResult, ClusterApi, parse, parse_all};
 use super::json::key;
-use crate::output::hints::Voice;
-use crate::output::words::some_of;
+use crate::output::hints::CommandHints;
+use crate::output::words::join_at_most;
 
-/// Takes off a kind, as `kubectl get -o name` prints one.
-pub fn bare(name: &str) -> &str {
+/// Strips the kind from a name, as `kubectl get -o name` prints one.
+pub fn strip_kind(name: &str) -> &str {
     let kinds = ["checkerbundle", "cb", "checkerrollout", "cro", "finding", "cf"];
     let is_kind = |kind: &str| kinds.contains(&kind.trim_end_matches(".telltale.dev").trim_end_matches('s'));
     name.split_once('/').filter(|(kind, _)| is_kind(kind)).map_or(name, |(_, name)| name)
 }
 
 /// With no `scope`, the name must be in just one namespace.
-pub fn find<K: Resource<DynamicType = ()>>(api: &Api, scope: Option<&str>, name: &str) -> Result<Json> {
+pub fn find<K: Resource<DynamicType = ()>>(api: &ClusterApi, scope: Option<&str>, name: &str) -> Result<Json> {
     try_find::<K>(api, scope, name)?.ok_or_else(|| missing::<K>(api, scope, name))
 }
 
-pub fn try_find<K: Resource<DynamicType = ()>>(api: &Api, scope: Option<&str>, name: &str) -> Result<Option<Json>> {
-    let name = bare(name);
+pub fn try_find<K: Resource<DynamicType = ()>>(
+    api: &ClusterApi,
+    scope: Option<&str>,
+    name: &str,
+) -> Result<Option<Json>> {
+    let name = strip_kind(name);
     if scope.is_some() {
         return Ok(api.get::<K>(scope, name)?);
     }
@@ -35,16 +39,16 @@ pub fn try_find<K: Resource<DynamicType = ()>>(api: &Api, scope: Option<&str>, n
     found.retain(|object| key(object).1 == name);
     if found.len() > 1 {
         let namespaces: Vec<_> = found.iter().map(|object| key(object).0).collect();
-        bail!("there is a {} `{name}` in each of {}; pick one with -n", K::kind(&()), some_of(&namespaces, 5));
+        bail!("there is a {} `{name}` in each of {}; pick one with -n", K::kind(&()), join_at_most(&namespaces, 5));
     }
     Ok(found.pop())
 }
 
-pub fn missing<K: Resource<DynamicType = ()>>(api: &Api, scope: Option<&str>, name: &str) -> anyhow::Error {
-    // Only for the hint, so what cannot be listed is done without. A cluster has too many pods to list for one.
+pub fn missing<K: Resource<DynamicType = ()>>(api: &ClusterApi, scope: Option<&str>, name: &str) -> anyhow::Error {
+    // The list is only for a hint, so errors are ignored. Pods are too many to list in every namespace.
     let everywhere = (K::group(&()) == "telltale.dev").then(|| api.list::<K>(None, "").ok()).flatten();
     let known = everywhere.or_else(|| api.list::<K>(scope, "").ok()).unwrap_or_default();
-    anyhow!(not_found(&K::kind(&()), scope, bare(name), &known.iter().map(key).collect::<Vec<_>>()))
+    anyhow!(not_found(&K::kind(&()), scope, strip_kind(name), &known.iter().map(key).collect::<Vec<_>>()))
 }
 
 fn not_found(kind: &str, scope: Option<&str>, name: &str, known: &[(&str, &str)]) -> String {
@@ -53,7 +57,7 @@ fn not_found(kind: &str, scope: Option<&str>, name: &str, known: &[(&str, &str)]
     let hint = match elsewhere[..] {
         [] => suggestion(name, here.map(|(_, name)| *name)),
         [only] => format!("; it is in {only} (add -n {only})"),
-        _ => format!("; there is one in each of {}", some_of(&elsewhere, 5)),
+        _ => format!("; there is one in each of {}", join_at_most(&elsewhere, 5)),
     };
     format!("there is no {kind} `{name}` in {}{hint}", place(scope))
 }
@@ -68,27 +72,28 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
     match closest(word, known.iter().copied()).or_else(|| known.iter().copied().find(|name| name.starts_with(word))) {
         Some(name) => format!("; did you mean `{name}`?"),
         None if known.is_empty() => String::new(),
-        None => format!("; known names: {}", some_of(&known, 5)),
+        None => format!("; known names: {}", join_at_most(&known, 5)),
     }
 }
 
 /// Bundles, without their checkers, that have a stage in `scope`. Only for a hint, so what cannot be read is left out.
-pub fn visitors(api: &Api, scope: Option<&str>) -> Vec<Bundle> {
+pub fn staged_bundles(api: &ClusterApi, scope: Option<&str>) -> Vec<BundleView> {
     let Some(namespace) = scope else { return Vec::new() };
     let listed = api.list::<CheckerBundle>(None, "").unwrap_or_default();
-    let bundles = listed.iter().filter_map(|bundle| Some(Bundle::new(parse(bundle).ok()?, Vec::new())));
+    let bundles = listed.iter().filter_map(|bundle| Some(BundleView::new(parse(bundle).ok()?, Vec::new())));
     // After an invalid edit, only the status has the stages that still run.
-    let runs_there = |bundle: &Bundle| bundle.object.status.stages.iter().any(|stage| stage.namespace == namespace);
+    let runs_there = |bundle: &BundleView| bundle.object.status.stages.iter().any(|stage| stage.namespace == namespace);
     bundles.filter(|bundle| bundle.namespaces().contains(&namespace) || runs_there(bundle)).collect()
 }
 
-pub fn point_to(visitor: &Bundle, command: &str, voice: &Voice) -> String {
-    let (namespace, name) = (visitor.namespace(), visitor.name());
-    format!("{namespace}/{name} has a stage there: {}", voice.telltale(namespace, &format!("{command} {name}")))
+pub fn suggest_command(staged: &BundleView, command: &str, hints: &CommandHints) -> String {
+    let namespace = staged.namespace();
+    let name = staged.name();
+    format!("{namespace}/{name} has a stage there: {}", hints.telltale(namespace, &format!("{command} {name}")))
 }
 
 /// The CheckerRollouts of a bundle, or of all, that are not Removed.
-pub fn rollouts(api: &Api, scope: Option<&str>, bundle: Option<&str>) -> Answer<Vec<Json>> {
+pub fn rollouts(api: &ClusterApi, scope: Option<&str>, bundle: Option<&str>) -> ApiResult<Vec<Json>> {
     let selector = bundle.map(|bundle| format!("{}={bundle}", labels::BUNDLE)).unwrap_or_default();
     let mut rollouts = api.list::<CheckerRollout>(scope, &selector)?;
     rollouts.retain(|rollout| rollout["status"]["phase"] != "Removed");
@@ -96,18 +101,18 @@ pub fn rollouts(api: &Api, scope: Option<&str>, bundle: Option<&str>) -> Answer<
 }
 
 /// A bundle and its CheckerRollouts, as the API has them.
-pub struct Stored {
+pub struct BundleObjects {
     pub bundle: Json,
     pub rollouts: Vec<Json>,
 }
 
-impl Stored {
-    pub fn of(api: &Api, bundle: Json) -> Answer<Stored> {
+impl BundleObjects {
+    pub fn of(api: &ClusterApi, bundle: Json) -> ApiResult<BundleObjects> {
         let (namespace, name) = key(&bundle);
-        Ok(Stored { rollouts: rollouts(api, Some(namespace), Some(name))?, bundle })
+        Ok(BundleObjects { rollouts: rollouts(api, Some(namespace), Some(name))?, bundle })
     }
 
-    pub fn all(api: &Api, scope: Option<&str>) -> Answer<Vec<Stored>> {
+    pub fn all(api: &ClusterApi, scope: Option<&str>) -> ApiResult<Vec<BundleObjects>> {
         let bundles = api.list::<CheckerBundle>(scope, "")?;
         let mut by_bundle = BTreeMap::<(String, String), Vec<Json>>::new();
         for rollout in rollouts(api, scope, None)? {
@@ -116,19 +121,19 @@ impl Stored {
         }
         let with_own = |bundle: Json| {
             let (namespace, name) = key(&bundle);
-            Stored { rollouts: by_bundle.remove(&(namespace.into(), name.into())).unwrap_or_default(), bundle }
+            BundleObjects { rollouts: by_bundle.remove(&(namespace.into(), name.into())).unwrap_or_default(), bundle }
         };
         Ok(bundles.into_iter().map(with_own).collect())
     }
 
     /// BUNDLE; or BUNDLE.CHECKER, which leaves out the other checkers.
-    pub fn named(api: &Api, scope: Option<&str>, name: &str) -> Result<Stored> {
+    pub fn named(api: &ClusterApi, scope: Option<&str>, name: &str) -> Result<BundleObjects> {
         if let Some(bundle) = try_find::<CheckerBundle>(api, scope, name)? {
-            return Ok(Stored::of(api, bundle)?);
+            return Ok(BundleObjects::of(api, bundle)?);
         }
-        let (bundle, checker) = bare(name).rsplit_once('.').unwrap_or_default();
+        let (bundle, checker) = strip_kind(name).rsplit_once('.').unwrap_or_default();
         let bundle = try_find::<CheckerBundle>(api, scope, bundle)?;
-        let mut stored = Stored::of(api, bundle.ok_or_else(|| missing::<CheckerBundle>(api, scope, name))?)?;
+        let mut stored = BundleObjects::of(api, bundle.ok_or_else(|| missing::<CheckerBundle>(api, scope, name))?)?;
         ensure_checker(key(&stored.bundle).1, checker, &stored.checkers())?;
         stored.rollouts.retain(|rollout| rollout["spec"]["checker"] == checker);
         Ok(stored)
@@ -138,8 +143,8 @@ impl Stored {
         self.rollouts.iter().filter_map(|rollout| rollout["spec"]["checker"].as_str()).collect()
     }
 
-    pub fn parse(&self) -> Answer<Bundle> {
-        Ok(Bundle::new(parse(&self.bundle)?, parse_all(&self.rollouts)?))
+    pub fn parse(&self) -> ApiResult<BundleView> {
+        Ok(BundleView::new(parse(&self.bundle)?, parse_all(&self.rollouts)?))
     }
 }
 
@@ -170,6 +175,9 @@ mod tests {
 
     #[test]
     fn only_a_kind_of_ours_is_taken_off_a_name() {
-        assert_eq!(["finding.telltale.dev/a.b", "cb/a", "a", "staging/a"].map(bare), ["a.b", "a", "a", "staging/a"]);
+        assert_eq!(
+            ["finding.telltale.dev/a.b", "cb/a", "a", "staging/a"].map(strip_kind),
+            ["a.b", "a", "a", "staging/a"]
+        );
     }
 }

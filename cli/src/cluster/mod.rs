@@ -5,19 +5,19 @@ pub mod connect;
 pub mod json;
 pub mod lookup;
 
-use self::api::Api;
+use self::api::ClusterApi;
 use self::connect::Flags;
 use crate::output::format::Format;
-use crate::output::hints::Voice;
+use crate::output::hints::CommandHints;
 
 /// What every command has to work with.
-pub struct Session<'a> {
-    pub api: Api,
+pub struct ClusterContext<'a> {
+    pub api: ClusterApi,
     pub flags: &'a Flags,
-    pub voice: Voice,
+    pub hints: CommandHints,
 }
 
-impl Session<'_> {
+impl ClusterContext<'_> {
     /// `None` is all namespaces.
     pub fn scope(&self) -> Option<&str> {
         (!self.flags.all_namespaces).then_some(&self.api.namespace)

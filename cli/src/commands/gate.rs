@@ -36,7 +36,8 @@ pub fn run(args: &Args) -> Result<u8> {
     let trial = Trial { checks: args.checks, false_positives: args.false_positives };
     let assessment = assess(trial, args.max_rate, args.confidence);
     let bounds = format!("the rate is between {} and {}", rate(assessment.lower_bound), rate(assessment.upper_bound));
-    let (limit, needed) = (args.max_rate, assessment.checks_needed);
+    let limit = args.max_rate;
+    let needed = assessment.checks_needed;
     print(&match (args.output, assessment.decision) {
         (Output::Json, _) => serde_json::to_string(&assessment)?,
         (Output::Text, Decision::Pass) => format!("pass: {bounds}, under the limit of {limit}"),

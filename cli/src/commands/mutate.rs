@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use telltale_core::text::{printable, shorten};
-use telltale_infer::{MutantKind, Sampling, Score, Tally, score};
+use telltale_infer::{MutantCounts, MutantKind, MutantSampling, Score, score};
 
 use super::traces;
 use crate::input;
@@ -43,11 +43,13 @@ pub fn run(args: &Args) -> Result<u8> {
     let score = score(
         &checkers,
         &tests,
-        Sampling { limit: args.limit as usize, every_value: args.every_value, only: args.kind },
+        MutantSampling { limit: args.limit as usize, every_value: args.every_value, only: args.kind },
     );
     for checker in &score.checkers {
         if let Some(first) = checker.false_alarms.first() {
-            let (name, count, first) = (&checker.name, checker.false_alarms.len(), printable(first));
+            let name = &checker.name;
+            let count = checker.false_alarms.len();
+            let first = printable(first);
             warn(&format!(
                 "warning: {name} raises a violation in {count} test(s) with no mutant, and gets no credit there: {first}"
             ));
@@ -61,7 +63,8 @@ pub fn run(args: &Args) -> Result<u8> {
         Output::Text => text(&score),
         Output::Json => {
             let mut object = json!(score);
-            (object["mutants"], object["caught"]) = (json!(total.mutants), json!(total.caught));
+            object["mutants"] = json!(total.mutants);
+            object["caught"] = json!(total.caught);
             object.to_string()
         }
     })?;
@@ -74,7 +77,7 @@ fn kind(name: &str) -> Result<MutantKind> {
 }
 
 fn text(score: &Score) -> String {
-    let row = |name: &str, tally: Tally| {
+    let row = |name: &str, tally: MutantCounts| {
         let share = (tally.caught * 1000)
             .checked_div(tally.mutants)
             .map_or("-".into(), |share| format!("{}.{}%", share / 10, share % 10));
@@ -96,7 +99,7 @@ fn text(score: &Score) -> String {
     for (rank, target) in missed.take(SHOWN_TARGETS).enumerate() {
         lines.extend((rank == 0).then(|| format!("\n{:>6} {:>6}  RESULT", "MISSED", "OF")));
         let what = format!("{} {} of {}", target.kind.as_str(), target.field.as_deref().unwrap_or_default(), target.op);
-        let Tally { mutants, caught } = target.tally;
+        let MutantCounts { mutants, caught } = target.tally;
         lines.push(format!("{:>6} {mutants:>6}  {}", mutants - caught, printable(&shorten(what, 100))));
     }
     lines.join("\n")

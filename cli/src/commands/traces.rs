@@ -10,22 +10,22 @@ use telltale_sources::Ingest;
 use crate::output::warn;
 use crate::recording::Recording;
 
-/// All of it is held in memory, in more than one form.
+/// Traces are held in memory, in more than one form.
 const MAX_BYTES: usize = 1 << 30;
 const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 16;
 const NAMED_FAULTS: usize = 10;
 
 #[derive(Default)]
-struct Reading {
+struct TraceLoader {
     total: Trace,
     bytes: usize,
     faults: usize,
 }
 
-/// There is at least one. What was left out is noted on standard error.
+/// Reads the passing tests, of which there must be one. What was left out is noted on standard error.
 pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
-    let mut reading = Reading::default();
+    let mut loader = TraceLoader::default();
     for path in paths {
         let mut files = Vec::new();
         list_files(path, 0, &mut files)?;
@@ -34,10 +34,10 @@ pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
             // A test's name must not depend on where its folder is.
             let within = file.strip_prefix(path).ok().filter(|within| *within != Path::new(""));
             let name = within.or(file.file_name().map(Path::new)).unwrap_or(&file).to_string_lossy();
-            reading.read_file(&file, if name == "-" { "standard input" } else { &name }, ingest)?;
+            loader.read_file(&file, if name == "-" { "standard input" } else { &name }, ingest)?;
         }
     }
-    let Trace { tests, failed, unfinished, empty, unmarked, gaps } = reading.total;
+    let Trace { tests, failed, unfinished, empty, unmarked, gaps } = loader.total;
     let counts = [
         (failed, "test(s) that failed"),
         (unfinished, "test(s) that began and never ended"),
@@ -48,7 +48,7 @@ pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
     let place = paths.iter().map(|path| path.display().to_string()).take(3).collect::<Vec<_>>().join(", ");
     match (tests.is_empty(), left_out.join(", ")) {
-        (true, none) if none.is_empty() && reading.faults > 0 => bail!("{place}: no line is an event"),
+        (true, none) if none.is_empty() && loader.faults > 0 => bail!("{place}: no line is an event"),
         (true, none) if none.is_empty() => bail!("{place}: there are no events"),
         (true, left_out) => bail!("{place}: there is no passing test, only {left_out}"),
         (false, none) if none.is_empty() => {}
@@ -60,7 +60,7 @@ pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
-/// By name, without hidden ones.
+/// Lists the files under `path` in the order of their names, without hidden ones.
 fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     ensure!(files.len() < MAX_FILES, "there are more than {MAX_FILES} files, at {}", path.display());
     ensure!(depth <= MAX_DEPTH, "{} is more than {MAX_DEPTH} folders deep", path.display());
@@ -75,9 +75,10 @@ fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()>
     entries.iter().try_for_each(|entry| list_files(entry, depth + 1, files))
 }
 
-impl Reading {
+impl TraceLoader {
     fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest) -> Result<()> {
-        let (mut recording, mut reader) = (Recording::open(path, ingest)?, TraceReader::new(name));
+        let mut recording = Recording::open(path, ingest)?;
+        let mut reader = TraceReader::new(name);
         while recording.peek()?.is_some()
             && let Some(line) = recording.take()
         {
@@ -101,7 +102,7 @@ impl Reading {
                 }
             }
         }
-        self.total.absorb(reader.finish());
+        self.total.merge(reader.finish());
         Ok(())
     }
 }

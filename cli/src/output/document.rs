@@ -1,4 +1,4 @@
-//! Text for people. Everything on a page has been made printable, so no object can drive the terminal.
+//! Styled text for a terminal. Everything in a document is made printable, so no object can drive the terminal.
 
 use std::io::IsTerminal;
 
@@ -6,39 +6,39 @@ use telltale_core::text::printable;
 use unicode_width::UnicodeWidthStr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tone {
+pub enum Style {
     Plain,
-    Strong,
-    Faint,
-    Good,
-    Wary,
-    Bad,
+    Bold,
+    Dim,
+    Success,
+    Warning,
+    Error,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Line(Vec<(Tone, String)>);
+pub struct Line(Vec<(Style, String)>);
 
-impl Tone {
+impl Style {
     pub fn of(self, text: impl AsRef<str>) -> Line {
         Line::default().and(self, text)
     }
 
     fn paint(self, text: &str) -> String {
         let code = match self {
-            Tone::Plain => return text.into(),
-            Tone::Strong => "1",
-            Tone::Faint => "2",
-            Tone::Good => "32",
-            Tone::Wary => "33",
-            Tone::Bad => "1;31",
+            Style::Plain => return text.into(),
+            Style::Bold => "1",
+            Style::Dim => "2",
+            Style::Success => "32",
+            Style::Warning => "33",
+            Style::Error => "1;31",
         };
         format!("\x1b[{code}m{text}\x1b[0m")
     }
 }
 
 impl Line {
-    pub fn and(mut self, tone: Tone, text: impl AsRef<str>) -> Line {
-        self.0.push((tone, printable(text.as_ref())));
+    pub fn and(mut self, style: Style, text: impl AsRef<str>) -> Line {
+        self.0.push((style, printable(text.as_ref())));
         self
     }
 
@@ -53,35 +53,35 @@ impl Line {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Page(Vec<Line>);
+pub struct Document(Vec<Line>);
 
-impl Page {
+impl Document {
     pub fn push(&mut self, line: Line) {
         self.0.push(line);
     }
 
-    pub fn say(&mut self, text: impl AsRef<str>) {
-        self.push(Tone::Plain.of(text));
+    pub fn push_plain(&mut self, text: impl AsRef<str>) {
+        self.push(Style::Plain.of(text));
     }
 
-    /// An empty line, unless nothing is above it.
-    pub fn gap(&mut self) {
+    /// Adds an empty line, unless the document is empty.
+    pub fn blank_line(&mut self) {
         if !self.0.is_empty() {
             self.push(Line::default());
         }
     }
 
-    pub fn append(&mut self, other: Page) {
+    pub fn append(&mut self, other: Document) {
         self.0.extend(other.0);
     }
 
-    /// Hangs each of `branches` from a tree's trunk.
-    pub fn tree(&mut self, branches: Vec<Page>) {
+    /// Adds `branches` as the children of a tree.
+    pub fn tree(&mut self, branches: Vec<Document>) {
         let count = branches.len();
         for (index, branch) in branches.into_iter().enumerate() {
             let (fork, trunk) = if index + 1 == count { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             for (row, line) in branch.0.into_iter().enumerate() {
-                self.push(Tone::Faint.of(if row == 0 { fork } else { trunk }).then(line));
+                self.push(Style::Dim.of(if row == 0 { fork } else { trunk }).then(line));
             }
         }
     }
@@ -92,9 +92,9 @@ impl Page {
         for row in rows {
             let pad = |line: Line, (cell, width): (Line, &usize)| {
                 let padding = " ".repeat(width - cell.width() + 3);
-                line.then(cell).and(Tone::Plain, padding)
+                line.then(cell).and(Style::Plain, padding)
             };
-            self.push(row.into_iter().zip(&widths).fold(Tone::Plain.of(indent), pad));
+            self.push(row.into_iter().zip(&widths).fold(Style::Plain.of(indent), pad));
         }
     }
 
@@ -108,28 +108,28 @@ impl Page {
         let kept = self.0.iter().take_while(fits).count();
         let cut = self.0.split_off(kept).len();
         if cut > 0 {
-            self.push(Tone::Faint.of(format!("… {cut} more lines")));
+            self.push(Style::Dim.of(format!("… {cut} more lines")));
         }
     }
 
     pub fn render(&self, colour: bool) -> String {
-        let span = |(tone, text): &(Tone, String)| if colour { tone.paint(text) } else { text.clone() };
+        let span = |(style, text): &(Style, String)| if colour { style.paint(text) } else { text.clone() };
         self.0.iter().map(|line| line.0.iter().map(span).collect::<String>().trim_end().to_owned() + "\n").collect()
     }
 
     pub fn for_stdout(&self) -> String {
-        self.render(is_screen() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+        self.render(is_ansi_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
     }
 }
 
-impl FromIterator<Line> for Page {
-    fn from_iter<I: IntoIterator<Item = Line>>(lines: I) -> Page {
-        Page(lines.into_iter().collect())
+impl FromIterator<Line> for Document {
+    fn from_iter<I: IntoIterator<Item = Line>>(lines: I) -> Document {
+        Document(lines.into_iter().collect())
     }
 }
 
 /// Whether standard output takes escape codes.
-pub fn is_screen() -> bool {
+pub fn is_ansi_terminal() -> bool {
     std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
@@ -138,24 +138,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_only_escape_codes_are_the_tones() {
-        let page = Page::from_iter([Tone::Good.of("a\x1b[2J\n")]);
-        assert_eq!(page.render(false), "a\\u{1b}[2J\\n\n");
-        assert_eq!(page.render(true), "\x1b[32ma\\u{1b}[2J\\n\x1b[0m\n");
+    fn the_only_escape_codes_are_the_styles() {
+        let document = Document::from_iter([Style::Success.of("a\x1b[2J\n")]);
+        assert_eq!(document.render(false), "a\\u{1b}[2J\\n\n");
+        assert_eq!(document.render(true), "\x1b[32ma\\u{1b}[2J\\n\x1b[0m\n");
     }
 
     #[test]
     fn columns_line_up_after_wide_characters() {
-        let mut page = Page::default();
-        page.table("", ["注文", "abc"].map(|name| vec![Tone::Plain.of(name), Tone::Plain.of("x")]).into());
-        assert_eq!(page.render(false), "注文   x\nabc    x\n");
+        let mut document = Document::default();
+        document.table("", ["注文", "abc"].map(|name| vec![Style::Plain.of(name), Style::Plain.of("x")]).into());
+        assert_eq!(document.render(false), "注文   x\nabc    x\n");
     }
 
     #[test]
     fn a_screen_keeps_the_top_and_counts_wrapped_lines() {
-        let mut page: Page =
-            ["a".repeat(25), "b".into(), "c".into(), "d".into()].map(|it| Tone::Plain.of(it)).into_iter().collect();
-        page.fit(20, 5);
-        assert_eq!(page.render(false), format!("{}\nb\n… 2 more lines\n", "a".repeat(25)));
+        let mut document: Document =
+            ["a".repeat(25), "b".into(), "c".into(), "d".into()].map(|it| Style::Plain.of(it)).into_iter().collect();
+        document.fit(20, 5);
+        assert_eq!(document.render(false), format!("{}\nb\n… 2 more lines\n", "a".repeat(25)));
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value as Json, json};
 
-use super::document::Page;
+use super::document::Document;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -14,9 +14,9 @@ pub enum Format {
 }
 
 impl Format {
-    /// Prints `page` for people, or `object` for programs.
-    pub fn show(self, page: &Page, object: &Json) -> Result<()> {
-        let text = if self == Format::Text { page.for_stdout() } else { self.encode(object)? };
+    /// Prints `document` for people, or `object` for programs.
+    pub fn show(self, document: &Document, object: &Json) -> Result<()> {
+        let text = if self == Format::Text { document.for_stdout() } else { self.encode(object)? };
         crate::output::write(&text)?;
         Ok(())
     }
@@ -35,7 +35,7 @@ pub fn list(items: impl IntoIterator<Item = Json>) -> Json {
     json!({"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": items})
 }
 
-/// kubectl hides these too.
+/// Removes `managedFields`, which kubectl hides too.
 fn tidy(mut object: Json) -> Json {
     if let Some(metadata) = object.get_mut("metadata").and_then(Json::as_object_mut) {
         metadata.remove("managedFields");

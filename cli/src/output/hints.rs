@@ -1,15 +1,15 @@
-//! Commands for the user to paste. They go to the cluster that this one went to.
+//! Commands for the user to paste, with the flags that send them to the same cluster.
 
 #[derive(Clone, Debug)]
-pub struct Voice {
+pub struct CommandHints {
     program: String,
     flags: String,
 }
 
-impl Voice {
-    pub fn new(program: &str, flags: &[(&str, String)]) -> Voice {
+impl CommandHints {
+    pub fn new(program: &str, flags: &[(&str, String)]) -> CommandHints {
         let flags = flags.iter().map(|(flag, value)| format!(" {flag} {}", quoted(value))).collect();
-        Voice { program: program.into(), flags }
+        CommandHints { program: program.into(), flags }
     }
 
     pub fn telltale(&self, namespace: &str, words: &str) -> String {
@@ -20,8 +20,8 @@ impl Voice {
         format!("kubectl{} {words}", self.flags)
     }
 
-    /// For a remedy that the operator has worded.
-    pub fn adopt(&self, remedy: &str) -> String {
+    /// Adds the flags to a remedy from the operator, if it is a kubectl command.
+    pub fn add_flags(&self, remedy: &str) -> String {
         remedy.strip_prefix("kubectl ").map_or(remedy.into(), |words| self.kubectl(words))
     }
 
@@ -31,7 +31,7 @@ impl Voice {
     }
 }
 
-/// As one word of a shell's.
+/// Quotes `word` for a shell, if it needs that.
 pub fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=,".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
@@ -43,9 +43,9 @@ mod tests {
 
     #[test]
     fn a_suggestion_names_the_same_cluster() {
-        let voice = Voice::new("kubectl telltale", &[("--context", "Jo's lab".into())]);
-        assert_eq!(voice.telltale("a", "status b"), r"kubectl telltale status b -n a --context 'Jo'\''s lab'");
-        assert_eq!(voice.adopt("kubectl logs p"), r"kubectl --context 'Jo'\''s lab' logs p");
-        assert_eq!(voice.adopt_within("no (kubectl label)"), r"no (kubectl --context 'Jo'\''s lab' label)");
+        let hints = CommandHints::new("kubectl telltale", &[("--context", "Jo's lab".into())]);
+        assert_eq!(hints.telltale("a", "status b"), r"kubectl telltale status b -n a --context 'Jo'\''s lab'");
+        assert_eq!(hints.add_flags("kubectl logs p"), r"kubectl --context 'Jo'\''s lab' logs p");
+        assert_eq!(hints.adopt_within("no (kubectl label)"), r"no (kubectl --context 'Jo'\''s lab' label)");
     }
 }

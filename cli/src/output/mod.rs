@@ -23,12 +23,12 @@ pub enum Output {
     Json,
 }
 
-/// A reader that has seen enough, as `head` has, is no error.
+/// Prints a line. A closed pipe, as after `head`, is not an error.
 pub fn print(text: &str) -> std::io::Result<()> {
     write(&format!("{text}\n")).map(drop)
 }
 
-/// On one line, which is never held in memory as a whole.
+/// Streams `value` as one line of JSON, which is never held in memory as a whole.
 pub fn print_json(value: &impl serde::Serialize) -> std::io::Result<()> {
     let written = to_stdout(|stdout| {
         serde_json::to_writer(&mut *stdout, value)?;
@@ -37,7 +37,7 @@ pub fn print_json(value: &impl serde::Serialize) -> std::io::Result<()> {
     written.map(drop)
 }
 
-/// Whether anybody still reads.
+/// Writes to standard output. Returns false if the pipe is closed.
 pub fn write(text: &str) -> std::io::Result<bool> {
     to_stdout(|stdout| stdout.write_all(text.as_bytes()))
 }
@@ -56,6 +56,6 @@ pub fn warn(text: &str) {
 }
 
 /// Like [`warn`], for text from a cluster, whose control characters must not reach the terminal.
-pub fn remark(text: &str) {
+pub fn warn_escaped(text: &str) {
     warn(&printable(text));
 }

@@ -110,43 +110,46 @@ fn left_out(summary: &ReplaySummary, shown: usize) -> Option<String> {
     (all > shown as u64).then(|| format!("{shown} of {all} violations are shown; --output json lists up to 10,000"))
 }
 
-/// Whatever kept the checkers from seeing everything, which must not go unsaid.
+/// A warning for each thing that kept the checkers from seeing every event.
 pub fn caveats(summary: &ReplaySummary) -> Vec<String> {
     let mut caveats = Vec::new();
-    let mut say = |count: u64, what: String| {
+    let mut warn_if_any = |count: u64, what: String| {
         if count > 0 {
             caveats.push(format!("warning: {count} {what}"));
         }
     };
     let too_late = "event(s) are further out of time order than events.maxDelay, and left gaps; add --sort";
-    say(summary.late, too_late.into());
-    say(summary.holes, "break(s) in `seq` left gaps".into());
-    say(summary.rejected, "rejected line(s) left gaps".into());
+    warn_if_any(summary.late, too_late.into());
+    warn_if_any(summary.holes, "break(s) in `seq` left gaps".into());
+    warn_if_any(summary.rejected, "rejected line(s) left gaps".into());
     for checker in &summary.checkers {
-        say(checker.withdrawn, format!("violation(s) of {} were withdrawn: a gap may explain them", checker.name));
-        say(
+        warn_if_any(
+            checker.withdrawn,
+            format!("violation(s) of {} were withdrawn: a gap may explain them", checker.name),
+        );
+        warn_if_any(
             checker.unknown_keys,
             format!("event(s) left gaps in {}: a rule that sets state could not tell their key", checker.name),
         );
-        say(
+        warn_if_any(
             checker.over_budget,
             format!("search(es) of {} were given up: too many operations overlap on one key", checker.name),
         );
-        say(
+        warn_if_any(
             checker.too_long,
             format!("operation(s) ran longer than events.maxDuration, and left gaps in {}", checker.name),
         );
-        say(
+        warn_if_any(
             checker.unfed,
             format!("event(s) were kept from {}: it has state, and their source is not `complete: true`", checker.name),
         );
-        say(checker.evictions, format!("key(s) of {} were evicted to save memory", checker.name));
+        warn_if_any(checker.evictions, format!("key(s) of {} were evicted to save memory", checker.name));
     }
     for checker in &summary.checkers {
         let errors = checker.error_messages.iter();
         caveats.extend(errors.map(|error| format!("error: checker {:?}: {}", checker.name, printable(error))));
         let Counts { passed, violations, inconclusive, errors } = checker.counts;
-        let doubt = match (passed + violations + errors, inconclusive) {
+        let warning = match (passed + violations + errors, inconclusive) {
             _ if summary.events == 0 => Some("made no check: the input has no event"),
             (0, 0) => Some("made no check; do its `ops` match the events?"),
             (0, _) => Some("decided nothing: all its checks are inconclusive"),
@@ -155,7 +158,7 @@ pub fn caveats(summary: &ReplaySummary) -> Vec<String> {
             }
             _ => None,
         };
-        caveats.extend(doubt.map(|doubt| format!("warning: checker {:?} {doubt}", checker.name)));
+        caveats.extend(warning.map(|warning| format!("warning: checker {:?} {warning}", checker.name)));
     }
     caveats
 }

@@ -9,7 +9,7 @@ pub fn since(time: &Time, now: Timestamp) -> String {
 }
 
 /// "a, b, c and 7 more".
-pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
+pub fn join_at_most<T: AsRef<str>>(names: &[T], most: usize) -> String {
     let shown = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
     match names.len().saturating_sub(most) {
         0 => shown,

@@ -4,6 +4,6 @@
 mod commands;
 mod derive;
 mod inputs;
-mod kubectl_habits;
+mod kubectl_plugin;
 mod model;
 mod record;

@@ -35,19 +35,19 @@ const RULE_FIELDS: [&str; 15] = [
     "onUnknown",
     "staleness",
 ];
-/// Their values are Telltale's own words and durations, which YAML reads as strings.
+/// Fields that need no quotes, since their values are Telltale's own keywords.
 const PLAIN_FIELDS: [&str; 7] = ["severity", "scope", "order", "afterGap", "outcomes", "onUnknown", "expect"];
 
 /// What a bundle needs besides its checkers.
 #[derive(Clone, Debug)]
-pub struct Header {
+pub struct BundleHeader {
     pub name: String,
     pub namespace: Option<String>,
     /// The labels of the workload's pods.
     pub labels: BTreeMap<String, String>,
 }
 
-impl Header {
+impl BundleHeader {
     pub fn to_json(&self, checkers: &[CheckerSpec]) -> Json {
         let mut metadata = json!({"name": self.name});
         if let Some(namespace) = &self.namespace {

@@ -6,10 +6,10 @@ use serde::Serialize;
 use telltale_core::spec::{CheckerSpec, Scope};
 use telltale_engine::MAX_CHECKERS;
 
-use crate::holdout::Split;
+use crate::holdout::HoldoutSplit;
 use crate::mine::{Pattern, Proposal, search};
 use crate::trace::Test;
-use crate::validate::{Flaw, Stage, Survivor, validate};
+use crate::validate::{ValidatedChecker, ValidationError, ValidationStep, validate};
 
 /// A bundle's limit, with room for its header.
 const MAX_BYTES: usize = 500 * 1024;
@@ -17,22 +17,22 @@ const MAX_BYTES: usize = 500 * 1024;
 const MAX_REPLAYED: usize = 12_000_000;
 const MAX_CANDIDATES: usize = 1_500;
 const ALWAYS_TRIED: usize = 20;
-/// Of a name that needs a number to tell it from another.
+/// The longest name that leaves room for a numeric suffix.
 const MAX_STEM: usize = 59;
 
 #[derive(Debug, Default)]
 pub struct Derivation {
     pub checkers: Vec<CheckerSpec>,
-    pub report: Report,
+    pub report: DerivationReport,
     bytes: usize,
 }
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
-    pub learned_from: Portion,
-    pub held_out: Portion,
-    /// How many of the operations that were learned from the search looked at.
+pub struct DerivationReport {
+    pub learned_from: InputSize,
+    pub held_out: InputSize,
+    /// How many of the training operations the search looked at.
     pub searched: usize,
     /// The search for shadow state ran out of its budget.
     pub is_cut_short: bool,
@@ -41,7 +41,7 @@ pub struct Report {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Portion {
+pub struct InputSize {
     /// A test whose end is held out counts on both sides.
     pub tests: usize,
     pub operations: usize,
@@ -51,9 +51,9 @@ pub struct Portion {
 pub struct Kept {
     pub name: String,
     pub pattern: Pattern,
-    /// It checks a field that the tests asserted on.
+    /// Whether the checker reads a field that the tests asserted on.
     pub asserted: bool,
-    /// Passed, in all tests.
+    /// Passed checks, over all tests.
     pub checks: u64,
     pub sources: Vec<String>,
 }
@@ -64,28 +64,30 @@ pub struct Dropped {
     pub pattern: Pattern,
     pub description: String,
     #[serde(flatten)]
-    pub flaw: Flaw,
+    pub error: ValidationError,
 }
 
 /// `scope` is for the checkers that have state.
-pub fn derive(split: &Split, scope: Scope) -> Derivation {
-    let Split { learned, held_out } = split;
+pub fn derive(split: &HoldoutSplit, scope: Scope) -> Derivation {
+    let HoldoutSplit { learned, held_out } = split;
     let found = search(learned);
     let unseen = held_out
         .iter()
         .map(|test| test.operations.len())
         .chain(learned.iter().map(|(test, seen)| test.operations.len() - seen));
-    let report = Report {
-        learned_from: Portion { tests: learned.len(), operations: learned.iter().map(|(_, seen)| seen).sum() },
-        held_out: Portion { tests: unseen.clone().filter(|count| *count > 0).count(), operations: unseen.sum() },
+    let report = DerivationReport {
+        learned_from: InputSize { tests: learned.len(), operations: learned.iter().map(|(_, seen)| seen).sum() },
+        held_out: InputSize { tests: unseen.clone().filter(|count| *count > 0).count(), operations: unseen.sum() },
         searched: found.operations,
         is_cut_short: !found.is_complete,
-        ..Report::default()
+        ..DerivationReport::default()
     };
     let derivation = Derivation { report, ..Derivation::default() };
     let mut selection =
-        Selection { own: split.taught(), held_out, scope, derivation, tried: HashSet::new(), replayed: 0 };
-    found.proposals.into_iter().for_each(|proposal| selection.consider(proposal));
+        Selection { own: split.training_tests(), held_out, scope, derivation, tried: HashSet::new(), replayed: 0 };
+    for proposal in found.proposals {
+        selection.consider(proposal);
+    }
     selection.derivation
 }
 
@@ -107,16 +109,16 @@ impl Selection<'_> {
                 continue;
             }
             match self.validate(&candidate) {
-                Ok(survivor) => return self.derivation.add(survivor, pattern, is_asserted, self.scope),
-                Err(flaw) => self.derivation.reject(candidate, pattern, flaw),
+                Ok(validated) => return self.derivation.add(validated, pattern, is_asserted, self.scope),
+                Err(error) => self.derivation.reject(candidate, pattern, error),
             }
         }
     }
 
-    fn validate(&mut self, candidate: &CheckerSpec) -> Result<Survivor, Flaw> {
+    fn validate(&mut self, candidate: &CheckerSpec) -> Result<ValidatedChecker, ValidationError> {
         if self.tried.len() > MAX_CANDIDATES || self.tried.len() > ALWAYS_TRIED && self.replayed > MAX_REPLAYED {
-            return Err(Flaw {
-                stage: Stage::Room,
+            return Err(ValidationError {
+                stage: ValidationStep::Capacity,
                 reason: "it was not tried: better candidates used up the budget".into(),
             });
         }
@@ -128,9 +130,9 @@ impl Selection<'_> {
 }
 
 impl Derivation {
-    /// Under a name of its own, if the bundle has room for it.
-    pub fn add(&mut self, survivor: Survivor, pattern: Pattern, asserted: bool, scope: Scope) {
-        let Survivor { mut checker, sources, own_checks, other_checks } = survivor;
+    /// Adds the checker under a unique name, if the bundle has room.
+    pub fn add(&mut self, validated: ValidatedChecker, pattern: Pattern, asserted: bool, scope: Scope) {
+        let ValidatedChecker { mut checker, sources, own_checks, other_checks } = validated;
         if checker.rules.iter().any(|rule| !rule.update.is_empty()) {
             checker.scope = Some(scope).filter(|scope| *scope == Scope::Workload);
         }
@@ -139,7 +141,11 @@ impl Derivation {
         checker.name = names.find(|name| self.checkers.iter().all(|other| other.name != *name)).unwrap_or_default();
         let bytes = serde_json::json!(checker).to_string().len() + 1;
         if self.checkers.len() == MAX_CHECKERS || self.bytes + bytes > MAX_BYTES {
-            return self.reject(checker, pattern, Flaw { stage: Stage::Room, reason: "the bundle is full".into() });
+            return self.reject(
+                checker,
+                pattern,
+                ValidationError { stage: ValidationStep::Capacity, reason: "the bundle is full".into() },
+            );
         }
         self.bytes += bytes;
         self.report.kept.push(Kept {
@@ -152,8 +158,9 @@ impl Derivation {
         self.checkers.push(checker);
     }
 
-    fn reject(&mut self, candidate: CheckerSpec, pattern: Pattern, flaw: Flaw) {
-        let (name, description) = (candidate.name, candidate.description.unwrap_or_default());
-        self.report.dropped.push(Dropped { name, pattern, description, flaw });
+    fn reject(&mut self, candidate: CheckerSpec, pattern: Pattern, error: ValidationError) {
+        let name = candidate.name;
+        let description = candidate.description.unwrap_or_default();
+        self.report.dropped.push(Dropped { name, pattern, description, error });
     }
 }

@@ -13,19 +13,19 @@ use crate::replay::{longest_deadline, run, tick_name};
 use crate::trace::Operation;
 
 const MAX_BYTES: usize = 16 << 10;
-/// For one example.
+/// The most replays spent on shrinking one example.
 const MAX_TRIES: usize = 300;
 
-pub struct Examples<'a> {
+pub struct ExampleBuilder<'a> {
     checker: &'a Arc<Checker>,
     /// The checker's rules and key, to tell which fields it reads.
     text: String,
 }
 
-impl<'a> Examples<'a> {
-    pub fn new(checker: &'a Arc<Checker>) -> Examples<'a> {
+impl<'a> ExampleBuilder<'a> {
+    pub fn new(checker: &'a Arc<Checker>) -> ExampleBuilder<'a> {
         let spec = &checker.program.checker;
-        Examples { checker, text: serde_json::json!([spec.key, spec.rules]).to_string() }
+        ExampleBuilder { checker, text: serde_json::json!([spec.key, spec.rules]).to_string() }
     }
 
     pub fn mentions(&self, field: &str) -> bool {
@@ -36,10 +36,11 @@ impl<'a> Examples<'a> {
         self.ends_as(&self.lines(operations, false, expect), expect)
     }
 
-    /// The places of as few of the operations as still show it. Late ones go first, so that what set the state stays.
+    /// The indexes of the fewest operations that still end as `expect`. Late ones are removed first, so writes stay.
     pub fn cut(&self, operations: &[&Operation], expect: Expectation) -> Vec<usize> {
         let mut kept: Vec<usize> = (0..operations.len()).collect();
-        let (mut chunk, mut tries) = (kept.len().div_ceil(2), 0);
+        let mut chunk = kept.len().div_ceil(2);
+        let mut tries = 0;
         while chunk > 0 {
             let mut end = kept.len();
             while end > 0 && tries < MAX_TRIES {
@@ -48,14 +49,15 @@ impl<'a> Examples<'a> {
                 if self.shows(&rest.iter().map(|place| operations[*place]).collect::<Vec<_>>(), expect) {
                     kept = rest;
                 }
-                (end, tries) = (start, tries + 1);
+                end = start;
+                tries = tries + 1;
             }
             chunk = if chunk == 1 { 0 } else { chunk.div_ceil(2) };
         }
         kept
     }
 
-    /// Without the fields that the checker does not read, if it can do without them.
+    /// Writes an example. Fields that the checker does not read are left out, unless that changes the verdict.
     pub fn write(&self, name: &str, operations: &[&Operation], expect: Expectation) -> Option<ExampleSpec> {
         let mut versions = [true, false].into_iter().map(|prunes| self.lines(operations, prunes, expect));
         let events = versions.find(|lines| self.ends_as(lines, expect))?.join("\n") + "\n";
@@ -121,16 +123,26 @@ impl<'a> Examples<'a> {
             // With none of its fields named, an object may be read as a whole.
             Json::Object(fields) if fields.len() > 2 && fields.keys().any(|name| self.mentions(name)) => {
                 fields.retain(|name, _| self.mentions(name));
-                fields.values_mut().for_each(|value| self.prune(value));
+                for value in fields.values_mut() {
+                    self.prune(value);
+                }
             }
-            Json::Object(fields) => fields.values_mut().for_each(|value| self.prune(value)),
-            Json::Array(items) => items.iter_mut().for_each(|item| self.prune(item)),
+            Json::Object(fields) => {
+                for value in fields.values_mut() {
+                    self.prune(value);
+                }
+            }
+            Json::Array(items) => {
+                for item in items {
+                    self.prune(item);
+                }
+            }
             _ => {}
         }
     }
 }
 
-/// To the microsecond.
+/// `time` in seconds, to the microsecond.
 fn seconds(time: Time) -> String {
     let text = format!("{}.{:06}", time.0 / 1_000_000_000, time.0 % 1_000_000_000 / 1_000);
     text.trim_end_matches('0').trim_end_matches('.').into()

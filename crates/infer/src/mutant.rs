@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use telltale_core::spec::Outcome;
 
 use crate::hash::{pick, stable_hash};
-use crate::path::{Step, follow, follow_mut, spell};
+use crate::path::{Step, follow, follow_mut, to_cel};
 use crate::trace::Operation;
 
 const MAX_PLACES: usize = 64;
@@ -46,25 +46,25 @@ impl MutantKind {
     }
 }
 
-/// Where a mutant would be. It is cheap, so all can be listed and a few built.
+/// Where a mutant would be. A site is cheap, so all can be listed and only a few built.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct MutationSite {
     pub kind: MutantKind,
     pub index: usize,
-    /// Inside the result.
+    /// The path to the value, inside the result.
     pub place: Vec<Step>,
 }
 
 #[derive(Debug)]
 pub struct Mutant {
-    /// The indexes of the operations that it takes out.
+    /// The indexes of the operations that the mutant removes.
     pub removed: Vec<usize>,
     pub added: Vec<Operation>,
 }
 
-impl Site {
-    /// Those of one kind at one operation: one for each value in the result, if the kind alters that.
-    pub fn all(kind: MutantKind, index: usize, operation: &Operation) -> Vec<Site> {
+impl MutationSite {
+    /// The sites of one kind at one operation: one for each value in the result, if the kind alters results.
+    pub fn all(kind: MutantKind, index: usize, operation: &Operation) -> Vec<MutationSite> {
         let mut places = Vec::new();
         if !operation.is_ordinary() || operation.outcome == Outcome::Unknown {
             return Vec::new();
@@ -73,15 +73,15 @@ impl Site {
         } else {
             list_places(&operation.result, &mut Vec::new(), &mut places);
         }
-        places.into_iter().map(|place| Site { kind, index, place }).collect()
+        places.into_iter().map(|place| MutationSite { kind, index, place }).collect()
     }
 
     pub fn field(&self) -> Option<String> {
-        self.kind.alters_result().then(|| spell("result", &self.place))
+        self.kind.alters_result().then(|| to_cel("result", &self.place))
     }
 
-    /// Nothing, if the mutant would be the same as the test. `spare` is a value that the field has in some test.
-    pub fn plant(&self, operations: &[Operation], spare: Option<&Json>) -> Option<Mutant> {
+    /// Builds the mutant, unless it would equal the test. `replacement` is a value that the field has in some test.
+    pub fn plant(&self, operations: &[Operation], replacement: Option<&Json>) -> Option<Mutant> {
         let operation = operations.get(self.index)?;
         let (removed, added) = match self.kind {
             MutantKind::Dropped => (vec![self.index], Vec::new()),
@@ -103,8 +103,9 @@ impl Site {
                 let result = event.get_mut("result")?;
                 if self.kind == MutantKind::Changed {
                     let value = follow_mut(result, &self.place)?;
-                    *value =
-                        self.changed(value, operations).or_else(|| spare.filter(|spare| *spare != value).cloned())?;
+                    *value = self
+                        .changed(value, operations)
+                        .or_else(|| replacement.filter(|replacement| *replacement != value).cloned())?;
                 } else {
                     self.reshape(result)?;
                 }
@@ -125,7 +126,7 @@ impl Site {
         }
     }
 
-    /// Half of the time it is a value that the same field has nearby, as in a stale read. Else it is the least change.
+    /// A wrong value: half of the time one that the field has nearby, as in a stale read, and else the smallest change.
     fn changed(&self, value: &Json, operations: &[Operation]) -> Option<Json> {
         let operation = operations.get(self.index)?;
         let seed = stable_hash(&format!("{} {} {:?}", operation.op, self.index, self.place));

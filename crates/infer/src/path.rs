@@ -46,7 +46,7 @@ pub fn follow_mut<'a>(root: &'a mut Json, steps: &[Step]) -> Option<&'a mut Json
     })
 }
 
-pub fn spell(root: &str, steps: &[Step]) -> String {
+pub fn to_cel(root: &str, steps: &[Step]) -> String {
     steps.iter().fold(root.to_owned(), |text, step| match step {
         Step::Field(name) if is_identifier(name) => format!("{text}.{name}"),
         Step::Field(name) => format!("{text}[{}]", quote(name)),

@@ -18,41 +18,44 @@ const MEMORY_BUDGET: usize = 256 << 20;
 const LONG_DEADLINE: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Default)]
-pub struct Run {
+pub struct ReplayResult {
     pub counts: Counts,
     /// The first violation or error, in words.
-    pub complaint: Option<String>,
+    pub first_failure: Option<String>,
 }
 
-impl Run {
-    pub fn is_silent(&self) -> bool {
+impl ReplayResult {
+    pub fn is_clean(&self) -> bool {
         self.counts.violations == 0 && self.counts.errors == 0
     }
 }
 
-pub fn run(checker: &Arc<Checker>, events: impl IntoIterator<Item = Decoded>, joins: bool) -> Run {
+pub fn run(checker: &Arc<Checker>, events: impl IntoIterator<Item = Decoded>, joins: bool) -> ReplayResult {
     let replay = Replay::new([checker.clone()], MEMORY_BUDGET).without_proofs();
     let mut replay = if joins { replay.joining_a_running_stream() } else { replay };
-    events.into_iter().for_each(|event| replay.push(0, event));
+    for event in events {
+        replay.push(0, event);
+    }
     let mut summary = replay.finish();
-    let Some(result) = summary.checkers.pop() else { return Run::default() };
+    let Some(result) = summary.checkers.pop() else { return ReplayResult::default() };
     let violation = summary.violations.first().map(|(_, violation)| {
         let event = violation.event.to_json();
         format!("{}, at {} with args {} and result {}", violation.message, event["op"], event["args"], event["result"])
     });
-    Run { counts: result.counts, complaint: violation.or(result.error_messages.into_iter().next()) }
+    ReplayResult { counts: result.counts, first_failure: violation.or(result.error_messages.into_iter().next()) }
 }
 
-/// As `telltale check` would. Operations that no rule names are left out, but for the first and last, which tell the time.
-pub fn run_as_recorded(checker: &Arc<Checker>, operations: &[Operation], joins: bool) -> Run {
+/// Replays as `telltale check` would. Operations that no rule names are skipped, except the first and last, which set
+/// the clock.
+pub fn run_as_recorded(checker: &Arc<Checker>, operations: &[Operation], joins: bool) -> ReplayResult {
     let is_needed = |(index, operation): &(usize, &Operation)| {
         *index == 0 || index + 1 == operations.len() || concerns(checker, operation)
     };
     run(checker, operations.iter().enumerate().filter(is_needed).map(|(_, operation)| operation.event.clone()), joins)
 }
 
-/// With the clock run on past every deadline, since a test ends too soon to miss one.
-pub fn violations_in_the_end(checker: &Arc<Checker>, operations: &[&Operation]) -> u64 {
+/// Counts violations with the clock run on past every deadline, since a test ends too soon to miss one.
+pub fn violations_after_deadlines(checker: &Arc<Checker>, operations: &[&Operation]) -> u64 {
     let spec = &checker.program.checker;
     let last = operations.last().zip(longest_deadline(spec)).and_then(|(last, wait)| tick(spec, last.end + wait * 2));
     let concerned = operations.iter().filter(|operation| concerns(checker, operation));

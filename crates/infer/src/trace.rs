@@ -11,7 +11,7 @@ use telltale_core::time::Time;
 use crate::hash::stable_hash;
 
 const MARK_PREFIX: &str = "telltale.test.";
-/// Between events that have no time of their own, so that their order is kept.
+/// The time put between events that have none, to keep their order.
 const UNTIMED_STEP: Duration = Duration::from_micros(1);
 
 /// An operation that has ended. One that was announced has the `start` and `args` of its announcement.
@@ -31,19 +31,19 @@ pub struct Operation {
 #[derive(Clone, Debug, Default)]
 pub struct Test {
     pub name: String,
-    /// Where its source is, if its `begin` mark says so.
+    /// The test's source file, if its `begin` mark names one.
     pub file: Option<String>,
     pub line: Option<u64>,
     /// In the order of their ends, without the marks.
     pub operations: Vec<Operation>,
     pub assertions: Vec<Assertion>,
-    /// Events were lost just before it, so it is replayed as a stream that was already running.
+    /// Events were lost just before this part, so it is replayed as a stream that was already running.
     pub follows_gap: bool,
-    /// Some of its events had no time, so it says nothing of deadlines.
+    /// Some events had no time, so the test says nothing about deadlines.
     pub lacks_times: bool,
 }
 
-/// One that passed.
+/// An assertion that passed in a test.
 #[derive(Clone, Debug)]
 pub struct Assertion {
     pub source: String,
@@ -55,7 +55,7 @@ pub struct Assertion {
 /// What one file holds.
 #[derive(Debug, Default)]
 pub struct Trace {
-    /// Those that passed, and made at least one operation.
+    /// The tests that passed, and made at least one operation.
     pub tests: Vec<Test>,
     pub failed: usize,
     pub unfinished: usize,
@@ -67,7 +67,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn absorb(&mut self, other: Trace) {
+    pub fn merge(&mut self, other: Trace) {
         self.tests.extend(other.tests);
         self.failed += other.failed;
         self.unfinished += other.unfinished;
@@ -78,7 +78,7 @@ impl Trace {
 }
 
 impl Operation {
-    /// From an event in its wire format. Nothing, if it is too large to be one.
+    /// Builds an operation from an event in the wire format. `None` if the event is too large.
     pub(crate) fn new(mut event: Json, start: Time, end: Time) -> Option<Operation> {
         let fields = event.as_object_mut()?;
         fields.remove("seq");
@@ -86,18 +86,19 @@ impl Operation {
         fields.insert("end".into(), end.to_string().into());
         let decoded = decode(event.to_string().as_bytes()).ok()?;
         let text = |field: &str| event[field].as_str().unwrap_or_default().to_owned();
-        let (op, session) = (text("op"), text("session"));
+        let op = text("op");
+        let session = text("session");
         let outcome = Outcome::ALL.into_iter().find(|each| event["outcome"] == each.as_str()).unwrap_or(Outcome::Ok);
         let mut part = |field: &str| event.get_mut(field).map_or(json!({}), Json::take);
         Some(Operation { op, args: part("args"), result: part("result"), outcome, start, end, session, event: decoded })
     }
 
-    /// In the wire format.
+    /// The operation as an event in the wire format.
     pub fn to_json(&self) -> Json {
         self.event.to_json()
     }
 
-    /// Whether it is the application's, and not one of Telltale's own.
+    /// Whether the operation is the application's, and not one of Telltale's own.
     pub(crate) fn is_ordinary(&self) -> bool {
         !self.op.starts_with(RESERVED_PREFIX)
     }
@@ -111,21 +112,21 @@ pub struct TraceReader {
     trace: Trace,
     /// The test that is being read, or else what lies outside any.
     open: Test,
-    /// Its parts before each gap.
+    /// The open test's parts before each gap.
     earlier_parts: Vec<Test>,
     is_in_test: bool,
-    /// By its `begin`.
+    /// Whether the `begin` mark gave a name.
     is_named: bool,
     has_marks: bool,
     now: Time,
     /// Announced operations, by session and id, each with its start.
     pending: BTreeMap<(String, String), (Json, Time)>,
-    /// By session.
-    counts: HashMap<String, Count>,
+    /// Each session's place in its `seq`.
+    sequences: HashMap<String, SessionSequence>,
 }
 
 #[derive(Default)]
-struct Count {
+struct SessionSequence {
     /// The `seq` and the end of its last event.
     last: Option<(u64, Time)>,
     /// The hash of the event with each recent `seq`, which tells a resend.
@@ -144,7 +145,7 @@ impl TraceReader {
             has_marks: false,
             now: Time::default(),
             pending: BTreeMap::new(),
-            counts: HashMap::new(),
+            sequences: HashMap::new(),
         }
     }
 
@@ -165,7 +166,9 @@ impl TraceReader {
         let id = (json["session"].to_string(), json["id"].to_string());
         match (self.pending.remove(&id), json["outcome"] == Outcome::Started.as_str()) {
             (earlier, true) => {
-                earlier.into_iter().for_each(|earlier| self.give_up(earlier));
+                if let Some(earlier) = earlier {
+                    self.end_as_unknown(earlier);
+                }
                 self.pending.insert(id, (json, start));
             }
             (Some((announced, start)), false) => self.add(inherit(announced, json), start),
@@ -192,19 +195,20 @@ impl TraceReader {
         self.trace
     }
 
-    /// Also notes a hole.
+    /// Whether the event was seen before. A hole in `seq` is recorded as a gap.
     fn is_resend(&mut self, event: &Json, end: Time) -> bool {
         const REMEMBERED: usize = 16_384;
         let Some(seq) = event["seq"].as_u64() else { return false };
-        let count = self.counts.entry(event["session"].to_string()).or_default();
+        let sequence = self.sequences.entry(event["session"].to_string()).or_default();
         let hash = stable_hash(&event.to_string());
-        if count.recent.insert(seq, hash) == Some(hash) {
+        if sequence.recent.insert(seq, hash) == Some(hash) {
             return true;
         }
-        if count.recent.len() > REMEMBERED {
-            count.recent.pop_first();
+        if sequence.recent.len() > REMEMBERED {
+            sequence.recent.pop_first();
         }
-        if let Some((_, since)) = count.last.replace((seq, end)).filter(|(last, _)| last.checked_add(1) != Some(seq)) {
+        if let Some((_, since)) = sequence.last.replace((seq, end)).filter(|(last, _)| last.checked_add(1) != Some(seq))
+        {
             // What other sessions did meanwhile may have come after what was lost.
             for part in self.earlier_parts.iter_mut().chain([&mut self.open]) {
                 part.operations.retain(|operation| operation.end <= since);
@@ -223,9 +227,11 @@ impl TraceReader {
                 self.abandon();
                 let name = text("name").unwrap_or_else(|| format!("test {}", self.trace.tests.len() + 1));
                 self.open = Test { name, file: text("file"), line: args["line"].as_u64(), ..Test::default() };
-                (self.is_in_test, self.is_named, self.has_marks) = (true, text("name").is_some(), true);
+                self.is_in_test = true;
+                self.is_named = text("name").is_some();
+                self.has_marks = true;
                 // Each test may be a new process, which counts from the start again.
-                self.counts.clear();
+                self.sequences.clear();
             }
             "assert" => self.open.assertions.push(Assertion {
                 source: text("source").unwrap_or_default(),
@@ -239,12 +245,15 @@ impl TraceReader {
             }
             "end" if self.is_in_test || !self.has_marks => {
                 let parts = self.close();
-                (self.is_in_test, self.has_marks) = (false, true);
-                self.counts.clear();
-                match event["result"]["passed"] == true {
-                    true if parts.is_empty() => self.trace.empty += 1,
-                    true => self.trace.tests.extend(parts),
-                    false => self.trace.failed += 1,
+                self.is_in_test = false;
+                self.has_marks = true;
+                self.sequences.clear();
+                if event["result"]["passed"] != true {
+                    self.trace.failed += 1;
+                } else if parts.is_empty() {
+                    self.trace.empty += 1;
+                } else {
+                    self.trace.tests.extend(parts);
                 }
             }
             _ => {}
@@ -259,25 +268,26 @@ impl TraceReader {
         }
     }
 
-    fn give_up(&mut self, (mut announced, start): (Json, Time)) {
+    fn end_as_unknown(&mut self, (mut announced, start): (Json, Time)) {
         announced["outcome"] = Outcome::Unknown.as_str().into();
         self.add(announced, start);
     }
 
     fn abandon(&mut self) {
         let operations: usize = self.close().iter().map(|part| part.operations.len()).sum();
-        match self.is_in_test {
-            true => self.trace.unfinished += 1,
-            false => self.trace.unmarked += operations,
-        }
+        if self.is_in_test { self.trace.unfinished += 1 } else { self.trace.unmarked += operations }
     }
 
     fn close(&mut self) -> Vec<Test> {
-        std::mem::take(&mut self.pending).into_values().for_each(|announced| self.give_up(announced));
+        for announced in std::mem::take(&mut self.pending).into_values() {
+            self.end_as_unknown(announced);
+        }
         let mut parts = std::mem::take(&mut self.earlier_parts);
         parts.push(std::mem::take(&mut self.open));
         parts.retain(|part| part.operations.iter().any(Operation::is_ordinary));
-        parts.iter_mut().for_each(|part| part.operations.sort_by_key(|operation| operation.end));
+        for part in parts.iter_mut() {
+            part.operations.sort_by_key(|operation| operation.end);
+        }
         parts
     }
 }

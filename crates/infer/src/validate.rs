@@ -10,49 +10,51 @@ use telltale_core::text::{printable, shorten};
 use telltale_engine::Bundle;
 use telltale_lang::checker::Checker;
 
-use crate::example::Examples;
-use crate::mutant::{MutantKind, Site};
+use crate::example::ExampleBuilder;
+use crate::mutant::{MutantKind, MutationSite};
 use crate::path::Step;
-use crate::replay::{Run, concerns, run_as_recorded, violations_in_the_end};
+use crate::replay::{ReplayResult, concerns, run_as_recorded, violations_after_deadlines};
 use crate::trace::{Operation, Test};
 
 /// Most candidates that fail do so early, so a long test is first tried this far.
-const FIRST_LOOK: usize = 1000;
+const PREFIX_OPERATIONS: usize = 1000;
 const NAMED_SOURCES: usize = 3;
 const TESTS_TO_MUTATE: usize = 6;
 const MUTANTS_PER_TEST: usize = 120;
 /// How many of the operations that concern the checker are searched for an example, in turn.
 const EXAMPLE_SPANS: [usize; 4] = [16, 64, 256, 2048];
 
-/// In the order in which they are tried.
+/// The steps of validation, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Stage {
-    /// It compiles, and `telltale lint` has no warning.
+pub enum ValidationStep {
+    /// The candidate compiles, and `telltale lint` has no warning.
     Compile,
-    /// It passes the tests that it came from, with real checks.
+    /// The candidate passes the tests that it came from, with real checks.
     OwnTests,
-    /// It raises nothing on the other passing tests.
+    /// The candidate raises nothing on the other passing tests.
     OtherTests,
-    /// It catches a mutant, also when it has joined a running stream.
+    /// The candidate catches a mutant, also when it has joined a running stream.
     Mutants,
-    /// There is time to try it, and room for it in the bundle.
-    Room,
+    /// There is time to try the candidate, and room for it in the bundle.
+    #[serde(rename = "room")]
+    Capacity,
 }
 
 /// Why a candidate is dropped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 #[error("{reason}")]
-pub struct Flaw {
-    pub stage: Stage,
+pub struct ValidationError {
+    pub stage: ValidationStep,
     pub reason: String,
 }
 
+/// A candidate that passed every step.
 #[derive(Clone, Debug)]
-pub struct Survivor {
-    /// With a passing and a failing example in place of its own, and its source tests in its description.
+pub struct ValidatedChecker {
+    /// The candidate, with a passing and a failing example, and its source tests named in its description.
     pub checker: CheckerSpec,
-    /// Those of its own tests in which it made a check.
+    /// The candidate's own tests in which it made a check.
     pub sources: Vec<String>,
     /// Passed checks, in its own tests and in the others.
     pub own_checks: u64,
@@ -60,10 +62,10 @@ pub struct Survivor {
 }
 
 /// Tries a candidate against the tests that it came from, and against other passing tests.
-pub fn validate(candidate: &CheckerSpec, own: &[&Test], others: &[&Test]) -> Result<Survivor, Flaw> {
+pub fn validate(candidate: &CheckerSpec, own: &[&Test], others: &[&Test]) -> Result<ValidatedChecker, ValidationError> {
     let mut spec = CheckerSpec { examples: Vec::new(), ..candidate.clone() };
-    let checker = compile(&spec).map_err(|reason| Flaw { stage: Stage::Compile, reason })?;
-    let own_runs = run_silently(&checker, own, Stage::OwnTests)?;
+    let checker = compile(&spec).map_err(|reason| ValidationError { stage: ValidationStep::Compile, reason })?;
+    let own_runs = run_expecting_no_alarm(&checker, own, ValidationStep::OwnTests)?;
     let mut sources: Vec<(&Test, u64)> =
         own.iter().zip(&own_runs).map(|(test, run)| (*test, run.counts.passed)).collect();
     sources.retain(|(_, passed)| *passed > 0);
@@ -74,10 +76,11 @@ pub fn validate(candidate: &CheckerSpec, own: &[&Test], others: &[&Test]) -> Res
                 format!("all of its {count} checks are inconclusive: they read state that is not set, or wait too long")
             }
         };
-        return Err(Flaw { stage: Stage::OwnTests, reason });
+        return Err(ValidationError { stage: ValidationStep::OwnTests, reason });
     }
-    let other_checks = run_silently(&checker, others, Stage::OtherTests)?.iter().map(|run| run.counts.passed).sum();
-    // The tests that are most about it come first.
+    let other_checks =
+        run_expecting_no_alarm(&checker, others, ValidationStep::OtherTests)?.iter().map(|run| run.counts.passed).sum();
+    // The tests with the densest checks make the best examples.
     sources.sort_by_key(|(test, passed)| std::cmp::Reverse(passed * 1000 / (test.operations.len() as u64 + 10)));
     spec.examples = find_examples(&checker, sources.iter().map(|(test, _)| *test))?;
     let own_checks = sources.iter().map(|(_, passed)| passed).sum();
@@ -85,7 +88,7 @@ pub fn validate(candidate: &CheckerSpec, own: &[&Test], others: &[&Test]) -> Res
     let sources: Vec<String> =
         sources.iter().map(|(test, _)| test.name.clone()).filter(|name| seen.insert(name.clone())).collect();
     spec.description = Some(with_sources(spec.description.as_deref().unwrap_or_default(), &sources));
-    Ok(Survivor { checker: spec, sources, own_checks, other_checks })
+    Ok(ValidatedChecker { checker: spec, sources, own_checks, other_checks })
 }
 
 fn compile(spec: &CheckerSpec) -> Result<Arc<Checker>, String> {
@@ -97,25 +100,35 @@ fn compile(spec: &CheckerSpec) -> Result<Arc<Checker>, String> {
     }
 }
 
-fn run_silently(checker: &Arc<Checker>, tests: &[&Test], stage: Stage) -> Result<Vec<Run>, Flaw> {
+fn run_expecting_no_alarm(
+    checker: &Arc<Checker>,
+    tests: &[&Test],
+    stage: ValidationStep,
+) -> Result<Vec<ReplayResult>, ValidationError> {
     let runs = tests.iter().map(|test| {
         let run = |operations| run_as_recorded(checker, operations, test.follows_gap);
-        // A beginning may lack the write that explains a read, so it is only believed if it fails twice.
-        let is_noisy = |length| test.operations.get(..length).map(run).filter(|run| !run.is_silent());
-        let early = is_noisy(2 * FIRST_LOOK).filter(|_| is_noisy(FIRST_LOOK).is_some());
+        // A prefix may lack the write that explains a read, so two prefixes must fail to end the run early.
+        let is_noisy = |length| test.operations.get(..length).map(run).filter(|run| !run.is_clean());
+        let early = is_noisy(2 * PREFIX_OPERATIONS).filter(|_| is_noisy(PREFIX_OPERATIONS).is_some());
         let run = early.unwrap_or_else(|| run(&test.operations));
-        if run.is_silent() {
+        if run.is_clean() {
             return Ok(run);
         }
         let what = if run.counts.violations > 0 { "raises a false alarm" } else { "ends in an error" };
-        let complaint = printable(&shorten(run.complaint.unwrap_or_default(), 400));
-        Err(Flaw { stage, reason: format!("it {what} in the passing test {}: {complaint}", printable(&test.name)) })
+        let first_failure = printable(&shorten(run.first_failure.unwrap_or_default(), 400));
+        Err(ValidationError {
+            stage,
+            reason: format!("it {what} in the passing test {}: {first_failure}", printable(&test.name)),
+        })
     });
     runs.collect()
 }
 
-fn find_examples<'a>(checker: &Arc<Checker>, tests: impl Iterator<Item = &'a Test>) -> Result<Vec<ExampleSpec>, Flaw> {
-    let examples = Examples::new(checker);
+fn find_examples<'a>(
+    checker: &Arc<Checker>,
+    tests: impl Iterator<Item = &'a Test>,
+) -> Result<Vec<ExampleSpec>, ValidationError> {
+    let examples = ExampleBuilder::new(checker);
     let mut reason = "it makes no check when it joins a running stream, as it does live: set its state from what \
                       events show, or use `afterGap: Reset`";
     let passing = tests.filter_map(|test| Some((test, passing_span(checker, &examples, test)?)));
@@ -131,38 +144,40 @@ fn find_examples<'a>(checker: &Arc<Checker>, tests: impl Iterator<Item = &'a Tes
             }
         }
     }
-    Err(Flaw { stage: Stage::Mutants, reason: reason.into() })
+    Err(ValidationError { stage: ValidationStep::Mutants, reason: reason.into() })
 }
 
 /// The indexes of the first operations that concern the checker, enough of them for it to pass a check.
-fn passing_span(checker: &Checker, examples: &Examples, test: &Test) -> Option<Vec<usize>> {
+fn passing_span(checker: &Checker, examples: &ExampleBuilder, test: &Test) -> Option<Vec<usize>> {
     let concerned = (0..test.operations.len()).filter(|index| concerns(checker, &test.operations[*index]));
     let mut spans = EXAMPLE_SPANS.into_iter().map(|length| concerned.clone().take(length).collect::<Vec<_>>());
     spans.find(|span| examples.shows(&select(test, span), Expectation::Pass))
 }
 
-/// From a mutant that the checker catches in the test itself. Those in the `core` of a passed check are the likeliest.
+/// An example made from a mutant that the checker catches. Mutants in the `core` of a passed check are tried first.
 fn failing_example(
     checker: &Arc<Checker>,
-    examples: &Examples,
+    examples: &ExampleBuilder,
     test: &Test,
     span: &[usize],
     core: &[usize],
 ) -> Option<ExampleSpec> {
     let operations = &test.operations;
-    let unmutated = violations_in_the_end(checker, &select(test, span));
+    let unmutated = violations_after_deadlines(checker, &select(test, span));
     let sites = [core, span].into_iter().flat_map(|indexes| {
         MutantKind::ALL.into_iter().flat_map(move |kind| {
-            indexes.iter().rev().flat_map(move |index| Site::all(kind, *index, &operations[*index]))
+            indexes.iter().rev().flat_map(move |index| MutationSite::all(kind, *index, &operations[*index]))
         })
     });
-    let is_read = |site: &Site| !matches!(site.place.last(), Some(Step::Field(name)) if !examples.mentions(name));
-    // Fields that it names come first, but it may also read the object that holds one.
-    let (named, unnamed) = (sites.clone().filter(is_read), sites.filter(|site| !is_read(site)));
+    let is_read =
+        |site: &MutationSite| !matches!(site.place.last(), Some(Step::Field(name)) if !examples.mentions(name));
+    // Fields that the checker names come first, but it may also read the object that holds one.
+    let named = sites.clone().filter(is_read);
+    let unnamed = sites.filter(|site| !is_read(site));
     named.take(MUTANTS_PER_TEST).chain(unnamed.take(MUTANTS_PER_TEST / 10)).find_map(|site| {
         let mutant = site.plant(operations, None)?;
         let mutated = mutant.apply(operations, span.iter().copied());
-        if violations_in_the_end(checker, &mutated) <= unmutated {
+        if violations_after_deadlines(checker, &mutated) <= unmutated {
             return None;
         }
         let name = format!("{}-{}", site.kind.as_str(), if site.kind.alters_result() { "result" } else { "event" });

@@ -9,9 +9,9 @@ use telltale_crds::{
     CheckerBundleStatus, CheckerRollout, CheckerRolloutStatus, Phase, Plan, RevisionStatus, RolloutSpec, Selector,
 };
 
-/// Its spec stays JSON, since an invalid bundle must be shown too.
+/// A Kubernetes object whose spec stays JSON, since an invalid bundle must be shown too.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Object<Status = Json> {
+pub struct UntypedObject<Status = Json> {
     pub metadata: ObjectMeta,
     #[serde(default)]
     pub spec: Json,
@@ -19,7 +19,7 @@ pub struct Object<Status = Json> {
     pub status: Status,
 }
 
-impl<Status> Object<Status> {
+impl<Status> UntypedObject<Status> {
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
     }
@@ -31,14 +31,14 @@ impl<Status> Object<Status> {
 
 /// A CheckerRollout that is not Removed.
 #[derive(Clone, Debug)]
-pub struct Checker {
+pub struct CheckerView {
     pub name: String,
-    /// The one in its spec, which the status may not have yet.
+    /// The revision in the spec, which the status may not have yet.
     pub revision: String,
     pub status: CheckerRolloutStatus,
 }
 
-impl Checker {
+impl CheckerView {
     pub fn newest(&self) -> Option<&RevisionStatus> {
         self.status.newest.as_ref()
     }
@@ -46,16 +46,16 @@ impl Checker {
 
 /// A CheckerBundle, with what runs of it.
 #[derive(Clone, Debug)]
-pub struct Bundle {
-    pub object: Object<CheckerBundleStatus>,
-    /// Of the last valid spec, if there was one.
+pub struct BundleView {
+    pub object: UntypedObject<CheckerBundleStatus>,
+    /// The stages of the last valid spec, if there was one.
     pub plan: Option<Plan>,
     pub selector: Option<Selector>,
-    pub checkers: Vec<Checker>,
+    pub checkers: Vec<CheckerView>,
 }
 
-impl Bundle {
-    pub fn new(object: Object<CheckerBundleStatus>, mut rollouts: Vec<CheckerRollout>) -> Bundle {
+impl BundleView {
+    pub fn new(object: UntypedObject<CheckerBundleStatus>, mut rollouts: Vec<CheckerRollout>) -> BundleView {
         rollouts.retain(|rollout| rollout.status.as_ref().is_none_or(|status| status.phase != Phase::Removed));
         let (rollout, selector) = match rollouts.first() {
             Some(any) => (Some(any.spec.rollout.clone()), Some(any.spec.selector.clone())),
@@ -65,12 +65,12 @@ impl Bundle {
             ),
         };
         let plan = rollout.and_then(|rollout| Plan::new(&rollout, object.namespace()).ok());
-        let checkers = rollouts.into_iter().map(|CheckerRollout { spec, status, .. }| Checker {
+        let checkers = rollouts.into_iter().map(|CheckerRollout { spec, status, .. }| CheckerView {
             name: spec.checker,
             revision: spec.revision,
             status: status.unwrap_or_default(),
         });
-        Bundle { object, plan, selector, checkers: checkers.collect() }
+        BundleView { object, plan, selector, checkers: checkers.collect() }
     }
 
     pub fn name(&self) -> &str {
@@ -81,7 +81,7 @@ impl Bundle {
         self.object.namespace()
     }
 
-    /// Of its stages, in their order.
+    /// The namespaces of the stages, in the stages' order.
     pub fn namespaces(&self) -> Vec<&str> {
         let mut seen = BTreeSet::new();
         let all = self.plan.iter().flat_map(|plan| plan.stages()).map(|stage| stage.id.namespace.as_str());
@@ -89,17 +89,17 @@ impl Bundle {
     }
 
     /// The condition, if it is true.
-    pub fn holds(&self, kind: &str) -> Option<&Condition> {
+    pub fn true_condition(&self, kind: &str) -> Option<&Condition> {
         self.object.status.conditions.iter().find(|condition| condition.type_ == kind && condition.status == "True")
     }
 
-    /// Whether the operator has seen its latest edit.
+    /// Whether the operator has seen the bundle's latest edit.
     pub fn is_observed(&self) -> bool {
         self.object.status.observed_generation == self.object.metadata.generation
     }
 
-    /// Whether its checkers are those of its latest spec.
-    pub fn is_taken_up(&self) -> bool {
-        self.is_observed() && self.holds("Reconciling").is_none()
+    /// Whether the bundle's checkers are those of its latest spec.
+    pub fn is_reconciled(&self) -> bool {
+        self.is_observed() && self.true_condition("Reconciling").is_none()
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use telltale_crds::{Finding, Mode, Sample};
 
-/// One with no status has only just been made.
+/// A finding with no status has only just been made, so it is open.
 pub fn is_open(finding: &Finding) -> bool {
     finding.status.as_ref().is_none_or(|status| status.is_open())
 }

@@ -10,14 +10,14 @@ use telltale_rollout::gate::{Decision, assess};
 use telltale_rollout::words::elapsed;
 use telltale_rollout::{revisions, soaks_until, trial};
 
-use crate::bundle::{Bundle, Checker};
+use crate::bundle::{BundleView, CheckerView};
 
 /// The range of the chart's alert TelltaleViolation.
-pub const ALERT_LASTS: Duration = Duration::from_mins(5);
+pub const ALERT_DURATION: Duration = Duration::from_mins(5);
 
 /// The most notable thing about a checker, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
+pub enum CheckerState {
     Firing,
     Quarantined,
     Blind,
@@ -34,48 +34,49 @@ pub enum State {
     Done,
 }
 
-impl State {
-    pub fn of(checker: &Checker, newest: &RevisionStatus, now: Timestamp) -> State {
+impl CheckerState {
+    pub fn of(checker: &CheckerView, newest: &RevisionStatus, now: Timestamp) -> CheckerState {
         let status = &checker.status;
         let open = || status.findings.iter().filter(|finding| finding.status.is_open());
-        let waits = newest.waiting.as_ref().map_or(State::Done, |waiting| match waiting.reason {
-            WaitReason::Quarantined => State::Quarantined,
-            WaitReason::NoConsent => State::NoConsent,
-            WaitReason::TooManyFalsePositives => State::Noisy,
-            WaitReason::Findings => State::HasFindings,
-            WaitReason::LowCoverage => State::LowCoverage,
-            WaitReason::Blind => State::Blind,
-            WaitReason::Paused => State::Paused,
-            WaitReason::NeedsChecks => State::NeedsChecks,
-            WaitReason::Soaking => State::Soaking,
-            WaitReason::NeedsApproval => State::NeedsApproval,
+        let waits = newest.waiting.as_ref().map_or(CheckerState::Done, |waiting| match waiting.reason {
+            WaitReason::Quarantined => CheckerState::Quarantined,
+            WaitReason::NoConsent => CheckerState::NoConsent,
+            WaitReason::TooManyFalsePositives => CheckerState::Noisy,
+            WaitReason::Findings => CheckerState::HasFindings,
+            WaitReason::LowCoverage => CheckerState::LowCoverage,
+            WaitReason::Blind => CheckerState::Blind,
+            WaitReason::Paused => CheckerState::Paused,
+            WaitReason::NeedsChecks => CheckerState::NeedsChecks,
+            WaitReason::Soaking => CheckerState::Soaking,
+            WaitReason::NeedsApproval => CheckerState::NeedsApproval,
         });
         let facts = [
-            (open().any(|finding| finding.stage.mode == Mode::Alerting), State::Firing),
-            (lingering_violation(checker, now).is_some(), State::Firing),
-            (revisions(status).any(|(_, revision)| revision.quarantine.is_some()), State::Quarantined),
-            (status.blind.is_some(), State::Blind),
-            (open().next().is_some(), State::HasFindings),
-            (newest.visited.iter().any(|visit| visit.waived_by.is_some()), State::Waived),
-            (status.incumbent.is_some(), State::Replacing),
+            (open().any(|finding| finding.stage.mode == Mode::Alerting), CheckerState::Firing),
+            (lingering_violation(checker, now).is_some(), CheckerState::Firing),
+            (revisions(status).any(|(_, revision)| revision.quarantine.is_some()), CheckerState::Quarantined),
+            (status.blind.is_some(), CheckerState::Blind),
+            (open().next().is_some(), CheckerState::HasFindings),
+            (newest.visited.iter().any(|visit| visit.waived_by.is_some()), CheckerState::Waived),
+            (status.incumbent.is_some(), CheckerState::Replacing),
         ];
-        facts.into_iter().filter(|(holds, _)| *holds).map(|(_, state)| state).fold(waits, State::min)
+        facts.into_iter().filter(|(applies, _)| *applies).map(|(_, state)| state).fold(waits, CheckerState::min)
     }
 
     /// Whether time alone takes a checker to another state.
-    pub fn changes_between(bundle: &Bundle, then: Timestamp, now: Timestamp) -> bool {
-        let changes = |checker, newest| State::of(checker, newest, then) != State::of(checker, newest, now);
+    pub fn changes_between(bundle: &BundleView, then: Timestamp, now: Timestamp) -> bool {
+        let changes =
+            |checker, newest| CheckerState::of(checker, newest, then) != CheckerState::of(checker, newest, now);
         bundle.checkers.iter().any(|checker| checker.newest().is_some_and(|newest| changes(checker, newest)))
     }
 
-    /// Whether time and traffic are all that it needs.
-    pub fn is_uneventful(self) -> bool {
-        self >= State::Paused
+    /// Whether the checker needs only time and traffic.
+    pub fn is_routine(self) -> bool {
+        self >= CheckerState::Paused
     }
 }
 
 /// When the last violation came, if its alert is firing though every finding is closed.
-pub fn lingering_violation(checker: &Checker, now: Timestamp) -> Option<&Time> {
+pub fn lingering_violation(checker: &CheckerView, now: Timestamp) -> Option<&Time> {
     let status = &checker.status;
     let alerting = || status.findings.iter().filter(|finding| finding.stage.mode == Mode::Alerting);
     let is_silenced = revisions(status).all(|(_, revision)| revision.quarantine.is_some());
@@ -83,14 +84,14 @@ pub fn lingering_violation(checker: &Checker, now: Timestamp) -> Option<&Time> {
         return None;
     }
     let standing = alerting().filter(|finding| finding.status.violations > 0);
-    standing.map(|finding| &finding.status.last_seen).max().filter(|last| elapsed(last, now) < ALERT_LASTS)
+    standing.map(|finding| &finding.status.last_seen).max().filter(|last| elapsed(last, now) < ALERT_DURATION)
 }
 
 /// A checker in the stage of its newest revision.
-pub struct Row<'a> {
-    pub checker: &'a Checker,
+pub struct CheckerRow<'a> {
+    pub checker: &'a CheckerView,
     pub newest: &'a RevisionStatus,
-    pub state: State,
+    pub state: CheckerState,
 }
 
 /// How far a revision's checks are from proving its false-positive rate.
@@ -117,7 +118,7 @@ pub enum NextStep<'a> {
     Diagnose,
 }
 
-impl Row<'_> {
+impl CheckerRow<'_> {
     pub fn checks(&self) -> u64 {
         trial(self.newest, &self.checker.status.findings, &self.newest.stage.namespace).checks
     }
@@ -139,16 +140,16 @@ impl Row<'_> {
     }
 }
 
-pub fn checkers_in_stage<'a>(bundle: &'a Bundle, stage: &Stage, now: Timestamp) -> Vec<Row<'a>> {
+pub fn checkers_in_stage<'a>(bundle: &'a BundleView, stage: &Stage, now: Timestamp) -> Vec<CheckerRow<'a>> {
     let rows = bundle.checkers.iter().filter_map(|checker| {
         let newest = checker.newest().filter(|newest| newest.stage == stage.id)?;
-        Some(Row { checker, newest, state: State::of(checker, newest, now) })
+        Some(CheckerRow { checker, newest, state: CheckerState::of(checker, newest, now) })
     });
     rows.collect()
 }
 
 /// The names of the checkers that are in none of the bundle's stages yet.
-pub fn unplaced_checkers(bundle: &Bundle) -> Vec<&str> {
+pub fn unplaced_checkers(bundle: &BundleView) -> Vec<&str> {
     let is_planned = |stage| bundle.plan.as_ref().is_some_and(|plan| plan.index_of(stage).is_some());
     let unplaced =
         bundle.checkers.iter().filter(|checker| !checker.newest().is_some_and(|newest| is_planned(&newest.stage)));
@@ -156,22 +157,22 @@ pub fn unplaced_checkers(bundle: &Bundle) -> Vec<&str> {
 }
 
 /// Alerting findings come first, and then the latest.
-pub fn open_findings(bundle: &Bundle) -> Vec<&FindingRecord> {
+pub fn open_findings(bundle: &BundleView) -> Vec<&FindingRecord> {
     let all = bundle.checkers.iter().flat_map(|checker| &checker.status.findings);
     let mut open: Vec<_> = all.filter(|finding| finding.status.is_open()).collect();
     open.sort_by_key(|finding| Reverse((finding.stage.mode, finding.status.last_seen.0)));
     open
 }
 
-/// The Manual stage at whose door a checker stands, with no gate left before it.
-pub fn awaited_stage<'a>(plan: &'a Plan, checker: &Checker) -> Option<&'a Stage> {
+/// The Manual stage that a checker waits to enter, once it has passed every gate before it.
+pub fn awaited_stage<'a>(plan: &'a Plan, checker: &CheckerView) -> Option<&'a Stage> {
     let newest = checker.newest().filter(|newest| newest.quarantine.is_none())?;
     let index = plan.index_of(&newest.stage)?;
     let next = if newest.is_in(&newest.stage) { newest.proven.then_some(index + 1)? } else { index };
     plan.stages().get(next).filter(|stage| stage.needs_approval && newest.visit(&stage.id).is_none())
 }
 
-pub fn next_steps(bundle: &Bundle, now: Timestamp) -> Vec<NextStep<'_>> {
+pub fn next_steps(bundle: &BundleView, now: Timestamp) -> Vec<NextStep<'_>> {
     let mut steps = Vec::new();
     if let Some(plan) = &bundle.plan {
         for stage in plan.stages() {
@@ -185,7 +186,8 @@ pub fn next_steps(bundle: &Bundle, now: Timestamp) -> Vec<NextStep<'_>> {
         }
     }
     let misses_events = bundle.checkers.iter().any(|checker| {
-        let is_uncovered = checker.newest().is_some_and(|newest| State::of(checker, newest, now) == State::LowCoverage);
+        let is_uncovered =
+            checker.newest().is_some_and(|newest| CheckerState::of(checker, newest, now) == CheckerState::LowCoverage);
         checker.status.blind.is_some() || is_uncovered
     });
     if misses_events || !bundle.is_observed() {

@@ -8,47 +8,48 @@ use telltale_core::sample::Sample;
 use telltale_core::time::Time;
 
 pub struct Timeline {
-    /// By start. Each is known by its place here, from 1.
-    pub operations: Vec<Operation>,
-    pub lanes: Vec<Lane>,
+    /// Sorted by start. A drawing numbers the operations in this order, from 1.
+    pub operations: Vec<TimelineOperation>,
+    pub lanes: Vec<TimelineLane>,
     /// Every start and end, and the deadline. Each is one column.
     pub instants: Vec<Time>,
     pub deadline: Option<Time>,
 }
 
-pub struct Operation {
+pub struct TimelineOperation {
     pub start: Time,
     pub end: Time,
     pub session: String,
     pub name: String,
-    /// Its arguments, its result and where it ran.
+    /// The arguments, the result, and where the operation ran.
     pub details: String,
-    /// It may have taken effect later than its end, or never.
+    /// The operation may have taken effect later than its end, or never.
     pub timed_out: bool,
-    pub role: Role,
+    pub role: OperationRole,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum OperationRole {
     Checked,
     Proof,
     Context,
 }
 
-pub struct Lane {
+pub struct TimelineLane {
     pub session: String,
     pub operations: Vec<usize>,
 }
 
 impl Timeline {
     pub fn of(sample: &Sample) -> Timeline {
-        let role = |index: usize| if index == sample.checked as usize { Role::Checked } else { Role::Proof };
+        let role =
+            |index: usize| if index == sample.checked as usize { OperationRole::Checked } else { OperationRole::Proof };
         let proof = sample.evidence.iter().enumerate().map(|(index, line)| (line, role(index)));
-        let lines = sample.context.iter().map(|line| (line, Role::Context)).chain(proof);
+        let lines = sample.context.iter().map(|line| (line, OperationRole::Context)).chain(proof);
         let failed_at = Time::parse(&sample.time).unwrap_or_default();
-        let mut operations: Vec<_> = lines.map(|(line, role)| Operation::read(line, role, failed_at)).collect();
+        let mut operations: Vec<_> = lines.map(|(line, role)| TimelineOperation::read(line, role, failed_at)).collect();
         operations.sort_by_key(|operation| operation.start);
-        let checked = operations.iter().find(|operation| operation.role == Role::Checked);
+        let checked = operations.iter().find(|operation| operation.role == OperationRole::Checked);
         let deadline = Some(failed_at).filter(|failed_at| checked.is_some_and(|checked| checked.end < *failed_at));
         let mut instants: Vec<_> =
             operations.iter().flat_map(|operation| [operation.start, operation.end]).chain(deadline).collect();
@@ -61,7 +62,7 @@ impl Timeline {
         self.instants.partition_point(|instant| *instant < time)
     }
 
-    /// Since the first instant, as `1.250ms` or `3.001s`.
+    /// The time since the first instant, as `1.250ms` or `3.001s`.
     pub fn offset(&self, time: Time) -> String {
         match self.instants.first().map_or(0, |first| time.0.saturating_sub(first.0)) as f64 {
             nanos @ ..1e9 => format!("{:.3}ms", nanos / 1e6),
@@ -74,30 +75,31 @@ impl Timeline {
     }
 }
 
-/// A session whose operations overlap gets more than one.
-fn lanes(operations: &[Operation]) -> Vec<Lane> {
-    let mut lanes: Vec<Lane> = Vec::new();
+/// A session whose operations overlap gets more than one lane.
+fn lanes(operations: &[TimelineOperation]) -> Vec<TimelineLane> {
+    let mut lanes: Vec<TimelineLane> = Vec::new();
     for (index, operation) in operations.iter().enumerate() {
-        let is_free = |lane: &&mut Lane| {
+        let is_free = |lane: &&mut TimelineLane| {
             lane.session == operation.session
                 && lane.operations.iter().all(|other| operations[*other].end < operation.start)
         };
         match lanes.iter_mut().find(is_free) {
             Some(lane) => lane.operations.push(index),
-            None => lanes.push(Lane { session: operation.session.clone(), operations: vec![index] }),
+            None => lanes.push(TimelineLane { session: operation.session.clone(), operations: vec![index] }),
         }
     }
     lanes.sort_by_key(|lane| operations.iter().position(|operation| operation.session == lane.session));
     lanes
 }
 
-impl Operation {
+impl TimelineOperation {
     /// A line that is not an event is shown as it is, at `fallback`.
-    fn read(line: &str, role: Role, fallback: Time) -> Operation {
+    fn read(line: &str, role: OperationRole, fallback: Time) -> TimelineOperation {
         let event: Json = serde_json::from_str(line).unwrap_or_default();
         let text = |field: &str| event[field].as_str();
         let time = |field: &str| text(field).and_then(Time::parse).unwrap_or(fallback);
-        let (pod, session) = (text("pod"), text("session"));
+        let pod = text("pod");
+        let session = text("session");
         let details = [
             event.get("args").map(Json::to_string),
             event.get("result").map(|result| format!("-> {result}")),
@@ -106,7 +108,7 @@ impl Operation {
             pod.filter(|pod| session.is_some_and(|session| !session.contains(pod))).map(|pod| format!("from {pod}")),
             (!event.is_object()).then(|| line.into()),
         ];
-        Operation {
+        TimelineOperation {
             start: time("start").min(time("end")),
             end: time("end"),
             session: session.or(pod).unwrap_or("(no session)").into(),

@@ -2,10 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
-use telltale_view::bundle::Bundle;
+use telltale_view::bundle::BundleView;
 
-use crate::cluster::lookup::Stored;
-use crate::output::hints::Voice;
+use crate::cluster::lookup::BundleObjects;
+use crate::output::hints::CommandHints;
 
 pub fn now() -> Timestamp {
     "2030-01-02T12:00:00Z".parse().unwrap()
@@ -15,8 +15,8 @@ pub fn ago(minutes: i64) -> String {
     (now() - SignedDuration::from_mins(minutes)).to_string()
 }
 
-pub fn voice() -> Voice {
-    Voice::new("telltale", &[])
+pub fn hints() -> CommandHints {
+    CommandHints::new("telltale", &[])
 }
 
 pub fn stage(name: &str) -> Json {
@@ -75,8 +75,8 @@ pub fn condition(kind: &str, status: &str, message: &str) -> Json {
     json!({"type": kind, "status": status, "reason": "R", "message": message, "lastTransitionTime": ago(5)})
 }
 
-pub fn bundle(rollouts: Vec<Json>, status: Json) -> Bundle {
+pub fn bundle(rollouts: Vec<Json>, status: Json) -> BundleView {
     let metadata = json!({"name": "orders", "namespace": "home", "generation": 1, "creationTimestamp": ago(600)});
     let bundle = json!({"metadata": metadata, "status": merged(json!({"observedGeneration": 1}), status)});
-    Stored { bundle, rollouts }.parse().unwrap()
+    BundleObjects { bundle, rollouts }.parse().unwrap()
 }

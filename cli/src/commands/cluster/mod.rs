@@ -14,58 +14,58 @@ mod verdict;
 use anyhow::{Result, anyhow};
 use telltale_core::text::printable;
 
-use crate::cluster::Session;
+use crate::cluster::ClusterContext;
 use crate::cluster::connect::Flags;
-use crate::output::hints::Voice;
+use crate::output::hints::CommandHints;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show each checker's stage, and what it waits for
-    Status(With<status::Args>),
+    Status(WithFlags<status::Args>),
     /// List findings, or show the evidence of one
-    Findings(With<findings::Args>),
+    Findings(WithFlags<findings::Args>),
     /// Say whether findings were real
     ///
     /// A verdict closes a finding. Only a true one stops counting against promotion, and enough false ones quarantine
     /// the checker.
-    Verdict(With<verdict::Args>),
+    Verdict(WithFlags<verdict::Args>),
     /// Let a bundle's newest revisions into a Manual stage
     ///
     /// It writes an Approval in the stage's namespace. Earlier Approvals stay as they are.
-    Approve(With<approve::Args>),
+    Approve(WithFlags<approve::Args>),
     /// Stop a checker from paging, at once
     ///
     /// It goes on running in Shadow. Exits 1 if the operator has not acted in time; the request then still stands.
-    Quarantine(With<requests::QuarantineArgs>),
+    Quarantine(WithFlags<requests::QuarantineArgs>),
     /// Release a checker from quarantine, and forgive its false findings
     ///
     /// Exits 1 if the operator has not acted in time; the request then still stands.
-    Retry(With<requests::Args>),
+    Retry(WithFlags<requests::Args>),
     /// Hold every checker of a bundle in its stage; checking and paging go on
-    Pause(With<pause::Args>),
+    Pause(WithFlags<pause::Args>),
     /// Let a paused bundle's checkers climb again
-    Resume(With<pause::Args>),
+    Resume(WithFlags<pause::Args>),
     /// Find out why a pod has no sidecar, or a checker no checks
     ///
     /// Exits 1 if it finds a problem.
-    Doctor(With<doctor::Args>),
+    Doctor(WithFlags<doctor::Args>),
     /// Show a pod's events as they are mapped and redacted, and why one was dropped
-    Tail(With<tail::Args>),
+    Tail(WithFlags<tail::Args>),
 }
 
 #[derive(clap::Args)]
-pub struct With<A: clap::Args> {
+pub struct WithFlags<A: clap::Args> {
     #[command(flatten)]
     args: A,
     #[command(flatten)]
     flags: Flags,
 }
 
-impl<A: clap::Args> With<A> {
-    fn run(&self, program: &str, command: impl FnOnce(&A, &Session) -> Result<u8>) -> Result<u8> {
+impl<A: clap::Args> WithFlags<A> {
+    fn run(&self, program: &str, command: impl FnOnce(&A, &ClusterContext) -> Result<u8>) -> Result<u8> {
         let flags = &self.flags;
         let api = flags.connect(flags.context.as_deref())?;
-        command(&self.args, &Session { api, flags, voice: Voice::new(program, &flags.to_repeat()) })
+        command(&self.args, &ClusterContext { api, flags, hints: CommandHints::new(program, &flags.to_repeat()) })
     }
 }
 
@@ -77,8 +77,8 @@ pub fn run(command: &Command, program: &str) -> Result<u8> {
         Command::Approve(it) => it.run(program, approve::run),
         Command::Quarantine(it) => it.run(program, requests::quarantine),
         Command::Retry(it) => it.run(program, requests::retry),
-        Command::Pause(it) => it.run(program, |args, session| pause::run(args, session, true)),
-        Command::Resume(it) => it.run(program, |args, session| pause::run(args, session, false)),
+        Command::Pause(it) => it.run(program, |args, cluster| pause::run(args, cluster, true)),
+        Command::Resume(it) => it.run(program, |args, cluster| pause::run(args, cluster, false)),
         Command::Doctor(it) => it.run(program, doctor::run),
         Command::Tail(it) => it.run(program, tail::run),
     };

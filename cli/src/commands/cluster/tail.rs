@@ -9,9 +9,9 @@ use serde_json::Value as Json;
 use telltale_core::event::LineSplitter;
 use telltale_core::text::printable;
 
-use crate::cluster::Session;
+use crate::cluster::ClusterContext;
 use crate::output::format::Format;
-use crate::output::remark;
+use crate::output::warn_escaped;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,11 +28,12 @@ pub struct Args {
     limit: Option<u64>,
 }
 
-pub fn run(args: &Args, Session { api, flags, voice }: &Session) -> Result<u8> {
-    let (namespace, name) = (&api.namespace, args.pod.trim_start_matches("pod/").trim_start_matches("pods/"));
+pub fn run(args: &Args, ClusterContext { api, flags, hints }: &ClusterContext) -> Result<u8> {
+    let namespace = &api.namespace;
+    let name = args.pod.trim_start_matches("pod/").trim_start_matches("pods/");
     let pod =
         api.get::<Pod>(Some(namespace), name)?.with_context(|| format!("there is no pod {name} in {namespace}"))?;
-    let doctor = voice.telltale(namespace, &format!("doctor pod/{name}"));
+    let doctor = hints.telltale(namespace, &format!("doctor pod/{name}"));
     let port = events_port(&pod).with_context(|| format!("pod {name} has no sidecar; to see why, run: {doctor}"))?;
     api.runtime.block_on(async {
         let pods = kube::Api::<Pod>::namespaced(api.client.clone(), namespace);
@@ -47,9 +48,10 @@ pub fn run(args: &Args, Session { api, flags, voice }: &Session) -> Result<u8> {
         let response = tokio::time::timeout(api.timeout, sender.send_request(request)).await;
         let response = response.with_context(unanswered)?.with_context(unanswered)?;
         ensure!(response.status().is_success(), "the sidecar of {name} answered {}", response.status());
-        remark(&format!("Showing what the sidecar of {name} gets from now on"));
-        let (mut body, mut lines, mut left) =
-            (response.into_body(), LineSplitter::default(), args.limit.unwrap_or(u64::MAX));
+        warn_escaped(&format!("Showing what the sidecar of {name} gets from now on"));
+        let mut body = response.into_body();
+        let mut lines = LineSplitter::default();
+        let mut left = args.limit.unwrap_or(u64::MAX);
         while left > 0 {
             let frame =
                 body.frame().await.and_then(Result::ok).with_context(|| format!("the sidecar of {name} has gone"))?;

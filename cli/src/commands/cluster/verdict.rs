@@ -5,9 +5,9 @@ use serde_json::json;
 use telltale_crds::{Finding, Verdict};
 
 use crate::cluster::json::key;
-use crate::cluster::{Session, lookup};
-use crate::output::document::Page;
-use crate::output::{BAD_INPUT, format, remark};
+use crate::cluster::{ClusterContext, lookup};
+use crate::output::document::Document;
+use crate::output::{BAD_INPUT, format, warn_escaped};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,14 +16,14 @@ pub struct Args {
     findings: Vec<String>,
     /// true for a real failure, false for the checker's mistake. TruePositive and FalsePositive work too
     #[arg(value_enum, ignore_case = true)]
-    verdict: Word,
+    verdict: VerdictArg,
     /// Your reasons
     #[arg(long)]
     note: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Word {
+enum VerdictArg {
     #[value(aliases = ["TruePositive", "true-positive"])]
     True,
     #[value(aliases = ["FalsePositive", "false-positive"])]
@@ -31,28 +31,30 @@ enum Word {
     Unreviewed,
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<u8> {
+pub fn run(args: &Args, cluster: &ClusterContext) -> Result<u8> {
     let (verdict, meaning) = match args.verdict {
-        Word::True => (Verdict::TruePositive, "it does not count against its checker"),
-        Word::False => (Verdict::FalsePositive, "it counts against promotion, and toward quarantine"),
-        Word::Unreviewed => (Verdict::Unreviewed, "it counts against promotion, but not toward quarantine"),
+        VerdictArg::True => (Verdict::TruePositive, "it does not count against its checker"),
+        VerdictArg::False => (Verdict::FalsePositive, "it counts against promotion, and toward quarantine"),
+        VerdictArg::Unreviewed => (Verdict::Unreviewed, "it counts against promotion, but not toward quarantine"),
     };
     let mut patch = json!({"spec": {"verdict": verdict}});
     if let Some(note) = &args.note {
         patch["spec"]["note"] = json!(note);
     }
-    // All are found first, so that a slip in one name changes nothing.
-    let found = args.findings.iter().map(|name| lookup::find::<Finding>(&session.api, session.scope(), name));
+    // Every finding is looked up first, so that one wrong name changes nothing.
+    let found = args.findings.iter().map(|name| lookup::find::<Finding>(&cluster.api, cluster.scope(), name));
     let found = found.collect::<Result<Vec<_>>>()?;
-    let (mut page, mut patched, mut status) = (Page::default(), Vec::new(), 0);
+    let mut document = Document::default();
+    let mut patched = Vec::new();
+    let mut status = 0;
     for (namespace, name) in found.iter().map(key) {
-        match session.api.merge::<Finding>(namespace, name, &patch) {
+        match cluster.api.merge::<Finding>(namespace, name, &patch) {
             Ok(finding) => {
-                page.say(format!("{name} is {verdict:?}: {meaning}."));
+                document.push_plain(format!("{name} is {verdict:?}: {meaning}."));
                 patched.push(finding);
             }
-            Err(failure) => {
-                remark(&format!("error: {name} is unchanged: {failure}"));
+            Err(error) => {
+                warn_escaped(&format!("error: {name} is unchanged: {error}"));
                 status = BAD_INPUT;
             }
         }
@@ -61,6 +63,6 @@ pub fn run(args: &Args, session: &Session) -> Result<u8> {
         [only] if found.len() == 1 => only.clone(),
         _ => format::list(patched),
     };
-    session.format().show(&page, &object)?;
+    cluster.format().show(&document, &object)?;
     Ok(status)
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use telltale_core::spec::Scope;
 use telltale_core::text::is_dns_label;
-use telltale_infer::{Header, Pattern, Split, derive};
+use telltale_infer::{BundleHeader, HoldoutSplit, Pattern, derive};
 use telltale_sources::Ingest;
 
 use super::traces;
@@ -73,16 +73,16 @@ pub fn run(args: &Args) -> Result<u8> {
     } else {
         traces::read(&args.validate, &ingest).context("--validate")?
     };
-    let model = model::Model::open(&args.model)?;
+    let model = model::ModelRun::open(&args.model)?;
     let scope = match args.scope {
         ScopeName::Workload => Scope::Workload,
         ScopeName::Pod => Scope::Pod,
     };
-    let split = Split::new(&tests, &validation);
+    let split = HoldoutSplit::new(&tests, &validation);
     let mut derivation = derive(&split, scope);
     if let Some(model) = model {
-        for survivor in model.propose(&split.taught(), &split.held_out, derivation.checkers.clone())? {
-            derivation.add(survivor, Pattern::Model, false, scope);
+        for validated in model.propose(&split.training_tests(), &split.held_out, derivation.checkers.clone())? {
+            derivation.add(validated, Pattern::Model, false, scope);
         }
     }
     if args.selector.is_none() && !derivation.checkers.is_empty() {
@@ -96,7 +96,7 @@ pub fn run(args: &Args) -> Result<u8> {
         return Ok(NOTHING_DERIVED);
     }
     let labels = args.selector.clone().unwrap_or_else(|| [("app".into(), args.name.clone())].into());
-    let header = Header { name: args.name.clone(), namespace: args.namespace.clone(), labels };
+    let header = BundleHeader { name: args.name.clone(), namespace: args.namespace.clone(), labels };
     print(&match args.output {
         Format::Yaml => header.to_yaml(&derivation.checkers),
         Format::Json => serde_json::to_string_pretty(&header.to_json(&derivation.checkers))?,

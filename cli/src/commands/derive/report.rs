@@ -1,12 +1,12 @@
 //! What `derive` kept, and what it dropped and why.
 
 use telltale_core::text::{printable, shorten};
-use telltale_infer::{Report, Stage};
+use telltale_infer::{DerivationReport, ValidationStep};
 
 const SHOWN_DROPPED: usize = 100;
 
-pub fn text(report: &Report) -> String {
-    let Report { learned_from, held_out, kept, dropped, .. } = report;
+pub fn text(report: &DerivationReport) -> String {
+    let DerivationReport { learned_from, held_out, kept, dropped, .. } = report;
     let mut lines = vec![format!(
         "Learned from {} operations in {} test(s), and held out {} in {}.",
         learned_from.operations, learned_from.tests, held_out.operations, held_out.tests
@@ -22,7 +22,7 @@ pub fn text(report: &Report) -> String {
     }
     lines.extend((!dropped.is_empty()).then(|| "\nDropped:".into()));
     for each in dropped.iter().take(SHOWN_DROPPED) {
-        lines.push(format!("  {}: {}", each.name, printable(&shorten(each.flaw.reason.clone(), 300))));
+        lines.push(format!("  {}: {}", each.name, printable(&shorten(each.error.reason.clone(), 300))));
     }
     if dropped.len() > SHOWN_DROPPED {
         lines.push(format!("  and {} more, which --output json lists", dropped.len() - SHOWN_DROPPED));
@@ -35,13 +35,13 @@ pub fn text(report: &Report) -> String {
     let mut left = kept.len() + dropped.len();
     lines.push(format!("\n{left:>5} candidates"));
     for (stage, what) in [
-        (Stage::Compile, "compile with no warning"),
-        (Stage::OwnTests, "pass their own tests"),
-        (Stage::OtherTests, "raise nothing in the held-out tests"),
-        (Stage::Mutants, "catch a mutant"),
-        (Stage::Room, "are in the bundle"),
+        (ValidationStep::Compile, "compile with no warning"),
+        (ValidationStep::OwnTests, "pass their own tests"),
+        (ValidationStep::OtherTests, "raise nothing in the held-out tests"),
+        (ValidationStep::Mutants, "catch a mutant"),
+        (ValidationStep::Capacity, "are in the bundle"),
     ] {
-        left -= dropped.iter().filter(|each| each.flaw.stage == stage).count();
+        left -= dropped.iter().filter(|each| each.error.stage == stage).count();
         lines.push(format!("{left:>5} {what}"));
     }
     if kept.is_empty() {

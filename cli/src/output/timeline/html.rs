@@ -2,13 +2,14 @@
 
 use telltale_core::sample::Sample;
 use telltale_core::text::printable;
-use telltale_view::timeline::{Lane, Role, Timeline, comparison};
+use telltale_view::timeline::{OperationRole, Timeline, TimelineLane, comparison};
 
 use super::{CONTEXT, PARTIAL};
 
 /// `body` must have been made with [`escape`].
 pub fn page(title: &str, body: &str) -> String {
-    let (title, style) = (escape(title), include_str!("page.css"));
+    let title = escape(title);
+    let style = include_str!("page.css");
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -60,11 +61,11 @@ pub fn section(checker: &str, sample: &Sample) -> String {
     )
 }
 
-fn class(role: Role) -> &'static str {
+fn class(role: OperationRole) -> &'static str {
     match role {
-        Role::Checked => "checked",
-        Role::Proof => "proof",
-        Role::Context => "context",
+        OperationRole::Checked => "checked",
+        OperationRole::Proof => "proof",
+        OperationRole::Context => "context",
     }
 }
 
@@ -73,7 +74,7 @@ fn lane(timeline: &Timeline, label: &str, bars: &str) -> String {
     format!(r#"<div class="lane"><span>{}</span><div style="--columns:{columns}">{bars}</div></div>"#, escape(label))
 }
 
-fn track(timeline: &Timeline, Lane { session, operations }: &Lane) -> String {
+fn track(timeline: &Timeline, TimelineLane { session, operations }: &TimelineLane) -> String {
     let bars = operations.iter().map(|index| {
         let operation = &timeline.operations[*index];
         format!(
@@ -91,16 +92,17 @@ fn track(timeline: &Timeline, Lane { session, operations }: &Lane) -> String {
 }
 
 fn deadline(timeline: &Timeline) -> Option<String> {
-    let (column, offset) = (timeline.column(timeline.deadline?) + 1, timeline.offset(timeline.deadline?));
+    let column = timeline.column(timeline.deadline?) + 1;
+    let offset = timeline.offset(timeline.deadline?);
     Some(lane(timeline, "deadline", &format!(r#"<b class="deadline" style="grid-column:{column}">{offset}</b>"#)))
 }
 
 fn rows(timeline: &Timeline) -> String {
     let rows = timeline.operations.iter().enumerate().map(|(index, operation)| {
         let aside = match operation.role {
-            Role::Checked => "checked",
-            Role::Proof => "",
-            Role::Context => CONTEXT,
+            OperationRole::Checked => "checked",
+            OperationRole::Proof => "",
+            OperationRole::Context => CONTEXT,
         };
         format!(
             r#"<tr class="{}"><td>{}<td>{}<td>{}<td>{}<td><code><b>{}</b> {}</code> <span class="aside">{aside}</span>"#,

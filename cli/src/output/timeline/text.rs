@@ -2,7 +2,7 @@
 
 use telltale_core::sample::Sample;
 use telltale_core::text::{printable, shorten};
-use telltale_view::timeline::{Role, Timeline, comparison};
+use telltale_view::timeline::{OperationRole, Timeline, comparison};
 use unicode_width::UnicodeWidthStr;
 
 use super::{CONTEXT, PARTIAL};
@@ -36,13 +36,15 @@ fn chart(timeline: &Timeline) -> Vec<String> {
     for lane in &timeline.lanes {
         let mut row = String::new();
         for (number, operation) in lane.operations.iter().map(|index| (index + 1, &timeline.operations[*index])) {
-            let (from, to) = (timeline.column(operation.start) * step, timeline.column(operation.end) * step);
+            let from = timeline.column(operation.start) * step;
+            let to = timeline.column(operation.end) * step;
             let fill = match operation.role {
-                Role::Checked => "=",
-                Role::Proof => "-",
-                Role::Context => "~",
+                OperationRole::Checked => "=",
+                OperationRole::Proof => "-",
+                OperationRole::Context => "~",
             };
-            let (number, close) = (number.to_string(), if operation.timed_out { '?' } else { ']' });
+            let number = number.to_string();
+            let close = if operation.timed_out { '?' } else { ']' };
             row = format!("{row:from$}[{number}{}{close}", fill.repeat((to - from).saturating_sub(number.len() + 1)));
         }
         rows.push((label(&lane.session), row));
@@ -56,10 +58,11 @@ fn chart(timeline: &Timeline) -> Vec<String> {
 
 fn listing(timeline: &Timeline) -> Vec<String> {
     let rows = timeline.operations.iter().enumerate().map(|(index, operation)| {
-        let marker = if operation.role == Role::Checked { '>' } else { ' ' };
-        let (start, end) = (timeline.offset(operation.start), timeline.offset(operation.end));
+        let marker = if operation.role == OperationRole::Checked { '>' } else { ' ' };
+        let start = timeline.offset(operation.start);
+        let end = timeline.offset(operation.end);
         let what = shorten(format!("{} {}", operation.name, operation.details), LINE_BYTES);
-        let aside = if operation.role == Role::Context { format!("  ({CONTEXT})") } else { String::new() };
+        let aside = if operation.role == OperationRole::Context { format!("  ({CONTEXT})") } else { String::new() };
         format!("  {marker}{:>2}  {start:>10}  {end:>10}  {what}{aside}", index + 1)
     });
     let deadline = timeline.deadline.map(|deadline| format!("    !  {:>22}  deadline", timeline.offset(deadline)));

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use telltale_core::spec::{OnUnknown, Outcome, RuleSpec};
 
-use super::column::{Column, Source, Type, Val};
-use super::corpus::{Corpus, Event, Place};
-use super::draft::{Draft, ID_RETENTION, checker, in_words, rule, variable};
+use super::builder::{CheckerBuilder, ID_RETENTION, checker, in_words, rule, variable};
+use super::column::{Column, ColumnSource, Type, Val};
+use super::corpus::{ColumnId, Corpus, CorpusEvent};
 use super::keys::{key_fields, key_of};
 use super::{Pattern, Proposal};
 
@@ -16,25 +16,25 @@ const MIN_IDS: usize = 8;
 const MIN_REPEATED: usize = 5;
 
 /// A kind that has both the id and the value.
-struct Witness {
+struct IdValueColumns {
     kind: usize,
     id: usize,
     value: usize,
 }
 
 pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
-    let mut by_labels: BTreeMap<(&str, &str), Vec<Witness>> = BTreeMap::new();
+    let mut by_labels: BTreeMap<(&str, &str), Vec<IdValueColumns>> = BTreeMap::new();
     for (kind, id) in corpus.places(Outcome::Ok).filter(|place| is_scalar_field(corpus.column(*place))) {
         let own = corpus.column((kind, id));
         for (value, column) in corpus.kinds[kind].columns.iter().enumerate() {
             if is_scalar_field(column)
                 && !is_in_a_list(column)
                 && !is_in_a_list(own)
-                && column.source == Source::Result
+                && column.source == ColumnSource::Result
                 && column.label != own.label
             {
                 let witnesses = by_labels.entry((&own.label, &column.label)).or_default();
-                witnesses.extend(witnesses.last().is_none_or(|last| last.kind != kind).then_some(Witness {
+                witnesses.extend(witnesses.last().is_none_or(|last| last.kind != kind).then_some(IdValueColumns {
                     kind,
                     id,
                     value,
@@ -47,14 +47,14 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
 }
 
 fn is_scalar_field(column: &Column) -> bool {
-    column.source != Source::Session && column.can_name() && !column.is(Type::Map)
+    column.source != ColumnSource::Session && column.can_name() && !column.is(Type::Map)
 }
 
 fn is_in_a_list(column: &Column) -> bool {
-    column.source == Source::Result && !column.is_named() && !column.steps.is_empty()
+    column.source == ColumnSource::Result && !column.is_named() && !column.steps.is_empty()
 }
 
-fn agreement(corpus: &Corpus, witnesses: &[Witness]) -> Option<Proposal> {
+fn agreement(corpus: &Corpus, witnesses: &[IdValueColumns]) -> Option<Proposal> {
     let first = witnesses.first()?;
     let (id, value) = (corpus.column((first.kind, first.id)), corpus.column((first.kind, first.value)));
     let scope = shared_argument(corpus, witnesses);
@@ -63,7 +63,7 @@ fn agreement(corpus: &Corpus, witnesses: &[Witness]) -> Option<Proposal> {
         (HashSet::new(), HashSet::new(), HashSet::new(), false, HashSet::new());
     let mut rows = 0;
     for (at, witness) in witnesses.iter().enumerate() {
-        let is_argument = corpus.column((witness.kind, witness.id)).source == Source::Args;
+        let is_argument = corpus.column((witness.kind, witness.id)).source == ColumnSource::Args;
         for event in corpus.events_of(witness.kind) {
             let Some((id, value)) = event.values[witness.id].zip(event.values[witness.value]) else { continue };
             let key = (event.test, scope.as_ref().and_then(|columns| event.values[columns[at]]), id);
@@ -79,11 +79,11 @@ fn agreement(corpus: &Corpus, witnesses: &[Witness]) -> Option<Proposal> {
     let is_given = witnesses
         .iter()
         .map(|witness| corpus.column((witness.kind, witness.id)))
-        .any(|id| id.source == Source::Args || id.is_data);
+        .any(|id| id.source == ColumnSource::Args || id.is_data);
     // If other operations take the same id, they may change the value, which is for shadow state to follow.
-    let is_touched = |place: Place| {
+    let is_touched = |place: ColumnId| {
         let column = corpus.column(place);
-        column.source == Source::Args
+        column.source == ColumnSource::Args
             && column.label == id.label
             && witnesses.iter().all(|witness| witness.kind != place.0)
     };
@@ -115,7 +115,7 @@ fn agreement(corpus: &Corpus, witnesses: &[Witness]) -> Option<Proposal> {
 }
 
 /// An argument that all of them have, and that is not the id. The id may only be unique within it.
-fn shared_argument(corpus: &Corpus, witnesses: &[Witness]) -> Option<Vec<usize>> {
+fn shared_argument(corpus: &Corpus, witnesses: &[IdValueColumns]) -> Option<Vec<usize>> {
     let first = witnesses.first()?;
     key_fields(corpus, first.kind).into_iter().filter(|field| *field != first.id).find_map(|field| {
         let known = corpus.column((first.kind, field));
@@ -125,9 +125,9 @@ fn shared_argument(corpus: &Corpus, witnesses: &[Witness]) -> Option<Vec<usize>>
     })
 }
 
-fn fresh_ids(corpus: &Corpus, place: Place) -> Option<Proposal> {
+fn fresh_ids(corpus: &Corpus, place: ColumnId) -> Option<Proposal> {
     let (kind, column) = (&corpus.kinds[place.0], corpus.column(place));
-    let events: Vec<&Event> = corpus.events_of(place.0).filter(|event| event.values[place.1].is_some()).collect();
+    let events: Vec<&CorpusEvent> = corpus.events_of(place.0).filter(|event| event.values[place.1].is_some()).collect();
     let is_candidate =
         column.is_result_field() && is_scalar_field(column) && !column.is_data && !corpus.is_clock(place);
     if !is_candidate || events.len() < MIN_IDS {
@@ -165,14 +165,15 @@ fn fresh_ids(corpus: &Corpus, place: Place) -> Option<Proposal> {
 
 /// The events whose value no other operation can have made new: none had its arguments since its own kind last did.
 /// A read that the tests only make once after each write also never repeats itself.
-fn count_unprompted(corpus: &Corpus, place: Place) -> usize {
+fn count_unprompted(corpus: &Corpus, place: ColumnId) -> usize {
     let mut last_kind: HashMap<(usize, Option<Val>), usize> = HashMap::new();
     let field = key_fields(corpus, place.0).first().copied();
     let mut count = 0;
     for event in &corpus.events {
         let arguments = corpus.kinds[event.kind].columns.iter().zip(&event.values);
-        let arguments =
-            arguments.filter(|(column, _)| column.source == Source::Args && column.can_name()).map(|(_, value)| *value);
+        let arguments = arguments
+            .filter(|(column, _)| column.source == ColumnSource::Args && column.can_name())
+            .map(|(_, value)| *value);
         if event.kind == place.0 && event.values[place.1].is_some() {
             let key = (event.test, field.and_then(|field| event.values[field]));
             count += usize::from(last_kind.get(&key).is_none_or(|kind| *kind == place.0));

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::{Value as Json, json};
 use telltale_core::spec::Outcome;
 
-use crate::path::{Step, follow, is_identifier, quote, spell};
+use crate::path::{Step, follow, is_identifier, quote, to_cel};
 use crate::trace::Operation;
 
 const MAX_DEPTH: usize = 4;
-/// For `args`, and again for `result`.
+/// This limit applies to `args`, and again to `result`.
 const MAX_COLUMNS: usize = 32;
 const MAX_TUPLE: usize = 6;
 
@@ -121,13 +121,13 @@ impl Type {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
+pub enum ColumnSource {
     Args,
     Session,
     Result,
 }
 
-/// Of a name such as `/a/b`.
+/// A part of a name such as `/a/b`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Parent,
@@ -141,31 +141,31 @@ pub struct Column {
     pub guards: Vec<String>,
     /// Its own name, or else its whole path.
     pub label: String,
-    pub source: Source,
+    pub source: ColumnSource,
     pub steps: Vec<Step>,
     pub types: BTreeSet<Type>,
-    /// It is the size of what is at `steps`.
+    /// The column is the size of what is at `steps`.
     pub is_size: bool,
-    /// It is only this part of what is at `steps`.
+    /// The column is only this part of what is at `steps`.
     pub part: Option<Part>,
-    /// It leaves out the values of other types, which another column has.
+    /// The column leaves out the values of other types, which another column has.
     pub is_narrowed: bool,
     pub distinct: usize,
     /// A value counts once for each test that has it.
     pub distinct_by_test: usize,
-    /// It is a result that hands back what the tests put in.
+    /// The column is a result that hands back what the tests put in.
     pub is_data: bool,
     pub is_asserted: bool,
 }
 
 impl Column {
-    fn new(source: Source, steps: &[Step], guards: &[String], types: BTreeSet<Type>) -> Column {
+    fn new(source: ColumnSource, steps: &[Step], guards: &[String], types: BTreeSet<Type>) -> Column {
         let root = match source {
-            Source::Args => "args",
-            Source::Session => "session",
-            Source::Result => "result",
+            ColumnSource::Args => "args",
+            ColumnSource::Session => "session",
+            ColumnSource::Result => "result",
         };
-        let cel = spell(root, steps);
+        let cel = to_cel(root, steps);
         Column {
             label: if let Some(Step::Field(name)) = steps.last() { name.clone() } else { cel.clone() },
             cel,
@@ -196,7 +196,7 @@ impl Column {
     }
 
     pub fn is_result_field(&self) -> bool {
-        self.source == Source::Result && !self.is_size && self.part.is_none()
+        self.source == ColumnSource::Result && !self.is_size && self.part.is_none()
     }
 
     /// Whether its values could tell keys or items apart.
@@ -214,11 +214,11 @@ impl Column {
     }
 
     pub fn find<'a>(&self, operation: &'a Operation) -> Option<&'a Json> {
-        follow(if self.source == Source::Result { &operation.result } else { &operation.args }, &self.steps)
+        follow(if self.source == ColumnSource::Result { &operation.result } else { &operation.args }, &self.steps)
     }
 
     pub fn read(&self, operation: &Operation, values: &mut Values) -> Option<Val> {
-        if self.source == Source::Session {
+        if self.source == ColumnSource::Session {
             return Some(values.intern(&json!(operation.session)));
         }
         match self.find(operation)? {
@@ -272,25 +272,28 @@ const SIZE_OF_TEXT: &str = "size(bytes(";
 pub fn find_columns(operations: &[&Operation]) -> Vec<Column> {
     let mut columns = Vec::new();
     let has_results = operations.iter().all(|operation| operation.outcome != Outcome::Unknown);
-    for source in [Source::Args, Source::Result].into_iter().filter(|source| has_results || *source == Source::Args) {
-        let roots = operations.iter().map(|each| if source == Source::Args { &each.args } else { &each.result });
+    for source in [ColumnSource::Args, ColumnSource::Result]
+        .into_iter()
+        .filter(|source| has_results || *source == ColumnSource::Args)
+    {
+        let roots = operations.iter().map(|each| if source == ColumnSource::Args { &each.args } else { &each.result });
         let mut found = Vec::new();
         descend(source, &mut Vec::new(), &[], &roots.collect::<Vec<_>>(), &mut found);
         found.sort_by_key(|column| column.steps.len());
         columns.extend(found.into_iter().take(MAX_COLUMNS));
     }
     if operations.iter().any(|operation| !operation.session.is_empty()) {
-        columns.push(Column::new(Source::Session, &[], &[], [Type::String].into()));
+        columns.push(Column::new(ColumnSource::Session, &[], &[], [Type::String].into()));
     }
     let sizes: Vec<Column> =
-        columns.iter().filter(|column| column.source != Source::Session).filter_map(Column::size).collect();
-    let fields = columns.iter().filter(|column| column.source != Source::Session);
+        columns.iter().filter(|column| column.source != ColumnSource::Session).filter_map(Column::size).collect();
+    let fields = columns.iter().filter(|column| column.source != ColumnSource::Session);
     let parts: Vec<Column> = fields.flat_map(|column| column.parts(operations)).collect();
     columns.extend(sizes.into_iter().chain(parts));
     columns
 }
 
-fn descend(source: Source, steps: &mut Vec<Step>, guards: &[String], values: &[&Json], found: &mut Vec<Column>) {
+fn descend(source: ColumnSource, steps: &mut Vec<Step>, guards: &[String], values: &[&Json], found: &mut Vec<Column>) {
     let types: BTreeSet<Type> = values.iter().map(|value| Type::of(value)).collect();
     let whole = Column::new(source, steps, guards, types.clone());
     // An envelope says nothing that its fields do not.
@@ -305,7 +308,7 @@ fn descend(source: Source, steps: &mut Vec<Step>, guards: &[String], values: &[&
             found.push(Column { is_narrowed: true, ..Column::new(source, steps, &guards, [only].into()) });
         }
         let values: Vec<&Json> = values.iter().copied().filter(|value| Type::of(value) == only).collect();
-        for (step, children) in children(&values, source == Source::Args && steps.len() <= 1) {
+        for (step, children) in children(&values, source == ColumnSource::Args && steps.len() <= 1) {
             if steps.len() >= MAX_DEPTH || found.len() > 4 * MAX_COLUMNS {
                 break;
             }

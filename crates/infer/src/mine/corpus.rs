@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use telltale_core::spec::Outcome;
 use telltale_core::time::Time;
 
-use super::column::{Column, Source, Type, Val, Values, find_columns};
+use super::column::{Column, ColumnSource, Type, Val, Values, find_columns};
 use super::condition::{Split, find_splits};
 use crate::path::{Step, follow};
 use crate::trace::{Operation, Test};
@@ -21,19 +21,19 @@ const ASSERTED_OPERATIONS: usize = 3;
 const MAX_HOLDERS: usize = 24;
 
 /// A kind, and one of its columns.
-pub type Place = (usize, usize);
+pub type ColumnId = (usize, usize);
 
 pub struct Corpus<'a> {
     /// Test by test, each in the order of their ends.
-    pub events: Vec<Event<'a>>,
+    pub events: Vec<CorpusEvent<'a>>,
     pub kinds: Vec<Kind>,
     pub values: Values,
     /// For two columns, how many values both have in the same test.
-    pub shared: BTreeMap<(Place, Place), usize>,
+    pub shared: BTreeMap<(ColumnId, ColumnId), usize>,
     pub lacks_times: bool,
 }
 
-pub struct Event<'a> {
+pub struct CorpusEvent<'a> {
     pub operation: &'a Operation,
     pub test: usize,
     pub kind: usize,
@@ -53,7 +53,7 @@ pub struct Kind {
 }
 
 impl<'a> Corpus<'a> {
-    /// From the first so many operations of each test.
+    /// Takes each test's first operations, whose number is given with the test.
     pub fn new(tests: &[(&'a Test, usize)]) -> Corpus<'a> {
         let tests: Vec<_> = tests.iter().copied().step_by(tests.len().div_ceil(MAX_TESTS).max(1)).collect();
         let share = share_of_each(&tests);
@@ -90,7 +90,7 @@ impl<'a> Corpus<'a> {
             let values = corpus.kinds[kind].columns.iter().map(|column| column.read(operation, &mut corpus.values));
             let values = values.collect();
             corpus.kinds[kind].events.push(corpus.events.len());
-            corpus.events.push(Event { operation, test, kind, values });
+            corpus.events.push(CorpusEvent { operation, test, kind, values });
         }
         corpus.follow_values();
         corpus.find_data();
@@ -103,25 +103,25 @@ impl<'a> Corpus<'a> {
         corpus
     }
 
-    pub fn column(&self, (kind, column): Place) -> &Column {
+    pub fn column(&self, (kind, column): ColumnId) -> &Column {
         &self.kinds[kind].columns[column]
     }
 
-    pub fn events_of(&self, kind: usize) -> impl Iterator<Item = &Event<'a>> + Clone {
+    pub fn events_of(&self, kind: usize) -> impl Iterator<Item = &CorpusEvent<'a>> + Clone {
         self.kinds[kind].events.iter().map(|event| &self.events[*event])
     }
 
-    pub fn cells(&self, (kind, column): Place) -> impl Iterator<Item = Option<Val>> + Clone {
+    pub fn cells(&self, (kind, column): ColumnId) -> impl Iterator<Item = Option<Val>> + Clone {
         self.events_of(kind).map(move |event| event.values[column])
     }
 
     /// Every column of every kind with this outcome.
-    pub fn places(&self, outcome: Outcome) -> impl Iterator<Item = Place> + Clone {
+    pub fn places(&self, outcome: Outcome) -> impl Iterator<Item = ColumnId> + Clone {
         let kinds = self.kinds.iter().enumerate().filter(move |(_, kind)| kind.outcome == outcome);
         kinds.flat_map(|(number, kind)| (0..kind.columns.len()).map(move |column| (number, column)))
     }
 
-    pub fn in_common(&self, a: Place, b: Place) -> usize {
+    pub fn in_common(&self, a: ColumnId, b: ColumnId) -> usize {
         self.shared.get(&(a, b)).copied().unwrap_or(0)
     }
 
@@ -130,7 +130,7 @@ impl<'a> Corpus<'a> {
         self.kinds.iter().any(|kind| !kind.is_instant)
     }
 
-    /// It takes no time, while calls do. It may then come well after what it tells of.
+    /// A notification takes no time, while calls do, and may come well after the change that it reports.
     pub fn is_notification(&self, kind: usize) -> bool {
         self.kinds[kind].is_instant && self.may_overlap()
     }
@@ -143,8 +143,8 @@ impl<'a> Corpus<'a> {
     }
 
     /// Whether it is a time, in s, ms, µs or ns: within a tenth of when its events happened.
-    pub fn is_clock(&self, (kind, column): Place) -> bool {
-        let is_now = |event: &Event, value: i64| {
+    pub fn is_clock(&self, (kind, column): ColumnId) -> bool {
+        let is_now = |event: &CorpusEvent, value: i64| {
             let now = event.operation.end.0;
             [1, 1_000, 1_000_000, 1_000_000_000]
                 .iter()
@@ -155,7 +155,7 @@ impl<'a> Corpus<'a> {
     }
 
     /// Whether it is the length of some text in the same event, and so is whatever the tests chose to store.
-    pub fn is_length(&self, (kind, column): Place) -> bool {
+    pub fn is_length(&self, (kind, column): ColumnId) -> bool {
         let columns = &self.kinds[kind].columns;
         let mirrors = |size: usize| {
             let pairs = self.events_of(kind).filter_map(|event| event.values[column].zip(event.values[size]));
@@ -166,18 +166,18 @@ impl<'a> Corpus<'a> {
     }
 
     /// Whether it is one of several like items in lists of varying length. Its position may then mean nothing.
-    pub fn is_list_item(&self, (kind, column): Place) -> bool {
+    pub fn is_list_item(&self, (kind, column): ColumnId) -> bool {
         let column = self.column((kind, column));
         let Some((Step::Index(_), parent)) = column.steps.split_last() else { return false };
         let holders = self.events_of(kind).filter(|event| column.find(event.operation).is_some());
         let lists = holders.filter_map(|event| follow(&event.operation.result, parent)?.as_array());
         let (alike, mixed): (Vec<_>, Vec<_>) =
             lists.partition(|items| items.windows(2).all(|pair| Type::of(&pair[0]) == Type::of(&pair[1])));
-        column.source == Source::Result && !column.is_always_present() && alike.len() > mixed.len()
+        column.source == ColumnSource::Result && !column.is_always_present() && alike.len() > mixed.len()
     }
 
     fn follow_values(&mut self) {
-        let mut holders: HashMap<(usize, Val), Vec<Place>> = HashMap::new();
+        let mut holders: HashMap<(usize, Val), Vec<ColumnId>> = HashMap::new();
         let mut seen = HashSet::new();
         for event in &self.events {
             for (number, column) in self.kinds[event.kind].columns.iter_mut().enumerate() {
@@ -191,7 +191,7 @@ impl<'a> Corpus<'a> {
                 }
             }
         }
-        let mut shared: HashMap<(Place, Place), usize> = HashMap::new();
+        let mut shared: HashMap<(ColumnId, ColumnId), usize> = HashMap::new();
         for places in holders.values() {
             for (a, b) in places.iter().flat_map(|a| places.iter().map(move |b| (*a, *b))).filter(|(a, b)| a != b) {
                 *shared.entry((a, b)).or_default() += 1;
@@ -207,15 +207,15 @@ impl<'a> Corpus<'a> {
         for event in &self.events {
             for (column, value) in self.kinds[event.kind].columns.iter().zip(&event.values) {
                 let label = match (column.source, value) {
-                    (Source::Args, Some(Val::Int(_))) if !column.is_size => column.label.as_str(),
-                    (Source::Args | Source::Session, Some(Val::Other(_))) => "",
+                    (ColumnSource::Args, Some(Val::Int(_))) if !column.is_size => column.label.as_str(),
+                    (ColumnSource::Args | ColumnSource::Session, Some(Val::Other(_))) => "",
                     _ => continue,
                 };
                 let labels = given.entry((event.test, value.unwrap_or(Val::Null))).or_default();
                 labels.entry(label).or_insert(event.operation.start);
             }
         }
-        let is_data = |place: &Place| {
+        let is_data = |place: &ColumnId| {
             let (mut seen, mut origins) = (HashSet::new(), HashMap::<&str, usize>::new());
             for event in self.events_of(place.0) {
                 let value =
@@ -228,7 +228,8 @@ impl<'a> Corpus<'a> {
             origins.values().any(|count| count * 10 >= seen.len() * 7)
         };
         let results = [Outcome::Ok, Outcome::Fail].into_iter().flat_map(|outcome| self.places(outcome));
-        let data: Vec<Place> = results.filter(|place| self.column(*place).is_result_field()).filter(is_data).collect();
+        let data: Vec<ColumnId> =
+            results.filter(|place| self.column(*place).is_result_field()).filter(is_data).collect();
         data.into_iter().for_each(|(kind, column)| self.kinds[kind].columns[column].is_data = true);
     }
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use telltale_core::spec::{OnUnknown, Outcome, RuleSpec};
 
-use super::column::Source;
-use super::corpus::{Corpus, Place};
-use super::draft::{Draft, ID_RETENTION, checker, in_words, rule, seconds};
-use super::flow::{Flow, Journey, deadline, is_overdue, lag};
+use super::builder::{CheckerBuilder, ID_RETENTION, checker, in_words, rule, seconds};
+use super::column::ColumnSource;
+use super::corpus::{ColumnId, Corpus};
+use super::flow::{Flow, ValueHistory, deadline, is_overdue, lag};
 use super::keys::{key_fields, session_of};
 use super::{Pattern, Proposal};
 
@@ -18,59 +18,60 @@ const MIN_STEPS: usize = 8;
 /// What was sent before a checker started may still arrive for this long.
 const BACKLOG: Duration = Duration::from_secs(30);
 
-struct Course<'a> {
+struct DeliverySearch<'a> {
     corpus: &'a Corpus<'a>,
     flow: &'a Flow,
-    journeys: Vec<Journey>,
+    histories: Vec<ValueHistory>,
 }
 
 pub fn propose(corpus: &Corpus, flows: &[Flow]) -> Vec<Proposal> {
-    let courses = flows.iter().map(|flow| Course { corpus, flow, journeys: flow.journeys(corpus) });
-    let courses: Vec<Course> = courses.filter(|course| course.flow.consumes || course.is_a_lifecycle()).collect();
+    let searches = flows.iter().map(|flow| DeliverySearch { corpus, flow, histories: flow.histories(corpus) });
+    let searches: Vec<DeliverySearch> =
+        searches.filter(|search| search.flow.consumes || search.is_a_lifecycle()).collect();
     let ordered: HashSet<(usize, usize)> =
-        courses.iter().filter(|course| course.is_ordered()).map(Course::kinds).collect();
+        searches.iter().filter(|search| search.is_ordered()).map(DeliverySearch::kinds).collect();
     let (mut made, mut proposals) = (HashSet::new(), Vec::new());
-    for course in &courses {
-        let (from, to) = course.kinds();
+    for search in &searches {
+        let (from, to) = search.kinds();
         // It follows from two shorter steps.
-        if !course.flow.is_delivery
+        if !search.flow.is_delivery
             && ordered.iter().any(|(first, middle)| *first == from && ordered.contains(&(*middle, to)))
         {
             continue;
         }
         // What comes again and again may be older than any checker.
-        let Some(at_most_once) = course.at_most_once() else { continue };
-        let found = [Some(at_most_once), course.only_after(), course.within_a_deadline()].into_iter().flatten();
+        let Some(at_most_once) = search.at_most_once() else { continue };
+        let found = [Some(at_most_once), search.only_after(), search.within_a_deadline()].into_iter().flatten();
         let new = found.filter(|proposal| {
             made.insert((proposal.pattern as u8, (proposal.pattern != Pattern::AtMostOnce).then_some(from), to))
         });
-        proposals.extend(new.map(|proposal| proposal.asserted_if(corpus.column(course.flow.sink).is_asserted)));
+        proposals.extend(new.map(|proposal| proposal.asserted_if(corpus.column(search.flow.sink).is_asserted)));
     }
     proposals
 }
 
-impl Course<'_> {
+impl DeliverySearch<'_> {
     fn kinds(&self) -> (usize, usize) {
         (self.flow.sources[0].0, self.flow.sink.0)
     }
 
-    fn arrivals(&self) -> impl Iterator<Item = &Journey> {
-        self.journeys.iter().filter(|journey| !journey.arrived.is_empty())
+    fn arrivals(&self) -> impl Iterator<Item = &ValueHistory> {
+        self.histories.iter().filter(|history| !history.arrived.is_empty())
     }
 
     fn longest_lag(&self) -> Duration {
         let lags =
-            self.arrivals().filter_map(|journey| Some(lag(self.corpus, *journey.sent.first()?, journey.arrived[0])));
+            self.arrivals().filter_map(|history| Some(lag(self.corpus, *history.sent.first()?, history.arrived[0])));
         lags.max().unwrap_or_default()
     }
 
     fn is_ordered(&self) -> bool {
         let operation = |event: usize| self.corpus.events[event].operation;
-        let was_sent = |journey: &Journey| {
-            journey
+        let was_sent = |history: &ValueHistory| {
+            history
                 .sent
                 .iter()
-                .any(|sent| *sent < journey.arrived[0] || operation(*sent).start < operation(journey.arrived[0]).end)
+                .any(|sent| *sent < history.arrived[0] || operation(*sent).start < operation(history.arrived[0]).end)
         };
         self.arrivals().all(was_sent)
     }
@@ -81,24 +82,24 @@ impl Course<'_> {
         let (corpus, sink) = (self.corpus, self.flow.sink);
         let is_read =
             corpus.kinds[sink.0].columns.iter().any(|column| column.is_data && column.cel != corpus.column(sink).cel);
-        let is_once = |journey: &Journey| journey.sent.len() <= 1 && journey.arrived.len() <= 1;
+        let is_once = |history: &ValueHistory| history.sent.len() <= 1 && history.arrived.len() <= 1;
         let spans: Vec<(usize, usize)> =
-            self.arrivals().filter_map(|journey| Some((*journey.sent.first()?, journey.arrived[0]))).collect();
+            self.arrivals().filter_map(|history| Some((*history.sent.first()?, history.arrived[0]))).collect();
         let interleaved = spans.windows(2).filter(|pair| pair[1].0 < pair[0].1).count();
         let is_handed_over = |(sent, arrived): &(usize, usize)| {
             corpus.events[*sent].operation.session != corpus.events[*arrived].operation.session
         };
         let is_a_script =
             interleaved * 4 < spans.len() && !spans.iter().all(is_handed_over) && !corpus.kinds[sink.0].is_instant;
-        corpus.column(sink).source == Source::Args
+        corpus.column(sink).source == ColumnSource::Args
             && spans.len() >= MIN_STEPS
             && !is_read
             && !is_a_script
-            && self.journeys.iter().all(is_once)
+            && self.histories.iter().all(is_once)
     }
 
     /// A rule for the events that have a value in this column, keyed by it.
-    fn keyed(&self, place: Place, condition: Option<&str>) -> RuleSpec {
+    fn keyed(&self, place: ColumnId, condition: Option<&str>) -> RuleSpec {
         let column = self.corpus.column(place);
         let conditions = column.guards.iter().cloned().chain(condition.map(String::from));
         RuleSpec { key: Some(column.cel_or_null()), ..rule(&self.corpus.kinds[place.0], conditions) }
@@ -122,13 +123,13 @@ impl Course<'_> {
     fn at_most_once(&self) -> Option<Proposal> {
         let (corpus, sink) = (self.corpus, self.flow.sink);
         let holds = |receiver: &Option<usize>| {
-            self.arrivals().all(|journey| {
+            self.arrivals().all(|history| {
                 let mut counts = HashMap::new();
-                journey.arrived.iter().all(|event| {
+                history.arrived.iter().all(|event| {
                     let count =
                         counts.entry(receiver.and_then(|column| corpus.events[*event].values[column])).or_insert(0);
                     *count += 1;
-                    *count <= journey.sent.len()
+                    *count <= history.sent.len()
                 })
             })
         };
@@ -164,7 +165,7 @@ impl Course<'_> {
         let each = receiver.map(|by| format!(", for each {by}")).unwrap_or_default();
         let description = format!("{op} has each {field} at most once for each {senders} of it{each}.");
         let checker = checker(&format!("{op} at most once"), description, rules.collect()).ordered_for(corpus);
-        let is_ever_resent = self.journeys.iter().any(|journey| journey.sent.len() > 1);
+        let is_ever_resent = self.histories.iter().any(|history| history.sent.len() > 1);
         let checker = checker.resetting(if is_ever_resent { BACKLOG } else { Duration::ZERO }, &[]);
         Some(Proposal::new(Pattern::AtMostOnce, checker.retaining(&["sent", "taken"], ID_RETENTION)))
     }
@@ -199,10 +200,10 @@ impl Course<'_> {
         let wait = deadline(self.longest_lag()).filter(|_| !corpus.lacks_times && self.is_ordered())?;
         let is_own = |event: &&usize| corpus.events[**event].kind == source.0;
         let lost: Vec<&usize> = self
-            .journeys
+            .histories
             .iter()
-            .filter(|journey| journey.arrived.is_empty())
-            .flat_map(|journey| journey.sent.iter().find(is_own))
+            .filter(|history| history.arrived.is_empty())
+            .flat_map(|history| history.sent.iter().find(is_own))
             .collect();
         let answered = self.arrivals().count();
         // Whoever polls may stop at any time, so what is left over then shows that no deadline is promised.
@@ -229,8 +230,8 @@ impl Course<'_> {
             corpus.column(source).cel
         );
         let checker = checker(&format!("{op} follows {sender} in time"), description, vec![arrive, check]);
-        let is_ever_resent = self.journeys.iter().any(|journey| {
-            journey.sent.iter().filter(|event| corpus.events[**event].operation.outcome == Outcome::Ok).count() > 1
+        let is_ever_resent = self.histories.iter().any(|history| {
+            history.sent.iter().filter(|event| corpus.events[**event].operation.outcome == Outcome::Ok).count() > 1
         });
         Some(Proposal::new(
             Pattern::Deadline,

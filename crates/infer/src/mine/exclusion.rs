@@ -2,10 +2,10 @@
 
 use telltale_core::spec::{Outcome, RuleSpec};
 
-use super::column::Source;
+use super::builder::{CheckerBuilder, KEY_RETENTION, checker, rule};
+use super::column::ColumnSource;
 use super::corpus::Corpus;
-use super::draft::{Draft, KEY_RETENTION, checker, rule};
-use super::keys::{Entry, Keying, counterparts, keyings};
+use super::keys::{KeyedEvent, Keying, counterparts, keyings};
 use super::{Pattern, Proposal};
 
 const MIN_HANDOVERS: usize = 4;
@@ -13,7 +13,7 @@ const MIN_HANDOVERS: usize = 4;
 const MIN_HANDOVERS_WITHOUT_WAITING: usize = 8;
 
 /// The role that takes or gives back, and the column that names the holder.
-type Step = (usize, usize);
+type LockStep = (usize, usize);
 
 pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
     // An operation that hands back data is a read, and one that can be refused is for shadow state to explain.
@@ -23,7 +23,7 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
             && own.events.len() > MIN_HANDOVERS
             && own.columns.iter().all(|column| !column.is_data)
             && own.splits.iter().all(|split| {
-                own.columns[split[0].column].source != Source::Result
+                own.columns[split[0].column].source != ColumnSource::Result
                     || split.len() != 2
                     || own.columns[split[0].column].distinct > 2
             })
@@ -33,7 +33,7 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
             let (take, timelines) = (keying.role_of(kind)?, keying.timelines(corpus));
             let columns = corpus.kinds[kind].columns.iter().enumerate();
             let holders = columns.filter(|(at, column)| {
-                column.source != Source::Result && column.distinct > 1 && !keying.roles[take].columns.contains(at)
+                column.source != ColumnSource::Result && column.distinct > 1 && !keying.roles[take].columns.contains(at)
             });
             let others = keying.roles.iter().enumerate().filter(|(_, role)| role.kind != kind && is_plain(role.kind));
             let mut pairs = holders.flat_map(|(holder, _)| {
@@ -48,7 +48,7 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
     proposals.collect()
 }
 
-fn take_turns(corpus: &Corpus, timelines: &[Vec<Entry>], take: Step, give: Step) -> bool {
+fn take_turns(corpus: &Corpus, timelines: &[Vec<KeyedEvent>], take: LockStep, give: LockStep) -> bool {
     let (mut handovers, mut waits) = (0, 0);
     for timeline in timelines {
         // It is surely held from the end of the one to the start of the other.
@@ -73,11 +73,11 @@ fn take_turns(corpus: &Corpus, timelines: &[Vec<Entry>], take: Step, give: Step)
     handovers >= if waits >= 2 { MIN_HANDOVERS } else { MIN_HANDOVERS_WITHOUT_WAITING }
 }
 
-fn write(corpus: &Corpus, keying: &Keying, take: Step, give: Step) -> Proposal {
+fn write(corpus: &Corpus, keying: &Keying, take: LockStep, give: LockStep) -> Proposal {
     let (taking, giving) = (&keying.roles[take.0], &keying.roles[give.0]);
     let (first, second, holder) =
         (&corpus.kinds[taking.kind], &corpus.kinds[giving.kind], corpus.column((taking.kind, take.1)));
-    let is_free = if holder.source == Source::Session {
+    let is_free = if holder.source == ColumnSource::Session {
         "state.holder == null || !alive(state.holder)"
     } else {
         "state.holder == null"

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use telltale_core::spec::Outcome;
 
-use super::column::{Source, Type, Val};
-use super::corpus::{Corpus, Event, Place};
+use super::column::{ColumnSource, Type, Val};
+use super::corpus::{ColumnId, Corpus, CorpusEvent};
 
 const MIN_VALUES: usize = 3;
 const MAX_FLOWS: usize = 200;
 
 pub struct Flow {
     /// Each is of another kind. The first has the most of the values.
-    pub sources: Vec<Place>,
-    pub sink: Place,
+    pub sources: Vec<ColumnId>,
+    pub sink: ColumnId,
     /// It is handed back in a result, or comes in a notification, so the system decides when a value arrives.
     pub is_delivery: bool,
     /// The sink took a value and then, asked the same again with nothing new brought, did not give it again.
@@ -23,7 +23,7 @@ pub struct Flow {
 
 /// The life of one value in one test.
 #[derive(Default)]
-pub struct Journey {
+pub struct ValueHistory {
     /// Events, by their ends. Those that timed out are among the sources.
     pub sent: Vec<usize>,
     pub arrived: Vec<usize>,
@@ -31,14 +31,15 @@ pub struct Journey {
 
 /// The likeliest come first.
 pub fn find(corpus: &Corpus) -> Vec<Flow> {
-    let is_field =
-        |place: Place| corpus.kinds[place.0].outcome == Outcome::Ok && corpus.column(place).source != Source::Session;
-    let mut pairs: Vec<(Place, Place)> = Vec::new();
+    let is_field = |place: ColumnId| {
+        corpus.kinds[place.0].outcome == Outcome::Ok && corpus.column(place).source != ColumnSource::Session
+    };
+    let mut pairs: Vec<(ColumnId, ColumnId)> = Vec::new();
     for ((source, sink), shared) in &corpus.shared {
         let (from, to) = (corpus.column(*source), corpus.column(*sink));
         let is_namesake = from.is_named() && from.label == to.label;
         // Small numbers meet by chance, unless they have one name or are handed back.
-        let is_plausible = !to.is(Type::Int) || is_namesake || to.is_data && from.source == Source::Args;
+        let is_plausible = !to.is(Type::Int) || is_namesake || to.is_data && from.source == ColumnSource::Args;
         let is_most = shared * 2 >= to.distinct_by_test && to.distinct >= MIN_VALUES;
         if source.0 != sink.0
             && is_field(*source)
@@ -61,7 +62,7 @@ pub fn find(corpus: &Corpus) -> Vec<Flow> {
     let flows = pairs.into_iter().take(MAX_FLOWS).map(|(source, sink)| {
         let from = corpus.column(source);
         // Several operations may bring one kind of thing.
-        let is_also_source = |other: &Place| {
+        let is_also_source = |other: &ColumnId| {
             let column = corpus.column(*other);
             let is_alike = column.label == from.label
                 && column.source == from.source
@@ -80,13 +81,13 @@ pub fn find(corpus: &Corpus) -> Vec<Flow> {
     flows.collect()
 }
 
-fn brings_new_values(corpus: &Corpus, other: Place, source: Place) -> bool {
+fn brings_new_values(corpus: &Corpus, other: ColumnId, source: ColumnId) -> bool {
     let own = corpus.column(other).distinct_by_test;
     corpus.in_common(other, source) * 2 < own
 }
 
 impl Flow {
-    pub fn source_column(&self, corpus: &Corpus, event: &Event) -> Option<usize> {
+    pub fn source_column(&self, corpus: &Corpus, event: &CorpusEvent) -> Option<usize> {
         let kind = &corpus.kinds[event.kind];
         let source =
             self.sources.iter().find(|source| corpus.kinds[source.0].op == kind.op && kind.outcome != Outcome::Fail)?;
@@ -98,18 +99,18 @@ impl Flow {
     }
 
     /// In the order in which the values first occur.
-    pub fn journeys(&self, corpus: &Corpus) -> Vec<Journey> {
+    pub fn histories(&self, corpus: &Corpus) -> Vec<ValueHistory> {
         let mut numbers: HashMap<(usize, Val), usize> = HashMap::new();
-        let mut journeys: Vec<Journey> = Vec::new();
+        let mut histories: Vec<ValueHistory> = Vec::new();
         for (at, event) in corpus.events.iter().enumerate() {
             let is_sink = event.kind == self.sink.0;
             let column = if is_sink { Some(self.sink.1) } else { self.source_column(corpus, event) };
             let Some(value) = column.and_then(|column| event.values[column]) else { continue };
-            let number = *numbers.entry((event.test, value)).or_insert(journeys.len());
-            journeys.resize_with(journeys.len().max(number + 1), Journey::default);
-            if is_sink { &mut journeys[number].arrived } else { &mut journeys[number].sent }.push(at);
+            let number = *numbers.entry((event.test, value)).or_insert(histories.len());
+            histories.resize_with(histories.len().max(number + 1), ValueHistory::default);
+            if is_sink { &mut histories[number].arrived } else { &mut histories[number].sent }.push(at);
         }
-        journeys
+        histories
     }
 
     /// Producers and consumers: no session does both, and the sink is not asked for what it then gives.

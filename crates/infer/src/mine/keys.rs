@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use telltale_core::spec::Outcome;
 
-use super::column::{Column, Part, Source, Type, Val};
-use super::corpus::{Corpus, Place};
+use super::column::{Column, ColumnSource, Part, Type, Val};
+use super::corpus::{ColumnId, Corpus};
 
 /// For one kind of event.
 const MAX_KEY_FIELDS: usize = 3;
@@ -13,26 +13,26 @@ const MAX_KEY_FIELDS: usize = 3;
 /// One way to give events keys. With no parts, there is one key, which all events have.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Keying {
-    pub roles: Vec<Role>,
+    pub roles: Vec<KeyColumns>,
     pub parts: usize,
     pub by_session: bool,
 }
 
 /// The columns that make the key of one kind. A kind may have none, or two, as a rename has.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Role {
+pub struct KeyColumns {
     pub kind: usize,
     pub columns: Vec<usize>,
 }
 
 /// An event on a key.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct KeyedEvent {
     pub event: usize,
     pub role: usize,
 }
 
-impl Role {
+impl KeyColumns {
     pub fn cel(&self, corpus: &Corpus) -> Option<String> {
         key_of(self.columns.iter().map(|column| corpus.column((self.kind, *column)).cel.clone()).collect())
     }
@@ -48,18 +48,18 @@ impl Keying {
     }
 
     /// The events of each key of each test.
-    pub fn timelines(&self, corpus: &Corpus) -> Vec<Vec<Entry>> {
+    pub fn timelines(&self, corpus: &Corpus) -> Vec<Vec<KeyedEvent>> {
         let mut roles_of = vec![Vec::new(); corpus.kinds.len()];
         self.roles.iter().enumerate().for_each(|(number, role)| roles_of[role.kind].push(number));
         let mut numbers: HashMap<(usize, [Option<Val>; 2]), usize> = HashMap::new();
-        let mut timelines: Vec<Vec<Entry>> = Vec::new();
+        let mut timelines: Vec<Vec<KeyedEvent>> = Vec::new();
         for (index, event) in corpus.events.iter().enumerate() {
             for &role in &roles_of[event.kind] {
                 let key =
                     [0, 1].map(|part| self.roles[role].columns.get(part).and_then(|column| event.values[*column]));
                 let number = *numbers.entry((event.test, key)).or_insert(timelines.len());
                 timelines.resize_with(timelines.len().max(number + 1), Vec::new);
-                timelines[number].push(Entry { event: index, role });
+                timelines[number].push(KeyedEvent { event: index, role });
             }
         }
         timelines.retain(|timeline| timeline.len() > 1);
@@ -87,7 +87,7 @@ pub fn keyings(corpus: &Corpus, kind: usize) -> Vec<Keying> {
 }
 
 pub fn session_of(corpus: &Corpus, kind: usize) -> Option<usize> {
-    corpus.kinds[kind].columns.iter().position(|column| column.source == Source::Session)
+    corpus.kinds[kind].columns.iter().position(|column| column.source == ColumnSource::Session)
 }
 
 /// The arguments that are most like keys: other operations have their values too, or they recur.
@@ -106,7 +106,7 @@ pub fn key_fields(corpus: &Corpus, kind: usize) -> Vec<usize> {
     };
     let columns = corpus.kinds[kind].columns.iter().enumerate();
     let mut ranked: Vec<_> = columns
-        .filter(|(_, column)| column.source == Source::Args && can_be_key(column))
+        .filter(|(_, column)| column.source == ColumnSource::Args && can_be_key(column))
         .filter_map(|(number, _)| likeness(number))
         .collect();
     ranked.sort();
@@ -114,7 +114,7 @@ pub fn key_fields(corpus: &Corpus, kind: usize) -> Vec<usize> {
 }
 
 fn can_be_key(column: &Column) -> bool {
-    column.source != Source::Result && column.is_always_present() && column.can_name() && !column.is(Type::Map)
+    column.source != ColumnSource::Result && column.is_always_present() && column.can_name() && !column.is(Type::Map)
 }
 
 fn keying(corpus: &Corpus, kind: usize, columns: &[usize]) -> Keying {
@@ -123,22 +123,24 @@ fn keying(corpus: &Corpus, kind: usize, columns: &[usize]) -> Keying {
         let mut found: Vec<Vec<usize>> =
             columns.iter().map(|column| counterparts(corpus, (kind, *column), other)).collect();
         match found.as_mut_slice() {
-            [] => roles.push(Role { kind: other, columns: Vec::new() }),
-            [only] => roles.extend(only.iter().take(2).map(|column| Role { kind: other, columns: vec![*column] })),
+            [] => roles.push(KeyColumns { kind: other, columns: Vec::new() }),
+            [only] => {
+                roles.extend(only.iter().take(2).map(|column| KeyColumns { kind: other, columns: vec![*column] }))
+            }
             [first, second, ..] => {
                 let mut pairs = first.iter().flat_map(|a| second.iter().map(move |b| vec![*a, *b]));
-                roles.extend(pairs.find(|pair| pair[0] != pair[1]).map(|columns| Role { kind: other, columns }));
+                roles.extend(pairs.find(|pair| pair[0] != pair[1]).map(|columns| KeyColumns { kind: other, columns }));
             }
         }
     }
     // Where keys are paths, what is done to one may change its parent.
-    let parents: Vec<Role> = roles.iter().filter_map(|role| parent_role(corpus, role)).collect();
+    let parents: Vec<KeyColumns> = roles.iter().filter_map(|role| parent_role(corpus, role)).collect();
     roles.extend(parents);
-    let by_session = columns.iter().any(|column| corpus.column((kind, *column)).source == Source::Session);
+    let by_session = columns.iter().any(|column| corpus.column((kind, *column)).source == ColumnSource::Session);
     Keying { roles, parts: columns.len(), by_session }
 }
 
-fn parent_role(corpus: &Corpus, role: &Role) -> Option<Role> {
+fn parent_role(corpus: &Corpus, role: &KeyColumns) -> Option<KeyColumns> {
     let (kind, [key]) = (&corpus.kinds[role.kind], role.columns.as_slice()) else { return None };
     let key = &kind.columns[*key];
     let is_parent = |column: &Column| {
@@ -147,11 +149,11 @@ fn parent_role(corpus: &Corpus, role: &Role) -> Option<Role> {
     let parent = kind.columns.iter().position(is_parent)?;
     let may_write =
         kind.outcome != Outcome::Fail && !corpus.mostly_reports(role.kind) && !corpus.is_notification(role.kind);
-    may_write.then(|| Role { kind: role.kind, columns: vec![parent] })
+    may_write.then(|| KeyColumns { kind: role.kind, columns: vec![parent] })
 }
 
 /// The columns of another kind that name the same things, the likeliest first.
-pub fn counterparts(corpus: &Corpus, place: Place, kind: usize) -> Vec<usize> {
+pub fn counterparts(corpus: &Corpus, place: ColumnId, kind: usize) -> Vec<usize> {
     let known = corpus.column(place);
     let is_sibling = corpus.kinds[kind].op == corpus.kinds[place.0].op;
     let mut scored = Vec::new();
@@ -160,7 +162,7 @@ pub fn counterparts(corpus: &Corpus, place: Place, kind: usize) -> Vec<usize> {
             continue;
         }
         let same_path = column.cel == known.cel;
-        let same_name = same_path && (is_sibling || known.source == Source::Session)
+        let same_name = same_path && (is_sibling || known.source == ColumnSource::Session)
             || column.is_named() && column.label == known.label;
         let overlap =
             100 * corpus.in_common(place, (kind, number)) / column.distinct_by_test.min(known.distinct_by_test).max(1);

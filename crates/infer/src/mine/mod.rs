@@ -4,19 +4,19 @@
 //! unlikely explanation. None has the last word: the engine has, in validation.
 
 mod agreement;
+mod builder;
 mod column;
 mod condition;
 mod corpus;
 mod delivery;
-mod draft;
 mod exclusion;
-mod facts;
 mod flow;
+mod invariants;
 mod keys;
 mod members;
+mod monotonic;
 mod queue;
 mod register;
-mod rising;
 mod shape;
 mod subscription;
 mod table;
@@ -27,7 +27,7 @@ use telltale_core::spec::CheckerSpec;
 
 use crate::trace::Test;
 
-/// The most telling come first.
+/// The families of checkers, the most useful first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pattern {
@@ -50,17 +50,17 @@ pub enum Pattern {
 
 pub struct Proposal {
     pub pattern: Pattern,
-    /// Each is tried only if those before it are dropped.
+    /// Each variant is tried only if those before it are dropped.
     pub variants: Vec<CheckerSpec>,
-    /// It checks a field that the tests asserted on.
+    /// Whether the checker reads a field that the tests asserted on.
     pub is_asserted: bool,
 }
 
 pub struct Search {
     pub proposals: Vec<Proposal>,
-    /// How many operations it looked at.
+    /// How many operations the search looked at.
     pub operations: usize,
-    /// False if it ran out of its budget.
+    /// False if the search ran out of its budget.
     pub is_complete: bool,
 }
 
@@ -79,7 +79,7 @@ impl Proposal {
     }
 }
 
-/// In the first so many operations of each test.
+/// Searches each test's first operations, whose number is given with the test.
 pub fn search(tests: &[(&Test, usize)]) -> Search {
     let corpus = Corpus::new(tests);
     let (mut proposals, is_complete) = register::propose(&corpus);
@@ -87,11 +87,11 @@ pub fn search(tests: &[(&Test, usize)]) -> Search {
     proposals.extend(members::propose(&corpus));
     proposals.extend(queue::propose(&corpus, &flows));
     proposals.extend(exclusion::propose(&corpus));
-    proposals.extend(rising::propose(&corpus));
+    proposals.extend(monotonic::propose(&corpus));
     proposals.extend(agreement::propose(&corpus));
     proposals.extend(delivery::propose(&corpus, &flows));
     proposals.extend(subscription::propose(&corpus));
-    proposals.extend(facts::propose(&corpus));
+    proposals.extend(invariants::propose(&corpus));
     proposals.extend(shape::propose(&corpus));
     proposals.sort_by_key(|proposal| (!proposal.is_asserted, proposal.pattern));
     Search { proposals, operations: corpus.events.len(), is_complete }

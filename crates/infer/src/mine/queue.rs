@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use telltale_core::spec::{CheckerSpec, Outcome, RuleSpec};
 
-use super::column::{Source, Val};
+use super::builder::{CheckerBuilder, checker, rule};
+use super::column::{ColumnSource, Val};
 use super::condition::negation;
 use super::corpus::Corpus;
-use super::draft::{Draft, checker, rule};
 use super::flow::Flow;
 use super::keys::{Keying, keyings};
 use super::{Pattern, Proposal};
@@ -18,7 +18,7 @@ const MIN_CHOICES: usize = 3;
 const MAX_WAITING: usize = 1000;
 
 #[derive(Default)]
-struct Evidence {
+struct OrderStats {
     oldest: usize,
     newest: usize,
     not_oldest: usize,
@@ -29,7 +29,8 @@ struct Evidence {
 pub fn propose(corpus: &Corpus, flows: &[Flow]) -> Vec<Proposal> {
     let mut sinks = Vec::new();
     let mut proposals = Vec::new();
-    for flow in flows.iter().filter(|flow| flow.consumes && corpus.column(flow.sources[0]).source == Source::Args) {
+    for flow in flows.iter().filter(|flow| flow.consumes && corpus.column(flow.sources[0]).source == ColumnSource::Args)
+    {
         if sinks.contains(&flow.sink.0) {
             continue;
         }
@@ -63,8 +64,8 @@ pub fn propose(corpus: &Corpus, flows: &[Flow]) -> Vec<Proposal> {
     proposals
 }
 
-fn weigh(corpus: &Corpus, flow: &Flow, keying: &Keying) -> Evidence {
-    let mut evidence = Evidence::default();
+fn weigh(corpus: &Corpus, flow: &Flow, keying: &Keying) -> OrderStats {
+    let mut evidence = OrderStats::default();
     for timeline in keying.timelines(corpus) {
         let mut waiting = VecDeque::<Val>::new();
         for event in timeline.iter().map(|entry| &corpus.events[entry.event]) {
@@ -98,7 +99,7 @@ fn write(
     corpus: &Corpus,
     flow: &Flow,
     keying: &Keying,
-    evidence: &Evidence,
+    evidence: &OrderStats,
     is_first_out: bool,
     distrusts_others: bool,
 ) -> CheckerSpec {

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 use telltale_core::spec::{Outcome, RuleSpec};
 
+use super::builder::{checker, rule};
 use super::column::{Type, children, presence};
 use super::corpus::{Corpus, Kind};
-use super::draft::{checker, rule};
 use super::{Pattern, Proposal};
-use crate::path::{Step, spell};
+use crate::path::{Step, to_cel};
 
 const MIN_RESULTS: usize = 5;
-/// With fewer, a null may just not have come up.
+/// With fewer samples, a null may just not have come up.
 const MIN_TO_RULE_OUT_NULL: usize = 20;
 const MAX_DEPTH: usize = 3;
 const MAX_FIELDS: usize = 24;
@@ -36,7 +36,7 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
 }
 
 fn shape(kind: &Kind, steps: &mut Vec<Step>, values: &[&Json]) -> Option<String> {
-    let cel = spell("result", steps);
+    let cel = to_cel("result", steps);
     // The type of data is whatever the tests chose to store.
     let is_data = kind.columns.iter().any(|column| column.is_data && column.cel == cel);
     let mut types: BTreeSet<Type> = values.iter().map(|value| Type::of(value)).collect();

@@ -6,9 +6,9 @@ use std::time::Duration;
 use telltale_core::spec::{OnUnknown, Outcome, RuleSpec};
 use telltale_core::time::Time;
 
-use super::column::{Source, Type, Val};
-use super::corpus::{Corpus, Place};
-use super::draft::{Draft, checker, in_words, rule, seconds};
+use super::builder::{CheckerBuilder, checker, in_words, rule, seconds};
+use super::column::{ColumnSource, Type, Val};
+use super::corpus::{ColumnId, Corpus};
 use super::flow::{deadline, is_overdue, lag};
 use super::keys::{counterparts, key_fields, session_of};
 use super::{Pattern, Proposal};
@@ -18,7 +18,7 @@ const MAX_TRIALS: usize = 600;
 
 /// A kind, and its columns for the topic and for the subscriber.
 #[derive(Clone, Copy)]
-struct Party {
+struct SubscriptionColumns {
     kind: usize,
     topic: usize,
     subscriber: usize,
@@ -32,10 +32,10 @@ struct Publisher {
     mark: Option<(usize, usize)>,
 }
 
-struct Scheme<'a> {
+struct SubscriptionSearch<'a> {
     corpus: &'a Corpus<'a>,
-    subscribe: Party,
-    notice: Party,
+    subscribe: SubscriptionColumns,
+    notice: SubscriptionColumns,
 }
 
 pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
@@ -73,7 +73,7 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
 }
 
 /// Every notice must go to someone who subscribed, by an argument or as a session.
-fn schemes<'a>(corpus: &'a Corpus, subscribe: usize, notice: usize) -> Vec<Scheme<'a>> {
+fn schemes<'a>(corpus: &'a Corpus, subscribe: usize, notice: usize) -> Vec<SubscriptionSearch<'a>> {
     let fields: Vec<usize> = key_fields(corpus, subscribe);
     let mut schemes = Vec::new();
     for (topic, subscriber) in fields
@@ -88,22 +88,22 @@ fn schemes<'a>(corpus: &'a Corpus, subscribe: usize, notice: usize) -> Vec<Schem
             let column = corpus.column((notice, *at));
             *at != told
                 && column.is_always_present()
-                && column.source != Source::Session
+                && column.source != ColumnSource::Session
                 && corpus.in_common((subscribe, topic), (notice, *at)) > 0
                 && (column.is(Type::String) || column.label == corpus.column((subscribe, topic)).label)
         };
         if corpus.in_common((subscribe, subscriber), (notice, told)) == corpus.column((notice, told)).distinct_by_test {
-            schemes.extend((0..corpus.kinds[notice].columns.len()).filter(is_same).map(|about| Scheme {
+            schemes.extend((0..corpus.kinds[notice].columns.len()).filter(is_same).map(|about| SubscriptionSearch {
                 corpus,
-                subscribe: Party { kind: subscribe, topic, subscriber },
-                notice: Party { kind: notice, topic: about, subscriber: told },
+                subscribe: SubscriptionColumns { kind: subscribe, topic, subscriber },
+                notice: SubscriptionColumns { kind: notice, topic: about, subscriber: told },
             }));
         }
     }
     schemes
 }
 
-impl Scheme<'_> {
+impl SubscriptionSearch<'_> {
     fn publisher(&self, kind: usize) -> Option<Publisher> {
         let corpus = self.corpus;
         let topic = *counterparts(corpus, (self.subscribe.kind, self.subscribe.topic), kind).first()?;
@@ -112,7 +112,7 @@ impl Scheme<'_> {
         let is_mark = |(own, told): &(usize, usize)| {
             let (from, to) = (corpus.column((kind, *own)), corpus.column((self.notice.kind, *told)));
             let is_alike = !from.is(Type::Int) || from.label == to.label || to.is_data;
-            from.source != Source::Session
+            from.source != ColumnSource::Session
                 && from.is_always_present()
                 && to.is_always_present()
                 && is_alike
@@ -130,7 +130,7 @@ impl Scheme<'_> {
     }
 
     /// Whatever else a subscriber does, that is no change and that no notice outlived, may end its subscriptions.
-    fn leavers(&self, publishers: &[Publisher]) -> Vec<(Place, Option<usize>)> {
+    fn leavers(&self, publishers: &[Publisher]) -> Vec<(ColumnId, Option<usize>)> {
         let (corpus, own) = (self.corpus, self.subscribe);
         let is_taken = |kind: &usize| {
             [own.kind, self.notice.kind].contains(kind) || publishers.iter().any(|publisher| publisher.kind == *kind)
@@ -219,7 +219,7 @@ impl Scheme<'_> {
             let rule = updating(kind, format!("delete state.since[{}]{topic}", cel(kind, who)));
             RuleSpec { outcomes: Some(vec![Outcome::Ok, Outcome::Unknown]), on_unknown: None, ..rule }
         }));
-        if corpus.column((own.kind, own.subscriber)).source == Source::Session {
+        if corpus.column((own.kind, own.subscriber)).source == ColumnSource::Session {
             rules.push(RuleSpec {
                 ops: Some(vec!["telltale.exit".into()]),
                 update: vec!["delete state.since[session]".into()],

@@ -97,7 +97,7 @@ impl<'c> Table<'c> {
     /// Whether facts are sought about this column: it is one type of value in the result, or the length of a list there.
     pub fn is_subject(&self, column: usize) -> bool {
         let column = self.columns[column];
-        column.source == super::column::Source::Result
+        column.source == super::column::ColumnSource::Result
             && !column.is_size_of_text()
             && column.part.is_none()
             && (column.types.len() == 1 || column.is_data)

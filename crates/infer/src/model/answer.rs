@@ -8,14 +8,14 @@ use super::Reply;
 const FENCE: &str = "```";
 pub const MAX_ANSWER_BYTES: usize = 32 << 10;
 
-/// Without what a reasoning model thought aloud.
-pub fn spoken(reply: &Reply) -> &str {
+/// The reply's text, without a reasoning model's `<think>` section.
+pub fn visible_text(reply: &Reply) -> &str {
     reply.text.rsplit("</think>").next().unwrap_or_default().trim()
 }
 
-/// Nothing, if the model declines. An error says what it should do instead.
+/// The reply's checker, or `None` if the model declines. An error tells the model what to do instead.
 pub fn checker(reply: &Reply) -> Result<Option<CheckerSpec>, String> {
-    let text = spoken(reply);
+    let text = visible_text(reply);
     let block = blocks(text).into_iter().rfind(|block| block.contains("rules"));
     let is_none = |line: &str| line.trim_matches(|each: char| !each.is_alphanumeric()) == "NONE";
     match block.as_deref() {
@@ -26,9 +26,10 @@ pub fn checker(reply: &Reply) -> Result<Option<CheckerSpec>, String> {
     }
 }
 
-/// Those that are closed.
+/// The fenced code blocks that are closed.
 fn blocks(text: &str) -> Vec<String> {
-    let (mut blocks, mut open) = (Vec::new(), None::<Vec<&str>>);
+    let mut blocks = Vec::new();
+    let mut open = None::<Vec<&str>>;
     for line in text.lines() {
         match (line.trim_start().starts_with(FENCE), &mut open) {
             (true, None) => open = Some(Vec::new()),

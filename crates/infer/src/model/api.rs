@@ -7,12 +7,12 @@ use super::{Message, Reply};
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
+pub enum ModelApi {
     OpenAi,
     Anthropic,
 }
 
-pub struct Request<'a> {
+pub struct ModelRequest<'a> {
     pub model: &'a str,
     pub messages: &'a [Message],
     pub reply_tokens: u32,
@@ -20,11 +20,11 @@ pub struct Request<'a> {
     pub uses_newer_limit: bool,
 }
 
-impl Api {
+impl ModelApi {
     pub fn key_variable(self) -> &'static str {
         match self {
-            Api::OpenAi => "OPENAI_API_KEY",
-            Api::Anthropic => "ANTHROPIC_API_KEY",
+            ModelApi::OpenAi => "OPENAI_API_KEY",
+            ModelApi::Anthropic => "ANTHROPIC_API_KEY",
         }
     }
 
@@ -32,12 +32,12 @@ impl Api {
     pub fn path(self, given: &str) -> String {
         let given = given.trim_end_matches('/');
         let rest = match self {
-            Api::OpenAi if given.ends_with("/chat/completions") => "",
-            Api::OpenAi if given.is_empty() => "/v1/chat/completions",
-            Api::OpenAi => "/chat/completions",
-            Api::Anthropic if given.ends_with("/messages") => "",
-            Api::Anthropic if given.ends_with("/v1") => "/messages",
-            Api::Anthropic => "/v1/messages",
+            ModelApi::OpenAi if given.ends_with("/chat/completions") => "",
+            ModelApi::OpenAi if given.is_empty() => "/v1/chat/completions",
+            ModelApi::OpenAi => "/chat/completions",
+            ModelApi::Anthropic if given.ends_with("/messages") => "",
+            ModelApi::Anthropic if given.ends_with("/v1") => "/messages",
+            ModelApi::Anthropic => "/v1/messages",
         };
         format!("{given}{rest}")
     }
@@ -45,8 +45,8 @@ impl Api {
     pub fn headers(self, key: Option<&str>) -> Vec<(&'static str, String)> {
         let mut headers = vec![("content-type", "application/json".to_owned())];
         match self {
-            Api::OpenAi => headers.extend(key.map(|key| ("authorization", format!("Bearer {key}")))),
-            Api::Anthropic => {
+            ModelApi::OpenAi => headers.extend(key.map(|key| ("authorization", format!("Bearer {key}")))),
+            ModelApi::Anthropic => {
                 headers.push(("anthropic-version", ANTHROPIC_VERSION.into()));
                 headers.extend(key.map(|key| ("x-api-key", key.into())));
             }
@@ -54,30 +54,32 @@ impl Api {
         headers
     }
 
-    /// It sets no temperature, which reasoning models refuse.
-    pub fn body(self, request: &Request) -> Json {
+    /// The body sets no temperature, which reasoning models refuse.
+    pub fn body(self, request: &ModelRequest) -> Json {
         let mut body = match (self, request.messages) {
-            (Api::Anthropic, [Message::System(system), turns @ ..]) => json!({"system": system, "messages": turns}),
+            (ModelApi::Anthropic, [Message::System(system), turns @ ..]) => {
+                json!({"system": system, "messages": turns})
+            }
             (_, messages) => json!({"messages": messages}),
         };
-        let is_newer = self == Api::OpenAi && request.uses_newer_limit;
+        let is_newer = self == ModelApi::OpenAi && request.uses_newer_limit;
         body["model"] = request.model.into();
         body[if is_newer { "max_completion_tokens" } else { "max_tokens" }] = request.reply_tokens.into();
         body
     }
 
-    /// Nothing, if this is no response of this API.
+    /// `None` if `body` is not a response of this API.
     pub fn reply(self, body: &Json) -> Option<Reply> {
         let tokens =
             |names: &[&str]| names.iter().filter_map(|name| body["usage"][name].as_u64()).fold(0, u64::saturating_add);
         Some(match self {
-            Api::OpenAi => Reply {
+            ModelApi::OpenAi => Reply {
                 text: text(&body["choices"][0].get("message")?["content"]),
                 is_cut_off: body["choices"][0]["finish_reason"] == "length",
                 input_tokens: tokens(&["prompt_tokens"]),
                 output_tokens: tokens(&["completion_tokens"]),
             },
-            Api::Anthropic => Reply {
+            ModelApi::Anthropic => Reply {
                 text: text(body.get("content")?),
                 is_cut_off: body["stop_reason"] == "max_tokens"
                     || body["stop_reason"] == "model_context_window_exceeded",
@@ -101,19 +103,19 @@ mod tests {
     #[test]
     fn a_url_may_be_the_base_or_the_endpoint() {
         for given in ["", "/", "/v1", "/v1/", "/v1/chat/completions"] {
-            assert_eq!(Api::OpenAi.path(given), "/v1/chat/completions");
+            assert_eq!(ModelApi::OpenAi.path(given), "/v1/chat/completions");
         }
         for given in ["/proxy", "/proxy/v1", "/proxy/v1/messages"] {
-            assert_eq!(Api::Anthropic.path(given), "/proxy/v1/messages");
+            assert_eq!(ModelApi::Anthropic.path(given), "/proxy/v1/messages");
         }
     }
 
     #[test]
     fn only_a_response_of_the_api_is_a_reply() {
         for body in [json!(null), json!([]), json!({"choices": []}), json!({"error": {"message": "no"}})] {
-            assert_eq!((Api::OpenAi.reply(&body), Api::Anthropic.reply(&body)), (None, None));
+            assert_eq!((ModelApi::OpenAi.reply(&body), ModelApi::Anthropic.reply(&body)), (None, None));
         }
         let only_thought = json!({"choices": [{"message": {"content": null}, "finish_reason": "length"}]});
-        assert_eq!(Api::OpenAi.reply(&only_thought), Some(Reply { is_cut_off: true, ..Reply::default() }));
+        assert_eq!(ModelApi::OpenAi.reply(&only_thought), Some(Reply { is_cut_off: true, ..Reply::default() }));
     }
 }

@@ -1,19 +1,19 @@
 //! Checkers that a language model proposes. This decides what to say, and what an answer means; the caller sends it.
 //!
-//! - An [`Author`] holds a conversation about each test, until a checker survives or the repairs run out.
-//! - An [`Api`] turns the conversation into a request, and a response into a [`Reply`] or a [`Setback`].
+//! - A [`CheckerGenerator`] holds a conversation about each test, until a checker survives or the repairs run out.
+//! - A [`ModelApi`] turns the conversation into a request, and a response into a [`Reply`] or a [`ModelError`].
 
 mod answer;
 mod api;
-mod author;
+mod conversation;
+mod error;
 mod prompt;
-mod setback;
 
-pub use api::{Api, Request};
-pub use author::{Author, Outcome};
+pub use api::{ModelApi, ModelRequest};
+pub use conversation::{CheckerGenerator, ConversationOutcome};
+pub use error::{HttpResponse, ModelError, Recovery};
 pub use prompt::excerpt;
 use serde::{Deserialize, Serialize};
-pub use setback::{Remedy, Response, Setback};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "role", content = "content", rename_all = "lowercase")]
@@ -27,7 +27,7 @@ pub enum Message {
 #[serde(rename_all = "camelCase")]
 pub struct Reply {
     pub text: String,
-    /// It reached the limit on its tokens.
+    /// The reply reached the limit on its tokens.
     pub is_cut_off: bool,
     pub input_tokens: u64,
     pub output_tokens: u64,

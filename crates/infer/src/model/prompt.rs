@@ -64,7 +64,9 @@ pub fn excerpt(file: &str, line: Option<u64>) -> String {
 fn trace(test: &Test) -> String {
     let origin = test.operations.iter().map(|operation| operation.start.0).min().unwrap_or_default();
     let ms = |nanos: i64| nanos.saturating_sub(origin) / 1_000_000;
-    let (mut text, mut sessions, mut assertions) = (String::new(), Vec::new(), test.assertions.iter().peekable());
+    let mut text = String::new();
+    let mut sessions = Vec::new();
+    let mut assertions = test.assertions.iter().peekable();
     for (index, operation) in test.operations.iter().enumerate() {
         if text.len() > MAX_TRACE_BYTES {
             return format!("{text}({} more are left out)", test.operations.len() - index);

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 use telltale_core::event::decode;
 use telltale_core::spec::{CheckerSpec, Scope};
 use telltale_engine::{Bundle, Replay, ReplaySummary};
-use telltale_infer::{Derivation, Header, Pattern, Split, Test, Trace, TraceReader, derive};
+use telltale_infer::{BundleHeader, Derivation, HoldoutSplit, Pattern, Test, Trace, TraceReader, derive};
 use telltale_lang::manifest::Manifest;
 
 const TESTS: u64 = 6;
@@ -12,7 +12,7 @@ const STEPS: usize = 40;
 const LONG_RUN: usize = 400;
 
 /// The events of one run of a system.
-pub struct Run {
+pub struct ReplayResult {
     pub events: Vec<Json>,
     pub steps: usize,
     pub session: String,
@@ -23,10 +23,10 @@ pub struct Run {
     now: u64,
 }
 
-impl Run {
-    pub fn new(seed: u64, steps: usize, is_faulty: bool) -> Run {
+impl ReplayResult {
+    pub fn new(seed: u64, steps: usize, is_faulty: bool) -> ReplayResult {
         let (dice, now) = (seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1, 1_800_000_000_000_000);
-        Run { events: Vec::new(), steps, session: "client".into(), spread: 1000, is_faulty, dice, now }
+        ReplayResult { events: Vec::new(), steps, session: "client".into(), spread: 1000, is_faulty, dice, now }
     }
 
     pub fn roll(&mut self, sides: u64) -> u64 {
@@ -67,8 +67,8 @@ impl Run {
         self.events.push(json!({"op": op, "args": args, "session": session, "end": self.now}));
     }
 
-    pub fn of(system: impl Fn(&mut Run), seed: u64, steps: usize, is_faulty: bool) -> String {
-        let mut run = Run::new(seed, steps, is_faulty);
+    pub fn of(system: impl Fn(&mut ReplayResult), seed: u64, steps: usize, is_faulty: bool) -> String {
+        let mut run = ReplayResult::new(seed, steps, is_faulty);
         system(&mut run);
         run.events.sort_by_key(|event| event["end"].as_u64());
         run.events.iter().map(|event| format!("{event}\n")).collect()
@@ -86,18 +86,18 @@ pub fn read(name: &str, lines: &str) -> Trace {
     reader.finish()
 }
 
-pub fn suite(system: impl Fn(&mut Run), seeds: std::ops::Range<u64>) -> Vec<Test> {
-    seeds.flat_map(|seed| read(&format!("test-{seed}"), &Run::of(&system, seed, STEPS, false)).tests).collect()
+pub fn suite(system: impl Fn(&mut ReplayResult), seeds: std::ops::Range<u64>) -> Vec<Test> {
+    seeds.flat_map(|seed| read(&format!("test-{seed}"), &ReplayResult::of(&system, seed, STEPS, false)).tests).collect()
 }
 
 pub fn derive_from(tests: &[Test]) -> Derivation {
-    derive(&Split::new(tests, &[]), Scope::Workload)
+    derive(&HoldoutSplit::new(tests, &[]), Scope::Workload)
 }
 
 /// By way of its YAML, which `telltale lint` must have nothing to say about.
 pub fn compile(checkers: &[CheckerSpec]) -> Bundle {
-    let yaml =
-        Header { name: "on".into(), namespace: None, labels: [("app".into(), "1".into())].into() }.to_yaml(checkers);
+    let yaml = BundleHeader { name: "on".into(), namespace: None, labels: [("app".into(), "1".into())].into() }
+        .to_yaml(checkers);
     let manifest = Manifest::parse(yaml.as_bytes()).unwrap_or_else(|fault| panic!("{fault}\n{yaml}"));
     let bundle = Bundle::compile(&manifest.spec).unwrap_or_else(|faults| panic!("{faults}\n{yaml}"));
     assert_eq!(with_parsed_examples(manifest.spec["checkers"].clone()), with_parsed_examples(json!(checkers)));
@@ -134,12 +134,13 @@ pub fn complainers(summary: &ReplaySummary) -> Vec<&str> {
 /// What is derived from a few short runs is silent on a long one, and a checker of this pattern catches the fault. Both
 /// also hold when it joins late.
 #[track_caller]
-pub fn assert_learns(pattern: Pattern, system: impl Fn(&mut Run)) -> Derivation {
+pub fn assert_learns(pattern: Pattern, system: impl Fn(&mut ReplayResult)) -> Derivation {
     let derivation = derive_from(&suite(&system, 1..TESTS + 1));
     let bundle = compile(&derivation.checkers);
-    let shown = Header { name: "x".into(), namespace: None, labels: [].into() }.to_yaml(&derivation.checkers);
+    let shown = BundleHeader { name: "x".into(), namespace: None, labels: [].into() }.to_yaml(&derivation.checkers);
     let shown = format!("{shown}\n{:#?}", derivation.report.dropped);
-    let (sound, faulty) = (Run::of(&system, 100, LONG_RUN, false), Run::of(&system, 101, LONG_RUN, true));
+    let (sound, faulty) =
+        (ReplayResult::of(&system, 100, LONG_RUN, false), ReplayResult::of(&system, 101, LONG_RUN, true));
     for skipped in [0, 57] {
         assert_eq!(
             complainers(&replay(&bundle, &sound, skipped)),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde_json::json;
 use telltale_infer::Pattern;
 
-use crate::harness::{Run, assert_learns};
+use crate::harness::{ReplayResult, assert_learns};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -15,7 +15,7 @@ enum Fault {
     Loses,
 }
 
-fn queue(is_stack: bool, fault: Fault) -> impl Fn(&mut Run) {
+fn queue(is_stack: bool, fault: Fault) -> impl Fn(&mut ReplayResult) {
     move |run| {
         let mut queues = BTreeMap::<String, VecDeque<String>>::new();
         for _ in 0..run.steps {

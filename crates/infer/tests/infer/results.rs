@@ -2,9 +2,9 @@
 
 use serde_json::json;
 use telltale_core::spec::Scope;
-use telltale_infer::{Pattern, Split, Stage, derive};
+use telltale_infer::{HoldoutSplit, Pattern, ValidationStep, derive};
 
-use crate::harness::{Run, assert_learns, compile, complainers, derive_from, read, replay, suite};
+use crate::harness::{ReplayResult, assert_learns, compile, complainers, derive_from, read, replay, suite};
 use crate::stores::key_value_store;
 
 #[test]
@@ -41,7 +41,7 @@ fn a_constant_is_told_from_data_that_never_varied() {
 
 #[test]
 fn noise_gives_no_shadow_state() {
-    let noise = |run: &mut Run| {
+    let noise = |run: &mut ReplayResult| {
         for _ in 0..run.steps {
             let (op, args) = (run.name("op", 3), json!({"key": run.name("k", 3), "n": run.roll(4)}));
             let result = json!({"n": run.roll(4), "flag": run.roll(2) == 0});
@@ -78,17 +78,19 @@ fn what_a_test_asserted_needs_less_evidence_and_comes_first() {
 
 #[test]
 fn a_candidate_that_another_test_contradicts_is_dropped_and_reported() {
-    let (tests, other) = (suite(key_value_store, 1..4), read("lossy", &Run::of(key_value_store, 9, 200, true)).tests);
-    let report = derive(&Split::new(&tests, &other), Scope::Pod).report;
+    let (tests, other) =
+        (suite(key_value_store, 1..4), read("lossy", &ReplayResult::of(key_value_store, 9, 200, true)).tests);
+    let report = derive(&HoldoutSplit::new(&tests, &other), Scope::Pod).report;
     let dropped = report.dropped.iter().find(|dropped| dropped.pattern == Pattern::Value).unwrap();
-    assert_eq!(dropped.flaw.stage, Stage::OtherTests);
-    assert!(dropped.flaw.reason.contains("false alarm in the passing test lossy"), "{}", dropped.flaw);
+    assert_eq!(dropped.error.stage, ValidationStep::OtherTests);
+    assert!(dropped.error.reason.contains("false alarm in the passing test lossy"), "{}", dropped.error);
     assert!(report.kept.iter().all(|kept| kept.pattern != Pattern::Value));
 }
 
 #[test]
 fn a_quarter_is_held_out_and_the_result_is_always_the_same() {
-    let (many, one) = (suite(key_value_store, 1..9), read("long", &Run::of(key_value_store, 1, 200, false)).tests);
+    let (many, one) =
+        (suite(key_value_store, 1..9), read("long", &ReplayResult::of(key_value_store, 1, 200, false)).tests);
     let (first, again) = (derive_from(&many), derive_from(&many));
     assert_eq!((first.report.learned_from.tests, first.report.held_out.tests), (6, 2));
     assert_eq!(first.checkers, again.checkers);

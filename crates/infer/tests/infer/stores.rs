@@ -6,10 +6,10 @@ use serde_json::json;
 use telltale_core::spec::Order;
 use telltale_infer::Pattern;
 
-use crate::harness::{Run, assert_learns, compile, complainers, derive_from, replay, suite};
+use crate::harness::{ReplayResult, assert_learns, compile, complainers, derive_from, replay, suite};
 
 /// It loses writes.
-pub fn key_value_store(run: &mut Run) {
+pub fn key_value_store(run: &mut ReplayResult) {
     let mut data = BTreeMap::new();
     for _ in 0..run.steps {
         let (key, value) = (run.name("k", 3), run.word());
@@ -178,7 +178,7 @@ fn a_lock_that_waits_has_one_holder() {
 }
 
 /// It keeps what should be removed.
-fn set_with(observer: &'static str) -> impl Fn(&mut Run) {
+fn set_with(observer: &'static str) -> impl Fn(&mut ReplayResult) {
     move |run| {
         let mut sets = BTreeMap::<String, BTreeSet<String>>::new();
         for _ in 0..run.steps {
@@ -261,7 +261,7 @@ fn a_listing_allows_for_the_root_and_for_another_spelling_of_its_path() {
 #[test]
 fn a_shared_revision_is_no_count_for_each_key_and_a_length_does_not_rise() {
     let system = |keys: u64| {
-        move |run: &mut Run| {
+        move |run: &mut ReplayResult| {
             let mut stored = BTreeMap::new();
             for step in 0..run.steps {
                 let key = run.name("k", keys);
@@ -274,7 +274,7 @@ fn a_shared_revision_is_no_count_for_each_key_and_a_length_does_not_rise() {
         }
     };
     let bundle = compile(&derive_from(&suite(system(1), 1..7)).checkers);
-    let summary = replay(&bundle, &Run::of(system(3), 100, 200, false), 0);
+    let summary = replay(&bundle, &ReplayResult::of(system(3), 100, 200, false), 0);
     assert_eq!(complainers(&summary), [""; 0]);
 }
 

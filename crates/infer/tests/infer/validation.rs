@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use telltale_core::spec::CheckerSpec;
-use telltale_infer::{Stage, validate};
+use telltale_infer::{ValidationStep, validate};
 
 use crate::harness::read;
 
@@ -14,18 +14,18 @@ fn a_flaw_names_its_stage_and_its_cause() {
     let counting = json!({"initial": ["state.n = 0"], "rules": [
         {"ops": ["add"], "update": ["state.n = state.n + 1"]}, {"ops": ["get"], "if": "args.n == 1", "assert": "result == state.n"}]});
     for (mut checker, stage, cause) in [
-        (get("reslt == 1"), Stage::Compile, "did you mean `result`"),
-        (get("size(args) >= 0"), Stage::Compile, "can never fail"),
-        (get("result == 0"), Stage::OwnTests, "false alarm in the passing test own"),
-        (get("args.missing == 0"), Stage::OwnTests, "ends in an error"),
-        (json!({"rules": [{"ops": ["put"], "assert": "result == 1"}]}), Stage::OwnTests, "makes no check"),
-        (get("result == 1"), Stage::OtherTests, "false alarm in the passing test other"),
-        (get("args.n > 0"), Stage::Mutants, "catches no mutant"),
-        (counting, Stage::Mutants, "joins a running stream"),
+        (get("reslt == 1"), ValidationStep::Compile, "did you mean `result`"),
+        (get("size(args) >= 0"), ValidationStep::Compile, "can never fail"),
+        (get("result == 0"), ValidationStep::OwnTests, "false alarm in the passing test own"),
+        (get("args.missing == 0"), ValidationStep::OwnTests, "ends in an error"),
+        (json!({"rules": [{"ops": ["put"], "assert": "result == 1"}]}), ValidationStep::OwnTests, "makes no check"),
+        (get("result == 1"), ValidationStep::OtherTests, "false alarm in the passing test other"),
+        (get("args.n > 0"), ValidationStep::Mutants, "catches no mutant"),
+        (counting, ValidationStep::Mutants, "joins a running stream"),
     ] {
         checker["name"] = json!("candidate");
         let checker: CheckerSpec = serde_json::from_value(checker).unwrap();
-        let flaw = validate(&checker, &[&own[0]], &[&other[0]]).unwrap_err();
-        assert!(flaw.stage == stage && flaw.reason.contains(cause), "{cause}: {flaw:?}");
+        let error = validate(&checker, &[&own[0]], &[&other[0]]).unwrap_err();
+        assert!(error.stage == stage && error.reason.contains(cause), "{cause}: {error:?}");
     }
 }

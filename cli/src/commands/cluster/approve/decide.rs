@@ -8,16 +8,16 @@ use sha2::{Digest, Sha256};
 use telltale_core::text::is_dns_label;
 use telltale_crds::{ApprovalSpec, Plan, RevisionStatus, Stage};
 use telltale_rollout::{Role, revisions};
-use telltale_view::bundle::{Bundle, Checker};
+use telltale_view::bundle::{BundleView, CheckerView};
 use telltale_view::status::awaited_stage;
 
 use super::Args;
 use crate::cluster::lookup::{ensure_checker, suggestion};
 
 #[derive(Clone, Copy)]
-pub enum Target<'a> {
-    Bundle(&'a Bundle),
-    /// It is yet to be made. The namespace is taken for the stage's.
+pub enum ApprovalTarget<'a> {
+    Bundle(&'a BundleView),
+    /// The bundle does not exist yet. `namespace` is taken to be the stage's.
     Absent {
         name: &'a str,
         namespace: &'a str,
@@ -25,46 +25,46 @@ pub enum Target<'a> {
 }
 
 /// The bundle in another cluster.
-pub struct Source {
+pub struct SourceCluster {
     pub context: String,
-    pub checkers: Vec<Checker>,
+    pub checkers: Vec<CheckerView>,
 }
 
 /// What the Approval means for a checker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Prospect {
-    Enters,
-    Held,
-    Gated,
-    NotHere,
-    Inside,
+pub enum ApprovalEffect {
+    EntersNow,
+    PausedOrQuarantined,
+    AfterGates,
+    OtherRevision,
+    AlreadyEntered,
 }
 
-impl Prospect {
+impl ApprovalEffect {
     pub fn label(self) -> &'static str {
         match self {
-            Prospect::Enters => "may enter now",
-            Prospect::Held => "approved, but paused or quarantined",
-            Prospect::Gated => "may enter after the gates before it",
-            Prospect::NotHere => "approved in a revision that is not the newest here",
-            Prospect::Inside => "already entered",
+            ApprovalEffect::EntersNow => "may enter now",
+            ApprovalEffect::PausedOrQuarantined => "approved, but paused or quarantined",
+            ApprovalEffect::AfterGates => "may enter after the gates before it",
+            ApprovalEffect::OtherRevision => "approved in a revision that is not the newest here",
+            ApprovalEffect::AlreadyEntered => "already entered",
         }
     }
 }
 
 #[derive(Debug)]
-pub struct Decision {
+pub struct ApprovalDecision {
     pub namespace: String,
     pub spec: ApprovalSpec,
-    pub prospects: BTreeMap<Prospect, Vec<String>>,
-    /// Who is left out and why, and other warnings.
-    pub remarks: Vec<String>,
+    pub effects: BTreeMap<ApprovalEffect, Vec<String>>,
+    /// Which revisions are left out and why, and other warnings.
+    pub warnings: Vec<String>,
     /// No stage was named, and nothing waits for this one.
     pub is_needless: bool,
 }
 
-impl Decision {
-    /// Its name is a hash of what it allows. So the same leave is the same object, and other leave never replaces it.
+impl ApprovalDecision {
+    /// The Approval. Its name is a hash of what it allows, so approving twice makes one object, and replaces no other.
     pub fn manifest(&self) -> Json {
         let ApprovalSpec { bundle, bundle_namespace, stage, revisions, skip_gate, .. } = &self.spec;
         let digest = Sha256::digest(json!([bundle, bundle_namespace, stage, revisions, skip_gate]).to_string());
@@ -74,59 +74,60 @@ impl Decision {
     }
 }
 
-pub fn decide(args: &Args, target: Target, source: Option<&Source>) -> Result<Decision> {
+pub fn decide(args: &Args, target: ApprovalTarget, source: Option<&SourceCluster>) -> Result<ApprovalDecision> {
     let (name, bundle) = match target {
-        Target::Bundle(bundle) => (bundle.name(), Some(bundle)),
-        Target::Absent { name, .. } => (name, None),
+        ApprovalTarget::Bundle(bundle) => (bundle.name(), Some(bundle)),
+        ApprovalTarget::Absent { name, .. } => (name, None),
     };
     let here = bundle.map_or(&[][..], |bundle| &bundle.checkers);
     let known = here.iter().chain(source.iter().flat_map(|source| &source.checkers));
     let known: Vec<_> = known.map(|checker| checker.name.as_str()).collect();
     args.checkers.iter().try_for_each(|checker| ensure_checker(name, checker, &known))?;
-    let is_chosen = |checker: &&Checker| args.checkers.is_empty() || args.checkers.contains(&checker.name);
+    let is_chosen = |checker: &&CheckerView| args.checkers.is_empty() || args.checkers.contains(&checker.name);
     let here: Vec<_> = here.iter().filter(is_chosen).collect();
 
-    let mut remarks = Vec::new();
+    let mut warnings = Vec::new();
     let approved: Vec<(&str, &str)> = match source {
         Some(source) => {
             let there: Vec<_> = source.checkers.iter().filter(is_chosen).collect();
-            remarks.extend(left_out(&here, &there, &source.context));
+            warnings.extend(left_out(&here, &there, &source.context));
             there.iter().flat_map(|checker| proven(checker).map(|revision| (&*checker.name, revision))).collect()
         }
         None => {
             ensure!(!here.is_empty(), "no checker of bundle {name} runs, so there is nothing to approve");
             // Else it would approve the revisions from before the edit, and seem to have worked.
             ensure!(
-                bundle.is_some_and(Bundle::is_taken_up),
+                bundle.is_some_and(BundleView::is_reconciled),
                 "the operator has not yet taken up the latest spec of bundle {name}; try again in a moment"
             );
             here.iter().map(|checker| (&*checker.name, &*checker.revision)).collect()
         }
     };
 
-    let mut prospects = BTreeMap::<Prospect, Vec<String>>::new();
+    let mut effects = BTreeMap::<ApprovalEffect, Vec<String>>::new();
     let (namespace, stage) = match target {
-        Target::Bundle(bundle) => {
+        ApprovalTarget::Bundle(bundle) => {
             let plan = bundle.plan.as_ref().with_context(|| format!("the stages of bundle {name} are invalid"))?;
             let stage = choose_stage(args, plan, &here)?;
-            if bundle.holds("Stalled").is_some() {
-                remarks.push("warning: the bundle's spec is invalid; this goes by the last valid one".into());
+            if bundle.true_condition("Stalled").is_some() {
+                warnings.push("warning: the bundle's spec is invalid; this goes by the last valid one".into());
             }
             for (name, revision) in &approved {
                 let checker = here.iter().find(|checker| checker.name == *name && checker.revision == *revision);
-                let prospect = checker.map_or(Prospect::NotHere, |it| prospect(plan, stage, it, args.skip_gate));
-                prospects.entry(prospect).or_default().push(name.to_string());
+                let effect =
+                    checker.map_or(ApprovalEffect::OtherRevision, |it| effect(plan, stage, it, args.skip_gate));
+                effects.entry(effect).or_default().push(name.to_string());
             }
             (stage.id.namespace.clone(), stage.id.name.clone())
         }
-        Target::Absent { namespace, .. } => {
+        ApprovalTarget::Absent { namespace, .. } => {
             let stage =
                 args.stage.clone().filter(|stage| is_dns_label(stage)).context("--stage must be a DNS label")?;
             ensure!(name.split('.').all(is_dns_label), "`{name}` cannot be a bundle's name");
-            remarks.push(format!(
+            warnings.push(format!(
                 "note: there is no bundle {name} here yet; stage {stage} must be in namespace {namespace}"
             ));
-            prospects.insert(Prospect::NotHere, approved.iter().map(|(name, _)| name.to_string()).collect());
+            effects.insert(ApprovalEffect::OtherRevision, approved.iter().map(|(name, _)| name.to_string()).collect());
             (namespace.into(), stage)
         }
     };
@@ -139,13 +140,13 @@ pub fn decide(args: &Args, target: Target, source: Option<&Source>) -> Result<De
         skip_gate: args.skip_gate,
         note: args.note.clone(),
     };
-    let is_needless = args.stage.is_none() && prospects.keys().all(|prospect| *prospect == Prospect::Inside);
-    Ok(Decision { namespace, spec, prospects, remarks, is_needless })
+    let is_needless = args.stage.is_none() && effects.keys().all(|effect| *effect == ApprovalEffect::AlreadyEntered);
+    Ok(ApprovalDecision { namespace, spec, effects, warnings, is_needless })
 }
 
-/// Of several Manual stages it never takes one that checkers are still on their way to. If it did, running the command
+/// Of several Manual stages, never picks one that checkers are still on their way to. Otherwise running the command
 /// twice would approve two stages.
-fn choose_stage<'a>(args: &Args, plan: &'a Plan, checkers: &[&Checker]) -> Result<&'a Stage> {
+fn choose_stage<'a>(args: &Args, plan: &'a Plan, checkers: &[&CheckerView]) -> Result<&'a Stage> {
     let stages = || plan.stages().iter();
     if let Some(name) = &args.stage {
         let hint = || suggestion(name, stages().map(|stage| stage.id.name.as_str()));
@@ -169,12 +170,12 @@ fn choose_stage<'a>(args: &Args, plan: &'a Plan, checkers: &[&Checker]) -> Resul
     }
 }
 
-fn prospect(plan: &Plan, stage: &Stage, checker: &Checker, skips_gate: bool) -> Prospect {
+fn effect(plan: &Plan, stage: &Stage, checker: &CheckerView, skips_gate: bool) -> ApprovalEffect {
     match checker.newest() {
-        Some(newest) if newest.visit(&stage.id).is_some() => Prospect::Inside,
-        Some(newest) if plan.paused || newest.quarantine.is_some() => Prospect::Held,
-        _ if skips_gate || awaited_stage(plan, checker) == Some(stage) => Prospect::Enters,
-        _ => Prospect::Gated,
+        Some(newest) if newest.visit(&stage.id).is_some() => ApprovalEffect::AlreadyEntered,
+        Some(newest) if plan.paused || newest.quarantine.is_some() => ApprovalEffect::PausedOrQuarantined,
+        _ if skips_gate || awaited_stage(plan, checker) == Some(stage) => ApprovalEffect::EntersNow,
+        _ => ApprovalEffect::AfterGates,
     }
 }
 
@@ -183,11 +184,11 @@ fn is_proven(revision: &RevisionStatus) -> bool {
     revision.proven && revision.quarantine.is_none()
 }
 
-fn proven(checker: &Checker) -> impl Iterator<Item = &str> {
+fn proven(checker: &CheckerView) -> impl Iterator<Item = &str> {
     revisions(&checker.status).filter(|(_, it)| is_proven(it)).map(|(_, it)| it.revision.as_str())
 }
 
-fn left_out(here: &[&Checker], there: &[&Checker], context: &str) -> Vec<String> {
+fn left_out(here: &[&CheckerView], there: &[&CheckerView], context: &str) -> Vec<String> {
     let mut reasons = Vec::new();
     for checker in there {
         if checker.newest().is_none() {
@@ -204,12 +205,17 @@ fn left_out(here: &[&Checker], there: &[&Checker], context: &str) -> Vec<String>
         }
     }
     for checker in here {
-        let why = match there.iter().find(|twin| twin.name == checker.name) {
+        let why = match there.iter().find(|counterpart| counterpart.name == checker.name) {
             None => format!("{context} has no such checker"),
-            Some(twin) if twin.revision == checker.revision => continue,
-            Some(twin) if revisions(&twin.status).any(|(_, it)| it.revision == checker.revision) => continue,
-            Some(twin) => {
-                format!("{context} runs {} instead; the checker, selector, params or events differ", twin.revision)
+            Some(counterpart) if counterpart.revision == checker.revision => continue,
+            Some(counterpart) if revisions(&counterpart.status).any(|(_, it)| it.revision == checker.revision) => {
+                continue;
+            }
+            Some(counterpart) => {
+                format!(
+                    "{context} runs {} instead; the checker, selector, params or events differ",
+                    counterpart.revision
+                )
             }
         };
         reasons.push((&checker.name, &checker.revision, why));

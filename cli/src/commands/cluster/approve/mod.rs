@@ -9,20 +9,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value as Json, json};
 use telltale_crds::{Approval, ApprovalSpec, CheckerBundle};
-use telltale_view::bundle::{Bundle, Object};
+use telltale_view::bundle::{BundleView, UntypedObject};
 
-use self::decide::{Decision, Source, Target, decide};
-use crate::cluster::api::{Failure, parse, parse_all};
+use self::decide::{ApprovalDecision, ApprovalTarget, SourceCluster, decide};
+use crate::cluster::api::{ApiError, parse, parse_all};
 use crate::cluster::json::key;
-use crate::cluster::lookup::Stored;
-use crate::cluster::{Session, connect, lookup};
-use crate::output::document::{Page, Tone};
+use crate::cluster::lookup::BundleObjects;
+use crate::cluster::{ClusterContext, connect, lookup};
+use crate::output::document::{Document, Style};
 use crate::output::format::Format;
-use crate::output::remark;
-use crate::output::words::some_of;
+use crate::output::warn_escaped;
+use crate::output::words::join_at_most;
 
-const LOOKS: usize = 20;
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const MAX_POLLS: usize = 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -55,66 +55,70 @@ pub struct Args {
     from_bundle: Option<String>,
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<u8> {
+pub fn run(args: &Args, cluster: &ClusterContext) -> Result<u8> {
     // A `pause` or an `apply` may have come just before.
-    let mut bundle = target(args, session)?;
-    for _ in 0..LOOKS {
-        if bundle.as_ref().is_none_or(Bundle::is_taken_up) {
+    let mut bundle = target(args, cluster)?;
+    for _ in 0..MAX_POLLS {
+        if bundle.as_ref().is_none_or(BundleView::is_reconciled) {
             break;
         }
-        std::thread::sleep(BETWEEN_LOOKS);
-        bundle = target(args, session)?;
+        std::thread::sleep(POLL_INTERVAL);
+        bundle = target(args, cluster)?;
     }
     let target = match &bundle {
-        Some(bundle) => Target::Bundle(bundle),
-        None => Target::Absent { name: lookup::bare(&args.bundle), namespace: &session.api.namespace },
+        Some(bundle) => ApprovalTarget::Bundle(bundle),
+        None => ApprovalTarget::Absent { name: lookup::strip_kind(&args.bundle), namespace: &cluster.api.namespace },
     };
-    let home = bundle.as_ref().map_or(&*session.api.namespace, Bundle::namespace);
+    let home = bundle.as_ref().map_or(&*cluster.api.namespace, BundleView::namespace);
     let source = args
         .from_context
         .as_ref()
-        .map(|context| source(args, session, context, home).with_context(|| format!("in context {context}")));
+        .map(|context| source(args, cluster, context, home).with_context(|| format!("in context {context}")));
     let decision = decide(args, target, source.transpose()?.as_ref())?;
-    // On standard error, so that they are seen also when the manifest goes to a file.
-    decision.remarks.iter().for_each(|text| remark(text));
+    // Warnings go to standard error, so that they are seen also when the manifest goes to a file.
+    for text in &decision.warnings {
+        warn_escaped(text);
+    }
     let manifest = decision.manifest();
     let (namespace, name) = key(&manifest);
     ensure!(!decision.spec.revisions.is_empty(), "no revision is proven there, so there is nothing to approve");
-    if decision.is_needless && session.api.get::<Approval>(Some(namespace), name)?.is_none() {
+    if decision.is_needless && cluster.api.get::<Approval>(Some(namespace), name)?.is_none() {
         bail!("no checker waits for an approval: all have entered stage {}", decision.spec.stage);
     }
     let (outcome, stored) = match args.dry_run {
         Some(_) => ("would be created (dry run)", manifest.clone()),
-        None => create(session, &manifest, &decision.spec)?,
+        None => create(cluster, &manifest, &decision.spec)?,
     };
-    if session.format() != Format::Text && decision.spec.skip_gate {
-        remark("warning: this Approval waives every gate before its stage");
+    if cluster.format() != Format::Text && decision.spec.skip_gate {
+        warn_escaped("warning: this Approval waives every gate before its stage");
     }
-    session.format().show(&summary(&decision, &format!("Approval {namespace}/{name} {outcome}")), &stored)?;
+    cluster.format().show(&summary(&decision, &format!("Approval {namespace}/{name} {outcome}")), &stored)?;
     Ok(0)
 }
 
 /// A manifest for a commit can be made ahead of the bundle, and even of Telltale.
-fn target(args: &Args, session: &Session) -> Result<Option<Bundle>> {
-    let (api, scope) = (&session.api, session.scope());
+fn target(args: &Args, cluster: &ClusterContext) -> Result<Option<BundleView>> {
+    let api = &cluster.api;
+    let scope = cluster.scope();
     let may_be_absent = args.from_context.is_some() && args.dry_run.is_some() && args.stage.is_some();
     match lookup::try_find::<CheckerBundle>(api, scope, &args.bundle) {
-        Ok(Some(bundle)) => Ok(Some(Stored::of(api, bundle)?.parse()?)),
+        Ok(Some(bundle)) => Ok(Some(BundleObjects::of(api, bundle)?.parse()?)),
         Ok(None) if may_be_absent => Ok(None),
-        Err(error) if may_be_absent && error.downcast_ref() == Some(&Failure::NoCrds) => Ok(None),
+        Err(error) if may_be_absent && error.downcast_ref() == Some(&ApiError::NoCrds) => Ok(None),
         Ok(None) => {
-            let hint = args.from_context.as_ref().map(|_| "to approve ahead of the bundle, add --dry-run and --stage");
-            hint.into_iter().for_each(|hint| remark(&format!("note: {hint}")));
+            if args.from_context.is_some() {
+                warn_escaped("note: to approve ahead of the bundle, add --dry-run and --stage");
+            }
             Err(lookup::missing::<CheckerBundle>(api, scope, &args.bundle))
         }
         Err(error) => Err(error),
     }
 }
 
-fn source(args: &Args, session: &Session, context: &str, home: &str) -> Result<Source> {
-    let api = session.flags.connect(Some(context))?;
+fn source(args: &Args, cluster: &ClusterContext, context: &str, home: &str) -> Result<SourceCluster> {
+    let api = cluster.flags.connect(Some(context))?;
     let namespace = args.from_namespace.as_deref().unwrap_or(home);
-    let name = lookup::bare(args.from_bundle.as_ref().unwrap_or(&args.bundle));
+    let name = lookup::strip_kind(args.from_bundle.as_ref().unwrap_or(&args.bundle));
     let rollouts = lookup::rollouts(&api, Some(namespace), Some(name))?;
     if rollouts.is_empty() {
         let all = lookup::rollouts(&api, None, None).unwrap_or_default();
@@ -123,31 +127,34 @@ fn source(args: &Args, session: &Session, context: &str, home: &str) -> Result<S
         let hint = lookup::suggestion(&format!("{namespace}/{name}"), known.iter().map(String::as_str));
         bail!("no checker of {namespace}/{name} runs (--from-namespace and --from-bundle name another){hint}");
     }
-    Ok(Source { context: context.into(), checkers: Bundle::new(Object::default(), parse_all(&rollouts)?).checkers })
+    Ok(SourceCluster {
+        context: context.into(),
+        checkers: BundleView::new(UntypedObject::default(), parse_all(&rollouts)?).checkers,
+    })
 }
 
-fn create(session: &Session, manifest: &Json, wanted: &ApprovalSpec) -> Result<(&'static str, Json)> {
+fn create(cluster: &ClusterContext, manifest: &Json, wanted: &ApprovalSpec) -> Result<(&'static str, Json)> {
     let (namespace, name) = key(manifest);
-    let existing = match session.api.create::<Approval>(namespace, manifest) {
-        Err(Failure::Conflict(_)) => lookup::find::<Approval>(&session.api, Some(namespace), name)?,
+    let existing = match cluster.api.create::<Approval>(namespace, manifest) {
+        Err(ApiError::Conflict(_)) => lookup::find::<Approval>(&cluster.api, Some(namespace), name)?,
         created => return Ok(("created", created?)),
     };
     let spec = parse::<Approval>(&existing)?.spec;
     let is_same = json!(ApprovalSpec { note: spec.note.clone(), ..wanted.clone() }) == json!(spec);
     ensure!(is_same, "Approval {namespace}/{name} exists, but has been edited; delete it, and approve again");
     if wanted.note.is_some() && wanted.note != spec.note {
-        remark("note: the Approval keeps the note that it was made with");
+        warn_escaped("note: the Approval keeps the note that it was made with");
     }
     Ok(("exists already", existing))
 }
 
-fn summary(decision: &Decision, outcome: &str) -> Page {
-    let mut page = Page::from_iter([Tone::Strong.of(format!("{outcome}, for stage {}", decision.spec.stage))]);
+fn summary(decision: &ApprovalDecision, outcome: &str) -> Document {
+    let mut document = Document::from_iter([Style::Bold.of(format!("{outcome}, for stage {}", decision.spec.stage))]);
     if decision.spec.skip_gate {
-        page.push(Tone::Wary.of("It waives every gate before that stage."));
+        document.push(Style::Warning.of("It waives every gate before that stage."));
     }
-    for (prospect, checkers) in &decision.prospects {
-        page.say(format!("  {}: {}", prospect.label(), some_of(checkers, 10)));
+    for (effect, checkers) in &decision.effects {
+        document.push_plain(format!("  {}: {}", effect.label(), join_at_most(checkers, 10)));
     }
-    page
+    document
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
 
 use super::Args;
-use super::decide::{Decision, Prospect, Source, Target, decide};
+use super::decide::{ApprovalDecision, ApprovalEffect, ApprovalTarget, SourceCluster, decide};
 use crate::commands::cluster::fixtures::*;
 use crate::output::format::Format;
 
@@ -17,12 +17,12 @@ fn at(stage: &str) -> Args {
     Args { stage: Some(stage.into()), ..Args::default() }
 }
 
-fn approve(args: &Args, rollouts: Vec<Json>) -> anyhow::Result<Decision> {
-    decide(args, Target::Bundle(&bundle(rollouts, json!({}))), None)
+fn approve(args: &Args, rollouts: Vec<Json>) -> anyhow::Result<ApprovalDecision> {
+    decide(args, ApprovalTarget::Bundle(&bundle(rollouts, json!({}))), None)
 }
 
-fn staging(rollouts: Vec<Json>) -> Source {
-    Source { context: "staging".into(), checkers: bundle(rollouts, json!({})).checkers }
+fn staging(rollouts: Vec<Json>) -> SourceCluster {
+    SourceCluster { context: "staging".into(), checkers: bundle(rollouts, json!({})).checkers }
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn the_stage_is_the_one_that_is_waited_for_or_else_must_be_named() {
 #[test]
 fn revisions_from_before_an_edit_are_not_approved() {
     let stale = bundle(vec![proven("a", "trial")], json!({"observedGeneration": 0}));
-    let refusal = decide(&Args::default(), Target::Bundle(&stale), None).unwrap_err();
+    let refusal = decide(&Args::default(), ApprovalTarget::Bundle(&stale), None).unwrap_err();
     assert!(refusal.to_string().contains("has not yet taken up the latest spec"), "{refusal}");
 }
 
@@ -77,11 +77,11 @@ fn only_what_is_proven_in_the_other_cluster_is_approved() {
         merged(proven("gone", "live"), json!({"status": {"phase": "Removed"}})),
     ]);
     let here = vec![proven("a", "trial"), rollout("d", "trial", json!({"revision": "v1-d2"})), unproven("e", "trial")];
-    let decision = decide(&at("canary"), Target::Bundle(&bundle(here, json!({}))), Some(&source)).unwrap();
+    let decision = decide(&at("canary"), ApprovalTarget::Bundle(&bundle(here, json!({}))), Some(&source)).unwrap();
     assert_eq!(decision.spec.revisions, ["v1-a", "v1-b0", "v1-d"]);
-    assert_eq!(decision.prospects[&Prospect::Enters], ["a"]);
+    assert_eq!(decision.effects[&ApprovalEffect::EntersNow], ["a"]);
     assert_eq!(
-        decision.remarks,
+        decision.warnings,
         [
             "left out: b (v1-b): in staging, needs more",
             "left out: c (v1-c): in staging, needs more",
@@ -94,7 +94,7 @@ fn only_what_is_proven_in_the_other_cluster_is_approved() {
 
 #[test]
 fn a_manifest_can_be_made_ahead_of_the_bundle() {
-    let target = Target::Absent { name: "orders", namespace: "prod" };
+    let target = ApprovalTarget::Absent { name: "orders", namespace: "prod" };
     let decision = decide(&at("live"), target, Some(&staging(vec![proven("a", "live")]))).unwrap();
     let expected = "apiVersion: telltale.dev/v1alpha1
 kind: Approval

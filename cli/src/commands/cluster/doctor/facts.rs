@@ -1,4 +1,4 @@
-//! All that the doctor reads. What it is refused is a fact too.
+//! Everything that `doctor` reads from the cluster, including the errors that it got.
 
 use std::collections::BTreeMap;
 
@@ -9,60 +9,60 @@ use k8s_openapi::api::core::v1::{Namespace, Pod};
 use serde_json::{Value as Json, json};
 use telltale_crds::Selector;
 use telltale_rollout::Consent;
-use telltale_view::bundle::{Bundle, Object};
+use telltale_view::bundle::{BundleView, UntypedObject};
 
 use super::pod::{is_live, matches, metrics_port};
-use crate::cluster::api::{Answer, Api, Failure, parse, parse_all};
+use crate::cluster::api::{ApiError, ApiResult, ClusterApi, parse, parse_all};
 use crate::cluster::json::items;
 use crate::cluster::lookup;
-use crate::cluster::lookup::Stored;
+use crate::cluster::lookup::BundleObjects;
 
-pub const OURS: &str = "app.kubernetes.io/name=telltale";
+pub const TELLTALE_LABEL: &str = "app.kubernetes.io/name=telltale";
 pub const RESOURCES: [&str; 4] = ["checkerbundles", "checkerrollouts", "findings", "approvals"];
-/// For each bundle and namespace.
-const SIDECARS_ASKED: usize = 3;
+/// How many sidecars' metrics are read, for each bundle and namespace.
+const MAX_SIDECARS_READ: usize = 3;
 
-pub struct Facts {
+pub struct ClusterFacts {
     pub resources: Vec<String>,
-    pub injectors: Answer<Vec<Json>>,
-    pub validators: Answer<Vec<Json>>,
-    pub reaches_webhooks: Answer<bool>,
-    pub leases: Answer<Vec<Json>>,
-    /// Where it looked for bundles, in words.
+    pub injectors: ApiResult<Vec<Json>>,
+    pub validators: ApiResult<Vec<Json>>,
+    pub reaches_webhooks: ApiResult<bool>,
+    pub leases: ApiResult<Vec<Json>>,
+    /// Where bundles were looked for, in words.
     pub place: String,
-    pub bundles: Answer<Vec<Bundle>>,
+    pub bundles: ApiResult<Vec<BundleView>>,
     /// For a pod: why other namespaces' bundles are not among them.
-    pub other_bundles: Option<Failure>,
+    pub other_bundles: Option<ApiError>,
     /// For a namespace with no bundle: those that have a stage there.
-    pub visitors: Vec<Bundle>,
-    /// The one that was asked about.
-    pub pod: Option<Object>,
+    pub staged_bundles: Vec<BundleView>,
+    /// The pod that was asked about.
+    pub pod: Option<UntypedObject>,
     /// By namespace. `None` if there is no such namespace.
-    pub consents: BTreeMap<String, Answer<Option<Consent>>>,
+    pub consents: BTreeMap<String, ApiResult<Option<Consent>>>,
     /// By namespace and selector.
-    pub pods: BTreeMap<(String, String), Answer<Vec<Object>>>,
+    pub pods: BTreeMap<(String, String), ApiResult<Vec<UntypedObject>>>,
     /// By namespace and pod.
-    pub metrics: BTreeMap<(String, String), Answer<String>>,
+    pub metrics: BTreeMap<(String, String), ApiResult<String>>,
 }
 
-impl Facts {
-    pub fn gather(api: &Api, scope: Option<&str>, subject: Option<&str>) -> Result<Facts> {
+impl ClusterFacts {
+    pub fn gather(api: &ClusterApi, scope: Option<&str>, subject: Option<&str>) -> Result<ClusterFacts> {
         let resources = match api.resources() {
-            Err(Failure::NoCrds) => Vec::new(),
+            Err(ApiError::NoCrds) => Vec::new(),
             answer => answer?,
         };
-        let injectors = api.list::<MutatingWebhookConfiguration>(None, OURS);
+        let injectors = api.list::<MutatingWebhookConfiguration>(None, TELLTALE_LABEL);
         let home = injectors.iter().flatten().find_map(operator_namespace);
-        let mut facts = Facts {
+        let mut facts = ClusterFacts {
             resources,
-            leases: api.list::<Lease>(home, OURS),
-            validators: api.list::<ValidatingWebhookConfiguration>(None, OURS),
+            leases: api.list::<Lease>(home, TELLTALE_LABEL),
+            validators: api.list::<ValidatingWebhookConfiguration>(None, TELLTALE_LABEL),
             injectors,
             reaches_webhooks: api.reaches_webhooks(),
             place: lookup::place(scope),
             bundles: Ok(Vec::new()),
             other_bundles: None,
-            visitors: Vec::new(),
+            staged_bundles: Vec::new(),
             pod: None,
             consents: BTreeMap::new(),
             pods: BTreeMap::new(),
@@ -76,57 +76,60 @@ impl Facts {
         Ok(facts)
     }
 
-    fn about_pod(&mut self, api: &Api, pod: Object) {
+    fn about_pod(&mut self, api: &ClusterApi, pod: UntypedObject) {
         // Any namespace's bundle may have a stage here.
-        let stored = Stored::all(api, None).or_else(|failure| {
-            self.other_bundles = Some(failure);
-            Stored::all(api, Some(pod.namespace()))
+        let stored = BundleObjects::all(api, None).or_else(|error| {
+            self.other_bundles = Some(error);
+            BundleObjects::all(api, Some(pod.namespace()))
         });
-        self.bundles = stored.and_then(|stored| stored.iter().map(Stored::parse).collect());
+        self.bundles = stored.and_then(|stored| stored.iter().map(BundleObjects::parse).collect());
         self.read_consent(api, pod.namespace());
         self.read_metrics(api, &pod);
         self.pod = Some(pod);
     }
 
-    fn about_bundles(&mut self, api: &Api, scope: Option<&str>, name: Option<&str>) -> Result<()> {
-        let stored = match name.map(|name| Stored::named(api, scope, name)) {
-            None => Stored::all(api, scope),
+    fn about_bundles(&mut self, api: &ClusterApi, scope: Option<&str>, name: Option<&str>) -> Result<()> {
+        let stored = match name.map(|name| BundleObjects::named(api, scope, name)) {
+            None => BundleObjects::all(api, scope),
             Some(Ok(stored)) => Ok(vec![stored]),
-            // A wrong name is the user's to mend, and no finding.
-            Some(Err(error)) => Err(error.downcast::<Failure>()?),
+            // A wrong name is an error of the command, and not a problem in the cluster.
+            Some(Err(error)) => Err(error.downcast::<ApiError>()?),
         };
-        let bundles: Answer<Vec<_>> = stored.and_then(|stored| stored.iter().map(Stored::parse).collect());
+        let bundles: ApiResult<Vec<_>> = stored.and_then(|stored| stored.iter().map(BundleObjects::parse).collect());
         for bundle in bundles.iter().flatten() {
             let Some(selector) = &bundle.selector else { continue };
             for namespace in bundle.namespaces() {
                 self.read_consent(api, namespace);
-                let labels = spelt(selector);
-                let pods = api.list::<Pod>(Some(namespace), &labels).and_then(|pods| parse_all::<Object>(&pods));
+                let labels = selector_string(selector);
+                let pods = api.list::<Pod>(Some(namespace), &labels).and_then(|pods| parse_all::<UntypedObject>(&pods));
                 let askable = pods
                     .iter()
                     .flatten()
                     .filter(|pod| is_live(pod) && matches(selector, pod) && metrics_port(pod).is_some());
-                askable.take(SIDECARS_ASKED).for_each(|pod| self.read_metrics(api, pod));
+                for pod in askable.take(MAX_SIDECARS_READ) {
+                    self.read_metrics(api, pod);
+                }
                 self.pods.insert((namespace.into(), labels), pods);
             }
         }
         if bundles.as_ref().is_ok_and(Vec::is_empty) {
-            self.visitors = lookup::visitors(api, scope);
+            self.staged_bundles = lookup::staged_bundles(api, scope);
         }
         self.bundles = bundles;
         Ok(())
     }
 
-    fn read_consent(&mut self, api: &Api, namespace: &str) {
+    fn read_consent(&mut self, api: &ClusterApi, namespace: &str) {
         self.consents.entry(namespace.into()).or_insert_with(|| {
             let Some(found) = api.get::<Namespace>(None, namespace)? else { return Ok(None) };
-            let metadata = parse::<Object>(&found)?.metadata;
-            let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
+            let metadata = parse::<UntypedObject>(&found)?.metadata;
+            let labels = metadata.labels.unwrap_or_default();
+            let annotations = metadata.annotations.unwrap_or_default();
             Ok(Some(Consent::new(namespace, &labels, &annotations)))
         });
     }
 
-    fn read_metrics(&mut self, api: &Api, pod: &Object) {
+    fn read_metrics(&mut self, api: &ClusterApi, pod: &UntypedObject) {
         if let Some(port) = metrics_port(pod) {
             let entry = self.metrics.entry((pod.namespace().into(), pod.name().into()));
             entry.or_insert_with(|| api.metrics(pod.namespace(), pod.name(), port));
@@ -138,8 +141,8 @@ pub fn operator_namespace(configuration: &Json) -> Option<&str> {
     configuration["webhooks"][0]["clientConfig"]["service"]["namespace"].as_str()
 }
 
-/// As `kubectl --selector` takes it.
-pub fn spelt(selector: &Selector) -> String {
+/// The selector as `kubectl --selector` takes it.
+pub fn selector_string(selector: &Selector) -> String {
     let labels = selector.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
     let expressions = selector.match_expressions.iter().map(|requirement| {
         let requirement = json!(requirement);

@@ -4,17 +4,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value as Json;
 use telltale_rollout::words::elapsed;
 
-use super::Exam;
-use super::facts::{OURS, RESOURCES, operator_namespace};
-use crate::cluster::api::{Answer, Failure};
+use super::Doctor;
+use super::facts::{RESOURCES, TELLTALE_LABEL, operator_namespace};
+use crate::cluster::api::{ApiError, ApiResult};
 use crate::cluster::json::{items, key};
 use crate::output::words::since;
 
 const INSTALL: &str = "helm upgrade --install telltale charts/telltale --namespace telltale-system --create-namespace";
-/// The leader renews every few seconds. The rest is for this machine's clock.
+/// The leader renews its Lease every few seconds. The margin is for clock skew.
 const STALE_SECONDS: u64 = 30;
 
-impl Exam<'_> {
+impl Doctor<'_> {
     pub fn installation(&mut self) {
         self.report.section = "Telltale".into();
         let facts = self.facts;
@@ -25,11 +25,15 @@ impl Exam<'_> {
             _ => self.report.problem("CRDs", format!("the API lacks {}", missing.join(", ")), INSTALL),
         }
         match &facts.leases {
-            Err(failure) => self.report.unknown("operator", "list Leases", failure),
+            Err(error) => self.report.unknown("operator", "list Leases", error),
             Ok(leases) if leases.is_empty() => {
-                self.report.problem("operator", format!("there is no Lease labelled {OURS}"), INSTALL);
+                self.report.problem("operator", format!("there is no Lease labelled {TELLTALE_LABEL}"), INSTALL);
             }
-            Ok(leases) => leases.iter().for_each(|lease| self.lease(lease)),
+            Ok(leases) => {
+                for lease in leases {
+                    self.lease(lease);
+                }
+            }
         }
         self.webhook("injection webhook", &facts.injectors, "no new pod gets a sidecar");
         self.webhook("validation webhook", &facts.validators, "a bad bundle is not refused");
@@ -40,9 +44,9 @@ impl Exam<'_> {
                 "it cannot reach the webhooks, so no new pod gets a sidecar",
                 "let it connect to the operator's pods on port 9443, or on 9445 with cert-manager",
             ),
-            // Most who run this may not create a bundle.
-            Err(Failure::Forbidden(_) | Failure::NoCrds) => {}
-            Err(failure) => self.report.unknown("API server", "try the webhooks", failure),
+            // Most users of `doctor` may not create a bundle.
+            Err(ApiError::Forbidden(_) | ApiError::NoCrds) => {}
+            Err(error) => self.report.unknown("API server", "try the webhooks", error),
         }
     }
 
@@ -61,13 +65,13 @@ impl Exam<'_> {
         self.report.problem(
             "operator",
             message,
-            self.voice.kubectl(&format!("describe -n {namespace} deployment/{name}")),
+            self.hints.kubectl(&format!("describe -n {namespace} deployment/{name}")),
         );
     }
 
-    fn webhook(&mut self, subject: &str, configurations: &Answer<Vec<Json>>, consequence: &str) {
+    fn webhook(&mut self, subject: &str, configurations: &ApiResult<Vec<Json>>, consequence: &str) {
         let configuration = match configurations.as_ref().map(|found| found.first()) {
-            Err(failure) => return self.report.unknown(subject, "list webhook configurations", failure),
+            Err(error) => return self.report.unknown(subject, "list webhook configurations", error),
             Ok(None) => {
                 return self.report.problem(subject, format!("it is not configured, so {consequence}"), INSTALL);
             }
@@ -77,8 +81,9 @@ impl Exam<'_> {
         if items(&configuration["webhooks"]).all(has_ca) {
             return self.report.ok(subject, "configured");
         }
-        let (namespace, name) = (operator_namespace(configuration).unwrap_or_default(), key(configuration).1);
-        let logs = self.voice.kubectl(&format!("logs -n {namespace} deployment/{name}"));
+        let namespace = operator_namespace(configuration).unwrap_or_default();
+        let name = key(configuration).1;
+        let logs = self.hints.kubectl(&format!("logs -n {namespace} deployment/{name}"));
         self.report.problem(subject, format!("the operator has not given it a CA, so {consequence}"), logs);
     }
 }

@@ -13,13 +13,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 
-use self::facts::Facts;
-use self::report::Report;
-use crate::cluster::Session;
+use self::facts::ClusterFacts;
+use self::report::DoctorReport;
+use crate::cluster::ClusterContext;
 use crate::output::format;
-use crate::output::hints::Voice;
+use crate::output::hints::CommandHints;
 
-const UNWELL: u8 = 1;
+const PROBLEMS_FOUND: u8 = 1;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,26 +28,26 @@ pub struct Args {
     subject: Option<String>,
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<u8> {
-    let facts = Facts::gather(&session.api, session.scope(), args.subject.as_deref())?;
-    let report = diagnose(&facts, &session.voice, Timestamp::now());
-    session.format().show(&report.page(), &format::list(report.entries.iter().map(|entry| json!(entry))))?;
-    Ok(if report.problems() > 0 { UNWELL } else { 0 })
+pub fn run(args: &Args, cluster: &ClusterContext) -> Result<u8> {
+    let facts = ClusterFacts::gather(&cluster.api, cluster.scope(), args.subject.as_deref())?;
+    let report = diagnose(&facts, &cluster.hints, Timestamp::now());
+    cluster.format().show(&report.document(), &format::list(report.entries.iter().map(|entry| json!(entry))))?;
+    Ok(if report.problems() > 0 { PROBLEMS_FOUND } else { 0 })
 }
 
-fn diagnose(facts: &Facts, voice: &Voice, now: Timestamp) -> Report {
-    let mut exam = Exam { facts, voice, now, report: Report::default() };
-    exam.installation();
+fn diagnose(facts: &ClusterFacts, hints: &CommandHints, now: Timestamp) -> DoctorReport {
+    let mut doctor = Doctor { facts, hints, now, report: DoctorReport::default() };
+    doctor.installation();
     match &facts.pod {
-        Some(pod) => exam.lone_pod(pod),
-        None => exam.bundles(),
+        Some(pod) => doctor.single_pod(pod),
+        None => doctor.bundles(),
     }
-    exam.report
+    doctor.report
 }
 
-struct Exam<'a> {
-    facts: &'a Facts,
-    voice: &'a Voice,
+struct Doctor<'a> {
+    facts: &'a ClusterFacts,
+    hints: &'a CommandHints,
     now: Timestamp,
-    report: Report,
+    report: DoctorReport,
 }

@@ -3,47 +3,47 @@
 use serde_json::Value as Json;
 use telltale_crds::{Mode, Selector};
 use telltale_rollout::INJECT;
-use telltale_view::bundle::{Bundle, Object};
+use telltale_view::bundle::{BundleView, UntypedObject};
 
-use super::Exam;
-use super::facts::spelt;
+use super::Doctor;
+use super::facts::selector_string;
 use super::report::Level;
-use crate::cluster::api::Failure;
+use crate::cluster::api::ApiError;
 use crate::cluster::json::items;
-use crate::output::words::some_of;
+use crate::output::words::join_at_most;
 
 /// The name of the sidecar's container, and of its port.
 pub const SIDECAR: &str = "telltale";
 
-fn container(pod: &Object) -> Option<&Json> {
+fn container(pod: &UntypedObject) -> Option<&Json> {
     items(&pod.spec["initContainers"])
         .find(|container| container["name"] == SIDECAR && container["restartPolicy"] == "Always")
 }
 
-pub fn has_sidecar(pod: &Object) -> bool {
+pub fn has_sidecar(pod: &UntypedObject) -> bool {
     container(pod).is_some()
 }
 
-pub fn metrics_port(pod: &Object) -> Option<u64> {
+pub fn metrics_port(pod: &UntypedObject) -> Option<u64> {
     items(&container(pod)?["ports"]).find(|port| port["name"] == SIDECAR)?["containerPort"].as_u64()
 }
 
-pub fn is_live(pod: &Object) -> bool {
+pub fn is_live(pod: &UntypedObject) -> bool {
     pod.metadata.deletion_timestamp.is_none() && pod.status["phase"] != "Succeeded" && pod.status["phase"] != "Failed"
 }
 
-pub fn matches(selector: &Selector, pod: &Object) -> bool {
+pub fn matches(selector: &Selector, pod: &UntypedObject) -> bool {
     selector.matches(&pod.metadata.labels.clone().unwrap_or_default())
 }
 
-/// Its word on injection, and whether that is an annotation or a label.
-fn choice(pod: &Object) -> Option<(&'static str, &str)> {
+/// Where the pod sets `telltale.dev/inject`, in its annotations or its labels, and to what.
+fn inject_setting(pod: &UntypedObject) -> Option<(&'static str, &str)> {
     let places = [("annotations", &pod.metadata.annotations), ("labels", &pod.metadata.labels)];
     places.into_iter().find_map(|(place, map)| Some((place, map.as_ref()?.get(INJECT)?.as_str())))
 }
 
-/// Such as `deployment/orders`, if `kubectl rollout restart` takes it.
-fn restartable_owner(pod: &Object) -> Option<String> {
+/// The pod's owner, such as `deployment/orders`, if `kubectl rollout restart` takes it.
+fn restartable_owner(pod: &UntypedObject) -> Option<String> {
     let owner = pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
     match owner.kind.as_str() {
         "StatefulSet" | "DaemonSet" => Some(format!("{}/{}", owner.kind.to_lowercase(), owner.name)),
@@ -55,14 +55,14 @@ fn restartable_owner(pod: &Object) -> Option<String> {
     }
 }
 
-/// What makes the webhook leave it alone, besides its own choice.
-fn obstacle(pod: &Object) -> Option<&'static str> {
+/// Why the webhook would not inject a pod that has not opted out.
+fn injection_blocker(pod: &UntypedObject) -> Option<&'static str> {
     let spec = &pod.spec;
     let containers = || items(&spec["initContainers"]).chain(items(&spec["containers"]));
     let clashes = containers().any(|container| container["name"] == SIDECAR)
         || items(&spec["volumes"]).any(|it| it["name"] == "telltale-socket" || it["name"] == "telltale-token")
         || containers().flat_map(|it| items(&it["volumeMounts"])).any(|it| it["mountPath"] == "/var/run/telltale");
-    let obstacles = [
+    let blockers = [
         (spec["hostNetwork"] == true, "it uses hostNetwork"),
         (
             spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows",
@@ -70,70 +70,79 @@ fn obstacle(pod: &Object) -> Option<&'static str> {
         ),
         (clashes, "it has a container, volume or mount with one of Telltale's names"),
     ];
-    obstacles.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why)
+    blockers.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why)
 }
 
-impl Exam<'_> {
-    pub fn lone_pod(&mut self, pod: &Object) {
-        let (facts, namespace, subject) = (self.facts, pod.namespace(), &format!("pod {}", pod.name()));
+impl Doctor<'_> {
+    pub fn single_pod(&mut self, pod: &UntypedObject) {
+        let facts = self.facts;
+        let namespace = pod.namespace();
+        let subject = &format!("pod {}", pod.name());
         self.report.section = format!("Pod {namespace}/{}", pod.name());
         if !is_live(pod) {
             return self.report.note(subject, "it has ended, or is ending");
         }
         let staged = facts.bundles.iter().flatten().filter(|bundle| bundle.namespaces().contains(&namespace));
-        let (selecting, others): (Vec<&Bundle>, Vec<&Bundle>) =
+        let (selecting, others): (Vec<&BundleView>, Vec<&BundleView>) =
             staged.partition(|bundle| bundle.selector.as_ref().is_some_and(|selector| matches(selector, pod)));
         match (&facts.bundles, &facts.other_bundles) {
-            (Err(Failure::NoCrds), _) => {}
-            (Err(failure), _) => self.report.unknown("bundles", "list them", failure),
-            (_, Some(failure)) => self.report.unknown("bundles", "list those of other namespaces", failure),
+            (Err(ApiError::NoCrds), _) => {}
+            (Err(error), _) => self.report.unknown("bundles", "list them", error),
+            (_, Some(error)) => self.report.unknown("bundles", "list those of other namespaces", error),
             _ => {}
         }
         if selecting.is_empty() {
             self.unselected(pod, &others);
         }
-        let allowed: Vec<&Bundle> = selecting.into_iter().filter(|bundle| self.consent(bundle, namespace)).collect();
+        let allowed: Vec<&BundleView> =
+            selecting.into_iter().filter(|bundle| self.consent(bundle, namespace)).collect();
         if !has_sidecar(pod) {
             return self.no_sidecar(pod, &allowed);
         }
-        let readings = Vec::from_iter(self.sidecar(pod));
+        let sidecars = Vec::from_iter(self.sidecar(pod));
         for bundle in allowed {
             self.spec(bundle);
             self.uncovered(bundle, namespace, |name| name == pod.name());
-            self.checkers(bundle, namespace, &readings, true);
+            self.checkers(bundle, namespace, &sidecars, true);
         }
     }
 
-    fn unselected(&mut self, pod: &Object, staged: &[&Bundle]) {
-        let (facts, namespace) = (self.facts, pod.namespace());
+    fn unselected(&mut self, pod: &UntypedObject, staged: &[&BundleView]) {
+        let facts = self.facts;
+        let namespace = pod.namespace();
         match facts.consents.get(namespace) {
             Some(Ok(Some(consent))) => {
-                consent.objection(namespace, Mode::Shadow).iter().for_each(|it| self.objection(namespace, it));
+                if let Some(objection) = consent.objection(namespace, Mode::Shadow) {
+                    self.objection(namespace, &objection);
+                }
             }
-            Some(Err(failure)) => self.report.unknown(&format!("namespace {namespace}"), "read its labels", failure),
+            Some(Err(error)) => self.report.unknown(&format!("namespace {namespace}"), "read its labels", error),
             _ => {}
         }
-        let wants =
-            |it: &&Bundle| Some(format!("{}/{} wants {}", it.namespace(), it.name(), spelt(it.selector.as_ref()?)));
+        let wants = |it: &&BundleView| {
+            Some(format!("{}/{} wants {}", it.namespace(), it.name(), selector_string(it.selector.as_ref()?)))
+        };
         let wants: Vec<_> = staged.iter().filter_map(wants).collect();
         let (message, remedy) = match wants[..] {
             [] => (format!("no bundle has a stage in {namespace}"), "get checkerbundles -A".into()),
             _ => (
-                format!("no bundle selects it: {}", some_of(&wants, 3)),
+                format!("no bundle selects it: {}", join_at_most(&wants, 3)),
                 format!("get pod -n {namespace} {} --show-labels", pod.name()),
             ),
         };
-        // One that it could not see may select it.
+        // A bundle that could not be listed may select the pod.
         let level =
             if facts.bundles.is_ok() && facts.other_bundles.is_none() { Level::Problem } else { Level::Unknown };
         let message = if level == Level::Unknown { format!("as far as you can see, {message}") } else { message };
-        self.report.add(level, &format!("pod {}", pod.name()), message, Some(self.voice.kubectl(&remedy)));
+        self.report.add(level, &format!("pod {}", pod.name()), message, Some(self.hints.kubectl(&remedy)));
     }
 
-    /// `bundles` are those that select it, and may run here.
-    pub fn no_sidecar(&mut self, pod: &Object, bundles: &[&Bundle]) {
-        let (namespace, name, owner) = (pod.namespace(), pod.name(), restartable_owner(pod));
-        let kubectl = |verb: &str, rest: &str| self.voice.kubectl(&format!("{verb} -n {namespace} {rest}"));
+    /// `bundles` are those that select the pod, and may run here.
+    pub fn no_sidecar(&mut self, pod: &UntypedObject, bundles: &[&BundleView]) {
+        let namespace = pod.namespace();
+        let name = pod.name();
+        let owner = restartable_owner(pod);
+        let kubectl = |verb: &str, rest: &str| self.hints.kubectl(&format!("{verb} -n {namespace} {rest}"));
         let recreate = match &owner {
             Some(owner) => kubectl("rollout restart", owner),
             None if pod.metadata.owner_references.is_some() => kubectl("delete", &format!("pod/{name}")),
@@ -143,7 +152,7 @@ impl Exam<'_> {
         };
         let created = pod.metadata.creation_timestamp.as_ref();
         let is_older = bundles.iter().all(|bundle| created < bundle.object.metadata.creation_timestamp.as_ref());
-        let (why, remedy) = match (choice(pod), obstacle(pod)) {
+        let (why, remedy) = match (inject_setting(pod), injection_blocker(pod)) {
             (Some((place, word @ ("disabled" | "false"))), _) => {
                 let patch = format!(r#"'{{"spec":{{"template":{{"metadata":{{"{place}":{{"{INJECT}":null}}}}}}}}}}'"#);
                 let verb = if place == "labels" { "label" } else { "annotate" };
@@ -153,11 +162,12 @@ impl Exam<'_> {
                 };
                 (format!("it opts out with {INJECT}: {word}"), remedy)
             }
-            (_, Some(obstacle)) => match &owner {
-                Some(owner) => (obstacle.into(), kubectl("edit", owner)),
-                None => {
-                    (obstacle.into(), "change its manifest, or the bundle's selector so that it is left out".into())
-                }
+            (_, Some(injection_blocker)) => match &owner {
+                Some(owner) => (injection_blocker.into(), kubectl("edit", owner)),
+                None => (
+                    injection_blocker.into(),
+                    "change its manifest, or the bundle's selector so that it is left out".into(),
+                ),
             },
             _ if bundles.is_empty() => ("it gets one only if it is made while a bundle may select it".into(), recreate),
             _ if is_older => ("it is older than the bundle, and Telltale restarts nothing".into(), recreate),

@@ -3,25 +3,25 @@
 use serde::Serialize;
 use telltale_rollout::words::counted;
 
-use crate::cluster::api::Failure;
-use crate::output::document::{Page, Tone};
-use crate::output::words::some_of;
+use crate::cluster::api::ApiError;
+use crate::output::document::{Document, Style};
+use crate::output::words::join_at_most;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Ok,
     Note,
-    /// It could not look.
+    /// The check could not be made.
     Unknown,
     Problem,
 }
 
 #[derive(Debug, Serialize)]
-pub struct Entry {
+pub struct Diagnosis {
     pub section: String,
     pub level: Level,
-    /// All that it is true of.
+    /// The pods, checkers or other things that the message applies to.
     pub subjects: Vec<String>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,13 +29,13 @@ pub struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub struct Report {
-    pub entries: Vec<Entry>,
+pub struct DoctorReport {
+    pub entries: Vec<Diagnosis>,
     /// What the next entries are about.
     pub section: String,
 }
 
-impl Report {
+impl DoctorReport {
     pub fn ok(&mut self, subject: &str, message: impl Into<String>) {
         self.add(Level::Ok, subject, message.into(), None);
     }
@@ -48,10 +48,10 @@ impl Report {
         self.add(Level::Problem, subject, message.into(), Some(remedy.into()));
     }
 
-    pub fn unknown(&mut self, subject: &str, what: &str, failure: &Failure) {
-        let message = match failure {
-            Failure::Forbidden(_) => format!("not checked: you may not {what}"),
-            _ => format!("not checked: cannot {what}: {failure}"),
+    pub fn unknown(&mut self, subject: &str, what: &str, error: &ApiError) {
+        let message = match error {
+            ApiError::Forbidden(_) => format!("not checked: you may not {what}"),
+            _ => format!("not checked: cannot {what}: {error}"),
         };
         self.add(Level::Unknown, subject, message, None);
     }
@@ -59,12 +59,13 @@ impl Report {
     /// One cause makes one entry, however many pods or checkers suffer from it.
     pub fn add(&mut self, level: Level, subject: &str, message: String, remedy: Option<String>) {
         let section = self.section.clone();
-        let is_same =
-            |it: &&mut Entry| (&it.section, it.level, &it.message, &it.remedy) == (&section, level, &message, &remedy);
+        let is_same = |it: &&mut Diagnosis| {
+            (&it.section, it.level, &it.message, &it.remedy) == (&section, level, &message, &remedy)
+        };
         match self.entries.iter_mut().find(is_same) {
             Some(entry) if entry.subjects.iter().any(|known| known == subject) => {}
             Some(entry) => entry.subjects.push(subject.into()),
-            None => self.entries.push(Entry { section, level, subjects: vec![subject.into()], message, remedy }),
+            None => self.entries.push(Diagnosis { section, level, subjects: vec![subject.into()], message, remedy }),
         }
     }
 
@@ -76,36 +77,37 @@ impl Report {
         self.entries.iter().filter(|entry| entry.level == level).count() as u64
     }
 
-    pub fn page(&self) -> Page {
-        let mut page = Page::default();
+    pub fn document(&self) -> Document {
+        let mut document = Document::default();
         for section in self.entries.chunk_by(|a, b| a.section == b.section) {
-            page.push(Tone::Strong.of(&section[0].section));
+            document.push(Style::Bold.of(&section[0].section));
             for entry in section {
                 let mark = match entry.level {
-                    Level::Ok => Tone::Good.of("  ok       "),
-                    Level::Note => Tone::Plain.of("  note     "),
-                    Level::Unknown => Tone::Wary.of("  unknown  "),
-                    Level::Problem => Tone::Bad.of("  PROBLEM  "),
+                    Level::Ok => Style::Success.of("  ok       "),
+                    Level::Note => Style::Plain.of("  note     "),
+                    Level::Unknown => Style::Warning.of("  unknown  "),
+                    Level::Problem => Style::Error.of("  PROBLEM  "),
                 };
                 let mut lines = entry.message.lines();
                 let first = lines.next().unwrap_or_default();
-                page.push(mark.and(Tone::Plain, format!("{}: {first}", some_of(&entry.subjects, 3))));
-                lines.for_each(|line| page.say(format!("           {line}")));
-                entry
-                    .remedy
-                    .iter()
-                    .for_each(|remedy| page.push(Tone::Faint.of("           → ").and(Tone::Strong, remedy)));
+                document.push(mark.and(Style::Plain, format!("{}: {first}", join_at_most(&entry.subjects, 3))));
+                for line in lines {
+                    document.push_plain(format!("           {line}"));
+                }
+                if let Some(remedy) = &entry.remedy {
+                    document.push(Style::Dim.of("           → ").and(Style::Bold, remedy));
+                }
             }
-            page.gap();
+            document.blank_line();
         }
         let unchecked = match self.count(Level::Unknown) {
             0 => String::new(),
             count => format!("; {} could not be checked", counted(count, "thing")),
         };
-        page.push(match self.problems() {
-            0 => Tone::Good.of(format!("No problem found{unchecked}.")),
-            count => Tone::Bad.of(format!("{} found{unchecked}.", counted(count, "problem"))),
+        document.push(match self.problems() {
+            0 => Style::Success.of(format!("No problem found{unchecked}.")),
+            count => Style::Error.of(format!("{} found{unchecked}.", counted(count, "problem"))),
         });
-        page
+        document
     }
 }

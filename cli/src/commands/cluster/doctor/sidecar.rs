@@ -1,9 +1,9 @@
-//! What a sidecar says of itself.
+//! Problems that a sidecar's status and metrics show.
 
 use telltale_rollout::words::{counted, grouped};
-use telltale_view::bundle::{Bundle, Object};
+use telltale_view::bundle::{BundleView, UntypedObject};
 
-use super::Exam;
+use super::Doctor;
 use super::pod::SIDECAR;
 use super::report::Level;
 use crate::cluster::json::items;
@@ -12,9 +12,9 @@ use crate::cluster::json::items;
 const TOLERATED_DROPS: u64 = 1000;
 
 /// A sidecar's metrics.
-pub struct Reading<'a>(&'a str);
+pub struct SidecarMetrics<'a>(&'a str);
 
-impl Reading<'_> {
+impl SidecarMetrics<'_> {
     /// Each series' labels and value. No label of ours has a space or a comma in it.
     fn series(&self, name: &'static str) -> impl Iterator<Item = (&str, u64)> {
         self.0.lines().filter_map(move |line| {
@@ -32,8 +32,8 @@ impl Reading<'_> {
         self.total("telltale_events_total").unwrap_or(0)
     }
 
-    /// `None` if it runs no checker of the bundle.
-    pub fn checks(&self, bundle: &Bundle) -> Option<u64> {
+    /// `None` if the sidecar runs no checker of the bundle.
+    pub fn checks(&self, bundle: &BundleView) -> Option<u64> {
         let own = self.series("telltale_checks_total").filter(|(labels, _)| {
             (label(labels, "bundle"), label(labels, "bundle_namespace")) == (bundle.name(), bundle.namespace())
         });
@@ -46,49 +46,51 @@ fn label<'a>(labels: &'a str, name: &str) -> &'a str {
     pair.map_or("", |(_, value)| value.trim_matches('"'))
 }
 
-impl<'a> Exam<'a> {
-    /// Why its sidecar is not running, if it is not.
-    pub fn stuck(pod: &Object) -> Option<&str> {
+impl<'a> Doctor<'a> {
+    /// Why the pod's sidecar is not running, if it is not.
+    pub fn not_running(pod: &UntypedObject) -> Option<&str> {
         let status = items(&pod.status["initContainerStatuses"]).find(|status| status["name"] == SIDECAR);
         let Some(state) = status.map(|status| &status["state"]) else { return Some("the pod has not started") };
         let reason = state["waiting"]["reason"].as_str().or(state["terminated"]["reason"].as_str());
         (!state["running"].is_object()).then(|| reason.unwrap_or("it is waiting"))
     }
 
-    /// Gives its metrics, if they were read.
-    pub fn sidecar(&mut self, pod: &Object) -> Option<Reading<'a>> {
-        let (namespace, name, subject) = (pod.namespace(), pod.name(), &format!("pod {}", pod.name()));
-        if let Some(reason) = Self::stuck(pod) {
-            let describe = self.voice.kubectl(&format!("describe -n {namespace} pod/{name}"));
+    /// Examines a pod's sidecar, and returns its metrics if they were read.
+    pub fn sidecar(&mut self, pod: &UntypedObject) -> Option<SidecarMetrics<'a>> {
+        let namespace = pod.namespace();
+        let name = pod.name();
+        let subject = &format!("pod {}", pod.name());
+        if let Some(reason) = Self::not_running(pod) {
+            let describe = self.hints.kubectl(&format!("describe -n {namespace} pod/{name}"));
             self.report.problem(subject, format!("its sidecar is not running: {reason}"), describe);
             return None;
         }
-        let reading = match self.facts.metrics.get(&(namespace.into(), name.into()))? {
-            Ok(text) => Reading(text),
-            Err(failure) => {
-                self.report.unknown(subject, "read the sidecar's metrics through pods/proxy", failure);
+        let metrics = match self.facts.metrics.get(&(namespace.into(), name.into()))? {
+            Ok(text) => SidecarMetrics(text),
+            Err(error) => {
+                self.report.unknown(subject, "read the sidecar's metrics through pods/proxy", error);
                 return None;
             }
         };
-        let logs = self.voice.kubectl(&format!("logs -n {namespace} {name} -c {SIDECAR}"));
-        if reading.total("telltale_checkers_current") == Some(0) {
+        let logs = self.hints.kubectl(&format!("logs -n {namespace} {name} -c {SIDECAR}"));
+        if metrics.total("telltale_checkers_current") == Some(0) {
             self.report.problem(subject, "its sidecar is not linked to the operator; its log says why", &logs);
         }
-        if reading.events() == 0 {
+        if metrics.events() == 0 {
             let application = pod.spec["containers"][0]["name"].as_str().unwrap_or_default();
             let message = "no event has reached its sidecar; the application must send them to \
                            $TELLTALE_SOCKET or $TELLTALE_ENDPOINT/v1/events";
             self.report.problem(
                 subject,
                 message,
-                self.voice.kubectl(&format!("logs -n {namespace} {name} -c {application}")),
+                self.hints.kubectl(&format!("logs -n {namespace} {name} -c {application}")),
             );
         } else {
-            let loaded = counted(reading.total("telltale_checkers_loaded").unwrap_or(0), "checker");
+            let loaded = counted(metrics.total("telltale_checkers_loaded").unwrap_or(0), "checker");
             self.report
-                .ok(subject, format!("its sidecar has had {}, and runs {loaded}", counted(reading.events(), "event")));
+                .ok(subject, format!("its sidecar has had {}, and runs {loaded}", counted(metrics.events(), "event")));
         }
-        for (labels, count) in reading.series("telltale_events_dropped_total").filter(|(_, count)| *count > 0) {
+        for (labels, count) in metrics.series("telltale_events_dropped_total").filter(|(_, count)| *count > 0) {
             let reason = label(labels, "reason");
             let (meaning, remedy) = match reason {
                 "malformed" => ("they were not valid events", logs.clone()),
@@ -100,7 +102,7 @@ impl<'a> Exam<'a> {
                 }
                 "not_relayed" => (
                     "the aggregator did not take them",
-                    self.voice.kubectl("get pods -A -l app.kubernetes.io/component=aggregator"),
+                    self.hints.kubectl("get pods -A -l app.kubernetes.io/component=aggregator"),
                 ),
                 "queue_full" => (
                     "they came faster than they were checked",
@@ -111,9 +113,9 @@ impl<'a> Exam<'a> {
             };
             // There is nothing to mend: a link that is still missing is a problem above.
             let needs_no_remedy = matches!(reason, "resend" | "no_checker");
-            let matters = !needs_no_remedy && count.saturating_mul(TOLERATED_DROPS) >= reading.events();
+            let matters = !needs_no_remedy && count.saturating_mul(TOLERATED_DROPS) >= metrics.events();
             let message =
-                format!("{} of {} dropped as {reason}: {meaning}", grouped(count), counted(reading.events(), "event"));
+                format!("{} of {} dropped as {reason}: {meaning}", grouped(count), counted(metrics.events(), "event"));
             self.report.add(
                 if matters { Level::Problem } else { Level::Note },
                 subject,
@@ -121,6 +123,6 @@ impl<'a> Exam<'a> {
                 matters.then_some(remedy),
             );
         }
-        Some(reading)
+        Some(metrics)
     }
 }

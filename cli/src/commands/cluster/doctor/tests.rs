@@ -1,14 +1,14 @@
 use serde_json::{Value as Json, json};
 use telltale_rollout::Consent;
-use telltale_view::bundle::Object;
+use telltale_view::bundle::UntypedObject;
 
 use super::diagnose;
-use super::facts::{Facts, RESOURCES, spelt};
+use super::facts::{ClusterFacts, RESOURCES, selector_string};
 use super::report::Level;
-use crate::cluster::api::Failure;
+use crate::cluster::api::ApiError;
 use crate::commands::cluster::fixtures::*;
 
-fn pod(changes: Json) -> Object {
+fn pod(changes: Json) -> UntypedObject {
     let sidecar =
         json!({"name": "telltale", "restartPolicy": "Always", "ports": [{"name": "telltale", "containerPort": 1}]});
     let owner =
@@ -37,12 +37,12 @@ fn consent(namespace: &str, label: &str, annotations: &[&str]) -> Consent {
     Consent::new(namespace, &[("telltale.dev/inject".into(), label.into())].into(), &annotations.collect())
 }
 
-fn healthy() -> Facts {
+fn healthy() -> ClusterFacts {
     let webhooks = || Ok(vec![json!({"webhooks": [{"clientConfig": {"caBundle": "x"}}]})]);
     let lease =
         json!({"metadata": {"name": "t", "namespace": "sys"}, "spec": {"holderIdentity": "t-0", "renewTime": ago(0)}});
     let namespaces = ["home", "prod"];
-    Facts {
+    ClusterFacts {
         reaches_webhooks: Ok(true),
         resources: RESOURCES.map(String::from).into(),
         injectors: webhooks(),
@@ -51,7 +51,7 @@ fn healthy() -> Facts {
         place: "namespace home".into(),
         bundles: Ok(vec![bundle(vec![rollout("reads", "trial", json!({}))], json!({}))]),
         other_bundles: None,
-        visitors: Vec::new(),
+        staged_bundles: Vec::new(),
         pod: None,
         consents: namespaces.map(|it| (it.into(), Ok(Some(consent(it, "enabled", &["bundles", "alerting"]))))).into(),
         pods: namespaces
@@ -61,8 +61,8 @@ fn healthy() -> Facts {
     }
 }
 
-impl Facts {
-    fn set_pods(&mut self, pods: Vec<Object>) {
+impl ClusterFacts {
+    fn set_pods(&mut self, pods: Vec<UntypedObject>) {
         self.pods.insert(("home".into(), "app=orders".into()), Ok(pods));
     }
 
@@ -82,8 +82,8 @@ impl Facts {
 #[test]
 fn a_healthy_cluster_has_no_problem_even_with_a_rare_drop() {
     for pod in [None, Some(pod(json!({})))] {
-        let report = diagnose(&Facts { pod, ..healthy() }, &voice(), now());
-        assert_eq!(report.problems(), 0, "{}", report.page().render(false));
+        let report = diagnose(&ClusterFacts { pod, ..healthy() }, &hints(), now());
+        assert_eq!(report.problems(), 0, "{}", report.document().render(false));
     }
 }
 
@@ -92,15 +92,15 @@ fn a_drop_with_nothing_to_mend_is_a_note_however_common() {
     for (reason, meaning) in [("resend", "repeats"), ("no_checker", "no checker ran in this pod then")] {
         let mut facts = healthy();
         facts.set_metrics(metrics(5000, 4000, 1000).replace("malformed", reason));
-        let report = diagnose(&facts, &voice(), now());
-        let text = report.page().render(false);
+        let report = diagnose(&facts, &hints(), now());
+        let text = report.document().render(false);
         assert!(report.problems() == 0 && text.contains(meaning), "{text}");
     }
 }
 
 #[test]
 fn each_fault_is_one_problem_with_its_remedy() {
-    type Fault = fn(&mut Facts);
+    type Fault = fn(&mut ClusterFacts);
     let cases: [(Fault, &str, &str); 20] = [
         (|it| it.reaches_webhooks = Ok(false), "cannot reach the webhooks", "port 9443"),
         (|it| drop(it.resources.pop()), "lacks approvals", "helm upgrade"),
@@ -191,7 +191,7 @@ fn each_fault_is_one_problem_with_its_remedy() {
     for (fault, message, remedy) in cases {
         let mut facts = healthy();
         fault(&mut facts);
-        let report = diagnose(&facts, &voice(), now());
+        let report = diagnose(&facts, &hints(), now());
         let problems: Vec<_> = report.entries.iter().filter(|entry| entry.level == Level::Problem).collect();
         let is_it = matches!(problems[..], [it] if it.message.contains(message) && it.remedy.as_ref().unwrap().contains(remedy));
         assert!(is_it, "{message}: {problems:#?}");
@@ -200,11 +200,15 @@ fn each_fault_is_one_problem_with_its_remedy() {
 
 #[test]
 fn what_is_forbidden_is_said_and_is_no_problem() {
-    let refusal = || Failure::Forbidden("no".into());
-    let mut facts = Facts { leases: Err(refusal()), injectors: Err(refusal()), ..healthy() };
-    facts.consents.values_mut().for_each(|consent| *consent = Err(refusal()));
-    facts.metrics.values_mut().for_each(|metrics| *metrics = Err(refusal()));
-    let text = diagnose(&facts, &voice(), now()).page().render(false);
+    let refusal = || ApiError::Forbidden("no".into());
+    let mut facts = ClusterFacts { leases: Err(refusal()), injectors: Err(refusal()), ..healthy() };
+    for consent in facts.consents.values_mut() {
+        *consent = Err(refusal());
+    }
+    for metrics in facts.metrics.values_mut() {
+        *metrics = Err(refusal());
+    }
+    let text = diagnose(&facts, &hints(), now()).document().render(false);
     assert!(text.contains("unknown  operator: not checked: you may not list Leases"), "{text}");
     assert!(text.ends_with("No problem found; 4 things could not be checked.\n"), "{text}");
 }
@@ -214,5 +218,5 @@ fn a_selector_is_spelt_as_kubectl_takes_it() {
     let expressions =
         json!([{"key": "b", "operator": "NotIn", "values": ["x", "y"]}, {"key": "c", "operator": "DoesNotExist"}]);
     let selector = serde_json::from_value(json!({"matchLabels": {"a": "1"}, "matchExpressions": expressions})).unwrap();
-    assert_eq!(spelt(&selector), "a=1,b notin (x,y),!c");
+    assert_eq!(selector_string(&selector), "a=1,b notin (x,y),!c");
 }

@@ -8,43 +8,45 @@ use telltale_crds::{Finding, Mode, Sample};
 use telltale_rollout::words::{counted, grouped};
 use telltale_view::findings::{is_firing, is_open, samples};
 
-use crate::output::document::{Page, Tone};
-use crate::output::hints::Voice;
+use crate::output::document::{Document, Style};
+use crate::output::hints::CommandHints;
 use crate::output::timeline;
 use crate::output::timeline::html::escape;
 use crate::output::words::since;
 
 const MESSAGE_BYTES: usize = 60;
 
-fn phase(finding: &Finding) -> (Tone, &'static str) {
+fn phase(finding: &Finding) -> (Style, &'static str) {
     match (is_firing(finding), is_open(finding)) {
-        (true, _) => (Tone::Bad, "Open"),
-        (_, true) => (Tone::Wary, "Open"),
-        _ => (Tone::Plain, "Closed"),
+        (true, _) => (Style::Error, "Open"),
+        (_, true) => (Style::Warning, "Open"),
+        _ => (Style::Plain, "Closed"),
     }
 }
 
-pub fn table(findings: &[Finding], with_namespace: bool, now: Timestamp) -> Page {
+pub fn table(findings: &[Finding], with_namespace: bool, now: Timestamp) -> Document {
     let header = ["NAMESPACE", "NAME", "STAGE", "MODE", "PHASE", "VERDICT", "VIOLATIONS", "LAST", "MESSAGE"];
     let rows = findings.iter().map(|finding| {
-        let (spec, status, (tone, phase)) = (&finding.spec, finding.status.as_ref(), phase(finding));
+        let spec = &finding.spec;
+        let status = finding.status.as_ref();
+        let (style, phase) = phase(finding);
         let message = samples(finding).first().map(|sample| shorten(sample.message.clone(), MESSAGE_BYTES));
         [
-            Tone::Plain.of(finding.namespace().unwrap_or_default()),
-            Tone::Plain.of(finding.name_any()),
-            Tone::Plain.of(&spec.stage),
-            Tone::Plain.of(format!("{:?}", spec.mode)),
-            tone.of(phase),
-            Tone::Plain.of(format!("{:?}", spec.verdict)),
-            Tone::Plain.of(status.map_or("-".into(), |status| grouped(status.violations))),
-            Tone::Plain.of(status.map_or("-".into(), |status| since(&status.last_seen, now).replace(' ', ""))),
-            Tone::Plain.of(message.unwrap_or_default()),
+            Style::Plain.of(finding.namespace().unwrap_or_default()),
+            Style::Plain.of(finding.name_any()),
+            Style::Plain.of(&spec.stage),
+            Style::Plain.of(format!("{:?}", spec.mode)),
+            style.of(phase),
+            Style::Plain.of(format!("{:?}", spec.verdict)),
+            Style::Plain.of(status.map_or("-".into(), |status| grouped(status.violations))),
+            Style::Plain.of(status.map_or("-".into(), |status| since(&status.last_seen, now).replace(' ', ""))),
+            Style::Plain.of(message.unwrap_or_default()),
         ]
     });
-    let rows = [header.map(|title| Tone::Strong.of(title))].into_iter().chain(rows);
-    let mut page = Page::default();
-    page.table("", rows.map(|row| row.into_iter().skip(usize::from(!with_namespace)).collect()).collect());
-    page
+    let rows = [header.map(|title| Style::Bold.of(title))].into_iter().chain(rows);
+    let mut document = Document::default();
+    document.table("", rows.map(|row| row.into_iter().skip(usize::from(!with_namespace)).collect()).collect());
+    document
 }
 
 fn facts(finding: &Finding, when: impl Fn(&Time) -> String) -> Vec<(&'static str, String)> {
@@ -83,36 +85,41 @@ fn caption(index: usize, samples: &[Sample]) -> String {
     format!("{} of {all}{}{}", index + 1, pod.unwrap_or_default(), trace.unwrap_or_default())
 }
 
-pub fn details(finding: &Finding, voice: &Voice, now: Timestamp) -> Page {
-    let (spec, name, namespace) = (&finding.spec, finding.name_any(), finding.namespace().unwrap_or_default());
-    let (tone, phase) = phase(finding);
-    let title = Tone::Strong.of(format!("{namespace}/{name}  ")).and(tone, phase);
-    let mut page = Page::from_iter([title.and(tone, if is_firing(finding) { ", FIRING" } else { "" })]);
-    let pair = |(label, text): (&str, String)| vec![Tone::Plain.of(label), Tone::Plain.of(text)];
+pub fn details(finding: &Finding, hints: &CommandHints, now: Timestamp) -> Document {
+    let spec = &finding.spec;
+    let name = finding.name_any();
+    let namespace = finding.namespace().unwrap_or_default();
+    let (style, phase) = phase(finding);
+    let title = Style::Bold.of(format!("{namespace}/{name}  ")).and(style, phase);
+    let mut document = Document::from_iter([title.and(style, if is_firing(finding) { ", FIRING" } else { "" })]);
+    let pair = |(label, text): (&str, String)| vec![Style::Plain.of(label), Style::Plain.of(text)];
     let facts = facts(finding, |time| format!("{} ({} ago)", time.0, since(time, now)));
-    page.table("  ", facts.into_iter().map(pair).collect());
+    document.table("  ", facts.into_iter().map(pair).collect());
     for (index, sample) in samples(finding).iter().enumerate() {
-        page.gap();
-        page.push(Tone::Strong.of(caption(index, samples(finding))));
-        timeline::text::render(&spec.checker, sample).lines().for_each(|line| page.say(line));
+        document.blank_line();
+        document.push(Style::Bold.of(caption(index, samples(finding))));
+        for line in timeline::text::render(&spec.checker, sample).lines() {
+            document.push_plain(line);
+        }
     }
     if samples(finding).is_empty() {
-        page.gap();
-        page.say("It has no samples.");
+        document.blank_line();
+        document.push_plain("It has no samples.");
     }
-    let verdict = |word: &str| voice.telltale(&namespace, &format!("verdict {name} {word}"));
+    let verdict = |word: &str| hints.telltale(&namespace, &format!("verdict {name} {word}"));
     let at_home =
-        |command: &str| voice.telltale(&spec.bundle_namespace, &format!("{command} {}.{}", spec.bundle, spec.checker));
-    let mut steps = match spec.verdict.is_unreviewed() {
-        true => vec![("If it is a real failure", verdict("true")), ("If the checker is wrong", verdict("false"))],
-        false => vec![("To take the verdict back", verdict("unreviewed"))],
+        |command: &str| hints.telltale(&spec.bundle_namespace, &format!("{command} {}.{}", spec.bundle, spec.checker));
+    let mut steps = if spec.verdict.is_unreviewed() {
+        vec![("If it is a real failure", verdict("true")), ("If the checker is wrong", verdict("false"))]
+    } else {
+        vec![("To take the verdict back", verdict("unreviewed"))]
     };
     steps.extend((spec.mode == Mode::Alerting).then(|| ("To stop the checker paging", at_home("quarantine"))));
     steps.push(("To see how it stands", at_home("status")));
-    page.gap();
-    page.push(Tone::Strong.of("Next"));
-    page.table("  ", steps.into_iter().map(pair).collect());
-    page
+    document.blank_line();
+    document.push(Style::Bold.of("Next"));
+    document.table("  ", steps.into_iter().map(pair).collect());
+    document
 }
 
 pub fn html(finding: &Finding) -> String {
@@ -132,7 +139,7 @@ mod tests {
     use telltale_view::findings::urgency;
 
     use super::*;
-    use crate::commands::cluster::fixtures::{ago, now, voice};
+    use crate::commands::cluster::fixtures::{ago, hints, now};
 
     fn finding(name: &str, mode: &str, phase: &str, minutes: i64) -> Finding {
         let sample = Sample { pod: "p".into(), message: "<b>\x1b[2J".into(), ..Sample::default() };
@@ -160,7 +167,7 @@ a      s       Alerting   Closed   Unreviewed   1,200        2min   <b>\u{1b}[2J
 
     #[test]
     fn each_next_command_goes_to_the_namespace_of_its_object() {
-        let text = details(&finding("f", "Alerting", "Open", 2), &voice(), now()).render(false);
+        let text = details(&finding("f", "Alerting", "Open", 2), &hints(), now()).render(false);
         for part in ["Open, FIRING", "VIOLATION reads", "verdict f false -n live", "quarantine orders.reads -n home"] {
             assert!(text.contains(part), "{part} in {text}");
         }

@@ -10,12 +10,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use crate::cluster::lookup::Stored;
-use crate::cluster::{Session, lookup};
-use crate::output::document::Page;
+use crate::cluster::lookup::BundleObjects;
+use crate::cluster::{ClusterContext, lookup};
+use crate::output::document::Document;
 use crate::output::format::Format;
-use crate::output::hints::Voice;
-use crate::output::{format, remark};
+use crate::output::hints::CommandHints;
+use crate::output::{format, warn_escaped};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,55 +31,55 @@ pub struct Args {
 
 /// How to draw.
 #[derive(Clone, Copy)]
-struct View<'a> {
-    voice: &'a Voice,
+struct RenderOptions<'a> {
+    hints: &'a CommandHints,
     now: Timestamp,
     all: bool,
 }
 
-pub fn run(args: &Args, session: &Session) -> Result<u8> {
-    // Before a watch too, so that a wrong name is an error and not a wait.
-    let stored = fetch(args, session)?;
+pub fn run(args: &Args, cluster: &ClusterContext) -> Result<u8> {
+    // Fetched before a watch too, so that a wrong name is an error and not a wait.
+    let stored = fetch(args, cluster)?;
     if args.watch {
-        return watch::run(args, session, stored);
+        return watch::run(args, cluster, stored);
     }
-    match session.format() {
+    match cluster.format() {
         Format::Text if stored.is_empty() => {
-            remark(&nothing(session));
-            for visitor in lookup::visitors(&session.api, session.scope()) {
-                remark(&lookup::point_to(&visitor, "status", &session.voice));
+            warn_escaped(&empty_message(cluster));
+            for staged in lookup::staged_bundles(&cluster.api, cluster.scope()) {
+                warn_escaped(&lookup::suggest_command(&staged, "status", &cluster.hints));
             }
         }
-        Format::Text => drop(crate::output::write(&draw(args, session, &stored, Timestamp::now())?.for_stdout())?),
+        Format::Text => drop(crate::output::write(&draw(args, cluster, &stored, Timestamp::now())?.for_stdout())?),
         format => drop(crate::output::write(&format.encode(&as_list(&stored))?)?),
     }
     Ok(0)
 }
 
-fn fetch(args: &Args, session: &Session) -> Result<Vec<Stored>> {
+fn fetch(args: &Args, cluster: &ClusterContext) -> Result<Vec<BundleObjects>> {
     Ok(match &args.bundle {
-        Some(name) => vec![Stored::named(&session.api, session.scope(), name)?],
-        None => Stored::all(&session.api, session.scope())?,
+        Some(name) => vec![BundleObjects::named(&cluster.api, cluster.scope(), name)?],
+        None => BundleObjects::all(&cluster.api, cluster.scope())?,
     })
 }
 
-fn nothing(session: &Session) -> String {
-    let hint = if session.scope().is_some() { " -A looks in all." } else { "" };
-    format!("There is no CheckerBundle in {}.{hint}", lookup::place(session.scope()))
+fn empty_message(cluster: &ClusterContext) -> String {
+    let hint = if cluster.scope().is_some() { " -A looks in all." } else { "" };
+    format!("There is no CheckerBundle in {}.{hint}", lookup::place(cluster.scope()))
 }
 
-fn draw(args: &Args, session: &Session, stored: &[Stored], now: Timestamp) -> Result<Page> {
-    let mut page = Page::default();
+fn draw(args: &Args, cluster: &ClusterContext, stored: &[BundleObjects], now: Timestamp) -> Result<Document> {
+    let mut document = Document::default();
     for bundle in stored {
-        page.gap();
-        page.append(tree::draw(&bundle.parse()?, View { voice: &session.voice, now, all: args.all }));
+        document.blank_line();
+        document.append(tree::draw(&bundle.parse()?, RenderOptions { hints: &cluster.hints, now, all: args.all }));
     }
     if stored.is_empty() {
-        page.say(nothing(session));
+        document.push_plain(empty_message(cluster));
     }
-    Ok(page)
+    Ok(document)
 }
 
-fn as_list(stored: &[Stored]) -> Json {
+fn as_list(stored: &[BundleObjects]) -> Json {
     format::list(stored.iter().flat_map(|stored| [&stored.bundle].into_iter().chain(&stored.rollouts)).cloned())
 }

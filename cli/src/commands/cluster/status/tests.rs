@@ -1,11 +1,11 @@
 use serde_json::{Value as Json, json};
-use telltale_view::status::{ALERT_LASTS, State};
+use telltale_view::status::{ALERT_DURATION, CheckerState};
 
-use super::{View, tree};
+use super::{RenderOptions, tree};
 use crate::commands::cluster::fixtures::*;
 
 fn draw(rollouts: Vec<Json>, status: Json, all: bool) -> String {
-    tree::draw(&bundle(rollouts, status), View { voice: &voice(), now: now(), all }).render(false)
+    tree::draw(&bundle(rollouts, status), RenderOptions { hints: &hints(), now: now(), all }).render(false)
 }
 
 fn quarantined(name: &str) -> Json {
@@ -70,7 +70,8 @@ fn a_checker_is_firing_for_as_long_as_its_alert_is() {
             "verdict": "TruePositive", "filed": true,
             "status": {"phase": "Closed", "violations": violations, "firstSeen": ago(9), "lastSeen": ago(minutes_ago)},
         }]);
-        let ends = State::changes_between(&bundle(vec![rollout.clone()], json!({})), now(), now() + ALERT_LASTS);
+        let ends =
+            CheckerState::changes_between(&bundle(vec![rollout.clone()], json!({})), now(), now() + ALERT_DURATION);
         assert_eq!(ends, state == "FIRING");
         let text = draw(vec![rollout], json!({}), false);
         assert!(text.contains(&format!("sums  {state},")), "{text}");
@@ -85,7 +86,8 @@ fn a_checker_is_firing_for_as_long_as_its_alert_is() {
 #[test]
 fn the_charts_alert_lasts_as_long_as_status_says() {
     let alerts = include_str!("../../../../../charts/telltale/files/alerts.yaml");
-    let range = format!(r#"increase(telltale_violations_total{{mode="alerting"}}[{}m])"#, ALERT_LASTS.as_secs() / 60);
+    let range =
+        format!(r#"increase(telltale_violations_total{{mode="alerting"}}[{}m])"#, ALERT_DURATION.as_secs() / 60);
     assert!(alerts.contains(&range), "{range}");
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use telltale_infer::model::{Api, Message, Remedy, Reply, Request, Response, Setback};
+use telltale_infer::model::{HttpResponse, Message, ModelApi, ModelError, ModelRequest, Recovery, Reply};
 use telltale_net::Backoff;
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
@@ -18,12 +18,12 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_RESPONSE_BYTES: u64 = 4 << 20;
-/// A shorter one is a local server's placeholder, such as `none`, which a reply may well contain.
-const SHORTEST_SECRET: usize = 8;
+/// A shorter key is a local server's placeholder, such as `none`, which a reply may well contain.
+const MIN_SECRET_BYTES: usize = 8;
 
-pub struct Client {
+pub struct ModelClient {
     agent: ureq::Agent,
-    api: Api,
+    api: ModelApi,
     url: String,
     /// The only part of the URL that is shown, since the rest may hold a secret.
     pub host: String,
@@ -33,14 +33,14 @@ pub struct Client {
     uses_newer_limit: bool,
 }
 
-impl Client {
-    pub fn new(url: &str, api: Option<Api>, model: &str, reply_tokens: u32) -> Result<Client> {
+impl ModelClient {
+    pub fn new(url: &str, api: Option<ModelApi>, model: &str, reply_tokens: u32) -> Result<ModelClient> {
         let bad_url = "--model-url must be a URL that begins with http:// or https://";
         let uri: Uri = url.parse().ok().context(bad_url)?;
         let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme)).context(bad_url)?;
         let (authority, host) = uri.authority().zip(uri.host()).context(bad_url)?;
         let is_anthropic = host == "api.anthropic.com" || uri.path().ends_with("/messages");
-        let api = api.unwrap_or(if is_anthropic { Api::Anthropic } else { Api::OpenAi });
+        let api = api.unwrap_or(if is_anthropic { ModelApi::Anthropic } else { ModelApi::OpenAi });
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         let variable = api.key_variable();
         let key =
@@ -61,7 +61,7 @@ impl Client {
             .http_status_as_error(false)
             // The key and the tests must go nowhere else.
             .max_redirects(0);
-        Ok(Client {
+        Ok(ModelClient {
             agent: config.build().into(),
             api,
             url: format!("{scheme}://{authority}{}{query}", api.path(uri.path())),
@@ -73,51 +73,52 @@ impl Client {
         })
     }
 
-    /// The remedy of a setback that it gives is to skip the test, or to stop.
-    pub fn ask(&mut self, messages: &[Message]) -> Result<Reply, Setback> {
+    /// Retries what is transient, so an error's recovery is always to skip the test or to stop.
+    pub fn ask(&mut self, messages: &[Message]) -> Result<Reply, ModelError> {
         let mut backoff = Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
         let mut retries = 0;
         loop {
-            let Setback { remedy, message } = match self.ask_once(messages) {
+            let ModelError { recovery, message } = match self.ask_once(messages) {
                 Ok(reply) => return Ok(reply),
-                Err(setback) => setback,
+                Err(failure) => failure,
             };
-            match remedy {
-                Remedy::RenameLimit if !self.uses_newer_limit => self.uses_newer_limit = true,
-                Remedy::Retry(wait) if retries < MAX_RETRIES => {
+            match recovery {
+                Recovery::UseNewerLimit if !self.uses_newer_limit => self.uses_newer_limit = true,
+                Recovery::Retry(wait) if retries < MAX_RETRIES => {
                     let wait = wait.unwrap_or_else(|| backoff.next_delay());
                     retries += 1;
                     warn(&format!("  {message}; retry {retries} of {MAX_RETRIES} in {:.1} s", wait.as_secs_f64()));
                     std::thread::sleep(wait);
                 }
-                Remedy::SkipTest => return Err(Setback { remedy, message }),
-                _ => return Err(Setback { remedy: Remedy::Stop, message }),
+                Recovery::SkipTest => return Err(ModelError { recovery, message }),
+                _ => return Err(ModelError { recovery: Recovery::Stop, message }),
             }
         }
     }
 
-    fn ask_once(&self, messages: &[Message]) -> Result<Reply, Setback> {
-        let Client { model, reply_tokens, uses_newer_limit, .. } = self;
-        let request = Request { model, messages, reply_tokens: *reply_tokens, uses_newer_limit: *uses_newer_limit };
+    fn ask_once(&self, messages: &[Message]) -> Result<Reply, ModelError> {
+        let ModelClient { model, reply_tokens, uses_newer_limit, .. } = self;
+        let request =
+            ModelRequest { model, messages, reply_tokens: *reply_tokens, uses_newer_limit: *uses_newer_limit };
         let sent = self.api.body(&request).to_string();
-        let response = self.post(&sent).map_err(|error| self.unanswered(&error))?;
+        let response = self.post(&sent).map_err(|error| self.transport_error(&error))?;
         let body = serde_json::from_str(&response.body).ok().filter(|_| (200..300).contains(&response.status));
         let with_tokens = |reply: Reply| match reply.input_tokens {
-            // Some servers do not count them, and the budget must still hold.
+            // Some servers do not count tokens, and the budget must still hold.
             0 => Reply { input_tokens: estimate_tokens(&sent), output_tokens: estimate_tokens(&reply.text), ..reply },
             _ => reply,
         };
         body.and_then(|body| self.api.reply(&body)).map(with_tokens).ok_or_else(|| {
-            let mut setback = response.setback(Timestamp::now());
+            let mut failure = response.to_error(Timestamp::now());
             if matches!(response.status, 401 | 403) {
                 let state = if self.key.is_some() { "was sent" } else { "is not set" };
-                setback.message += &format!(" (${} {state})", self.api.key_variable());
+                failure.message += &format!(" (${} {state})", self.api.key_variable());
             }
-            setback
+            failure
         })
     }
 
-    fn post(&self, body: &str) -> Result<Response, ureq::Error> {
+    fn post(&self, body: &str) -> Result<HttpResponse, ureq::Error> {
         let headers = self.api.headers(self.key.as_deref()).into_iter();
         let request = headers.fold(self.agent.post(&self.url), |request, (name, value)| request.header(name, value));
         let (head, mut body) = request.send(body)?.into_parts();
@@ -127,23 +128,23 @@ impl Client {
         // Escapes would keep the key from being found.
         let json = serde_json::from_slice::<serde_json::Value>(&body).map(|json| json.to_string());
         let body = json.unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
-        Ok(Response { status: head.status.as_u16(), headers: headers.collect(), body: self.hide_key(&body) })
+        Ok(HttpResponse { status: head.status.as_u16(), headers: headers.collect(), body: self.hide_key(&body) })
     }
 
-    fn unanswered(&self, error: &ureq::Error) -> Setback {
+    fn transport_error(&self, error: &ureq::Error) -> ModelError {
         use ureq::Error::{ConnectionFailed, Io, Protocol, Timeout};
         // TLS reports a bad certificate as invalid data.
-        let is_passing = matches!(error, Timeout(_) | ConnectionFailed | Protocol(_))
+        let is_transient = matches!(error, Timeout(_) | ConnectionFailed | Protocol(_))
             || matches!(error, Io(cause) if cause.kind() != std::io::ErrorKind::InvalidData);
-        let remedy = if is_passing { Remedy::Retry(None) } else { Remedy::Stop };
-        Setback { remedy, message: self.hide_key(&format!("no answer: {error}")) }
+        let recovery = if is_transient { Recovery::Retry(None) } else { Recovery::Stop };
+        ModelError { recovery, message: self.hide_key(&format!("no answer: {error}")) }
     }
 
-    /// A server may quote it in an error.
+    /// A server may quote the key in an error.
     fn hide_key(&self, text: &str) -> String {
         self.key
             .as_ref()
-            .filter(|key| key.len() >= SHORTEST_SECRET)
+            .filter(|key| key.len() >= MIN_SECRET_BYTES)
             .map_or(text.into(), |key| text.replace(key, "[key]"))
     }
 }

@@ -11,15 +11,15 @@ use clap::ValueEnum;
 use telltale_core::spec::CheckerSpec;
 use telltale_core::text::{printable, shorten};
 use telltale_engine::MAX_CHECKERS;
-use telltale_infer::model::{Api, Author, Message, Outcome, Remedy, Reply};
-use telltale_infer::{Survivor, Test};
+use telltale_infer::model::{CheckerGenerator, ConversationOutcome, Message, ModelApi, Recovery, Reply};
+use telltale_infer::{Test, ValidatedChecker};
 
-use self::client::Client;
+use self::client::ModelClient;
 use self::journal::Journal;
-use self::sources::Sources;
+use self::sources::TestSources;
 use crate::output::warn;
 
-/// After this many, the fault is unlikely to be the tests'.
+/// After this many refused requests, the cause is unlikely to be in the tests.
 const MAX_REFUSALS_IN_A_ROW: u32 = 5;
 
 #[derive(clap::Args)]
@@ -58,10 +58,10 @@ enum ApiName {
     Anthropic,
 }
 
-pub struct Model<'a> {
+pub struct ModelRun<'a> {
     args: &'a Args,
-    client: Client,
-    sources: Sources,
+    client: ModelClient,
+    sources: TestSources,
     journal: Journal,
     usage: Usage,
 }
@@ -75,60 +75,75 @@ struct Usage {
 }
 
 /// Why a conversation broke off.
-enum Halt {
+enum Interruption {
     Refused(String),
     OverBudget,
     Failed(anyhow::Error),
 }
 
-impl<'a> Model<'a> {
-    /// Nothing, without `--model`. It sends nothing yet.
-    pub fn open(args: &'a Args) -> Result<Option<Model<'a>>> {
+impl<'a> ModelRun<'a> {
+    /// `None` without `--model`. No request is sent yet.
+    pub fn open(args: &'a Args) -> Result<Option<ModelRun<'a>>> {
         let (Some(name), Some(url), Some(tests)) = (&args.model, &args.model_url, &args.tests) else { return Ok(None) };
         let api = args.model_api.map(|api| match api {
-            ApiName::Openai => Api::OpenAi,
-            ApiName::Anthropic => Api::Anthropic,
+            ApiName::Openai => ModelApi::OpenAi,
+            ApiName::Anthropic => ModelApi::Anthropic,
         });
-        let (client, sources) = (Client::new(url, api, name, args.reply_tokens)?, Sources::new(tests)?);
-        Ok(Some(Model { args, client, sources, journal: Journal::open(&args.journal)?, usage: Usage::default() }))
+        let client = ModelClient::new(url, api, name, args.reply_tokens)?;
+        let sources = TestSources::new(tests)?;
+        Ok(Some(ModelRun { args, client, sources, journal: Journal::open(&args.journal)?, usage: Usage::default() }))
     }
 
-    /// Checkers to put beside `others`. It asks about the `taught` tests, and validates against all.
-    pub fn propose(mut self, taught: &[&Test], held_out: &[&Test], others: Vec<CheckerSpec>) -> Result<Vec<Survivor>> {
-        self.introduce(taught)?;
+    /// Asks about each training test, and returns the validated checkers to put beside `others`.
+    pub fn propose(
+        mut self,
+        training_tests: &[&Test],
+        held_out: &[&Test],
+        others: Vec<CheckerSpec>,
+    ) -> Result<Vec<ValidatedChecker>> {
+        self.announce(training_tests)?;
         let room = MAX_CHECKERS.saturating_sub(others.len());
-        let mut author = Author::new(taught, held_out, others, self.args.repairs);
-        let (mut survivors, mut asked, mut refusals) = (Vec::new(), 0, 0);
-        for test in taught {
-            if survivors.len() >= room {
+        let mut generator = CheckerGenerator::new(training_tests, held_out, others, self.args.repairs);
+        let mut accepted = Vec::new();
+        let mut asked = 0;
+        let mut refusals = 0;
+        for test in training_tests {
+            if accepted.len() >= room {
                 warn("note: the bundle is full");
                 break;
             }
             let source = self.sources.of(test);
             let mut attempts = 0;
             let outcome =
-                author.write(test, source.as_deref(), |messages| self.ask(messages).inspect(|_| attempts += 1));
+                generator.write(test, source.as_deref(), |messages| self.ask(messages).inspect(|_| attempts += 1));
             refusals = if attempts == 0 { refusals + 1 } else { 0 };
             let verdict = match outcome {
-                Ok(Outcome::Kept(survivor)) => format!("kept {}", survivors.push_mut(*survivor).checker.name),
-                Ok(Outcome::Duplicate(twin)) => format!("the same as {twin}"),
-                Ok(Outcome::Declined) => "the model has nothing to add".into(),
-                Ok(Outcome::Dropped(flaw)) => format!("dropped: {}", shorten(flaw.reason, 300)),
-                Err(Halt::Refused(cause)) if refusals < MAX_REFUSALS_IN_A_ROW.min(taught.len() as u32) => {
+                Ok(ConversationOutcome::Kept(validated)) => {
+                    format!("kept {}", accepted.push_mut(*validated).checker.name)
+                }
+                Ok(ConversationOutcome::Duplicate(duplicate)) => format!("the same as {duplicate}"),
+                Ok(ConversationOutcome::Declined) => "the model has nothing to add".into(),
+                Ok(ConversationOutcome::Dropped(error)) => format!("dropped: {}", shorten(error.reason, 300)),
+                Err(Interruption::Refused(cause))
+                    if refusals < MAX_REFUSALS_IN_A_ROW.min(training_tests.len() as u32) =>
+                {
                     format!("skipped: {cause}")
                 }
-                Err(Halt::Refused(cause)) => bail!("{} refused {refusals} tests in a row: {cause}", self.client.host),
-                Err(Halt::OverBudget) => {
+                Err(Interruption::Refused(cause)) => {
+                    bail!("{} refused {refusals} tests in a row: {cause}", self.client.host)
+                }
+                Err(Interruption::OverBudget) => {
                     warn("note: the token budget is spent; the same command goes on from here");
                     break;
                 }
-                Err(Halt::Failed(error)) => {
+                Err(Interruption::Failed(error)) => {
                     warn(&format!("{}. The same command goes on from here.", self.usage));
                     return Err(error);
                 }
             };
             asked += 1;
-            let (total, tokens) = (taught.len(), self.usage.tokens());
+            let total = training_tests.len();
+            let tokens = self.usage.tokens();
             warn(&printable(&format!(
                 "[{asked}/{total}, {tokens} tokens] {}: {verdict} (attempts: {attempts})",
                 test.name
@@ -136,19 +151,19 @@ impl<'a> Model<'a> {
         }
         warn(&format!(
             "Kept {} from the model, for {asked} of {} tests. {}.",
-            survivors.len(),
-            taught.len(),
+            accepted.len(),
+            training_tests.len(),
             self.usage
         ));
-        Ok(survivors)
+        Ok(accepted)
     }
 
-    fn introduce(&self, tests: &[&Test]) -> Result<()> {
+    fn announce(&self, tests: &[&Test]) -> Result<()> {
         let without_source = tests.iter().filter(|test| self.sources.of(test).is_none()).count();
         if let Some(file) = tests.iter().find_map(|test| test.file.as_ref()) {
             ensure!(without_source < tests.len(), "--tests has none of the tests' files, such as {}", printable(file));
         }
-        let Client { model, host, .. } = &self.client;
+        let ModelClient { model, host, .. } = &self.client;
         warn(&format!(
             "Asking {model} at {host} about {} tests; replies go to {}",
             tests.len(),
@@ -160,21 +175,21 @@ impl<'a> Model<'a> {
         Ok(())
     }
 
-    fn ask(&mut self, messages: &[Message]) -> Result<Reply, Halt> {
+    fn ask(&mut self, messages: &[Message]) -> Result<Reply, Interruption> {
         let request = Journal::request_hash(&self.client.model, self.client.reply_tokens, messages);
         if let Some(reply) = self.journal.find(&request) {
             self.usage.from_journal += 1;
             return Ok(reply.clone());
         }
         if self.args.token_budget.is_some_and(|budget| self.usage.tokens() >= budget) {
-            return Err(Halt::OverBudget);
+            return Err(Interruption::OverBudget);
         }
-        let reply = self.client.ask(messages).map_err(|setback| match setback.remedy {
-            Remedy::SkipTest => Halt::Refused(setback.message),
-            _ => Halt::Failed(anyhow!("{}: {}", self.client.host, setback.message)),
+        let reply = self.client.ask(messages).map_err(|failure| match failure.recovery {
+            Recovery::SkipTest => Interruption::Refused(failure.message),
+            _ => Interruption::Failed(anyhow!("{}: {}", self.client.host, failure.message)),
         })?;
         self.usage.add(&reply);
-        self.journal.add(request, &reply).map_err(Halt::Failed)?;
+        self.journal.add(request, &reply).map_err(Interruption::Failed)?;
         Ok(reply)
     }
 }

@@ -10,15 +10,15 @@ use telltale_infer::model::excerpt;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-pub struct Sources {
+pub struct TestSources {
     folder: PathBuf,
 }
 
-impl Sources {
-    pub fn new(folder: &Path) -> Result<Sources> {
+impl TestSources {
+    pub fn new(folder: &Path) -> Result<TestSources> {
         let real = folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
         ensure!(real.is_dir(), "--tests: {} is not a folder", folder.display());
-        Ok(Sources { folder: real })
+        Ok(TestSources { folder: real })
     }
 
     pub fn of(&self, test: &Test) -> Option<String> {

@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value as Json;
 use telltale_core::spec::Outcome;
 
-use super::column::{Column, Part, Source, Type, Val};
-use super::condition::{Condition, Test};
-use super::corpus::{Corpus, Place};
-use super::keys::{Entry, Keying, keyings};
+use super::column::{Column, ColumnSource, Part, Type, Val};
+use super::condition::{Condition, Predicate};
+use super::corpus::{ColumnId, Corpus};
+use super::keys::{KeyedEvent, Keying, keyings};
 use super::{Pattern, Proposal};
 
 /// Observations that follow a change.
@@ -20,7 +20,7 @@ const MAX_ROLES: usize = 24;
 const MAX_WORK: usize = 40_000_000;
 
 #[derive(Clone, PartialEq)]
-enum Changer {
+enum MemberUpdate {
     /// A role adds or removes the member in a column. The condition is for one that can also refuse.
     Member {
         role: usize,
@@ -35,7 +35,7 @@ enum Changer {
 }
 
 #[derive(Default)]
-struct Evidence {
+struct MembershipStats {
     right: usize,
     /// What the checker would raise.
     wrong: usize,
@@ -48,9 +48,9 @@ struct Evidence {
     harmless: HashSet<usize>,
 }
 
-/// Of one key.
+/// What is known of one key's members.
 #[derive(Default)]
-struct Knowledge {
+struct KnownMembers {
     /// Whether each member is there, and the place of its last change.
     known: HashMap<Val, (bool, usize)>,
     /// Members whose last two changes overlapped.
@@ -63,11 +63,11 @@ struct Knowledge {
     bystanders: Vec<usize>,
 }
 
-struct Bench<'a> {
+struct MembershipSearch<'a> {
     corpus: &'a Corpus<'a>,
-    observer: Place,
+    observer: ColumnId,
     keying: Keying,
-    timelines: Vec<Vec<Entry>>,
+    timelines: Vec<Vec<KeyedEvent>>,
 }
 
 pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
@@ -78,7 +78,7 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
             && column.distinct > 1
             && (column.is(Type::List) || column.is(Type::Int) && !column.is_data && is_small())
     });
-    let mut observers: Vec<Place> = observers.filter(|place| !corpus.is_notification(place.0)).collect();
+    let mut observers: Vec<ColumnId> = observers.filter(|place| !corpus.is_notification(place.0)).collect();
     observers.sort_by_key(|place| corpus.column(*place).is(Type::Int));
     let mut work = 0;
     let proposals = observers.into_iter().filter_map(|observer| {
@@ -86,24 +86,24 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
             .into_iter()
             .filter(|keying| !keying.by_session && keying.parts < 2)
             .find_map(|keying| {
-            let bench = Bench { corpus, observer, timelines: keying.timelines(corpus), keying };
-            Some(bench.write(&bench.search(&mut work)?))
+            let search = MembershipSearch { corpus, observer, timelines: keying.timelines(corpus), keying };
+            Some(search.write(&search.search(&mut work)?))
         })?;
         Some(Proposal::new(Pattern::Members, checker).asserted_if(corpus.column(observer).is_asserted))
     });
     proposals.collect()
 }
 
-impl Changer {
+impl MemberUpdate {
     fn role(&self) -> Option<usize> {
         match self {
-            Changer::Member { role, .. } | Changer::Clear(role) | Changer::Forget(role) => Some(*role),
-            Changer::Wipe(_) => None,
+            MemberUpdate::Member { role, .. } | MemberUpdate::Clear(role) | MemberUpdate::Forget(role) => Some(*role),
+            MemberUpdate::Wipe(_) => None,
         }
     }
 }
 
-impl Bench<'_> {
+impl MembershipSearch<'_> {
     fn is_listing(&self) -> bool {
         self.corpus.column(self.observer).is(Type::List)
     }
@@ -121,10 +121,13 @@ impl Bench<'_> {
     }
 
     /// It first explains all that it can, and only then excuses the rest.
-    fn search(&self, work: &mut usize) -> Option<Vec<Changer>> {
+    fn search(&self, work: &mut usize) -> Option<Vec<MemberUpdate>> {
         let choices = self.choices();
-        let adders: Vec<Changer> =
-            choices.iter().filter(|choice| matches!(choice, Changer::Member { adds: true, .. })).cloned().collect();
+        let adders: Vec<MemberUpdate> = choices
+            .iter()
+            .filter(|choice| matches!(choice, MemberUpdate::Member { adds: true, .. }))
+            .cloned()
+            .collect();
         let mut best = (Vec::new(), self.run(&[]));
         if !self.improve(&mut best, &adders, |evidence| evidence.unexplained, work) {
             return None;
@@ -134,9 +137,9 @@ impl Bench<'_> {
             |kind: &usize| self.corpus.kinds[*kind].outcome == Outcome::Ok && self.keying.role_of(*kind).is_none();
         let excuses = self
             .other_roles()
-            .map(Changer::Forget)
-            .chain((0..self.corpus.kinds.len()).filter(is_keyless).map(Changer::Wipe));
-        let excuses: Vec<Changer> = excuses.collect();
+            .map(MemberUpdate::Forget)
+            .chain((0..self.corpus.kinds.len()).filter(is_keyless).map(MemberUpdate::Wipe));
+        let excuses: Vec<MemberUpdate> = excuses.collect();
         while best.1.right >= 2 * best.1.unexplained
             && self.improve(&mut best, &excuses, |evidence| evidence.wrong, work)
         {}
@@ -148,7 +151,7 @@ impl Bench<'_> {
                 && model.iter().all(|taken| taken.role() != Some(*role))
         };
         let untried: Vec<usize> = self.other_roles().filter(is_untried).collect();
-        model.extend(untried.into_iter().map(Changer::Forget));
+        model.extend(untried.into_iter().map(MemberUpdate::Forget));
         let is_evident = evidence.wrong == 0 && evidence.right >= MIN_OBSERVATIONS.max(4 * evidence.unexplained);
         let is_a_set = evidence.needs_members
             && evidence.sizes.len() >= 3
@@ -160,16 +163,16 @@ impl Bench<'_> {
     /// Takes on the choice that leaves the fewest faults, if it leaves fewer.
     fn improve(
         &self,
-        best: &mut (Vec<Changer>, Evidence),
-        choices: &[Changer],
-        faults: fn(&Evidence) -> usize,
+        best: &mut (Vec<MemberUpdate>, MembershipStats),
+        choices: &[MemberUpdate],
+        faults: fn(&MembershipStats) -> usize,
         work: &mut usize,
     ) -> bool {
         if faults(&best.1) == 0 || *work > MAX_WORK {
             return false;
         }
         *work += choices.len() * self.corpus.events.len();
-        let is_open = |choice: &&Changer| {
+        let is_open = |choice: &&MemberUpdate| {
             best.0.iter().all(|taken| taken != *choice && (choice.role().is_none() || taken.role() != choice.role()))
         };
         let tried = choices.iter().filter(is_open).map(|choice| [best.0.clone(), vec![choice.clone()]].concat());
@@ -183,11 +186,11 @@ impl Bench<'_> {
     }
 
     /// An operation that only came along with an excused one was taken for a change before there was that excuse.
-    fn prune(&self, best: &mut (Vec<Changer>, Evidence)) {
+    fn prune(&self, best: &mut (Vec<MemberUpdate>, MembershipStats)) {
         for at in (0..best.0.len()).rev() {
             let mut fewer = best.0.clone();
-            let is_change = matches!(fewer.remove(at), Changer::Member { .. } | Changer::Clear(_));
-            let is_no_worse = |after: &Evidence| {
+            let is_change = matches!(fewer.remove(at), MemberUpdate::Member { .. } | MemberUpdate::Clear(_));
+            let is_no_worse = |after: &MembershipStats| {
                 after.wrong <= best.1.wrong && after.unexplained <= best.1.unexplained && after.right >= best.1.right
             };
             if let Some(after) = is_change.then(|| self.run(&fewer)).filter(is_no_worse) {
@@ -196,14 +199,14 @@ impl Bench<'_> {
         }
     }
 
-    /// Those that may write.
+    /// The roles that may write.
     fn other_roles(&self) -> impl Iterator<Item = usize> {
         let (corpus, roles) = (self.corpus, &self.keying.roles);
         let may_write = move |kind: usize| kind != self.observer.0 && corpus.kinds[kind].outcome == Outcome::Ok;
         (0..roles.len()).filter(move |role| may_write(roles[*role].kind)).take(MAX_ROLES)
     }
 
-    fn choices(&self) -> Vec<Changer> {
+    fn choices(&self) -> Vec<MemberUpdate> {
         let mut choices = Vec::new();
         for role in self.other_roles().filter(|role| !self.corpus.mostly_reports(self.keying.roles[*role].kind)) {
             let (kind, keys) = (&self.corpus.kinds[self.keying.roles[role].kind], &self.keying.roles[role].columns);
@@ -211,21 +214,20 @@ impl Bench<'_> {
             let may_be_member = |column: &Column| match is_child {
                 true => column.part == Some(Part::Leaf),
                 false => {
-                    column.source != Source::Session
+                    column.source != ColumnSource::Session
                         && column.can_name()
                         && !column.is(Type::Map)
                         && column.distinct > 1
                 }
             };
-            let granted =
-                kind.splits.iter().flatten().find(|by| {
-                    kind.columns[by.column].source == Source::Result && by.test == Test::Is(Val::Bool(true))
-                });
+            let granted = kind.splits.iter().flatten().find(|by| {
+                kind.columns[by.column].source == ColumnSource::Result && by.test == Predicate::Is(Val::Bool(true))
+            });
             for column in
                 (0..kind.columns.len()).filter(|at| !keys.contains(at) && may_be_member(&kind.columns[*at])).take(3)
             {
                 for condition in [None].into_iter().chain(granted.cloned().map(Some)) {
-                    choices.extend([true, false].map(|adds| Changer::Member {
+                    choices.extend([true, false].map(|adds| MemberUpdate::Member {
                         role,
                         column,
                         adds,
@@ -233,25 +235,27 @@ impl Bench<'_> {
                     }));
                 }
             }
-            choices.push(Changer::Clear(role));
+            choices.push(MemberUpdate::Clear(role));
         }
         choices
     }
 
-    fn run(&self, model: &[Changer]) -> Evidence {
-        let mut evidence = Evidence::default();
-        let wipers = model.iter().filter_map(|changer| {
-            if let Changer::Wipe(kind) = changer { Some(&self.corpus.kinds[*kind].events) } else { None }
+    fn run(&self, model: &[MemberUpdate]) -> MembershipStats {
+        let mut evidence = MembershipStats::default();
+        let global_resets = model.iter().filter_map(|changer| {
+            if let MemberUpdate::Wipe(kind) = changer { Some(&self.corpus.kinds[*kind].events) } else { None }
         });
         let is_wiped = |from: usize, to: usize| {
-            wipers.clone().any(|events| events.partition_point(|at| *at < from) < events.partition_point(|at| *at < to))
+            global_resets
+                .clone()
+                .any(|events| events.partition_point(|at| *at < from) < events.partition_point(|at| *at < to))
         };
-        let forgotten = || Knowledge { is_forgotten: true, ..Knowledge::default() };
+        let forgotten = || KnownMembers { is_forgotten: true, ..KnownMembers::default() };
         let rooted_key = self.rooted_key();
         for timeline in &self.timelines {
             let event = |at: usize| &self.corpus.events[timeline[at].event];
             let overlaps = |a: usize, b: usize| event(b).operation.start < event(a).operation.end;
-            let mut knowledge = Knowledge::default();
+            let mut knowledge = KnownMembers::default();
             for (at, entry) in
                 timeline.iter().enumerate().take_while(|(at, _)| event(*at).operation.outcome != Outcome::Unknown)
             {
@@ -260,7 +264,7 @@ impl Bench<'_> {
                     knowledge = forgotten();
                 }
                 match model.iter().find(|changer| changer.role() == Some(entry.role)) {
-                    Some(Changer::Member { column, adds, condition, .. }) => {
+                    Some(MemberUpdate::Member { column, adds, condition, .. }) => {
                         let Some(member) = row[*column].filter(|_| condition.as_ref().is_none_or(|by| by.admits(row)))
                         else {
                             continue;
@@ -276,8 +280,8 @@ impl Bench<'_> {
                         _ = if has_raced { knowledge.raced.insert(member) } else { knowledge.raced.remove(&member) };
                         knowledge.is_changed = true;
                     }
-                    Some(Changer::Clear(_)) => {
-                        knowledge = Knowledge { is_complete: true, is_changed: true, ..Knowledge::default() }
+                    Some(MemberUpdate::Clear(_)) => {
+                        knowledge = KnownMembers { is_complete: true, is_changed: true, ..KnownMembers::default() }
                     }
                     Some(_) => knowledge = forgotten(),
                     None if event(at).kind == self.observer.0 => {
@@ -300,7 +304,7 @@ impl Bench<'_> {
     }
 
     /// It also puts the knowledge right again, so that one wrong guess costs one observation.
-    fn observe(&self, shown: Val, at: usize, knowledge: &mut Knowledge, evidence: &mut Evidence) {
+    fn observe(&self, shown: Val, at: usize, knowledge: &mut KnownMembers, evidence: &mut MembershipStats) {
         let items = self.corpus.values.other(shown).and_then(Json::as_array);
         if items.is_some_and(|items| !is_flat(items)) {
             return;

@@ -5,15 +5,15 @@ use std::time::Duration;
 use serde_json::Value as Json;
 use telltale_core::spec::{CheckerSpec, OnUnknown, RuleSpec};
 
-use super::{Bench, Changer, is_flat};
-use crate::mine::draft::{Draft, checker, in_words, rule};
+use super::{MemberUpdate, MembershipSearch, is_flat};
+use crate::mine::builder::{CheckerBuilder, checker, in_words, rule};
 
-impl Bench<'_> {
+impl MembershipSearch<'_> {
     /// `known` says of each member that it saw whether it is there. Others may be too, until it is `complete`. One key
     /// cannot make another forget, so with a wiper both are maps by key.
-    pub(super) fn write(&self, model: &[Changer]) -> CheckerSpec {
+    pub(super) fn write(&self, model: &[MemberUpdate]) -> CheckerSpec {
         let corpus = self.corpus;
-        let is_one_map = model.iter().any(|changer| matches!(changer, Changer::Wipe(_)));
+        let is_one_map = model.iter().any(|changer| matches!(changer, MemberUpdate::Wipe(_)));
         let place = |role: usize| {
             let (kind, key) = (&corpus.kinds[self.keying.roles[role].kind], self.keying.roles[role].cel(corpus));
             let entry = key.as_ref().filter(|_| is_one_map).map(|key| format!("[{key}]")).unwrap_or_default();
@@ -23,7 +23,7 @@ impl Bench<'_> {
         for changer in model {
             let Some((kind, key, known, complete)) = changer.role().map(place) else { continue };
             let (update, conditions) = match changer {
-                Changer::Member { column, adds, condition, .. } => {
+                MemberUpdate::Member { column, adds, condition, .. } => {
                     let member = &kind.columns[*column];
                     let condition = condition.iter().flat_map(|by| by.cel(&kind.columns[by.column], &corpus.values));
                     let has_a_name = member.part.map(|_| format!("{} != ''", member.cel));
@@ -32,17 +32,17 @@ impl Bench<'_> {
                         member.guards.iter().cloned().chain(condition).chain(has_a_name).collect(),
                     )
                 }
-                Changer::Clear(_) => (vec![format!("{known} = {{}}"), format!("{complete} = true")], Vec::new()),
+                MemberUpdate::Clear(_) => (vec![format!("{known} = {{}}"), format!("{complete} = true")], Vec::new()),
                 _ if is_one_map => (vec![format!("delete {known}"), format!("delete {complete}")], Vec::new()),
                 _ => (vec![format!("{known} = {{}}"), format!("{complete} = false")], Vec::new()),
             };
             rules.push(RuleSpec { key: key.filter(|_| !is_one_map), update, ..rule(kind, conditions) });
         }
         let initial = ["state.known = {}", if is_one_map { "state.complete = {}" } else { "state.complete = false" }];
-        let wipers = model
-            .iter()
-            .filter_map(|changer| if let Changer::Wipe(kind) = changer { Some(&corpus.kinds[*kind]) } else { None });
-        rules.extend(wipers.map(|kind| RuleSpec { update: initial.map(String::from).into(), ..rule(kind, []) }));
+        let global_resets = model.iter().filter_map(|changer| {
+            if let MemberUpdate::Wipe(kind) = changer { Some(&corpus.kinds[*kind]) } else { None }
+        });
+        rules.extend(global_resets.map(|kind| RuleSpec { update: initial.map(String::from).into(), ..rule(kind, []) }));
         let (kind, key, known, complete) = place(self.keying.role_of(self.observer.0).unwrap_or_default());
         let (column, listed) = (corpus.column(self.observer), self.is_listing());
         let shown = &column.cel;
@@ -81,8 +81,8 @@ impl Bench<'_> {
         }
         let changers = model
             .iter()
-            .filter(|changer| matches!(changer, Changer::Member { .. } | Changer::Clear(_)))
-            .filter_map(Changer::role);
+            .filter(|changer| matches!(changer, MemberUpdate::Member { .. } | MemberUpdate::Clear(_)))
+            .filter_map(MemberUpdate::role);
         let ops = in_words(changers.map(|role| corpus.kinds[self.keying.roles[role].kind].op.as_str()));
         let verb = if listed { "lists" } else { "counts" };
         let description = format!(

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use telltale_core::spec::Outcome;
 
-use super::model::{Case, Change, Check, Effect, Model, Operand};
-use super::simulate::{Bench, Sample};
-use crate::mine::column::{Column, Source, Type, Val, looks_like_a_word};
-use crate::mine::condition::{Condition, Split, Test};
+use super::model::{Case, Change, Check, Effect, Operand, RegisterModel};
+use super::simulate::{Simulator, StateSample};
+use crate::mine::column::{Column, ColumnSource, Type, Val, looks_like_a_word};
+use crate::mine::condition::{Condition, Predicate, Split};
 use crate::mine::corpus::Kind;
 
 const ROUNDS: usize = 5;
@@ -24,27 +24,28 @@ pub struct Seed {
     pub label: Option<String>,
 }
 
-pub fn learn(bench: &Bench, seed: &Seed) -> Model {
-    let kind_of = |role: usize| &bench.corpus.kinds[bench.keying.roles[role].kind];
+pub fn learn(simulator: &Simulator, seed: &Seed) -> RegisterModel {
+    let kind_of = |role: usize| &simulator.corpus.kinds[simulator.keying.roles[role].kind];
     let given = |role: usize| seed.cases.iter().find(|(seeded, _)| *seeded == role).map(|(_, cases)| cases);
     let blank = |role: usize| given(role).cloned().unwrap_or_else(|| vec![blank_case(kind_of(role), None)]);
-    let mut model = Model { cases: (0..bench.keying.roles.len()).map(blank).collect(), wipers: Vec::new() };
+    let mut model =
+        RegisterModel { cases: (0..simulator.keying.roles.len()).map(blank).collect(), global_resets: Vec::new() };
     for _ in 0..ROUNDS {
         let mut samples = vec![Vec::new(); model.cases.len()];
-        for sample in bench.run(&model).into_iter().filter(|sample| sample.before.or(sample.after).is_some()) {
+        for sample in simulator.run(&model).into_iter().filter(|sample| sample.before.or(sample.after).is_some()) {
             samples[sample.entry.role].push(sample);
         }
         for samples in samples.iter_mut().filter(|samples| samples.len() > MAX_SAMPLES) {
             *samples = samples.iter().step_by(samples.len().div_ceil(MAX_SAMPLES)).copied().collect();
         }
         let cases = (0..model.cases.len()).map(|role| {
-            let learner = Learner { bench, seed, role, kind: kind_of(role), samples: &samples };
+            let learner = Learner { simulator, seed, role, kind: kind_of(role), samples: &samples };
             given(role).map_or_else(
                 || learner.best_cases(),
                 |cases| cases.iter().map(|case| learner.complete(case).case).collect(),
             )
         });
-        let next = Model { cases: cases.collect(), wipers: Vec::new() };
+        let next = RegisterModel { cases: cases.collect(), global_resets: Vec::new() };
         if std::mem::replace(&mut model, next) == model {
             break;
         }
@@ -59,18 +60,19 @@ pub fn blank_case(kind: &Kind, condition: Option<Condition>) -> Case {
 /// Refusals are told apart by their reason, since most reasons have nothing to do with the state.
 pub fn split_by_reason(kind: &Kind) -> Option<&Split> {
     let is_reason = |split: &&Split| {
-        kind.columns[split[0].column].source == Source::Result && matches!(split[0].test, Test::Is(Val::Other(_)))
+        kind.columns[split[0].column].source == ColumnSource::Result
+            && matches!(split[0].test, Predicate::Is(Val::Other(_)))
     };
     kind.splits.iter().find(is_reason).filter(|_| kind.outcome == Outcome::Fail)
 }
 
 struct Learner<'a, 'c> {
-    bench: &'a Bench<'c>,
+    simulator: &'a Simulator<'c>,
     seed: &'a Seed,
     role: usize,
     kind: &'a Kind,
     /// By role.
-    samples: &'a [Vec<Sample<'c>>],
+    samples: &'a [Vec<StateSample<'c>>],
 }
 
 struct Fit {
@@ -82,17 +84,17 @@ struct Fit {
 
 /// How a guess did on the samples that could test it.
 #[derive(Default)]
-struct Tally {
+struct GuessCounts {
     right: usize,
     wrong: usize,
     /// The states about which it was right.
     values: HashSet<Val>,
 }
 
-impl Tally {
+impl GuessCounts {
     /// Gives up on a guess that starts badly.
-    fn of(trials: impl Iterator<Item = (bool, Val)>) -> Tally {
-        let mut tally = Tally::default();
+    fn of(trials: impl Iterator<Item = (bool, Val)>) -> GuessCounts {
+        let mut tally = GuessCounts::default();
         for (is_right, value) in trials {
             if is_right && tally.values.len() < 4 {
                 tally.values.insert(value);
@@ -126,19 +128,22 @@ impl Learner<'_, '_> {
         let is_exact = best[0].is_exact;
         for split in &self.kind.splits {
             let by = &self.kind.columns[split[0].column];
-            let is_key = self.bench.keying.roles[self.role].columns.contains(&split[0].column);
+            let is_key = self.simulator.keying.roles[self.role].columns.contains(&split[0].column);
             // Any field of a wide result may go with the state by chance, so a split must be needed, or a plain one.
             let is_plain =
-                by.source == Source::Result && (!by.is(Type::Int) || !by.is_always_present() || by.distinct <= 2);
+                by.source == ColumnSource::Result && (!by.is(Type::Int) || !by.is_always_present() || by.distinct <= 2);
             // An argument may choose a mode, but what an operation does hardly depends on which id it is given.
             let is_an_id = |case: &Condition| match case.test {
-                Test::Is(value) => self.bench.corpus.values.text(value).is_some_and(|text| !looks_like_a_word(text)),
+                Predicate::Is(value) => {
+                    self.simulator.corpus.values.text(value).is_some_and(|text| !looks_like_a_word(text))
+                }
                 _ => false,
             };
-            let is_by_id = by.source == Source::Args && split.iter().any(is_an_id);
+            let is_by_id = by.source == ColumnSource::Args && split.iter().any(is_an_id);
             if !is_key && !is_by_id && (is_plain || !is_exact) {
                 let fits = fit_all(split);
-                if score(&fits) > score(&best) + score(&best).abs() / 10 + i64::from(by.source != Source::Result) {
+                if score(&fits) > score(&best) + score(&best).abs() / 10 + i64::from(by.source != ColumnSource::Result)
+                {
                     best = fits;
                 }
             }
@@ -148,7 +153,8 @@ impl Learner<'_, '_> {
 
     /// Fills in what the case leaves open.
     fn complete(&self, given: &Case) -> Fit {
-        let samples: Vec<&Sample> = self.samples[self.role].iter().filter(|sample| given.admits(sample.row)).collect();
+        let samples: Vec<&StateSample> =
+            self.samples[self.role].iter().filter(|sample| given.admits(sample.row)).collect();
         let columns = self.usable_columns(given);
         let mut case = given.clone();
         let mut tallies = Vec::new();
@@ -161,32 +167,32 @@ impl Learner<'_, '_> {
         }
         if given.effect == Effect::Forget {
             let (effect, tally) =
-                self.best_effect(case.check, &samples, &columns).unwrap_or((Effect::Forget, Tally::default()));
+                self.best_effect(case.check, &samples, &columns).unwrap_or((Effect::Forget, GuessCounts::default()));
             case.effect = effect;
             tallies.push(tally);
         }
         if let (Some(Check::Equals(read)), Effect::Set(written)) = (case.check, case.effect) {
             case.effect = if read == written { Effect::Keep } else { case.effect };
         }
-        let fine = if self.bench.ignores_overlaps { 1 } else { 4 };
+        let fine = if self.simulator.ignores_overlaps { 1 } else { 4 };
         let score = tallies.iter().map(|tally| tally.right as i64 - fine * tally.wrong as i64).sum();
         Fit { is_exact: case.effect != Effect::Forget && tallies.iter().all(|tally| tally.wrong == 0), case, score }
     }
 
     /// A notification may lag, and an operation on a child shows nothing of its parent.
     fn sees_the_present(&self) -> bool {
-        let role = &self.bench.keying.roles[self.role];
-        !self.bench.corpus.is_notification(role.kind)
+        let role = &self.simulator.keying.roles[self.role];
+        !self.simulator.corpus.is_notification(role.kind)
             && role.columns.iter().all(|key| self.kind.columns[*key].part.is_none())
     }
 
     /// Those that every event of the case has, the likeliest first.
     fn usable_columns(&self, case: &Case) -> Vec<(usize, &Column)> {
         let implied = match &case.condition {
-            Some(Condition { column, test: Test::Present(true) }) => self.kind.columns[*column].guards.as_slice(),
+            Some(Condition { column, test: Predicate::Present(true) }) => self.kind.columns[*column].guards.as_slice(),
             _ => &[],
         };
-        let keys = &self.bench.keying.roles[self.role].columns;
+        let keys = &self.simulator.keying.roles[self.role].columns;
         let columns = self.kind.columns.iter().enumerate();
         let mut usable: Vec<_> = columns
             .filter(|(at, column)| {
@@ -202,8 +208,8 @@ impl Learner<'_, '_> {
     }
 
     /// A few contradictions are let pass here, since another operation may turn out to explain them.
-    fn fits(&self, tally: &Tally) -> bool {
-        tally.right > 0 && tally.right >= tally.wrong * if self.bench.ignores_overlaps { 1 } else { 6 }
+    fn fits(&self, tally: &GuessCounts) -> bool {
+        tally.right > 0 && tally.right >= tally.wrong * if self.simulator.ignores_overlaps { 1 } else { 6 }
     }
 
     fn changes(&self, columns: &[(usize, &Column)]) -> Vec<Change> {
@@ -213,37 +219,44 @@ impl Learner<'_, '_> {
             amounts.flat_map(|amount| [false, true].map(|subtracts| Change { amount, subtracts })).collect();
         // An amount that was always 1 is still the likelier cause if it is an argument, but not if it is a result.
         changes.sort_by_key(|change| {
-            change.amount.column().map_or(1, |at| 2 * usize::from(self.kind.columns[at].source == Source::Result))
+            change.amount.column().map_or(1, |at| 2 * usize::from(self.kind.columns[at].source == ColumnSource::Result))
         });
         changes
     }
 
     /// A key's own count starts low. One that all keys share also goes up by one, while a test uses a single key.
-    fn may_be_shared(&self, change: Change, tally: &Tally) -> bool {
+    fn may_be_shared(&self, change: Change, tally: &GuessCounts) -> bool {
         let is_mostly_one = |column: usize| {
-            let cells = self.bench.corpus.cells((self.bench.keying.roles[self.role].kind, column)).flatten();
+            let cells = self.simulator.corpus.cells((self.simulator.keying.roles[self.role].kind, column)).flatten();
             cells.clone().filter(|value| value.is_universal()).count() * 4 >= cells.count() * 3
         };
-        self.bench.keying.parts > 0
+        self.simulator.keying.parts > 0
             && change.amount.column().is_none_or(is_mostly_one)
             && tally.values.iter().all(|value| value.is_distinctive())
     }
 
-    fn best_check(&self, case: &Case, samples: &[&Sample], columns: &[(usize, &Column)]) -> Option<(Check, Tally)> {
-        let known: Vec<(&Sample, Val)> = samples.iter().filter_map(|sample| Some((*sample, sample.before?))).collect();
-        let tally =
-            |check: Check| Tally::of(known.iter().map(|(sample, state)| (check.holds(*state, sample.row), *state)));
+    fn best_check(
+        &self,
+        case: &Case,
+        samples: &[&StateSample],
+        columns: &[(usize, &Column)],
+    ) -> Option<(Check, GuessCounts)> {
+        let known: Vec<(&StateSample, Val)> =
+            samples.iter().filter_map(|sample| Some((*sample, sample.before?))).collect();
+        let tally = |check: Check| {
+            GuessCounts::of(known.iter().map(|(sample, state)| (check.holds(*state, sample.row), *state)))
+        };
         let (_, first) = known.first()?;
         let mut found = Vec::new();
         for (at, column) in columns.iter().filter(|_| self.seed.label.is_some()) {
-            if column.source != Source::Result || column.is_size_of_text() {
+            if column.source != ColumnSource::Result || column.is_size_of_text() {
                 continue;
             }
             let changes =
                 if column.is(Type::Int) && first.as_int().is_some() { self.changes(columns) } else { Vec::new() };
-            let changes = changes
-                .into_iter()
-                .filter(|change| change.amount.column().is_none_or(|by| self.kind.columns[by].source == Source::Args));
+            let changes = changes.into_iter().filter(|change| {
+                change.amount.column().is_none_or(|by| self.kind.columns[by].source == ColumnSource::Args)
+            });
             for check in
                 [Check::Equals(Operand::Column(*at))].into_iter().chain(changes.map(|change| Check::Shows(*at, change)))
             {
@@ -260,9 +273,9 @@ impl Learner<'_, '_> {
             return Some(best);
         }
         let constants = [Val::Bool(true), Val::Bool(false), Val::Null, Val::Int(0)].map(Operand::Constant);
-        let arguments = columns
-            .iter()
-            .filter(|(_, column)| column.source != Source::Result && !column.is_size && self.seed.label.is_some());
+        let arguments = columns.iter().filter(|(_, column)| {
+            column.source != ColumnSource::Result && !column.is_size && self.seed.label.is_some()
+        });
         let operands: Vec<Operand> = arguments.map(|(at, _)| Operand::Column(*at)).chain(constants).collect();
         let preconditions = [Check::Equals, Check::AtLeast, Check::Below, Check::Differs].into_iter();
         let preconditions = preconditions.flat_map(|check| operands.iter().map(move |operand| check(*operand)));
@@ -272,9 +285,12 @@ impl Learner<'_, '_> {
 
     /// That an operation only came in some state may be a habit of the tests. It is the system's doing if the operation
     /// ended otherwise in other states.
-    fn has_contrast(&self, case: &Case, check: Check, own: &Tally) -> bool {
-        let (corpus, roles) = (self.bench.corpus, &self.bench.keying.roles);
-        if case.condition.as_ref().is_some_and(|condition| self.kind.columns[condition.column].source != Source::Result)
+    fn has_contrast(&self, case: &Case, check: Check, own: &GuessCounts) -> bool {
+        let (corpus, roles) = (self.simulator.corpus, &self.simulator.keying.roles);
+        if case
+            .condition
+            .as_ref()
+            .is_some_and(|condition| self.kind.columns[condition.column].source != ColumnSource::Result)
         {
             return false;
         }
@@ -313,13 +329,13 @@ impl Learner<'_, '_> {
     fn best_effect(
         &self,
         check: Option<Check>,
-        samples: &[&Sample],
+        samples: &[&StateSample],
         columns: &[(usize, &Column)],
-    ) -> Option<(Effect, Tally)> {
-        let before = |sample: &Sample| check.and_then(|check| check.reveals(sample.row)).or(sample.before);
+    ) -> Option<(Effect, GuessCounts)> {
+        let before = |sample: &StateSample| check.and_then(|check| check.reveals(sample.row)).or(sample.before);
         let tally = |effect: Effect| {
             let testable = samples.iter().filter(|sample| matches!(effect, Effect::Set(_)) || before(sample).is_some());
-            Tally::of(
+            GuessCounts::of(
                 testable.filter_map(|sample| {
                     Some((effect.apply(before(sample), sample.row) == sample.after, sample.after?))
                 }),
@@ -341,20 +357,20 @@ impl Learner<'_, '_> {
         let mut found = Vec::from_iter((!is_ambiguous).then_some((Effect::Keep, kept)));
         for (at, column) in columns.iter().filter(|_| self.seed.label.is_some() && self.sees_the_present()) {
             let tally = tally(Effect::Set(Operand::Column(*at)));
-            if !changes_it && (column.source != Source::Args || tally.right < times_kept + 2) {
+            if !changes_it && (column.source != ColumnSource::Args || tally.right < times_kept + 2) {
                 continue;
             }
             let is_unmistakable =
-                tally.values.iter().any(|value| value.is_distinctive()) && column.source != Source::Result;
+                tally.values.iter().any(|value| value.is_distinctive()) && column.source != ColumnSource::Result;
             if self.is_namesake(column)
                 || is_unmistakable
-                || tally.is_varied(if column.source == Source::Args && !column.is_size { 2 } else { 3 })
+                || tally.is_varied(if column.source == ColumnSource::Args && !column.is_size { 2 } else { 3 })
             {
                 found.push((Effect::Set(Operand::Column(*at)), tally));
             }
         }
         let is_empty = self
-            .bench
+            .simulator
             .corpus
             .values
             .other(*commonest)
@@ -365,7 +381,7 @@ impl Learner<'_, '_> {
             let needed = match (is_seen_to_change, self.seed.label.is_none()) {
                 (true, _) => 1 + usize::from(commonest.as_int().is_some()),
                 (false, true) => 1,
-                (false, false) if self.bench.corpus.mostly_reports(self.bench.keying.roles[self.role].kind) => {
+                (false, false) if self.simulator.corpus.mostly_reports(self.simulator.keying.roles[self.role].kind) => {
                     usize::MAX
                 }
                 (false, false) => 3,
@@ -373,13 +389,13 @@ impl Learner<'_, '_> {
             found.extend(Some((effect, tally(effect))).filter(|(_, tally)| tally.right >= needed));
         }
         for change in self.changes(columns).into_iter().filter(|_| changes_it && commonest.as_int().is_some()) {
-            let is_evident = |tally: &Tally| tally.right > 1 && !self.may_be_shared(change, tally);
+            let is_evident = |tally: &GuessCounts| tally.right > 1 && !self.may_be_shared(change, tally);
             found
                 .extend(Some((Effect::Add(change), tally(Effect::Add(change)))).filter(|(_, tally)| is_evident(tally)));
         }
         found.into_iter().filter(|(_, tally)| self.fits(tally)).min_by_key(|(effect, tally)| {
             let sets_an_argument =
-                matches!(effect, Effect::Set(Operand::Column(at)) if self.kind.columns[*at].source == Source::Args);
+                matches!(effect, Effect::Set(Operand::Column(at)) if self.kind.columns[*at].source == ColumnSource::Args);
             (tally.wrong * 1000 / (tally.right + tally.wrong), !sets_an_argument)
         })
     }

@@ -7,11 +7,11 @@ use crate::mine::condition::Condition;
 pub type Row<'a> = &'a [Option<Val>];
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Model {
+pub struct RegisterModel {
     /// For each role of the keying. Each of its events is in exactly one.
     pub cases: Vec<Vec<Case>>,
     /// Events that may change any key, so that all is forgotten.
-    pub wipers: Vec<Wiper>,
+    pub global_resets: Vec<GlobalReset>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub struct Case {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Wiper {
+pub struct GlobalReset {
     pub kind: usize,
     pub condition: Option<Condition>,
 }
@@ -140,7 +140,7 @@ impl Case {
     }
 }
 
-impl Model {
+impl RegisterModel {
     pub fn case_of(&self, role: usize, row: Row) -> Option<(usize, &Case)> {
         self.cases[role].iter().enumerate().find(|(_, case)| case.admits(row))
     }

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use telltale_core::spec::Outcome;
 
-use super::model::{Check, Effect, Model, Wiper};
-use super::simulate::{Bench, Sample};
-use crate::mine::column::{Source, Type, Val};
-use crate::mine::condition::Test;
+use super::model::{Check, Effect, GlobalReset, RegisterModel};
+use super::simulate::{Simulator, StateSample};
+use crate::mine::column::{ColumnSource, Type, Val};
+use crate::mine::condition::Predicate;
 
 const MAX_REPAIRS: usize = 8;
 /// The kinds of event that are tried as the cause of one contradiction.
@@ -16,17 +16,17 @@ const MAX_SUSPECTS: usize = 10;
 const DISTINCTIVE_BITS: f64 = 8.0;
 const COMPUTED_BITS: f64 = 3.0;
 
-pub struct Verdict<'c> {
+pub struct ModelScore<'c> {
     pub passed: usize,
-    pub failed: Vec<Sample<'c>>,
+    pub failed: Vec<StateSample<'c>>,
     /// How unlikely it is that the checks passed by chance.
     pub bits: f64,
 }
 
-pub fn judge<'c>(bench: &Bench<'c>, model: &Model) -> Verdict<'c> {
-    let mut verdict = Verdict { passed: 0, failed: Vec::new(), bits: 0.0 };
+pub fn judge<'c>(simulator: &Simulator<'c>, model: &RegisterModel) -> ModelScore<'c> {
+    let mut verdict = ModelScore { passed: 0, failed: Vec::new(), bits: 0.0 };
     let mut predicted: Vec<(Val, bool)> = Vec::new();
-    for sample in bench.run(model) {
+    for sample in simulator.run(model) {
         let Some((check, state)) = model.cases[sample.entry.role][sample.case].check.zip(sample.before) else {
             continue;
         };
@@ -56,18 +56,22 @@ pub fn judge<'c>(bench: &Bench<'c>, model: &Model) -> Verdict<'c> {
 }
 
 /// The model with no contradiction left, and how many repairs that took.
-pub fn repair<'c>(bench: &Bench<'c>, mut model: Model) -> Option<(Model, Verdict<'c>, usize)> {
-    let mut verdict = judge(bench, &model);
+pub fn repair<'c>(
+    simulator: &Simulator<'c>,
+    mut model: RegisterModel,
+) -> Option<(RegisterModel, ModelScore<'c>, usize)> {
+    let mut verdict = judge(simulator, &model);
     let passed_at_first = verdict.passed;
     if verdict.failed.len() * 3 > verdict.passed + 3 {
         return None;
     }
     for repairs in 0..=MAX_REPAIRS {
         let Some(failure) = verdict.failed.first() else { return Some((model, verdict, repairs)) };
-        let tried = weakenings(bench, &model, failure).into_iter().map(|weaker| (judge(bench, &weaker), weaker));
+        let tried =
+            weakenings(simulator, &model, failure).into_iter().map(|weaker| (judge(simulator, &weaker), weaker));
         let helpful = tried.filter(|(after, _)| after.failed.len() < verdict.failed.len());
         // The fewest checks lost for each contradiction that goes.
-        let price = |after: &Verdict| {
+        let price = |after: &ModelScore| {
             (verdict.passed.saturating_sub(after.passed) + 1) * 1000 / (verdict.failed.len() - after.failed.len())
         };
         (verdict, model) =
@@ -77,9 +81,9 @@ pub fn repair<'c>(bench: &Bench<'c>, mut model: Model) -> Option<(Model, Verdict
 }
 
 /// Each would excuse this failure: the write is not understood, the read is not, or something else came between.
-fn weakenings(bench: &Bench, model: &Model, failure: &Sample) -> Vec<Model> {
-    let corpus = bench.corpus;
-    let changed = |change: &dyn Fn(&mut Model)| {
+fn weakenings(simulator: &Simulator, model: &RegisterModel, failure: &StateSample) -> Vec<RegisterModel> {
+    let corpus = simulator.corpus;
+    let changed = |change: &dyn Fn(&mut RegisterModel)| {
         let mut weaker = model.clone();
         change(&mut weaker);
         weaker
@@ -88,11 +92,11 @@ fn weakenings(bench: &Bench, model: &Model, failure: &Sample) -> Vec<Model> {
         failure.writer.map(|(role, case)| changed(&|model| model.cases[role][case].effect = Effect::Forget)),
     );
     models.push(changed(&|model| model.cases[failure.entry.role][failure.case].check = None));
-    let between = bench.neighbours[failure.known_since].0..=bench.neighbours[failure.entry.event].1;
+    let between = simulator.neighbours[failure.known_since].0..=simulator.neighbours[failure.entry.event].1;
     let mut suspects = BTreeSet::new();
     for (at, event) in between.rev().map(|at| (at, &corpus.events[at])).filter(|(at, _)| *at != failure.known_since) {
         let kind = &corpus.kinds[event.kind];
-        let role = bench.keying.role_of(event.kind);
+        let role = simulator.keying.role_of(event.kind);
         let case = role.and_then(|role| model.case_of(role, &event.values));
         let only_reads = case.is_some_and(|(_, case)| case.effect == Effect::Keep && case.check.is_some());
         if at == failure.entry.event || kind.outcome != Outcome::Ok || only_reads || !suspects.insert(event.kind) {
@@ -105,9 +109,9 @@ fn weakenings(bench: &Bench, model: &Model, failure: &Sample) -> Vec<Model> {
         );
         let flags = kind.splits.iter().flatten().filter(|condition| {
             let by = &kind.columns[condition.column];
-            by.source == Source::Args
+            by.source == ColumnSource::Args
                 && by.is(Type::Bool)
-                && condition.test == Test::Is(Val::Bool(true))
+                && condition.test == Predicate::Is(Val::Bool(true))
                 && condition.admits(&event.values)
         });
         // One that has a key of its own only reaches others when a flag tells it to.
@@ -116,9 +120,11 @@ fn weakenings(bench: &Bench, model: &Model, failure: &Sample) -> Vec<Model> {
             .then_some(None)
             .into_iter()
             .chain(flags.cloned().map(Some))
-            .filter(|_| bench.keying.parts > 0)
+            .filter(|_| simulator.keying.parts > 0)
         {
-            models.push(changed(&|model| model.wipers.push(Wiper { kind: event.kind, condition: condition.clone() })));
+            models.push(changed(&|model| {
+                model.global_resets.push(GlobalReset { kind: event.kind, condition: condition.clone() })
+            }));
         }
     }
     models

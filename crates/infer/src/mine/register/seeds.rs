@@ -5,24 +5,24 @@ use std::collections::HashSet;
 use telltale_core::spec::Outcome;
 
 use super::learn::{Seed, blank_case, split_by_reason};
-use super::model::{Case, Check, Effect, Model, Operand};
-use super::write::Meaning;
-use crate::mine::column::{Column, Source, Type, Val};
-use crate::mine::condition::{Condition, Split, Test};
-use crate::mine::corpus::{Corpus, Event, Place};
-use crate::mine::draft::variable;
+use super::model::{Case, Check, Effect, Operand, RegisterModel};
+use super::write::StateDescription;
+use crate::mine::builder::variable;
+use crate::mine::column::{Column, ColumnSource, Type, Val};
+use crate::mine::condition::{Condition, Predicate, Split};
+use crate::mine::corpus::{ColumnId, Corpus, CorpusEvent};
 use crate::mine::keys::Keying;
-use crate::path::spell;
+use crate::path::to_cel;
 
-pub struct Question {
+pub struct Observation {
     /// Its outcome is `ok`.
     pub kind: usize,
-    pub topic: Topic,
-    pub meaning: Meaning,
+    pub topic: ObservationKind,
+    pub meaning: StateDescription,
     pub is_asserted: bool,
 }
 
-pub enum Topic {
+pub enum ObservationKind {
     /// Why does the result have this value?
     Value(usize),
     /// Why is the result in the first case of this split, or in the second?
@@ -30,27 +30,27 @@ pub enum Topic {
     /// Why does it sometimes end as this other kind, for this reason?
     Refusal(usize, Option<Condition>),
     /// Does it only succeed when this argument, or its session, is the one that the state holds?
-    Claim(usize),
+    InvariantKind(usize),
 }
 
 /// What the tests asserted comes first, and then what they did most often.
-pub fn questions(corpus: &Corpus) -> Vec<Question> {
+pub fn questions(corpus: &Corpus) -> Vec<Observation> {
     let mut questions = Vec::new();
     let calls = corpus.kinds.iter().enumerate().filter(|(number, _)| !corpus.is_notification(*number));
     for (number, kind) in calls.filter(|(_, kind)| kind.outcome == Outcome::Ok) {
         let op = &kind.op;
         let mut ask = |topic, variable: String, name: String, words: String, is_asserted| {
-            questions.push(Question {
+            questions.push(Observation {
                 kind: number,
                 topic,
-                meaning: Meaning { variable, name, words, kind: number },
+                meaning: StateDescription { variable, name, words, kind: number },
                 is_asserted,
             });
         };
         for (at, column) in kind.columns.iter().enumerate().filter(|(at, _)| may_show_state(corpus, (number, *at))) {
             let (name, words) = (format!("{op} {}", column.label), format!("{} of {op}", column.cel));
             let variable = if column.is_size { "count".into() } else { variable(&column.label) };
-            ask(Topic::Value(at), variable, name, words, column.is_asserted);
+            ask(ObservationKind::Value(at), variable, name, words, column.is_asserted);
         }
         let mut is_refusable = false;
         let splits = kind.splits.iter().filter(|split| !corpus.is_list_item((number, split[0].column)));
@@ -58,7 +58,7 @@ pub fn questions(corpus: &Corpus) -> Vec<Question> {
             let (by, case) = (&kind.columns[split[0].column], name_of_case(corpus, number, &Some(split[0].clone())));
             let split: Split = split.iter().take(if split.len() == 2 { 2 } else { 3 }).cloned().collect();
             ask(
-                Topic::Answer(split),
+                ObservationKind::Answer(split),
                 "holds".into(),
                 format!("{op} answer"),
                 format!("Whether {case} in {op}"),
@@ -77,7 +77,7 @@ pub fn questions(corpus: &Corpus) -> Vec<Question> {
                     .map(|_| format!(" with {}", name_of_case(corpus, failed, &reason)))
                     .unwrap_or_default();
                 ask(
-                    Topic::Refusal(failed, reason),
+                    ObservationKind::Refusal(failed, reason),
                     "allowed".into(),
                     format!("{op} refusal"),
                     format!("Whether {op} succeeds or fails{with}"),
@@ -86,13 +86,16 @@ pub fn questions(corpus: &Corpus) -> Vec<Question> {
             }
             is_refusable = true;
         }
-        let claims =
-            kind.columns.iter().enumerate().filter(|(_, column)| column.source != Source::Result && column.can_name());
+        let claims = kind
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.source != ColumnSource::Result && column.can_name());
         for (at, column) in
             claims.filter(|(_, column)| is_refusable && column.is_always_present() && column.distinct > 1)
         {
             ask(
-                Topic::Claim(at),
+                ObservationKind::InvariantKind(at),
                 variable(&column.label),
                 format!("{op} {}", column.label),
                 format!("The {} for which {op} succeeds", column.cel),
@@ -102,18 +105,19 @@ pub fn questions(corpus: &Corpus) -> Vec<Question> {
     }
     let is_asserted = |kind: usize| corpus.kinds[kind].columns.iter().any(|column| column.is_asserted);
     questions.sort_by_key(|question| {
-        let is_data = matches!(question.topic, Topic::Value(at) if corpus.column((question.kind, at)).is_data);
+        let is_data =
+            matches!(question.topic, ObservationKind::Value(at) if corpus.column((question.kind, at)).is_data);
         let stage = match question.topic {
-            Topic::Value(_) => u8::from(!is_data),
-            Topic::Answer(_) | Topic::Refusal(..) => 2,
-            Topic::Claim(_) => 3,
+            ObservationKind::Value(_) => u8::from(!is_data),
+            ObservationKind::Answer(_) | ObservationKind::Refusal(..) => 2,
+            ObservationKind::InvariantKind(_) => 3,
         };
         (stage, !is_asserted(question.kind), std::cmp::Reverse(corpus.kinds[question.kind].events.len()), question.kind)
     });
     questions
 }
 
-fn may_show_state(corpus: &Corpus, place: Place) -> bool {
+fn may_show_state(corpus: &Corpus, place: ColumnId) -> bool {
     let (column, columns) = (corpus.column(place), &corpus.kinds[place.0].columns);
     let is_inside = |other: &Column| {
         other.source == column.source
@@ -121,8 +125,8 @@ fn may_show_state(corpus: &Corpus, place: Place) -> bool {
             && other.steps.starts_with(&column.steps)
     };
     let is_record = !column.is_data && columns.iter().any(is_inside);
-    let is_echo = |event: &&Event| {
-        let mut arguments = columns.iter().zip(&event.values).filter(|(other, _)| other.source == Source::Args);
+    let is_echo = |event: &&CorpusEvent| {
+        let mut arguments = columns.iter().zip(&event.values).filter(|(other, _)| other.source == ColumnSource::Args);
         event.values[place.1].is_some_and(Val::is_distinctive)
             && arguments.any(|(_, value)| *value == event.values[place.1])
     };
@@ -135,7 +139,7 @@ fn may_show_state(corpus: &Corpus, place: Place) -> bool {
     }
     let is_flag = column.is(Type::Bool);
     let varies = column.distinct + usize::from(column.types.contains(&Type::Null)) > 1;
-    column.source == Source::Result
+    column.source == ColumnSource::Result
         && !column.is_size_of_text()
         && (!column.is_narrowed || column.is_size)
         && !is_record
@@ -144,8 +148,8 @@ fn may_show_state(corpus: &Corpus, place: Place) -> bool {
 }
 
 fn is_yes_or_no(by: &Column, split: &Split) -> bool {
-    let has_two_values = matches!(split[0].test, Test::Present(_)) || by.distinct == 2;
-    by.source == Source::Result && has_two_values && !by.is_size
+    let has_two_values = matches!(split[0].test, Predicate::Present(_)) || by.distinct == 2;
+    by.source == ColumnSource::Result && has_two_values && !by.is_size
 }
 
 pub fn name_of_case(corpus: &Corpus, kind: usize, condition: &Option<Condition>) -> String {
@@ -154,9 +158,9 @@ pub fn name_of_case(corpus: &Corpus, kind: usize, condition: &Option<Condition>)
     tests.collect::<Vec<_>>().join(" && ")
 }
 
-impl Question {
+impl Observation {
     pub fn is_flag(&self) -> bool {
-        matches!(self.topic, Topic::Answer(_) | Topic::Refusal(..))
+        matches!(self.topic, ObservationKind::Answer(_) | ObservationKind::Refusal(..))
     }
 
     /// Whether an earlier model checks this already.
@@ -164,20 +168,20 @@ impl Question {
         let has = |kind: usize, name: String| checked.contains(&(kind, name));
         let has_field = |at: usize| {
             let column = corpus.column((self.kind, at));
-            let wholes = (0..=column.steps.len()).map(|depth| spell("result", &column.steps[..depth]));
+            let wholes = (0..=column.steps.len()).map(|depth| to_cel("result", &column.steps[..depth]));
             has(self.kind, column.cel.clone())
                 || column.is_result_field() && wholes.into_iter().any(|whole| has(self.kind, whole))
         };
         match &self.topic {
-            Topic::Value(at) | Topic::Claim(at) => has_field(*at),
-            Topic::Answer(split) => {
+            ObservationKind::Value(at) | ObservationKind::InvariantKind(at) => has_field(*at),
+            ObservationKind::Answer(split) => {
                 has_field(split[0].column)
                     || split
                         .iter()
                         .take(2)
                         .all(|case| has(self.kind, name_of_case(corpus, self.kind, &Some(case.clone()))))
             }
-            Topic::Refusal(failed, reason) => has(*failed, name_of_case(corpus, *failed, reason)),
+            ObservationKind::Refusal(failed, reason) => has(*failed, name_of_case(corpus, *failed, reason)),
         }
     }
 
@@ -189,9 +193,9 @@ impl Question {
             ..blank_case(kind, condition)
         };
         match &self.topic {
-            Topic::Value(at) => {
+            ObservationKind::Value(at) => {
                 let (column, operand) = (&kind.columns[*at], Operand::Column(*at));
-                let present = |is_present| Some(Condition { column: *at, test: Test::Present(is_present) });
+                let present = |is_present| Some(Condition { column: *at, test: Predicate::Present(is_present) });
                 // It is the state, or the state after the operation, or the state before it.
                 let read = Some(Check::Equals(operand));
                 let ways = [(read, Effect::Keep), (None, Effect::Set(operand)), (read, Effect::Forget)];
@@ -206,14 +210,14 @@ impl Question {
                 });
                 seeds.into()
             }
-            Topic::Answer(split) => {
+            ObservationKind::Answer(split) => {
                 let cases = split.iter().enumerate().map(|(at, case)| match at {
                     0 | 1 => flag(kind, Some(case.clone()), at == 0),
                     _ => blank_case(kind, Some(case.clone())),
                 });
                 vec![Seed { cases: vec![(role, cases.collect())], label: None }]
             }
-            Topic::Refusal(failed, reason) => {
+            ObservationKind::Refusal(failed, reason) => {
                 let refused = &corpus.kinds[*failed];
                 let reasons =
                     split_by_reason(refused).map_or(vec![None], |split| split.iter().cloned().map(Some).collect());
@@ -225,14 +229,15 @@ impl Question {
                     .map(|other| vec![(role, vec![flag(kind, None, true)]), (other, cases.collect())]);
                 Vec::from_iter(cases.map(|cases| Seed { cases, label: None }))
             }
-            Topic::Claim(at) if keying.roles[role].columns.contains(at) => Vec::new(),
-            Topic::Claim(at) => {
+            ObservationKind::InvariantKind(at) if keying.roles[role].columns.contains(at) => Vec::new(),
+            ObservationKind::InvariantKind(at) => {
                 let claim = |condition| Case {
                     check: Some(Check::Equals(Operand::Column(*at))),
                     ..blank_case(kind, condition)
                 };
                 let answer = kind.splits.iter().find(|split| {
-                    kind.columns[split[0].column].source == Source::Result && split[0].test == Test::Is(Val::Bool(true))
+                    kind.columns[split[0].column].source == ColumnSource::Result
+                        && split[0].test == Predicate::Is(Val::Bool(true))
                 });
                 let cases = answer.map_or(vec![claim(None)], |split| {
                     vec![claim(Some(split[0].clone())), blank_case(kind, Some(split[1].clone()))]
@@ -243,17 +248,21 @@ impl Question {
     }
 
     /// Whether the model, as learned and repaired, still says something about it.
-    pub fn is_answered_by(&self, corpus: &Corpus, keying: &Keying, model: &Model) -> bool {
+    pub fn is_answered_by(&self, corpus: &Corpus, keying: &Keying, model: &RegisterModel) -> bool {
         let cases_of = |kind: usize| keying.role_of(kind).into_iter().flat_map(|role| &model.cases[role]);
         match &self.topic {
-            Topic::Value(at) => cases_of(self.kind).any(|case| case.check.and_then(Check::column) == Some(*at)),
-            Topic::Answer(_) => cases_of(self.kind).any(|case| case.check.is_some()),
-            Topic::Refusal(failed, _) => cases_of(self.kind).chain(cases_of(*failed)).any(|case| case.check.is_some()),
+            ObservationKind::Value(at) => {
+                cases_of(self.kind).any(|case| case.check.and_then(Check::column) == Some(*at))
+            }
+            ObservationKind::Answer(_) => cases_of(self.kind).any(|case| case.check.is_some()),
+            ObservationKind::Refusal(failed, _) => {
+                cases_of(self.kind).chain(cases_of(*failed)).any(|case| case.check.is_some())
+            }
             // It must be the others who are refused.
-            Topic::Claim(_) => {
+            ObservationKind::InvariantKind(_) => {
                 let siblings =
                     (0..corpus.kinds.len()).filter(|kind| corpus.kinds[*kind].op == corpus.kinds[self.kind].op);
-                model.wipers.is_empty()
+                model.global_resets.is_empty()
                     && siblings
                         .flat_map(cases_of)
                         .any(|case| matches!(case.check, Some(Check::Differs(Operand::Column(_)))))

@@ -8,15 +8,15 @@ use std::cell::Cell;
 use telltale_core::spec::Outcome;
 use telltale_core::time::Time;
 
-use super::model::{Case, Effect, Model, Row};
+use super::model::{Case, Effect, RegisterModel, Row};
 use crate::mine::column::Val;
 use crate::mine::corpus::Corpus;
-use crate::mine::keys::{Entry, Keying};
+use crate::mine::keys::{KeyedEvent, Keying};
 
-pub struct Bench<'c> {
+pub struct Simulator<'c> {
     pub corpus: &'c Corpus<'c>,
     pub keying: &'c Keying,
-    pub timelines: &'c [Vec<Entry>],
+    pub timelines: &'c [Vec<KeyedEvent>],
     /// For each event, the first and the last that may overlap it.
     pub neighbours: &'c [(usize, usize)],
     /// Takes operations in the order of their ends after all, for tests in which hardly any is alone.
@@ -26,8 +26,8 @@ pub struct Bench<'c> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Sample<'c> {
-    pub entry: Entry,
+pub struct StateSample<'c> {
+    pub entry: KeyedEvent,
     pub case: usize,
     pub row: Row<'c>,
     /// From earlier events alone.
@@ -41,8 +41,8 @@ pub struct Sample<'c> {
     pub is_computed: bool,
 }
 
-impl<'c> Bench<'c> {
-    pub fn run(&self, model: &Model) -> Vec<Sample<'c>> {
+impl<'c> Simulator<'c> {
+    pub fn run(&self, model: &RegisterModel) -> Vec<StateSample<'c>> {
         let wipes = self.count_wipes(model);
         let mut samples = Vec::new();
         for timeline in self.timelines {
@@ -59,7 +59,7 @@ impl<'c> Bench<'c> {
                 };
                 let is_broken = previous.is_none_or(|previous| self.is_wiped(&wipes, previous, entry.event));
                 let (row, before) = (self.corpus.events[entry.event].values.as_slice(), state.filter(|_| !is_broken));
-                samples.push(Sample {
+                samples.push(StateSample {
                     entry,
                     case: number,
                     row,
@@ -94,7 +94,11 @@ impl<'c> Bench<'c> {
     }
 
     /// The events whose place in the order is certain, each with its case. `None` is a write whose place is not.
-    fn steps<'m>(&self, model: &'m Model, timeline: &[Entry]) -> Vec<Option<(Entry, usize, &'m Case)>> {
+    fn steps<'m>(
+        &self,
+        model: &'m RegisterModel,
+        timeline: &[KeyedEvent],
+    ) -> Vec<Option<(KeyedEvent, usize, &'m Case)>> {
         let mut cased = Vec::with_capacity(timeline.len());
         for entry in timeline {
             let event = &self.corpus.events[entry.event];
@@ -106,7 +110,7 @@ impl<'c> Bench<'c> {
                 break;
             }
         }
-        let times = |entry: &Entry| self.corpus.events[entry.event].operation;
+        let times = |entry: &KeyedEvent| self.corpus.events[entry.event].operation;
         let mut is_crowded = vec![false; cased.len()];
         let (mut last_end, mut next_start) = (Time::MIN, Time::MAX);
         for (at, (entry, _, case)) in cased.iter().enumerate() {
@@ -127,7 +131,7 @@ impl<'c> Bench<'c> {
         steps.collect()
     }
 
-    fn only_reads(&self, model: &Model, op: &str) -> bool {
+    fn only_reads(&self, model: &RegisterModel, op: &str) -> bool {
         let is_completed =
             |kind: usize| self.corpus.kinds[kind].op == op && self.corpus.kinds[kind].outcome == Outcome::Ok;
         let roles = self.keying.roles.iter().zip(&model.cases).filter(|(role, _)| is_completed(role.kind));
@@ -135,12 +139,13 @@ impl<'c> Bench<'c> {
     }
 
     /// How many wipers come before each event.
-    fn count_wipes(&self, model: &Model) -> Vec<usize> {
+    fn count_wipes(&self, model: &RegisterModel) -> Vec<usize> {
         let mut counts = vec![0];
-        for event in self.corpus.events.iter().filter(|_| !model.wipers.is_empty()) {
-            let mut wipers = model.wipers.iter().filter(|wiper| wiper.kind == event.kind);
-            let wipes =
-                wipers.any(|wiper| wiper.condition.as_ref().is_none_or(|condition| condition.admits(&event.values)));
+        for event in self.corpus.events.iter().filter(|_| !model.global_resets.is_empty()) {
+            let mut global_resets = model.global_resets.iter().filter(|global_reset| global_reset.kind == event.kind);
+            let wipes = global_resets.any(|global_reset| {
+                global_reset.condition.as_ref().is_none_or(|condition| condition.admits(&event.values))
+            });
             counts.push(counts[counts.len() - 1] + usize::from(wipes));
         }
         self.work.set(self.work.get() + counts.len() as u64 / 8);

@@ -2,15 +2,15 @@
 
 use telltale_core::spec::{CheckerSpec, OnUnknown, Outcome, RuleSpec};
 
-use super::model::{Case, Change, Check, Effect, Model, Operand};
+use super::model::{Case, Change, Check, Effect, Operand, RegisterModel};
+use crate::mine::builder::{CheckerBuilder, KEY_RETENTION, checker, in_words, rule, subject};
 use crate::mine::condition::Condition;
 use crate::mine::corpus::{Corpus, Kind};
-use crate::mine::draft::{Draft, KEY_RETENTION, checker, in_words, rule, subject};
 use crate::mine::keys::Keying;
 
 /// What the state stands for.
 #[derive(Clone)]
-pub struct Meaning {
+pub struct StateDescription {
     pub variable: String,
     pub name: String,
     /// The start of a sentence, such as "result.value of get".
@@ -18,15 +18,15 @@ pub struct Meaning {
     pub kind: usize,
 }
 
-/// One key cannot make another forget, so a model with wipers keeps all of its keys in one map.
-pub fn write(corpus: &Corpus, keying: &Keying, model: &Model, meaning: &Meaning) -> CheckerSpec {
-    let (variable, is_one_map) = (&meaning.variable, !model.wipers.is_empty());
+/// One key cannot make another forget, so a model with global resets keeps all of its keys in one map.
+pub fn write(corpus: &Corpus, keying: &Keying, model: &RegisterModel, meaning: &StateDescription) -> CheckerSpec {
+    let (variable, is_one_map) = (&meaning.variable, !model.global_resets.is_empty());
     let conditions = |kind: &Kind, condition: &Option<Condition>| -> Vec<String> {
         condition.iter().flat_map(|condition| condition.cel(&kind.columns[condition.column], &corpus.values)).collect()
     };
-    let wipes = model.wipers.iter().map(|wiper| RuleSpec {
+    let wipes = model.global_resets.iter().map(|global_reset| RuleSpec {
         update: vec![format!("delete state.{variable}")],
-        ..rule(&corpus.kinds[wiper.kind], conditions(&corpus.kinds[wiper.kind], &wiper.condition))
+        ..rule(&corpus.kinds[global_reset.kind], conditions(&corpus.kinds[global_reset.kind], &global_reset.condition))
     });
     let mut rules: Vec<RuleSpec> = wipes.collect();
     let (mut writers, mut readers) = (Vec::new(), Vec::new());

@@ -8,85 +8,93 @@ use telltale_core::text::shorten;
 use super::answer::{self, MAX_ANSWER_BYTES};
 use super::{Message, Reply, prompt};
 use crate::trace::{Operation, Test};
-use crate::validate::{Flaw, Stage, Survivor, validate};
+use crate::validate::{ValidatedChecker, ValidationError, ValidationStep, validate};
 
 /// Room for a number after it, in a DNS label.
 const MAX_NAME_BYTES: usize = 56;
 
 /// How the conversation about one test ended.
 #[derive(Debug)]
-pub enum Outcome {
-    Kept(Box<Survivor>),
-    /// It does just what the checker of this name does.
+pub enum ConversationOutcome {
+    Kept(Box<ValidatedChecker>),
+    /// The candidate behaves as the checker with this name does.
     Duplicate(String),
     Declined,
-    /// The last attempt's flaw.
-    Dropped(Flaw),
+    /// Why the last attempt was rejected.
+    Dropped(ValidationError),
 }
 
-pub struct Author<'a> {
-    /// All that a checker must be silent on.
+pub struct CheckerGenerator<'a> {
+    /// All tests in which a checker must raise nothing.
     tests: Vec<&'a Test>,
     samples: BTreeMap<&'a str, &'a Operation>,
     repairs: u32,
-    /// As they were proposed, but with the names that they have in the bundle.
+    /// The accepted checkers as they were proposed, but with the names that they have in the bundle.
     kept: Vec<CheckerSpec>,
     /// The bundle's other checkers.
     others: Vec<CheckerSpec>,
 }
 
-impl<'a> Author<'a> {
-    pub fn new(taught: &[&'a Test], held_out: &[&'a Test], others: Vec<CheckerSpec>, repairs: u32) -> Author<'a> {
-        Author {
-            tests: [taught, held_out].concat(),
-            samples: prompt::samples(taught),
+impl<'a> CheckerGenerator<'a> {
+    pub fn new(
+        training_tests: &[&'a Test],
+        held_out: &[&'a Test],
+        others: Vec<CheckerSpec>,
+        repairs: u32,
+    ) -> CheckerGenerator<'a> {
+        CheckerGenerator {
+            tests: [training_tests, held_out].concat(),
+            samples: prompt::samples(training_tests),
             repairs,
             kept: Vec::new(),
             others,
         }
     }
 
-    /// Asks at most once more than there are repairs. It gives up at once if `ask` does.
+    /// Asks for a checker, and sends each rejection back until the repairs run out. An error from `ask` ends it.
     pub fn write<E>(
         &mut self,
         test: &Test,
         source: Option<&str>,
         mut ask: impl FnMut(&[Message]) -> Result<Reply, E>,
-    ) -> Result<Outcome, E> {
+    ) -> Result<ConversationOutcome, E> {
         let mut messages = prompt::opening(test, source, &self.samples, &self.kept.iter().collect::<Vec<_>>());
         let mut repairs_left = self.repairs;
         loop {
             let reply = ask(&messages)?;
-            match self.judge(test, &reply) {
-                Outcome::Dropped(flaw) if repairs_left > 0 => {
+            match self.evaluate(test, &reply) {
+                ConversationOutcome::Dropped(error) if repairs_left > 0 => {
                     repairs_left -= 1;
                     // Anthropic's API refuses an empty turn.
-                    let said = Some(answer::spoken(&reply)).filter(|said| !said.is_empty()).unwrap_or("(nothing)");
+                    let said =
+                        Some(answer::visible_text(&reply)).filter(|said| !said.is_empty()).unwrap_or("(nothing)");
                     messages.push(Message::Assistant(shorten(said.into(), MAX_ANSWER_BYTES)));
-                    messages.push(prompt::repair(&flaw.reason));
+                    messages.push(prompt::repair(&error.reason));
                 }
                 outcome => return Ok(outcome),
             }
         }
     }
 
-    fn judge(&mut self, test: &Test, reply: &Reply) -> Outcome {
+    fn evaluate(&mut self, test: &Test, reply: &Reply) -> ConversationOutcome {
         let mut candidate = match answer::checker(reply) {
             Ok(Some(candidate)) => candidate,
-            Ok(None) => return Outcome::Declined,
-            Err(reason) => return Outcome::Dropped(Flaw { stage: Stage::Compile, reason }),
+            Ok(None) => return ConversationOutcome::Declined,
+            Err(reason) => {
+                return ConversationOutcome::Dropped(ValidationError { stage: ValidationStep::Compile, reason });
+            }
         };
-        if let Some(twin) = self.known().find(|known| behaviour(known) == behaviour(&candidate)) {
-            return Outcome::Duplicate(twin.name.clone());
+        if let Some(duplicate) = self.known().find(|known| behaviour(known) == behaviour(&candidate)) {
+            return ConversationOutcome::Duplicate(duplicate.name.clone());
         }
         candidate.name = self.free_name(&candidate.name);
         let others: Vec<&Test> = self.tests.iter().copied().filter(|other| !std::ptr::eq(*other, test)).collect();
         match validate(&candidate, &[test], &others) {
-            Ok(survivor) => {
+            Ok(validated) => {
                 self.kept.push(candidate);
-                Outcome::Kept(Box::new(survivor))
+                ConversationOutcome::Kept(Box::new(validated))
             }
-            Err(flaw) => Outcome::Dropped(flaw),
+            Err(error) => ConversationOutcome::Dropped(error),
         }
     }
 
@@ -94,7 +102,7 @@ impl<'a> Author<'a> {
         self.kept.iter().chain(&self.others)
     }
 
-    /// A name is not worth a repair.
+    /// A valid, unused name close to `wanted`. A bad name is not worth another request.
     fn free_name(&self, wanted: &str) -> String {
         let words = wanted.split(|each: char| !each.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let mut label = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
@@ -105,11 +113,13 @@ impl<'a> Author<'a> {
     }
 }
 
-/// Without what is only there to be read.
+/// The checker without its names, messages and examples.
 fn behaviour(checker: &CheckerSpec) -> CheckerSpec {
     let mut bare = CheckerSpec { name: String::new(), description: None, examples: Vec::new(), ..checker.clone() };
     for rule in &mut bare.rules {
-        (rule.name, rule.message, rule.message_expression) = (None, None, None);
+        rule.name = None;
+        rule.message = None;
+        rule.message_expression = None;
     }
     bare
 }

@@ -53,7 +53,7 @@ pub fn checker(name: &str, description: String, rules: Vec<RuleSpec>) -> Checker
     CheckerSpec { name: slug(name), description: Some(description), key, rules: merged, ..CheckerSpec::default() }
 }
 
-pub trait Draft: Sized {
+pub trait CheckerBuilder: Sized {
     /// Linearizable, unless all operations take no time.
     fn ordered_for(self, corpus: &Corpus) -> Self;
     fn retaining(self, variables: &[&str], retention: &str) -> Self;
@@ -62,7 +62,7 @@ pub trait Draft: Sized {
     fn resetting(self, warmup: Duration, initial: &[&str]) -> Self;
 }
 
-impl Draft for CheckerSpec {
+impl CheckerBuilder for CheckerSpec {
     fn ordered_for(self, corpus: &Corpus) -> Self {
         CheckerSpec { order: corpus.may_overlap().then_some(Order::Linearizable), ..self }
     }

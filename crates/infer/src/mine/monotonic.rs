@@ -5,73 +5,77 @@ use std::collections::HashSet;
 use telltale_core::spec::{CheckerSpec, OnUnknown, Outcome, RuleSpec};
 use telltale_core::time::Time;
 
-use super::column::{Column, Source, Type, Val};
-use super::condition::{Condition, Test};
-use super::corpus::{Corpus, Place};
-use super::draft::{Draft, KEY_RETENTION, checker, in_words, rule};
-use super::keys::{Entry, Keying, keyings};
+use super::builder::{CheckerBuilder, KEY_RETENTION, checker, in_words, rule};
+use super::column::{Column, ColumnSource, Type, Val};
+use super::condition::{Condition, Predicate};
+use super::corpus::{ColumnId, Corpus};
+use super::keys::{KeyedEvent, Keying, keyings};
 use super::{Pattern, Proposal};
 
 const MIN_RISES: usize = 6;
 const MIN_RISES_IF_ASSERTED: usize = 3;
 /// A wider key must have been put to the test this much more often.
 const MIN_CROSSINGS: usize = 3;
-/// With fewer, the same value may just not have come twice.
+/// With fewer samples, a tie may just not have come up.
 const MIN_FOR_STRICT: usize = 8;
 const MAX_CLIMBERS: usize = 8;
 
 #[derive(Clone)]
-struct Climber {
+struct RisingColumn {
     role: usize,
     column: usize,
     condition: Option<Condition>,
 }
 
 #[derive(Clone)]
-struct Model {
-    climbers: Vec<Climber>,
+struct MonotonicModel {
+    rising_columns: Vec<RisingColumn>,
     /// Roles after which it may start again.
     resets: Vec<usize>,
 }
 
-/// Of a model that never fell.
-struct Evidence {
-    /// For each climber.
+/// What supports a model under which the value never fell.
+struct MonotonicStats {
+    /// Rises, for each rising column.
     rises: Vec<usize>,
     ties: Vec<usize>,
     /// The roles that came between two values.
     crossed: HashSet<usize>,
 }
 
-struct Bench<'a> {
+struct MonotonicSearch<'a> {
     corpus: &'a Corpus<'a>,
     keying: Keying,
-    timelines: Vec<Vec<Entry>>,
+    timelines: Vec<Vec<KeyedEvent>>,
 }
 
 pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
-    let mut seeds: Vec<Place> = corpus.places(Outcome::Ok).filter(|place| may_rise(corpus, *place)).collect();
+    let mut seeds: Vec<ColumnId> = corpus.places(Outcome::Ok).filter(|place| may_rise(corpus, *place)).collect();
     // What changes it most often is the likeliest to be what makes it rise.
     seeds.sort_by_key(|place| {
         (corpus.kinds[place.0].is_instant, std::cmp::Reverse(corpus.column(*place).distinct_by_test))
     });
     let (mut covered, mut proposals) = (HashSet::new(), Vec::new());
     for seed in seeds {
-        let Some((bench, alone)) = (!covered.contains(&seed)).then(|| widest(corpus, seed)).flatten() else { continue };
-        let joint = bench.join_others(&alone, corpus.column(seed));
-        let variants: Vec<CheckerSpec> = [&joint, &alone].into_iter().filter_map(|model| bench.write(model)).collect();
-        let unconditional = joint.climbers.iter().filter(|climber| climber.condition.is_none());
-        covered.extend(unconditional.map(|climber| (bench.keying.roles[climber.role].kind, climber.column)));
+        let Some((search, alone)) = (!covered.contains(&seed)).then(|| widest(corpus, seed)).flatten() else {
+            continue;
+        };
+        let joint = search.join_others(&alone, corpus.column(seed));
+        let variants: Vec<CheckerSpec> = [&joint, &alone].into_iter().filter_map(|model| search.write(model)).collect();
+        let unconditional = joint.rising_columns.iter().filter(|rising_column| rising_column.condition.is_none());
+        covered.extend(
+            unconditional.map(|rising_column| (search.keying.roles[rising_column.role].kind, rising_column.column)),
+        );
         proposals
             .push(Proposal::with_fallbacks(Pattern::Rising, variants).asserted_if(corpus.column(seed).is_asserted));
     }
     proposals
 }
 
-fn may_rise(corpus: &Corpus, place: Place) -> bool {
+fn may_rise(corpus: &Corpus, place: ColumnId) -> bool {
     let column = corpus.column(place);
     let is_namesake =
-        |other: &Place| *other == place || column.is_named() && corpus.column(*other).label == column.label;
+        |other: &ColumnId| *other == place || column.is_named() && corpus.column(*other).label == column.label;
     column.is_result_field()
         && column.is(Type::Int)
         && !column.is_data
@@ -79,55 +83,62 @@ fn may_rise(corpus: &Corpus, place: Place) -> bool {
         && !corpus.places(Outcome::Ok).filter(is_namesake).any(|other| corpus.is_length(other))
 }
 
-fn widest<'a>(corpus: &'a Corpus, seed: Place) -> Option<(Bench<'a>, Model)> {
+fn widest<'a>(corpus: &'a Corpus, seed: ColumnId) -> Option<(MonotonicSearch<'a>, MonotonicModel)> {
     let mut keyings = keyings(corpus, seed.0);
     keyings.sort_by_key(|keying| std::cmp::Reverse(keying.parts));
-    let mut best: Option<(Bench, Model, usize)> = None;
+    let mut best: Option<(MonotonicSearch, MonotonicModel, usize)> = None;
     for keying in keyings {
         let Some(role) = keying.role_of(seed.0) else { continue };
-        let bench = Bench { corpus, timelines: keying.timelines(corpus), keying };
-        let resets = bench.other_roles(&[role]).filter(|_| bench.keying.parts > 0).map(|reset| vec![reset]);
-        let with_resets =
-            resets.map(|resets| Model { climbers: vec![Climber { role, column: seed.1, condition: None }], resets });
-        let mut models = bench
-            .climbers(role, seed.1)
-            .map(|climber| Model { climbers: vec![climber], resets: Vec::new() })
+        let search = MonotonicSearch { corpus, timelines: keying.timelines(corpus), keying };
+        let resets = search.other_roles(&[role]).filter(|_| search.keying.parts > 0).map(|reset| vec![reset]);
+        let with_resets = resets.map(|resets| MonotonicModel {
+            rising_columns: vec![RisingColumn { role, column: seed.1, condition: None }],
+            resets,
+        });
+        let mut models = search
+            .rising_columns(role, seed.1)
+            .map(|rising_column| MonotonicModel { rising_columns: vec![rising_column], resets: Vec::new() })
             .chain(with_resets);
         let found = models.find_map(|model| {
-            let (rises, ties) = bench.run(&model).map(|evidence| (evidence.rises[0], evidence.ties[0]))?;
+            let (rises, ties) = search.run(&model).map(|evidence| (evidence.rises[0], evidence.ties[0]))?;
             // A value that mostly stays may only have grown by chance.
             let needed = if corpus.column(seed).is_asserted && ties == 0 {
                 MIN_RISES_IF_ASSERTED
             } else {
                 MIN_RISES + MIN_RISES.min(ties / 10)
             };
-            let is_plain = model.resets.is_empty() && model.climbers[0].condition.is_none();
+            let is_plain = model.resets.is_empty() && model.rising_columns[0].condition.is_none();
             (rises >= if is_plain { needed } else { 3 * needed }).then_some((model, rises))
         });
         drop(models);
         // Another session may reset a key, which a model that keeps sessions apart cannot follow.
-        let margin = |(narrow, model, _): &(Bench, Model, usize)| {
+        let margin = |(narrow, model, _): &(MonotonicSearch, MonotonicModel, usize)| {
             let misses_resets =
                 narrow.keying.by_session && narrow.keying.parts > 1 && !narrow.untried(model).is_empty();
-            if misses_resets && !bench.keying.by_session && bench.keying.parts > 0 { 0 } else { MIN_CROSSINGS }
+            if misses_resets && !search.keying.by_session && search.keying.parts > 0 { 0 } else { MIN_CROSSINGS }
         };
         if let Some((model, rises)) =
             found.filter(|(_, rises)| best.as_ref().is_none_or(|best| *rises >= best.2 + margin(best)))
         {
-            best = Some((bench, model, rises));
+            best = Some((search, model, rises));
         }
     }
-    best.map(|(bench, model, _)| (bench, model))
+    best.map(|(search, model, _)| (search, model))
 }
 
-impl Bench<'_> {
+impl MonotonicSearch<'_> {
     /// In all of the role's events, or in those with some flag in their result.
-    fn climbers(&self, role: usize, column: usize) -> impl Iterator<Item = Climber> {
+    fn rising_columns(&self, role: usize, column: usize) -> impl Iterator<Item = RisingColumn> {
         let kind = &self.corpus.kinds[self.keying.roles[role].kind];
         let flags = kind.splits.iter().flatten().filter(|condition| {
-            kind.columns[condition.column].source == Source::Result && matches!(condition.test, Test::Is(Val::Bool(_)))
+            kind.columns[condition.column].source == ColumnSource::Result
+                && matches!(condition.test, Predicate::Is(Val::Bool(_)))
         });
-        [None].into_iter().chain(flags.cloned().map(Some)).map(move |condition| Climber { role, column, condition })
+        [None].into_iter().chain(flags.cloned().map(Some)).map(move |condition| RisingColumn {
+            role,
+            column,
+            condition,
+        })
     }
 
     fn other_roles(&self, taken: &[usize]) -> impl Iterator<Item = usize> + use<> {
@@ -136,17 +147,17 @@ impl Bench<'_> {
     }
 
     /// What the tests never put between two values may be what resets them.
-    fn untried(&self, model: &Model) -> Vec<usize> {
-        let climbing: Vec<usize> = model.climbers.iter().map(|climber| climber.role).collect();
+    fn untried(&self, model: &MonotonicModel) -> Vec<usize> {
+        let climbing: Vec<usize> = model.rising_columns.iter().map(|rising_column| rising_column.role).collect();
         let crossed = self.run(model).map(|evidence| evidence.crossed).unwrap_or_default();
         self.other_roles(&climbing).filter(|role| !crossed.contains(role)).collect()
     }
 
     /// Other operations may show the same number. A notification may lag, so it is not held to what calls have shown.
-    fn join_others(&self, alone: &Model, seed: &Column) -> Model {
+    fn join_others(&self, alone: &MonotonicModel, seed: &Column) -> MonotonicModel {
         let mut model = alone.clone();
-        let own = &self.corpus.kinds[self.keying.roles[alone.climbers[0].role].kind];
-        for role in self.other_roles(&[&[alone.climbers[0].role], alone.resets.as_slice()].concat()) {
+        let own = &self.corpus.kinds[self.keying.roles[alone.rising_columns[0].role].kind];
+        for role in self.other_roles(&[&[alone.rising_columns[0].role], alone.resets.as_slice()].concat()) {
             let number = self.keying.roles[role].kind;
             let kind = &self.corpus.kinds[number];
             let is_namesake = |column: &Column| {
@@ -155,13 +166,13 @@ impl Bench<'_> {
             let is_first_role = self.keying.role_of(number) == Some(role);
             let Some(column) = kind.columns.iter().position(is_namesake) else { continue };
             let mut wider = model.clone();
-            wider.climbers.push(Climber { role, column, condition: None });
-            let is_shown = |evidence: Evidence| {
-                evidence.rises[model.climbers.len()] + evidence.ties[model.climbers.len()] >= MIN_RISES
+            wider.rising_columns.push(RisingColumn { role, column, condition: None });
+            let is_shown = |evidence: MonotonicStats| {
+                evidence.rises[model.rising_columns.len()] + evidence.ties[model.rising_columns.len()] >= MIN_RISES
             };
             if is_first_role
                 && kind.is_instant == own.is_instant
-                && model.climbers.len() < MAX_CLIMBERS
+                && model.rising_columns.len() < MAX_CLIMBERS
                 && self.run(&wider).is_some_and(is_shown)
             {
                 model = wider;
@@ -170,11 +181,11 @@ impl Bench<'_> {
         model
     }
 
-    fn run(&self, model: &Model) -> Option<Evidence> {
-        let count = model.climbers.len();
-        let mut evidence = Evidence { rises: vec![0; count], ties: vec![0; count], crossed: HashSet::new() };
+    fn run(&self, model: &MonotonicModel) -> Option<MonotonicStats> {
+        let count = model.rising_columns.len();
+        let mut evidence = MonotonicStats { rises: vec![0; count], ties: vec![0; count], crossed: HashSet::new() };
         for timeline in &self.timelines {
-            let operation = |entry: &Entry| self.corpus.events[entry.event].operation;
+            let operation = |entry: &KeyedEvent| self.corpus.events[entry.event].operation;
             let mut next_reset = vec![Time::MAX; timeline.len() + 1];
             for (at, entry) in timeline.iter().enumerate().rev() {
                 next_reset[at] = next_reset[at + 1].min(if model.resets.contains(&entry.role) {
@@ -187,12 +198,12 @@ impl Bench<'_> {
             let (mut highest, mut between, mut last_reset) = (Vec::<(Time, i64)>::new(), Vec::new(), Time::MIN);
             for (entry, next_reset) in timeline.iter().zip(next_reset) {
                 let (row, own) = (&self.corpus.events[entry.event].values, operation(entry));
-                let climber = model.climbers.iter().position(|climber| {
-                    climber.role == entry.role
-                        && climber.condition.as_ref().is_none_or(|condition| condition.admits(row))
+                let rising_column = model.rising_columns.iter().position(|rising_column| {
+                    rising_column.role == entry.role
+                        && rising_column.condition.as_ref().is_none_or(|condition| condition.admits(row))
                 });
-                let Some((climber, value)) =
-                    climber.and_then(|at| Some((at, row[model.climbers[at].column]?.as_int()?)))
+                let Some((rising_column, value)) =
+                    rising_column.and_then(|at| Some((at, row[model.rising_columns[at].column]?.as_int()?)))
                 else {
                     if model.resets.contains(&entry.role) {
                         (highest, last_reset) = (Vec::new(), own.end);
@@ -206,8 +217,8 @@ impl Bench<'_> {
                 }
                 match highest[..highest.partition_point(|(end, _)| *end <= own.start)].last() {
                     Some((_, before)) if value < *before => return None,
-                    Some((_, before)) if value == *before => evidence.ties[climber] += 1,
-                    Some(_) => evidence.rises[climber] += 1,
+                    Some((_, before)) if value == *before => evidence.ties[rising_column] += 1,
+                    Some(_) => evidence.rises[rising_column] += 1,
                     None => {}
                 }
                 evidence.crossed.extend(between.drain(..));
@@ -217,16 +228,17 @@ impl Bench<'_> {
         Some(evidence)
     }
 
-    fn write(&self, model: &Model) -> Option<CheckerSpec> {
+    fn write(&self, model: &MonotonicModel) -> Option<CheckerSpec> {
         let (corpus, evidence) = (self.corpus, self.run(model)?);
         let (mut rules, mut ops) = (Vec::new(), Vec::new());
-        for (at, climber) in model.climbers.iter().enumerate() {
-            let role = &self.keying.roles[climber.role];
-            let (kind, column) = (&corpus.kinds[role.kind], corpus.column((role.kind, climber.column)));
-            let condition = climber.condition.iter().flat_map(|by| by.cel(&kind.columns[by.column], &corpus.values));
+        for (at, rising_column) in model.rising_columns.iter().enumerate() {
+            let role = &self.keying.roles[rising_column.role];
+            let (kind, column) = (&corpus.kinds[role.kind], corpus.column((role.kind, rising_column.column)));
+            let condition =
+                rising_column.condition.iter().flat_map(|by| by.cel(&kind.columns[by.column], &corpus.values));
             // Two readings of a clock may be the same, whatever the tests showed.
             let is_strict = evidence.ties[at] == 0
-                && !corpus.is_clock((role.kind, climber.column))
+                && !corpus.is_clock((role.kind, rising_column.column))
                 && evidence.rises[at] >= MIN_FOR_STRICT;
             ops.push(kind.op.as_str());
             rules.push(RuleSpec {
@@ -237,7 +249,7 @@ impl Bench<'_> {
                 ..rule(kind, column.guards.iter().cloned().chain(condition))
             });
         }
-        let climbing: Vec<usize> = model.climbers.iter().map(|climber| climber.role).collect();
+        let climbing: Vec<usize> = model.rising_columns.iter().map(|rising_column| rising_column.role).collect();
         let untried = if self.keying.parts > 0 && !self.keying.by_session { self.untried(model) } else { Vec::new() };
         for role in self.other_roles(&climbing).filter(|role| model.resets.contains(role) || untried.contains(role)) {
             let role = &self.keying.roles[role];
@@ -248,7 +260,7 @@ impl Bench<'_> {
             });
         }
         let kind = self.keying.roles[climbing[0]].kind;
-        let column = corpus.column((kind, model.climbers[0].column));
+        let column = corpus.column((kind, model.rising_columns[0].column));
         let description = format!(
             "{} of {} never goes down{}.",
             column.cel,

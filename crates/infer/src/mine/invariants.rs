@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use telltale_core::spec::{Outcome, RuleSpec};
 
-use super::column::{Column, Source, Type, Val, looks_like_a_word};
-use super::condition::{Condition, Test};
+use super::builder::{checker, in_words, rule, subject};
+use super::column::{Column, ColumnSource, Type, Val, looks_like_a_word};
+use super::condition::{Condition, Predicate};
 use super::corpus::Corpus;
-use super::draft::{checker, in_words, rule, subject};
 use super::table::{Table, tables};
 use super::{Pattern, Proposal};
 
@@ -17,7 +17,7 @@ const MIN_FOR_A_NUMBER: usize = 25;
 const MIN_ON_EACH_SIDE: usize = 4;
 const MAX_WORDS: usize = 8;
 
-enum Claim {
+enum InvariantKind {
     Equals(usize),
     StartsWith(usize),
     EndsWith(usize),
@@ -27,9 +27,9 @@ enum Claim {
     NotNegative,
 }
 
-struct Fact {
+struct Invariant {
     column: usize,
-    claim: Claim,
+    claim: InvariantKind,
     condition: Option<Condition>,
 }
 
@@ -47,7 +47,7 @@ pub fn propose(corpus: &Corpus) -> Vec<Proposal> {
     proposals
 }
 
-fn relations(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
+fn relations(corpus: &Corpus, table: &Table, column: usize) -> Vec<Invariant> {
     let mut facts = Vec::new();
     let own = table.columns[column];
     for (other, against) in table.columns.iter().enumerate() {
@@ -61,18 +61,18 @@ fn relations(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
             continue;
         }
         let pairs: Vec<(usize, Val, Val)> = table.pairs(column, other).collect();
-        let mut add = |claim, condition| facts.push(Fact { column, claim, condition });
+        let mut add = |claim, condition| facts.push(Invariant { column, claim, condition });
         // An equality of two results is found from one side only.
         let equality = (!table.is_subject(other) || other < column)
             .then(|| condition_for(table, column, &pairs, &|a, b| a == b))
             .flatten();
         let is_always_equal = pairs.iter().all(|(_, a, b)| a == b);
         let is_ever_equal = equality.is_some();
-        equality.into_iter().for_each(|condition| add(Claim::Equals(other), condition));
+        equality.into_iter().for_each(|condition| add(InvariantKind::Equals(other), condition));
         if is_always_equal {
             continue;
         }
-        if against.source == Source::Args && against.is(Type::String) && against.distinct >= 3 {
+        if against.source == ColumnSource::Args && against.is(Type::String) && against.distinct >= 3 {
             let texts = |a: Val, b: Val| corpus.values.text(a).zip(corpus.values.text(b));
             let always = |holds: fn(&str, &str) -> bool| {
                 pairs.iter().all(|(_, a, b)| texts(*a, *b).is_some_and(|(a, b)| holds(a, b)))
@@ -80,11 +80,11 @@ fn relations(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
             let ends = |a, b| texts(a, b).is_some_and(|(a, b)| a.ends_with(b) && !b.is_empty());
             let ending = (!is_ever_equal).then(|| condition_for(table, column, &pairs, &ends)).flatten();
             let always_ends = ending == Some(None);
-            ending.into_iter().for_each(|condition| add(Claim::EndsWith(other), condition));
+            ending.into_iter().for_each(|condition| add(InvariantKind::EndsWith(other), condition));
             if always(|a, b| a.starts_with(b)) {
-                add(Claim::StartsWith(other), None);
+                add(InvariantKind::StartsWith(other), None);
             } else if always(|a, b| a.contains(b)) && !always_ends {
-                add(Claim::Contains(other), None);
+                add(InvariantKind::Contains(other), None);
             }
         }
         if own.is(Type::Int)
@@ -92,7 +92,7 @@ fn relations(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
             && !against.is_size_of_text()
             && is_tight_bound(own, against, &pairs)
         {
-            add(Claim::AtMost(other), None);
+            add(InvariantKind::AtMost(other), None);
         }
     }
     facts
@@ -128,17 +128,17 @@ fn condition_for(
 /// A bound is only believed where it is reached, at several values.
 fn is_tight_bound(own: &Column, against: &Column, pairs: &[(usize, Val, Val)]) -> bool {
     let reached = count_distinct(pairs.iter().filter(|(_, a, b)| a == b).map(|pair| pair.1));
-    let needed = if own.is_size && against.source == Source::Args { 2 } else { 6 };
+    let needed = if own.is_size && against.source == ColumnSource::Args { 2 } else { 6 };
     pairs.iter().all(|(_, a, b)| a <= b) && reached >= needed && pairs.iter().filter(|(_, a, b)| a < b).count() >= 3
 }
 
-fn own_values(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
+fn own_values(corpus: &Corpus, table: &Table, column: usize) -> Vec<Invariant> {
     let own = table.columns[column];
     let mut counts: BTreeMap<Val, usize> = BTreeMap::new();
     table.cells[column].iter().flatten().for_each(|value| *counts.entry(*value).or_default() += 1);
     let rows: usize = counts.values().sum();
     let is_word = |value: &Val| !own.is_data && corpus.values.text(*value).is_some_and(looks_like_a_word);
-    let always = |claim| vec![Fact { column, claim, condition: None }];
+    let always = |claim| vec![Invariant { column, claim, condition: None }];
     let values: Vec<Val> = counts.keys().copied().collect();
     let seen_once = counts.values().filter(|count| **count == 1).count();
     match values.as_slice() {
@@ -146,7 +146,7 @@ fn own_values(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
         [only] if only.is_universal() && !own.is_data || is_word(only) => {
             let needed = if own.is(Type::Int) { MIN_FOR_A_NUMBER } else { MIN_FOR_A_CONSTANT };
             let is_evident = rows >= needed && table.is_varied(corpus) && !varies_elsewhere(corpus, own);
-            return if is_evident { always(Claim::OneOf(values)) } else { Vec::new() };
+            return if is_evident { always(InvariantKind::OneOf(values)) } else { Vec::new() };
         }
         // The share of words that were seen once is the chance that the next is new (Good and Turing).
         words
@@ -155,7 +155,7 @@ fn own_values(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
                 && rows >= 10 * words.len()
                 && seen_once * 50 <= rows =>
         {
-            return always(Claim::OneOf(values));
+            return always(InvariantKind::OneOf(values));
         }
         _ => {}
     }
@@ -164,19 +164,19 @@ fn own_values(corpus: &Corpus, table: &Table, column: usize) -> Vec<Fact> {
         && values.len() >= 3
         && values.first() == Some(&Val::Int(0))
         && values.get(1).is_some_and(|next| !next.is_distinctive());
-    let mut facts = if is_count && rows >= MIN_FOR_A_NUMBER { always(Claim::NotNegative) } else { Vec::new() };
+    let mut facts = if is_count && rows >= MIN_FOR_A_NUMBER { always(InvariantKind::NotNegative) } else { Vec::new() };
     for value in values.iter().copied().filter(|value| value.is_universal() && !own.is(Type::Bool)) {
         let cells = || table.cells[column].iter().enumerate().filter_map(|(row, cell)| Some((row, (*cell)?)));
         let decides = |condition: &&Condition| {
             let by = table.columns[condition.column];
-            let is_flag = by.is(Type::Bool) && matches!(condition.test, Test::Is(_));
+            let is_flag = by.is(Type::Bool) && matches!(condition.test, Predicate::Is(_));
             is_flag && cells().all(|(row, cell)| table.meets(row, condition) == (cell == value))
         };
         let is_evident = counts.get(&value).is_some_and(|count| (*count).min(rows - count) >= MIN_ON_EACH_SIDE);
         let condition = table.conditions().find(decides).filter(|_| is_evident);
-        facts.extend(condition.map(|condition| Fact {
+        facts.extend(condition.map(|condition| Invariant {
             column,
-            claim: Claim::OneOf(vec![value]),
+            claim: InvariantKind::OneOf(vec![value]),
             condition: Some(condition.clone()),
         }));
     }
@@ -194,13 +194,13 @@ fn count_distinct(values: impl Iterator<Item = Val>) -> usize {
     values.collect::<HashSet<_>>().len()
 }
 
-fn write(corpus: &Corpus, table: &Table, fact: &Fact) -> Proposal {
+fn write(corpus: &Corpus, table: &Table, fact: &Invariant) -> Proposal {
     let other = match fact.claim {
-        Claim::Equals(other)
-        | Claim::StartsWith(other)
-        | Claim::EndsWith(other)
-        | Claim::Contains(other)
-        | Claim::AtMost(other) => other,
+        InvariantKind::Equals(other)
+        | InvariantKind::StartsWith(other)
+        | InvariantKind::EndsWith(other)
+        | InvariantKind::Contains(other)
+        | InvariantKind::AtMost(other) => other,
         _ => fact.column,
     };
     let literals = |values: &[Val]| {
@@ -216,14 +216,14 @@ fn write(corpus: &Corpus, table: &Table, fact: &Fact) -> Proposal {
         let column = |number: usize| corpus.column((member.kind, member.columns[number]));
         let (own, against) = (&column(fact.column).cel, &column(other).cel);
         let assert = match &fact.claim {
-            Claim::Equals(_) => format!("{own} == {against}"),
-            Claim::StartsWith(_) => format!("{own}.startsWith({against})"),
-            Claim::EndsWith(_) => format!("{own}.endsWith({against})"),
-            Claim::Contains(_) => format!("{own}.contains({against})"),
-            Claim::AtMost(_) => format!("{own} <= {against}"),
-            Claim::OneOf(values) if values.len() == 1 => format!("{own} == {}", literals(values)),
-            Claim::OneOf(values) => format!("{own} in [{}]", literals(values)),
-            Claim::NotNegative => format!("{own} >= 0"),
+            InvariantKind::Equals(_) => format!("{own} == {against}"),
+            InvariantKind::StartsWith(_) => format!("{own}.startsWith({against})"),
+            InvariantKind::EndsWith(_) => format!("{own}.endsWith({against})"),
+            InvariantKind::Contains(_) => format!("{own}.contains({against})"),
+            InvariantKind::AtMost(_) => format!("{own} <= {against}"),
+            InvariantKind::OneOf(values) if values.len() == 1 => format!("{own} == {}", literals(values)),
+            InvariantKind::OneOf(values) => format!("{own} in [{}]", literals(values)),
+            InvariantKind::NotNegative => format!("{own} >= 0"),
         };
         let guards = [fact.column, other].into_iter().flat_map(|number| column(number).guards.clone());
         let condition =
@@ -236,18 +236,18 @@ fn write(corpus: &Corpus, table: &Table, fact: &Fact) -> Proposal {
         (Pattern::Relation, format!("{verb} {}", table.columns[other].label), format!("{verb} {}", name_of(other)))
     };
     let (pattern, short, long) = match &fact.claim {
-        Claim::Equals(_) => relation("equals"),
-        Claim::StartsWith(_) => relation("starts with"),
-        Claim::EndsWith(_) => relation("ends with"),
-        Claim::Contains(_) => relation("contains"),
-        Claim::AtMost(_) => relation("is at most"),
-        Claim::OneOf(values) if values.len() == 1 => {
+        InvariantKind::Equals(_) => relation("equals"),
+        InvariantKind::StartsWith(_) => relation("starts with"),
+        InvariantKind::EndsWith(_) => relation("ends with"),
+        InvariantKind::Contains(_) => relation("contains"),
+        InvariantKind::AtMost(_) => relation("is at most"),
+        InvariantKind::OneOf(values) if values.len() == 1 => {
             (Pattern::Constant, format!("is {}", literals(values)), format!("is {}", literals(values)))
         }
-        Claim::OneOf(values) => {
+        InvariantKind::OneOf(values) => {
             (Pattern::Constant, "is a known word".into(), format!("is one of {}", literals(values)))
         }
-        Claim::NotNegative => (Pattern::Constant, "is not negative".into(), "is never negative".into()),
+        InvariantKind::NotNegative => (Pattern::Constant, "is not negative".into(), "is never negative".into()),
     };
     let subjects: Vec<String> = table.members.iter().map(|member| subject(&corpus.kinds[member.kind])).collect();
     let condition = fact.condition.as_ref().and_then(|condition| {
