@@ -624,6 +624,36 @@ spec:
                 description: Up to 20 checkers that wait for something.
                 items:
                   properties:
+                    causes:
+                      description: Each thing that it waits for, most serious first.
+                      items:
+                        properties:
+                          message:
+                            description: The cause and its figures, in words.
+                            type: string
+                          reason:
+                            description: The kind of cause.
+                            enum:
+                            - Quarantined
+                            - NoConsent
+                            - TooManyFalsePositives
+                            - Findings
+                            - LowCoverage
+                            - Blind
+                            - Paused
+                            - NeedsChecks
+                            - Soaking
+                            - NeedsApproval
+                            type: string
+                          remedy:
+                            description: The kubectl command that removes the cause, if there is one.
+                            nullable: true
+                            type: string
+                        required:
+                        - message
+                        - reason
+                        type: object
+                      type: array
                     checker:
                       description: The checker's name.
                       type: string
@@ -710,6 +740,16 @@ spec:
                 description: Up to 20 pods that match but are not checked.
                 items:
                   properties:
+                    cause:
+                      description: The kind of reason.
+                      enum:
+                      - Terminating
+                      - CheckerRefused
+                      - AggregatorUnavailable
+                      - SidecarNotLinked
+                      - NotInjectable
+                      - NoSidecar
+                      type: string
                     name:
                       description: The pod's name.
                       type: string
@@ -717,7 +757,7 @@ spec:
                       description: The pod's namespace.
                       type: string
                     reason:
-                      description: Why it is not checked.
+                      description: Why it is not checked, in words.
                       type: string
                     remedy:
                       description: The command that mends it, or that shows more.

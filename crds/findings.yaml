@@ -142,7 +142,7 @@ spec:
                 format: date-time
                 type: string
               message:
-                description: Why it closed.
+                description: Why it closed, in words.
                 nullable: true
                 type: string
               phase:
@@ -156,6 +156,17 @@ spec:
                 items:
                   type: string
                 type: array
+              reason:
+                description: Why it closed.
+                enum:
+                - Reviewed
+                - CheckerRemoved
+                - Quiet
+                - Quarantined
+                - NoConsent
+                - Superseded
+                - Withdrawn
+                type: string
               samples:
                 description: Up to 3 of its violations.
                 items:

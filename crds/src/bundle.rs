@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use telltale_core::spec::{CheckerSpec, EventsSpec, Mode, Selector};
 
-use crate::WaitReason;
+use crate::{WaitCause, WaitReason};
 
 /// A workload's checkers, and the stages in which they earn the right to page.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -175,6 +175,9 @@ pub struct HeldChecker {
     pub reason: WaitReason,
     /// All that it waits for, in words.
     pub message: String,
+    /// Each thing that it waits for, most serious first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<WaitCause>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -183,9 +186,22 @@ pub struct UncoveredPod {
     pub namespace: String,
     /// The pod's name.
     pub name: String,
-    /// Why it is not checked.
+    /// The kind of reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<UncoveredCause>,
+    /// Why it is not checked, in words.
     pub reason: String,
     /// The command that mends it, or that shows more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum UncoveredCause {
+    Terminating,
+    CheckerRefused,
+    AggregatorUnavailable,
+    SidecarNotLinked,
+    NotInjectable,
+    NoSidecar,
 }

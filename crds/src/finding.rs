@@ -96,6 +96,9 @@ pub struct FindingStatus {
     pub closed_at: Option<Time>,
     /// Why it closed.
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<CloseReason>,
+    /// Why it closed, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// Up to 10 of the pods that it came from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -113,7 +116,35 @@ impl FindingStatus {
         self.phase == FindingPhase::Open
     }
 
-    pub fn close(&mut self, at: Time, why: &str) {
-        (self.phase, self.closed_at, self.message) = (FindingPhase::Closed, Some(at), Some(why.into()));
+    pub fn close(&mut self, at: Time, reason: CloseReason) {
+        self.phase = FindingPhase::Closed;
+        self.closed_at = Some(at);
+        self.reason = Some(reason);
+        self.message = Some(reason.message().into());
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CloseReason {
+    Reviewed,
+    CheckerRemoved,
+    Quiet,
+    Quarantined,
+    NoConsent,
+    Superseded,
+    Withdrawn,
+}
+
+impl CloseReason {
+    fn message(self) -> &'static str {
+        match self {
+            CloseReason::Reviewed => "It was given a verdict.",
+            CloseReason::CheckerRemoved => "Its checker was removed.",
+            CloseReason::Quiet => "No violation came for the quiet period.",
+            CloseReason::Quarantined => "Its checker was quarantined.",
+            CloseReason::NoConsent => "The namespace no longer allows alerting.",
+            CloseReason::Superseded => "It lasted an hour, and goes on in a newer finding.",
+            CloseReason::Withdrawn => "Withdrawn: events that may explain its violations turned out to be lost.",
+        }
     }
 }

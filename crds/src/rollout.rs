@@ -1,3 +1,5 @@
+use std::fmt;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -112,7 +114,7 @@ pub struct RevisionStatus {
     pub entered_at: Time,
     /// The stages that it has entered. It keeps running in each one's namespace.
     #[serde(default)]
-    pub visited: Vec<Visit>,
+    pub visited: Vec<VisitedStage>,
     /// What it waits for, if anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
@@ -127,15 +129,15 @@ pub struct RevisionStatus {
     pub retired_at: Option<Time>,
     /// Its checks in each namespace, from all pods and in both modes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub evidence: Vec<Evidence>,
+    pub evidence: Vec<NamespaceEvidence>,
 }
 
 impl RevisionStatus {
-    pub fn evidence_of(&self, namespace: &str) -> Option<&Evidence> {
+    pub fn evidence_of(&self, namespace: &str) -> Option<&NamespaceEvidence> {
         self.evidence.iter().find(|evidence| evidence.namespace == namespace)
     }
 
-    pub fn visit(&self, stage: &StageRef) -> Option<&Visit> {
+    pub fn visit(&self, stage: &StageRef) -> Option<&VisitedStage> {
         self.visited.iter().find(|visit| visit.stage == *stage)
     }
 
@@ -154,7 +156,7 @@ impl RevisionStatus {
 
     /// Each with its namespace.
     pub fn blindness(&self) -> impl Iterator<Item = (&str, &Blindness)> {
-        self.evidence.iter().filter_map(|evidence| Some((&*evidence.namespace, evidence.sight.blind.as_ref()?)))
+        self.evidence.iter().filter_map(|evidence| Some((&*evidence.namespace, evidence.health.blind.as_ref()?)))
     }
 }
 
@@ -181,7 +183,7 @@ pub struct StageRef {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Visit {
+pub struct VisitedStage {
     /// The stage.
     pub stage: StageRef,
     /// The stage's share of the pods.
@@ -205,6 +207,46 @@ pub struct Waiting {
     pub reason: WaitReason,
     /// All that it waits for, in words.
     pub message: String,
+    /// Each thing that it waits for, most serious first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<WaitCause>,
+}
+
+impl Waiting {
+    /// `None` if there are no causes.
+    pub fn new(mut causes: Vec<WaitCause>) -> Option<Waiting> {
+        causes.sort();
+        causes.dedup();
+        let reason = causes.first()?.reason;
+        let message = causes.iter().map(WaitCause::to_string).collect::<Vec<_>>().join("; ");
+        Some(Waiting { reason, message, causes })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct WaitCause {
+    /// The kind of cause.
+    pub reason: WaitReason,
+    /// The cause and its figures, in words.
+    pub message: String,
+    /// The kubectl command that removes the cause, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+}
+
+impl WaitCause {
+    pub fn new(reason: WaitReason, message: impl Into<String>) -> WaitCause {
+        WaitCause { reason, message: message.into(), remedy: None }
+    }
+}
+
+impl fmt::Display for WaitCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.remedy {
+            Some(remedy) => write!(f, "{} ({remedy})", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -223,7 +265,7 @@ pub enum WaitReason {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Evidence {
+pub struct NamespaceEvidence {
     /// The namespace of the pods.
     pub namespace: String,
     /// Checks by verdict. Passes made while a failure would have been inconclusive are left out.
@@ -237,14 +279,14 @@ pub struct Evidence {
     /// How far each pod's violations have been counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cursors: Vec<Cursor>,
-    /// Whether it can still see.
-    #[serde(default)]
-    pub sight: Sight,
+    /// Whether the revision is blind here, and the figures that decide it.
+    #[serde(default, rename = "sight")]
+    pub health: Health,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Sight {
+pub struct Health {
     /// Set while it is blind here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blind: Option<Blindness>,
@@ -252,8 +294,8 @@ pub struct Sight {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub silent_since: Option<Time>,
     /// A silence that has turned out to be usual here.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub lull: Option<Lull>,
+    #[serde(rename = "lull", skip_serializing_if = "Option::is_none")]
+    pub usual_silence: Option<UsualSilence>,
     /// When its coverage fell under minCoverage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uncovered_since: Option<Time>,
@@ -282,7 +324,7 @@ pub enum BlindReason {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Lull {
+pub struct UsualSilence {
     /// How long it was.
     pub seconds: u64,
     /// When it ended.

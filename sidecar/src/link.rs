@@ -13,7 +13,7 @@ use telltale_core::spec::{Program, parse_part};
 use telltale_core::throttle::Throttle;
 use telltale_lang::checker::Checker;
 use telltale_protocol::{
-    Assignment, HEARTBEAT, MAX_MESSAGE_BYTES, Orders, PATH, Report, SILENCE, ToOperator, ToSidecar,
+    Assignment, DesiredState, HEARTBEAT, MAX_MESSAGE_BYTES, PATH, Report, SILENCE, ToOperator, ToSidecar,
 };
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
@@ -38,7 +38,7 @@ type Compiled = HashMap<String, (Arc<serde_json::Value>, Result<Arc<Checker>, Di
 #[async_trait]
 pub trait Follower: Send + Sync {
     /// `duties` are the assignments that compiled.
-    async fn obey(&mut self, orders: Orders, duties: Vec<Duty>);
+    async fn obey(&mut self, orders: DesiredState, duties: Vec<Duty>);
 
     /// The last orders still hold.
     async fn reassure(&mut self) {}
@@ -163,7 +163,7 @@ impl Link {
                 frame = connection.next() => {
                     if let Frame::Text(text) = frame.and_then(Result::ok).context("the connection has ended")? {
                         match serde_json::from_str(&text)? {
-                            ToSidecar::Orders(orders) => self.obey(*orders).await?,
+                            ToSidecar::DesiredState(orders) => self.obey(*orders).await?,
                             ToSidecar::Heartbeat => self.follower.reassure().await,
                         }
                     }
@@ -182,7 +182,7 @@ impl Link {
         }
     }
 
-    async fn obey(&mut self, orders: Orders) -> Result<()> {
+    async fn obey(&mut self, orders: DesiredState) -> Result<()> {
         let (known, assignments) = (std::mem::take(&mut self.compiled), orders.assignments.clone());
         self.compiled = tokio::task::spawn_blocking(move || compile(&assignments, known)).await?;
         let (mut duties, mut refused) = (Vec::new(), BTreeMap::new());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use telltale_core::time::Time;
-use telltale_protocol::{Feeds, Orders, Restarts};
+use telltale_protocol::{DesiredState, Feeds, Restarts};
 use telltale_sources::RedactionKey;
 use tokio::sync::watch;
 use tracing::warn;
@@ -27,7 +27,7 @@ pub struct PodOrders {
 
 #[async_trait]
 impl Follower for PodOrders {
-    async fn obey(&mut self, orders: Orders, duties: Vec<Duty>) {
+    async fn obey(&mut self, orders: DesiredState, duties: Vec<Duty>) {
         self.note_restarts(orders.restarts);
         let (relayed, duties): (Vec<_>, _) = duties.into_iter().partition(|duty| duty.checker.program.spans_pods());
         self.outbox.amend_loaded(|loaded| loaded.relayed = relayed.iter().map(|duty| duty.id.clone()).collect());

@@ -32,7 +32,7 @@ pub struct Feeds {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ShardOrders {
+pub struct DesiredShardState {
     pub shard: Shard,
     pub credentials: Credentials,
     pub workloads: Vec<Workload>,

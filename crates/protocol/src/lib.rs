@@ -1,7 +1,7 @@
 //! The protocol between a sidecar and the operator: JSON messages over a WebSocket, over TLS.
 //!
-//! The sidecar opens [`PATH`] with its pod's token as a bearer token. The operator then sends [`Orders`] whenever they
-//! change, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per [`HEARTBEAT`].
+//! The sidecar opens [`PATH`] with its pod's token as a bearer token. The operator then sends a [`DesiredState`] whenever
+//! it changes, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per [`HEARTBEAT`].
 //!
 //! A shard of the aggregator links as a sidecar does. Sidecars reach it over a second connection: see [`Feeds`].
 //!
@@ -23,8 +23,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use feed::{
-    Credentials, FEED_PATH, FEED_PORT, Feeder, Feeds, SHARD_HEADER, ShardOrders, Workload, qualified, ticket_hash,
-    unqualified,
+    Credentials, DesiredShardState, FEED_PATH, FEED_PORT, Feeder, Feeds, SHARD_HEADER, Workload, qualified,
+    ticket_hash, unqualified,
 };
 use serde::{Deserialize, Serialize};
 pub use telltale_core::counts::Counts;
@@ -54,7 +54,8 @@ pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToSidecar {
-    Orders(Box<Orders>),
+    #[serde(rename = "orders")]
+    DesiredState(Box<DesiredState>),
     #[serde(other)]
     Heartbeat,
 }
@@ -67,10 +68,10 @@ pub enum ToOperator {
     Heartbeat,
 }
 
-/// All that a sidecar should be running. It replaces the orders before it.
+/// All that a sidecar should be running. It replaces the previous one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Orders {
+pub struct DesiredState {
     pub assignments: Vec<Arc<Assignment>>,
     pub restarts: Restarts,
     /// The secret of its namespace's redactions.
@@ -81,7 +82,7 @@ pub struct Orders {
     pub feeds: Option<Feeds>,
     /// For a shard of the aggregator.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub shard: Option<ShardOrders>,
+    pub shard: Option<DesiredShardState>,
 }
 
 /// Restarts of the application's containers, which the sidecar cannot see. Each may have lost events.
@@ -197,7 +198,7 @@ mod tests {
     #[test]
     fn what_a_later_version_adds_is_passed_over() {
         let orders = r#"{"type":"orders","assignments":[],"shards":["a"]}"#;
-        assert_eq!(serde_json::from_str::<ToSidecar>(orders).unwrap(), ToSidecar::Orders(Box::default()));
+        assert_eq!(serde_json::from_str::<ToSidecar>(orders).unwrap(), ToSidecar::DesiredState(Box::default()));
         assert_eq!(serde_json::from_str::<ToSidecar>(r#"{"type":"tail","pod":"a"}"#).unwrap(), ToSidecar::Heartbeat);
     }
 

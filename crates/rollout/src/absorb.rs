@@ -85,7 +85,7 @@ impl Rollout<'_> {
         let unproving = intake.unproving.get(namespace).copied().unwrap_or_default();
         if counted != Counts::default() || unproving > 0 {
             let evidence = evidence_in(revision, namespace);
-            sight::note_checks(&mut evidence.sight, counted, unproving, &self.plan.gate_of(&last.name), now);
+            sight::note_checks(&mut evidence.health, counted, unproving, &self.plan.gate_of(&last.name), now);
             if counted.passed > 0 || counted.violations > 0 || counted.errors > 0 {
                 evidence.first_check_at.get_or_insert(Time(now));
             }

@@ -1,8 +1,9 @@
 //! What the stage machine needs to know of the cluster.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use telltale_crds::{Mode, RevisionStatus, StageRef, Verdict};
+use telltale_crds::{Mode, RevisionStatus, StageRef, Verdict, WaitCause, WaitReason};
 use telltale_sources::validate_redaction;
 
 use crate::share::Share;
@@ -103,30 +104,77 @@ impl Consent {
 
     /// The most that a bundle from `home` may do here, of what it wants.
     pub fn grant(&self, home: &str, wanted: Mode) -> Option<Mode> {
-        [wanted, Mode::Shadow].into_iter().find(|mode| self.objection(home, *mode).is_none())
+        [wanted, Mode::Shadow].into_iter().find(|mode| self.denial(home, *mode).is_none())
     }
 
-    /// Why a bundle from `home` may not run here in `mode`, with the command that would allow it.
-    pub fn objection(&self, home: &str, mode: Mode) -> Option<String> {
-        let here = &self.namespace;
-        if !self.injects {
-            return Some(format!(
-                "namespace {here} has not opted in (kubectl label namespace {here} {INJECT}=enabled)"
-            ));
-        }
-        // What it cannot redact must not be seen.
-        if let Some((path, cause)) = self.redacted.iter().find_map(|path| Some((path, validate_redaction(path).err()?)))
-        {
-            return Some(format!("namespace {here} has {path:?} in {REDACT}, which cannot be redacted: {cause}"));
-        }
-        let unlisted = |allowed: &[String], annotation: &str, what: &str| {
-            let wanted = [allowed, &[home.to_owned()]].concat().join(",");
-            let command = format!("kubectl annotate --overwrite namespace {here} {annotation}={wanted}");
-            (home != here && !allowed.iter().any(|name| name == home))
-                .then(|| format!("namespace {here} does not allow {what} from {home} ({command})"))
+    /// Why a bundle from `home` may not run here in `mode`.
+    pub fn denial(&self, home: &str, mode: Mode) -> Option<Denial> {
+        let is_listed = |allowed: &[String]| home == self.namespace || allowed.iter().any(|name| name == home);
+        let unredactable = || self.redacted.iter().find_map(|path| Some((path, validate_redaction(path).err()?)));
+        let reason = if !self.injects {
+            DenialReason::NotOptedIn
+        } else if let Some((path, error)) = unredactable() {
+            // No checker may see a field that should have been redacted.
+            DenialReason::InvalidRedaction { path: path.clone(), error: error.to_string() }
+        } else if !is_listed(&self.bundles_from) {
+            DenialReason::BundlesNotAllowed { home: home.into(), allowed: self.bundles_from.clone() }
+        } else if mode == Mode::Alerting && !is_listed(&self.alerting_from) {
+            DenialReason::AlertingNotAllowed { home: home.into(), allowed: self.alerting_from.clone() }
+        } else {
+            return None;
         };
-        unlisted(&self.bundles_from, ALLOW_BUNDLES, "bundles")
-            .or_else(|| unlisted(&self.alerting_from, ALLOW_ALERTING, "alerting").filter(|_| mode == Mode::Alerting))
+        Some(Denial { namespace: self.namespace.clone(), reason })
+    }
+}
+
+/// A namespace's refusal to run a bundle.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denial {
+    pub namespace: String,
+    pub reason: DenialReason,
+}
+
+/// Displayed as a predicate, such as "has not opted in", whose subject is the namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DenialReason {
+    NotOptedIn,
+    InvalidRedaction { path: String, error: String },
+    BundlesNotAllowed { home: String, allowed: Vec<String> },
+    AlertingNotAllowed { home: String, allowed: Vec<String> },
+}
+
+impl Denial {
+    /// The kubectl command that gives the missing consent.
+    pub fn remedy(&self) -> Option<String> {
+        let namespace = &self.namespace;
+        let annotate = |annotation: &str, allowed: &[String], home: &str| {
+            let value = [allowed, &[home.to_owned()]].concat().join(",");
+            format!("kubectl annotate --overwrite namespace {namespace} {annotation}={value}")
+        };
+        match &self.reason {
+            DenialReason::NotOptedIn => Some(format!("kubectl label namespace {namespace} {INJECT}=enabled")),
+            DenialReason::InvalidRedaction { .. } => None,
+            DenialReason::BundlesNotAllowed { home, allowed } => Some(annotate(ALLOW_BUNDLES, allowed, home)),
+            DenialReason::AlertingNotAllowed { home, allowed } => Some(annotate(ALLOW_ALERTING, allowed, home)),
+        }
+    }
+
+    pub fn to_cause(&self) -> WaitCause {
+        let message = format!("namespace {} {}", self.namespace, self.reason);
+        WaitCause { reason: WaitReason::NoConsent, message, remedy: self.remedy() }
+    }
+}
+
+impl fmt::Display for DenialReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            DenialReason::NotOptedIn => f.write_str("has not opted in"),
+            DenialReason::InvalidRedaction { path, error } => {
+                write!(f, "has {path:?} in {REDACT}, which cannot be redacted: {error}")
+            }
+            DenialReason::BundlesNotAllowed { home, .. } => write!(f, "does not allow bundles from {home}"),
+            DenialReason::AlertingNotAllowed { home, .. } => write!(f, "does not allow alerting from {home}"),
+        }
     }
 }
 

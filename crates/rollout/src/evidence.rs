@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use telltale_crds::{Counts, Cursor, Evidence, FindingRecord, RevisionStatus, Verdict};
+use telltale_crds::{Counts, Cursor, FindingRecord, NamespaceEvidence, RevisionStatus, Verdict};
 use telltale_protocol::{Sample, Tally};
 
 use crate::gate::Trial;
@@ -37,17 +37,17 @@ pub(crate) struct Uncounted<'a> {
     pub finding: Option<String>,
 }
 
-pub(crate) fn evidence_in<'a>(revision: &'a mut RevisionStatus, namespace: &str) -> &'a mut Evidence {
+pub(crate) fn evidence_in<'a>(revision: &'a mut RevisionStatus, namespace: &str) -> &'a mut NamespaceEvidence {
     let known = revision.evidence.iter().position(|evidence| evidence.namespace == namespace);
     let index = known.unwrap_or_else(|| {
-        revision.evidence.push(Evidence { namespace: namespace.into(), ..Evidence::default() });
+        revision.evidence.push(NamespaceEvidence { namespace: namespace.into(), ..NamespaceEvidence::default() });
         revision.evidence.len() - 1
     });
     &mut revision.evidence[index]
 }
 
 /// The cursor of a pod's tally. It starts from zero when the tally does.
-pub(crate) fn cursor_of<'a>(evidence: &'a mut Evidence, report: &PodTally) -> &'a mut Cursor {
+pub(crate) fn cursor_of<'a>(evidence: &'a mut NamespaceEvidence, report: &PodTally) -> &'a mut Cursor {
     let (cursors, Tally { mode, run, .. }) = (&mut evidence.cursors, &report.tally);
     let is_its = |cursor: &Cursor| cursor.pod_uid == report.pod_uid && cursor.mode == *mode;
     cursors.retain(|cursor| !is_its(cursor) || cursor.run == *run);
@@ -60,7 +60,7 @@ pub(crate) fn cursor_of<'a>(evidence: &'a mut Evidence, report: &PodTally) -> &'
 }
 
 /// Counts what is new in a tally, and moves the pod's cursor past it.
-pub(crate) fn count<'a>(evidence: &mut Evidence, report: &'a PodTally) -> Uncounted<'a> {
+pub(crate) fn count<'a>(evidence: &mut NamespaceEvidence, report: &'a PodTally) -> Uncounted<'a> {
     let (tally, cursor) = (&report.tally, cursor_of(evidence, report));
     let violations = tally.violations.saturating_sub(cursor.violations);
     let withdrawn = tally.withdrawn.saturating_sub(cursor.withdrawn);

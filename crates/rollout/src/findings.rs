@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sha2::{Digest, Sha256};
 use telltale_crds::{
-    CheckerRolloutStatus, FindingPhase, FindingRecord, FindingStatus, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan,
-    RevisionStatus, Sample, StageRef, Verdict, capped_sum,
+    CheckerRolloutStatus, CloseReason, FindingPhase, FindingRecord, FindingStatus, MAX_FALSE_FINDINGS, MAX_FINDINGS,
+    Plan, RevisionStatus, Sample, StageRef, Verdict, capped_sum,
 };
 
 use crate::cluster::Cluster;
@@ -20,7 +20,6 @@ const MAX_LISTED: usize = 10;
 const MAX_SAMPLES: usize = 3;
 /// Samples are large, and the Finding has them as soon as it can be written.
 const RECORDS_WITH_SAMPLES: usize = 4;
-const WITHDRAWN: &str = "Withdrawn: events that may explain its violations turned out to be lost.";
 
 /// Where violations came from.
 pub struct Source<'a> {
@@ -52,7 +51,7 @@ pub fn record(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounte
         finding.status.withdrawn = capped_sum(finding.status.withdrawn, taken);
         left -= taken;
         if taken > 0 && finding.status.violations == 0 {
-            finding.status.close(finding.status.closed_at.clone().unwrap_or(Time(now)), WITHDRAWN);
+            finding.status.close(finding.status.closed_at.clone().unwrap_or(Time(now)), CloseReason::Withdrawn);
         }
     }
     latest
@@ -64,7 +63,7 @@ fn add(findings: &mut Vec<FindingRecord>, source: &Source, new: &Uncounted, now:
     // Closing only as its successor opens leaves no moment in which the page would stop.
     for aged in findings.iter_mut().filter(|open| is_current(open) && elapsed(&open.status.first_seen, now) >= MAX_AGE)
     {
-        aged.status.close(Time(now), "It lasted an hour, and goes on in a newer finding.");
+        aged.status.close(Time(now), CloseReason::Superseded);
     }
     let index = findings.iter().position(is_current).unwrap_or_else(|| {
         findings.push(open(source, findings.last(), now));
@@ -108,6 +107,7 @@ fn open(source: &Source, previous: Option<&FindingRecord>, now: Timestamp) -> Fi
             first_seen: Time(now),
             last_seen: Time(now),
             closed_at: None,
+            reason: None,
             message: None,
             pods: Vec::new(),
             trace_ids: Vec::new(),

@@ -28,7 +28,7 @@ mod urgency;
 mod waiting;
 pub mod words;
 
-pub use cluster::{Cluster, Consent, Coverage, INJECT, Leave, ObservedFinding};
+pub use cluster::{Cluster, Consent, Coverage, Denial, DenialReason, INJECT, Leave, ObservedFinding};
 pub use evidence::{Intake, PodTally, trial};
 pub use machine::{Role, Rollout, all_revisions, revisions};
 pub use notices::{Notice, notices};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use telltale_crds::{
-    CheckerRolloutSpec, CheckerRolloutStatus, Counts, Mode, Phase, Plan, Requests, RevisionStatus, Stage,
+    CheckerRolloutSpec, CheckerRolloutStatus, CloseReason, Counts, Mode, Phase, Plan, Requests, RevisionStatus, Stage,
 };
 
 use crate::cluster::{Cluster, Leave};
@@ -120,14 +120,14 @@ impl<'a> Rollout<'a> {
             let may_page =
                 cluster.grant(&finding.stage.namespace, self.namespace, Mode::Alerting) == Some(Mode::Alerting);
             let ends = [
-                (!finding.verdict.is_unreviewed(), "It was given a verdict."),
-                (status.removed_at.is_some(), "Its checker was removed."),
-                (findings::is_quiet(finding, self.plan, now), "No violation came for the quiet period."),
-                (pages && quarantined.contains(&finding.assignment), "Its checker was quarantined."),
-                (pages && !may_page, "The namespace no longer allows alerting."),
+                (!finding.verdict.is_unreviewed(), CloseReason::Reviewed),
+                (status.removed_at.is_some(), CloseReason::CheckerRemoved),
+                (findings::is_quiet(finding, self.plan, now), CloseReason::Quiet),
+                (pages && quarantined.contains(&finding.assignment), CloseReason::Quarantined),
+                (pages && !may_page, CloseReason::NoConsent),
             ];
-            if let Some((_, why)) = ends.into_iter().find(|(ended, _)| *ended) {
-                finding.status.close(Time(now), why);
+            if let Some((_, reason)) = ends.into_iter().find(|(ended, _)| *ended) {
+                finding.status.close(Time(now), reason);
             }
         }
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use telltale_crds::{Plan, RevisionStatus, Stage, StageRef, Visit};
+use telltale_crds::{Plan, RevisionStatus, Stage, StageRef, VisitedStage};
 
 use crate::evidence::evidence_in;
 use crate::share::Share;
@@ -65,7 +65,7 @@ fn enter(revision: &mut RevisionStatus, stage: &Stage, entry: Entry) -> bool {
         Entry::Approved(approval) => Some(approval),
         Entry::Barred => return false,
     };
-    revision.visited.push(Visit {
+    revision.visited.push(VisitedStage {
         stage: stage.id.clone(),
         percent: stage.percent,
         approved_by,
@@ -80,7 +80,7 @@ fn enter(revision: &mut RevisionStatus, stage: &Stage, entry: Entry) -> bool {
 
 /// A stage that is gone lives on in the widest new one of its namespace and mode, if there is one that is no wider.
 fn follow_renames(plan: &Plan, revision: &mut RevisionStatus) {
-    let is_planned = |visit: &Visit| plan.stages().iter().any(|stage| same_place(&stage.id, &visit.stage));
+    let is_planned = |visit: &VisitedStage| plan.stages().iter().any(|stage| same_place(&stage.id, &visit.stage));
     let (kept, gone): (Vec<_>, Vec<_>) = std::mem::take(&mut revision.visited).into_iter().partition(is_planned);
     revision.visited = kept;
     for old in gone {
@@ -95,7 +95,7 @@ fn follow_renames(plan: &Plan, revision: &mut RevisionStatus) {
             if revision.stage == old.stage {
                 revision.stage = heir.clone();
             }
-            revision.visited.push(Visit { stage: heir.clone(), ..old });
+            revision.visited.push(VisitedStage { stage: heir.clone(), ..old });
         }
     }
 }

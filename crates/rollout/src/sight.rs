@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use telltale_crds::{
-    BlindReason, Blindness, CheckerRolloutStatus, Counts, Gate, Lull, Mode, Period, Sight, capped_sum,
+    BlindReason, Blindness, CheckerRolloutStatus, Counts, Gate, Health, Mode, Period, UsualSilence, capped_sum,
 };
 
 use crate::cluster::{Cluster, Coverage};
@@ -36,21 +36,22 @@ fn total(checks: Counts) -> u64 {
     checks.by_label().into_iter().map(|(_, count)| count).fold(0, u64::saturating_add)
 }
 
-fn patience(sight: &Sight, gate: &Gate) -> Duration {
-    let lull = sight.lull.as_ref().map_or(Duration::ZERO, |lull| Duration::from_secs(lull.seconds));
-    gate.quiet_period.max(LEAST_PATIENCE).max(lull.saturating_mul(LULLS))
+fn patience(sight: &Health, gate: &Gate) -> Duration {
+    let usual_silence =
+        sight.usual_silence.as_ref().map_or(Duration::ZERO, |usual_silence| Duration::from_secs(usual_silence.seconds));
+    gate.quiet_period.max(LEAST_PATIENCE).max(usual_silence.saturating_mul(LULLS))
 }
 
-pub fn note_checks(sight: &mut Sight, checks: Counts, unproving: u64, gate: &Gate, now: Timestamp) {
+pub fn note_checks(sight: &mut Health, checks: Counts, unproving: u64, gate: &Gate, now: Timestamp) {
     // Capped, so that one outage teaches little, and a nightly job is learnt over some nights.
     let silence = sight.silent_since.as_ref().map(|since| elapsed(since, now).min(patience(sight, gate)).as_secs());
-    let lull = Lull { seconds: silence.unwrap_or_default(), at: Time(now) };
+    let usual_silence = UsualSilence { seconds: silence.unwrap_or_default(), at: Time(now) };
     if sight
-        .lull
+        .usual_silence
         .as_ref()
-        .is_none_or(|known| known.seconds <= lull.seconds || elapsed(&known.at, now) > LULL_REMEMBERED)
+        .is_none_or(|known| known.seconds <= usual_silence.seconds || elapsed(&known.at, now) > LULL_REMEMBERED)
     {
-        sight.lull = Some(lull);
+        sight.usual_silence = Some(usual_silence);
     }
     sight.silent_since = Some(Time(now));
     let is_open = |period: &&mut Period| {
@@ -94,17 +95,17 @@ impl Rollout<'_> {
                         expects_checks: has_checked || *pages,
                         is_unfed: cluster.is_unfed(namespace, &revision.assignment),
                     };
-                    judge(&mut evidence_in(revision, namespace).sight, &outlook, now);
+                    judge(&mut evidence_in(revision, namespace).health, &outlook, now);
                     judged.insert(namespace);
                 }
             }
             let others = revision.evidence.iter_mut().filter(|evidence| !judged.contains(&evidence.namespace));
-            others.for_each(|evidence| stop_watching(&mut evidence.sight));
+            others.for_each(|evidence| stop_watching(&mut evidence.health));
         }
     }
 }
 
-fn judge(sight: &mut Sight, outlook: &Outlook, now: Timestamp) {
+fn judge(sight: &mut Health, outlook: &Outlook, now: Timestamp) {
     sight.silent_since.get_or_insert(Time(now));
     let is_low = outlook.coverage.ratio() < outlook.gate.min_coverage;
     sight.uncovered_since = is_low.then(|| sight.uncovered_since.take().unwrap_or(Time(now)));
@@ -118,7 +119,7 @@ fn judge(sight: &mut Sight, outlook: &Outlook, now: Timestamp) {
 }
 
 /// For a namespace where nobody depends on it any more.
-fn stop_watching(sight: &mut Sight) {
+fn stop_watching(sight: &mut Health) {
     (sight.blind, sight.uncovered_since) = (None, None);
 }
 
@@ -128,18 +129,18 @@ fn unfed(outlook: &Outlook) -> Option<(BlindReason, String)> {
     outlook.is_unfed.then(|| (BlindReason::Unfed, why.into()))
 }
 
-fn uncovered(sight: &Sight, outlook: &Outlook, now: Timestamp) -> Option<(BlindReason, String)> {
+fn uncovered(sight: &Health, outlook: &Outlook, now: Timestamp) -> Option<(BlindReason, String)> {
     let has_lasted = elapsed(sight.uncovered_since.as_ref()?, now) >= LEAST_PATIENCE;
     has_lasted.then(|| (BlindReason::LowCoverage, outlook.coverage.shortfall(outlook.gate.min_coverage)))
 }
 
-fn stopped(sight: &Sight, outlook: &Outlook, now: Timestamp) -> Option<(BlindReason, String)> {
+fn stopped(sight: &Health, outlook: &Outlook, now: Timestamp) -> Option<(BlindReason, String)> {
     let since = sight.silent_since.as_ref().filter(|since| elapsed(since, now) > patience(sight, outlook.gate))?;
     let message = format!("no check has come since {} (was an operation renamed?)", since.0);
     outlook.expects_checks.then_some((BlindReason::Stopped, message))
 }
 
-fn undecided(sight: &Sight) -> Option<(BlindReason, String)> {
+fn undecided(sight: &Health) -> Option<(BlindReason, String)> {
     let mut recent = Counts::default();
     sight.recent.iter().for_each(|period| recent += period.checks);
     let (undecided, all) = (recent.inconclusive.saturating_add(recent.errors), total(recent));
@@ -150,7 +151,7 @@ fn undecided(sight: &Sight) -> Option<(BlindReason, String)> {
 }
 
 /// A healthy application gives passes, even while gaps leave the checker unable to fail. One warm-up is not that.
-fn powerless(sight: &Sight, gate: &Gate, now: Timestamp) -> Option<(BlindReason, String)> {
+fn powerless(sight: &Health, gate: &Gate, now: Timestamp) -> Option<(BlindReason, String)> {
     let has_lasted = elapsed(&sight.recent.first()?.since, now) >= gate.quiet_period.max(LEAST_PATIENCE);
     let sum = |count: fn(&Period) -> u64| sight.recent.iter().map(count).fold(0, u64::saturating_add);
     let (unproving, others) = (sum(|period| period.unproving), sum(|period| total(period.checks)));

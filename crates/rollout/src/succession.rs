@@ -134,6 +134,6 @@ fn skip(revision: &mut RevisionStatus, stopped_at: &Time, now: Timestamp) {
     later(&mut revision.entered_at);
     for evidence in &mut revision.evidence {
         evidence.first_check_at.iter_mut().for_each(later);
-        (evidence.sight.blind, evidence.sight.silent_since, evidence.sight.uncovered_since) = (None, None, None);
+        (evidence.health.blind, evidence.health.silent_since, evidence.health.uncovered_since) = (None, None, None);
     }
 }

@@ -99,6 +99,7 @@ fn held(checker: &str, revision: &RevisionStatus) -> Option<HeldChecker> {
         stage: revision.stage.name.clone(),
         reason: waiting.reason,
         message: waiting.message.clone(),
+        causes: waiting.causes.clone(),
     })
 }
 

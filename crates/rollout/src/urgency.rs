@@ -1,10 +1,9 @@
 //! How soon a change of status is worth a write.
 
-use telltale_crds::{CheckerBundleStatus, CheckerRolloutStatus, WaitReason};
+use telltale_crds::{CheckerBundleStatus, CheckerRolloutStatus, WaitCause, WaitReason};
 
 use crate::machine::revisions;
 use crate::summary::BLIND;
-use crate::waiting::SEPARATOR;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Urgency {
@@ -29,7 +28,7 @@ impl Urgency {
         let news = |status: &CheckerRolloutStatus| {
             let waiting = status.newest.as_ref().and_then(|newest| newest.waiting.as_ref());
             let violations: Vec<_> = status.findings.iter().map(|finding| finding.status.violations).collect();
-            (waiting.map(|waiting| headline(waiting.reason, &waiting.message)), violations, status.blind)
+            (waiting.map(|waiting| without_figures(&waiting.causes)), violations, status.blind)
         };
         Urgency::first_of(decided(stored) != decided(current), news(stored) != news(current), stored != current)
     }
@@ -41,7 +40,7 @@ impl Urgency {
             (status.observed_generation, firm.cloned().collect::<Vec<_>>(), places)
         };
         let news = |status: &CheckerBundleStatus| {
-            let held = status.held.iter().map(|held| (held.checker.clone(), headline(held.reason, &held.message)));
+            let held = status.held.iter().map(|held| (held.checker.clone(), without_figures(&held.causes)));
             (status.stages.clone(), status.uncovered_pods.clone(), held.collect::<Vec<_>>(), status.conditions.clone())
         };
         Urgency::first_of(decided(stored) != decided(current), news(stored) != news(current), stored != current)
@@ -53,11 +52,7 @@ impl Urgency {
     }
 }
 
-/// The part of a wait that has no figures: its reason, how many others there are, and any command that it asks for.
-fn headline(reason: WaitReason, message: &str) -> (WaitReason, usize, String) {
-    (
-        reason,
-        message.matches(SEPARATOR).count(),
-        message.split(SEPARATOR).next().filter(|_| reason == WaitReason::NoConsent).unwrap_or_default().into(),
-    )
+/// The part of a wait that stays the same as checks are counted. The message of missing consent has no figures.
+fn without_figures(causes: &[WaitCause]) -> Vec<(WaitReason, Option<WaitCause>)> {
+    causes.iter().map(|cause| (cause.reason, (cause.reason == WaitReason::NoConsent).then(|| cause.clone()))).collect()
 }

@@ -1,7 +1,7 @@
 //! The gate: what still keeps a revision in its stage, in words.
 
 use jiff::Timestamp;
-use telltale_crds::{FindingRecord, Gate, Mode, RevisionStatus, Stage, WaitReason, Waiting};
+use telltale_crds::{FindingRecord, Gate, Mode, RevisionStatus, Stage, WaitCause, WaitReason, Waiting};
 
 use crate::cluster::{Cluster, Coverage};
 use crate::evidence::{findings_of, trial};
@@ -33,10 +33,6 @@ pub struct Exit {
     pub waived_by: Option<String>,
 }
 
-type Hold = (WaitReason, String);
-
-pub const SEPARATOR: &str = "; ";
-
 /// When a revision will have been in its stage long enough. Before its first check there, it has not begun to soak.
 pub fn soaks_until(revision: &RevisionStatus, gate: &Gate) -> Option<Timestamp> {
     let first_check = revision.evidence_of(&revision.stage.namespace)?.first_check_at.as_ref()?;
@@ -50,12 +46,12 @@ impl Candidate<'_> {
         let index = plan.index_of(&self.revision.stage).unwrap_or_default();
         let (stage, later) = (&plan.stages()[index], &plan.stages()[index + 1..]);
         let quarantine = self.revision.quarantine.as_ref();
-        let quarantine =
-            quarantine.map(|quarantine| (WaitReason::Quarantined, format!("quarantined: {}", quarantine.message)));
-        let (mut holds, mut exit) = (Vec::from_iter(quarantine), None);
-        let mut proven = holds.is_empty();
+        let quarantine = quarantine
+            .map(|quarantine| WaitCause::new(WaitReason::Quarantined, format!("quarantined: {}", quarantine.message)));
+        let (mut causes, mut exit) = (Vec::from_iter(quarantine), None);
+        let mut proven = causes.is_empty();
         if !self.revision.is_in(&stage.id) {
-            holds.extend(self.door(stage));
+            causes.extend(self.door(stage));
             proven = false;
         } else if later.is_empty() && stage.id.mode == Mode::Alerting {
             // There is nothing left to earn.
@@ -64,42 +60,42 @@ impl Candidate<'_> {
         } else {
             let gate = self.gate(stage);
             // A quiet night in staging takes no proof away.
-            let is_lull = |(reason, _): &Hold| matches!(reason, WaitReason::LowCoverage | WaitReason::Blind);
+            let is_lull = |cause: &WaitCause| matches!(cause.reason, WaitReason::LowCoverage | WaitReason::Blind);
             proven &= gate.is_empty() || self.revision.proven && gate.iter().all(is_lull);
             let waived_by = self.waiver(later).filter(|_| !gate.is_empty());
-            holds.extend(gate.into_iter().filter(|_| waived_by.is_none()));
-            holds.extend(later.first().into_iter().flat_map(|next| self.door(next)));
-            exit = (holds.is_empty() && !later.is_empty()).then(|| Exit { record: self.record(stage), waived_by });
+            causes.extend(gate.into_iter().filter(|_| waived_by.is_none()));
+            causes.extend(later.first().into_iter().flat_map(|next| self.door(next)));
+            exit = (causes.is_empty() && !later.is_empty()).then(|| Exit { record: self.record(stage), waived_by });
         }
-        holds.extend(running.filter_map(|stage| self.consent(stage)));
-        holds.sort();
-        holds.dedup();
-        let reason = holds.first().map(|(reason, _)| *reason);
-        let messages: Vec<String> = holds.into_iter().map(|(_, message)| message).collect();
-        Judgement { exit, proven, waiting: reason.map(|reason| Waiting { reason, message: messages.join(SEPARATOR) }) }
+        causes.extend(running.filter_map(|stage| self.consent(stage)));
+        Judgement { exit, proven, waiting: Waiting::new(causes) }
     }
 
-    fn gate(&self, stage: &Stage) -> Vec<Hold> {
+    fn gate(&self, stage: &Stage) -> Vec<WaitCause> {
         if let Some(refusal) = self.consent(stage) {
             return vec![refusal];
         }
         let coverage = self.coverage(stage);
         let needed = stage.gate.min_coverage;
-        let uncovered = (coverage.ratio() < needed)
-            .then(|| (WaitReason::LowCoverage, format!("in {} {}", stage.id.namespace, coverage.shortfall(needed))));
+        let uncovered = (coverage.ratio() < needed).then(|| {
+            WaitCause::new(WaitReason::LowCoverage, format!("in {} {}", stage.id.namespace, coverage.shortfall(needed)))
+        });
         let unseeing = uncovered.or_else(|| self.blindness(stage));
         [self.bound(stage), self.findings(stage), unseeing, self.soak(stage)].into_iter().flatten().collect()
     }
 
     /// What keeps it out of a stage, whatever its record.
-    fn door(&self, stage: &Stage) -> Vec<Hold> {
-        let paused = self.rollout.plan.paused.then(|| (WaitReason::Paused, "the rollout is paused".into()));
+    fn door(&self, stage: &Stage) -> Vec<WaitCause> {
+        let paused = self.rollout.plan.paused.then(|| WaitCause::new(WaitReason::Paused, "the rollout is paused"));
         let is_barred = stage.needs_approval
             && self.revision.visit(&stage.id).is_none()
             && self.rollout.leave(stage, &self.revision.revision, self.cluster).is_none();
         let (name, namespace) = (&stage.id.name, &stage.id.namespace);
         let unapproved = is_barred.then(|| {
-            (WaitReason::NeedsApproval, format!("needs an Approval for stage {name} in namespace {namespace}"))
+            WaitCause::new(
+                WaitReason::NeedsApproval,
+                format!("needs an Approval for stage {name} in namespace {namespace}"),
+            )
         });
         [paused, self.consent(stage), unapproved].into_iter().flatten().collect()
     }
@@ -130,15 +126,15 @@ impl Candidate<'_> {
         )
     }
 
-    fn consent(&self, stage: &Stage) -> Option<Hold> {
-        let objection = match self.cluster.consent(&stage.id.namespace) {
-            Some(consent) => consent.objection(self.rollout.namespace, stage.id.mode)?,
-            None => format!("namespace {} does not exist", stage.id.namespace),
+    fn consent(&self, stage: &Stage) -> Option<WaitCause> {
+        let Some(consent) = self.cluster.consent(&stage.id.namespace) else {
+            let message = format!("namespace {} does not exist", stage.id.namespace);
+            return Some(WaitCause::new(WaitReason::NoConsent, message));
         };
-        Some((WaitReason::NoConsent, objection))
+        consent.denial(self.rollout.namespace, stage.id.mode).map(|denial| denial.to_cause())
     }
 
-    fn bound(&self, stage: &Stage) -> Option<Hold> {
+    fn bound(&self, stage: &Stage) -> Option<WaitCause> {
         let (namespace, limit) = (&stage.id.namespace, stage.gate.max_false_positive_rate);
         let trial = trial(self.revision, self.findings, namespace);
         let assessment = assess(trial, limit, stage.gate.confidence);
@@ -153,7 +149,7 @@ impl Candidate<'_> {
             Decision::Pass => None,
             Decision::Fail => {
                 let verdict = format!("a rate of at least {}, over the limit of {limit}", rate(assessment.lower_bound));
-                Some((WaitReason::TooManyFalsePositives, format!("{record}: {verdict}")))
+                Some(WaitCause::new(WaitReason::TooManyFalsePositives, format!("{record}: {verdict}")))
             }
             Decision::Wait => {
                 let outlook = match assessment.checks_needed as f64 / self.checks_per_second {
@@ -164,7 +160,7 @@ impl Candidate<'_> {
                     _ => "and none are arriving".into(),
                 };
                 let needs = format!("needs about {} more checks, {outlook}", about(assessment.checks_needed));
-                Some((
+                Some(WaitCause::new(
                     WaitReason::NeedsChecks,
                     if trial.false_positives > 0 { format!("{record}: {needs}") } else { needs },
                 ))
@@ -172,7 +168,7 @@ impl Candidate<'_> {
         }
     }
 
-    fn findings(&self, stage: &Stage) -> Option<Hold> {
+    fn findings(&self, stage: &Stage) -> Option<WaitCause> {
         let in_window = |finding: &&FindingRecord| {
             finding.status.is_open() || elapsed(&finding.status.last_seen, self.now) < stage.gate.window
         };
@@ -189,7 +185,7 @@ impl Candidate<'_> {
             Some(open) => format!("finding {} is open", open.name),
             None => return None,
         };
-        Some((WaitReason::Findings, message))
+        Some(WaitCause::new(WaitReason::Findings, message))
     }
 
     fn coverage(&self, stage: &Stage) -> Coverage {
@@ -203,14 +199,14 @@ impl Candidate<'_> {
         )
     }
 
-    fn blindness(&self, stage: &Stage) -> Option<Hold> {
-        let blind = self.revision.evidence_of(&stage.id.namespace)?.sight.blind.as_ref()?;
-        Some((WaitReason::Blind, format!("it is blind: {}", blind.message)))
+    fn blindness(&self, stage: &Stage) -> Option<WaitCause> {
+        let blind = self.revision.evidence_of(&stage.id.namespace)?.health.blind.as_ref()?;
+        Some(WaitCause::new(WaitReason::Blind, format!("it is blind: {}", blind.message)))
     }
 
     /// It names the end, not the time left, which would rewrite an idle status every minute.
-    fn soak(&self, stage: &Stage) -> Option<Hold> {
+    fn soak(&self, stage: &Stage) -> Option<WaitCause> {
         let until = soaks_until(self.revision, &stage.gate)?;
-        (self.now < until).then(|| (WaitReason::Soaking, format!("soaks until {until}")))
+        (self.now < until).then(|| WaitCause::new(WaitReason::Soaking, format!("soaks until {until}")))
     }
 }

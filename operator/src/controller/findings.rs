@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::api::Patch;
 use serde_json::json;
-use telltale_crds::{Finding, FindingRecord, FindingSpec, FindingStatus, Verdict, labels};
+use telltale_crds::{CloseReason, Finding, FindingRecord, FindingSpec, FindingStatus, Verdict, labels};
 
 use super::store::{Error, Store};
 use super::tracked::Tracked;
@@ -53,7 +53,7 @@ pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timesta
         let is_old =
             finding.creation_timestamp().is_some_and(|created| created.0 < now.saturating_sub(KEPT_FOR).unwrap_or(now));
         if let Some(mut status) = finding.status.clone().filter(FindingStatus::is_open) {
-            status.close(Time(now), "Its checker was removed.");
+            status.close(Time(now), CloseReason::CheckerRemoved);
             changes.push(Change::SetStatus(finding.clone(), Box::new(status)));
         } else if is_old || *newer > KEPT_WITHOUT_RECORD {
             changes.push(Change::Delete(finding.clone()));
@@ -127,7 +127,9 @@ async fn set_status(store: &Store, finding: &Finding, status: Option<&FindingSta
     let mut status = json!(status);
     if status["phase"] == "Open" {
         // It may have been closed as an orphan, before its bundle came back.
-        (status["closedAt"], status["message"]) = Default::default();
+        for field in ["closedAt", "reason", "message"] {
+            status[field] = serde_json::Value::Null;
+        }
     }
     let patch = Patch::Merge(json!({"metadata": {"resourceVersion": finding.resource_version()}, "status": status}));
     let (api, name) = (store.api::<Finding>(&finding.namespace().unwrap_or_default()), finding.name_any());

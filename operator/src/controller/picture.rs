@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use telltale_crds::{Approval, Finding, RevisionStatus, Selector, StageRef, UncoveredPod};
+use telltale_crds::{Approval, Finding, RevisionStatus, Selector, StageRef, UncoveredCause, UncoveredPod};
 use telltale_protocol::{FEED_PORT, Loaded, qualified, unqualified};
 use telltale_rollout::{Cluster, Consent, Coverage, Leave, ObservedFinding, Share, buckets};
 
@@ -88,28 +88,33 @@ impl Picture {
     /// Why a pod does not run `assignments`, if it does not.
     pub fn uncovered(&self, pod: &PodView, assignments: &[&str]) -> Option<UncoveredPod> {
         let PodView { namespace, name, .. } = pod;
-        let (reason, remedy) = match (self.reports.loaded.get(&pod.uid), &pod.obstacle) {
+        let (cause, reason, remedy) = match (self.reports.loaded.get(&pod.uid), &pod.obstacle) {
             _ if pod.leaving => {
-                ("it is being stopped, and until it is gone Workload checkers can accuse nobody".into(), None)
+                let reason = "it is being stopped, and until it is gone Workload checkers can accuse nobody";
+                (UncoveredCause::Terminating, reason.into(), None)
             }
             (Some(loaded), _) => match assignments.iter().find_map(|assignment| loaded.refused.get(*assignment)) {
-                Some(refusal) => (
-                    format!("its sidecar cannot run a checker, and may be too old for it: {refusal}"),
-                    Some(restart(pod)),
-                ),
-                None => (assignments.iter().find_map(|assignment| self.cut_off(namespace, loaded, assignment))?, None),
+                Some(error) => {
+                    let reason = format!("its sidecar cannot run a checker, and may be too old for it: {error}");
+                    (UncoveredCause::CheckerRefused, reason, Some(restart(pod)))
+                }
+                None => {
+                    let reason = assignments.iter().find_map(|id| self.cut_off(namespace, loaded, id))?;
+                    (UncoveredCause::AggregatorUnavailable, reason, None)
+                }
             },
             (None, _) if pod.has_sidecar => {
+                let reason = "its sidecar is not linked to the operator; its log says why";
                 let logs = format!("kubectl logs --namespace {namespace} {name} --container {CONTAINER}");
-                ("its sidecar is not linked to the operator; its log says why".into(), Some(logs))
+                (UncoveredCause::SidecarNotLinked, reason.into(), Some(logs))
             }
-            (None, Some(obstacle)) => (format!("it has no sidecar: {obstacle}"), None),
+            (None, Some(obstacle)) => (UncoveredCause::NotInjectable, format!("it has no sidecar: {obstacle}"), None),
             (None, None) => {
-                let why = "it has no sidecar: it was created before the bundle or the consent, or while the operator was down";
-                (why.into(), Some(restart(pod)))
+                let reason = "it has no sidecar: it was created before the bundle or the consent, or while the operator was down";
+                (UncoveredCause::NoSidecar, reason.into(), Some(restart(pod)))
             }
         };
-        Some(UncoveredPod { namespace: namespace.clone(), name: name.clone(), reason, remedy })
+        Some(UncoveredPod { namespace: namespace.clone(), name: name.clone(), cause: Some(cause), reason, remedy })
     }
 
     /// Why the events that a sidecar relays for `assignment` are not checked.

@@ -8,7 +8,8 @@ use ring::hmac;
 use telltale_core::time::Time;
 use telltale_crds::Selector;
 use telltale_protocol::{
-    Assignment, Credentials, Feeder, Feeds, Member, Orders, Shard, ShardOrders, Workload, qualified, ticket_hash,
+    Assignment, Credentials, DesiredShardState, DesiredState, Feeder, Feeds, Member, Shard, Workload, qualified,
+    ticket_hash,
 };
 use telltale_rollout::Share;
 use tokio::sync::watch;
@@ -93,7 +94,7 @@ impl Board {
         here.filter(|posting| posting.selector.matches(&pod.labels)).map(|posting| posting.id.clone()).collect()
     }
 
-    pub fn sidecar_orders(&self, pod: &PodView, keyring: &Keyring) -> Orders {
+    pub fn sidecar_orders(&self, pod: &PodView, keyring: &Keyring) -> DesiredState {
         let here = self.postings.get(&pod.namespace).into_iter().flatten();
         let postings = those_that_fit(here.filter(|posting| posting.assignment_of(pod).is_some()), &pod.namespace);
         let feeds = postings.iter().any(|posting| posting.spans_pods).then(|| Feeds {
@@ -102,7 +103,13 @@ impl Board {
             ticket: keyring.ticket(pod),
         });
         let assignments = postings.iter().filter_map(|posting| posting.assignment_of(pod)).cloned().collect();
-        Orders { assignments, restarts: pod.restarts, redaction_key: keyring.redaction_key(pod), feeds, shard: None }
+        DesiredState {
+            assignments,
+            restarts: pod.restarts,
+            redaction_key: keyring.redaction_key(pod),
+            feeds,
+            shard: None,
+        }
     }
 
     /// A pod that `is_linked` is running, whatever its kubelet has said so far.
@@ -112,7 +119,7 @@ impl Board {
         pods: &Snapshot<PodView>,
         is_linked: impl Fn(&str) -> bool,
         keyring: &Keyring,
-    ) -> Orders {
+    ) -> DesiredState {
         let (mut assignments, mut workloads) = (Vec::new(), Vec::new());
         for (namespace, postings) in &self.postings {
             let mut by_selector: Vec<(&Selector, BTreeSet<String>)> = Vec::new();
@@ -138,7 +145,11 @@ impl Board {
             }));
         }
         let credentials = keyring.credentials.borrow().clone();
-        Orders { assignments, shard: Some(ShardOrders { shard, credentials, workloads }), ..Orders::default() }
+        DesiredState {
+            assignments,
+            shard: Some(DesiredShardState { shard, credentials, workloads }),
+            ..DesiredState::default()
+        }
     }
 }
 

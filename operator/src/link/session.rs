@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::extract::ws::{Message, WebSocket};
-use telltale_protocol::{HEARTBEAT, Orders, SILENCE, ToOperator, ToSidecar};
+use telltale_protocol::{DesiredState, HEARTBEAT, SILENCE, ToOperator, ToSidecar};
 use tokio::time::{Instant, timeout};
 
 use super::{Board, Link};
@@ -24,7 +24,7 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
     let mut board = link.hub.board();
     let (mut heard, mut spoke, mut pod_seen) = (Instant::now(), Instant::now(), Instant::now());
     let mut pod = caller.clone();
-    let mut sent: Option<Orders> = None;
+    let mut sent: Option<DesiredState> = None;
     let mut granted = HashSet::new();
     let mut stale = true;
     let mut next_poll = Instant::now();
@@ -40,7 +40,7 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
                 granted = reportable;
             }
             if sent.as_ref() != Some(&orders) {
-                send(&mut socket, ToSidecar::Orders(Box::new(orders.clone()))).await?;
+                send(&mut socket, ToSidecar::DesiredState(Box::new(orders.clone()))).await?;
                 sent = Some(orders);
             }
         }
@@ -80,12 +80,12 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
     }
 }
 
-fn orders_of(pod: &PodView, board: &Board, Link { hub, caches, keyring, .. }: &Link) -> Orders {
+fn orders_of(pod: &PodView, board: &Board, Link { hub, caches, keyring, .. }: &Link) -> DesiredState {
     match board.shard_of(pod) {
         Some(shard) => board.shard_orders(shard, &caches.pods.snapshot(), |pod| hub.is_linked(pod), keyring),
         None if pod.has_sidecar => board.sidecar_orders(pod, keyring),
         // Such as a shard that is starting or stopping.
-        None => Orders::default(),
+        None => DesiredState::default(),
     }
 }
 

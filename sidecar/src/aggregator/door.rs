@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use telltale_protocol::{Credentials, Member, Shard, ShardOrders, ticket_hash};
+use telltale_protocol::{Credentials, DesiredShardState, Member, Shard, ticket_hash};
 use tokio::sync::Semaphore;
 
 /// In the queue to the merging thread. So namespaces take turns there, however many pods each has.
@@ -47,7 +47,7 @@ pub enum Refusal {
 }
 
 impl Door {
-    pub fn follow(&self, orders: &ShardOrders) {
+    pub fn follow(&self, orders: &DesiredShardState) {
         let state = &mut *self.0.lock();
         let pods = orders.workloads.iter().flat_map(|workload| workload.pods.iter().map(move |pod| (workload, pod)));
         let invited =
@@ -101,14 +101,18 @@ mod tests {
 
     use super::*;
 
-    fn orders(pods: &[&str]) -> ShardOrders {
+    fn orders(pods: &[&str]) -> DesiredShardState {
         let feeder = |pod: &&str| Feeder {
             member: Member { uid: (*pod).into(), ..Member::default() },
             ticket_hash: ticket_hash(pod),
         };
         let workload =
             Workload { namespace: "n".into(), pods: pods.iter().map(feeder).collect(), assignments: Vec::new() };
-        ShardOrders { shard: Shard { index: 1, count: 2 }, workloads: vec![workload], ..ShardOrders::default() }
+        DesiredShardState {
+            shard: Shard { index: 1, count: 2 },
+            workloads: vec![workload],
+            ..DesiredShardState::default()
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use telltale_core::shard::Shard;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
 use telltale_engine::{Aggregate, Batch, CheckerId, Sink};
-use telltale_protocol::{ShardOrders, qualified, unqualified};
+use telltale_protocol::{DesiredShardState, qualified, unqualified};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tracing::{error, info, warn};
 
@@ -21,7 +21,7 @@ use crate::metrics::{Dropped, Gap, Metrics, Source};
 use crate::roster::{Roster, Runner};
 
 pub enum Message {
-    Orders(Box<ShardOrders>, Vec<Duty>),
+    DesiredState(Box<DesiredShardState>, Vec<Duty>),
     StillListed,
     /// With one of its namespace's places in the queue.
     Batch(Arc<Pass>, Batch, OwnedSemaphorePermit),
@@ -31,7 +31,7 @@ pub enum Message {
 }
 
 pub struct Merging {
-    orders: ShardOrders,
+    orders: DesiredShardState,
     /// By qualified assignment.
     feed_names: BTreeMap<String, String>,
     namespaces: Namespaces,
@@ -67,7 +67,7 @@ impl Runner for Namespaces {
 impl Merging {
     pub fn new(config: &Config, roster: Roster, door: Arc<Door>, metrics: Arc<Metrics>) -> Merging {
         Merging {
-            orders: ShardOrders::default(),
+            orders: DesiredShardState::default(),
             feed_names: BTreeMap::new(),
             namespaces: Namespaces::default(),
             memory_budget: config.memory_budget,
@@ -101,7 +101,7 @@ impl Merging {
     fn handle(&mut self, message: Message) {
         let aggregates = &mut self.namespaces.aggregates;
         match message {
-            Message::Orders(orders, duties) => self.obey(*orders, duties),
+            Message::DesiredState(orders, duties) => self.obey(*orders, duties),
             Message::StillListed => self.confirm_pods(),
             Message::Batch(pass, batch, _place) if self.door.honours(&pass) => self.take(&pass, batch),
             Message::HungUp(pass) => {
@@ -118,7 +118,7 @@ impl Merging {
         }
     }
 
-    fn obey(&mut self, orders: ShardOrders, duties: Vec<Duty>) {
+    fn obey(&mut self, orders: DesiredShardState, duties: Vec<Duty>) {
         let (now, namespaces) = (clock::now(), &mut self.namespaces);
         if orders.shard != namespaces.shard {
             info!("now shard {} of {}; this is a gap", orders.shard.index, orders.shard.count);

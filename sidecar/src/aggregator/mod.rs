@@ -21,7 +21,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use door::Door;
 use merging::{Merging, Message};
-use telltale_protocol::Orders;
+use telltale_protocol::DesiredState;
 use tokio::sync::mpsc;
 
 use crate::config::Config;
@@ -60,8 +60,8 @@ impl Aggregator {
 
 #[async_trait]
 impl Follower for Aggregator {
-    async fn obey(&mut self, orders: Orders, duties: Vec<Duty>) {
-        drop(self.0.send(Message::Orders(Box::new(orders.shard.unwrap_or_default()), duties)).await);
+    async fn obey(&mut self, orders: DesiredState, duties: Vec<Duty>) {
+        drop(self.0.send(Message::DesiredState(Box::new(orders.shard.unwrap_or_default()), duties)).await);
     }
 
     async fn reassure(&mut self) {

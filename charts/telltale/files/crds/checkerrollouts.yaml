@@ -661,7 +661,7 @@ spec:
                           format: date-time
                           type: string
                         message:
-                          description: Why it closed.
+                          description: Why it closed, in words.
                           nullable: true
                           type: string
                         phase:
@@ -675,6 +675,17 @@ spec:
                           items:
                             type: string
                           type: array
+                        reason:
+                          description: Why it closed.
+                          enum:
+                          - Reviewed
+                          - CheckerRemoved
+                          - Quiet
+                          - Quarantined
+                          - NoConsent
+                          - Superseded
+                          - Withdrawn
+                          type: string
                         samples:
                           description: Up to 3 of its violations.
                           items:
@@ -909,7 +920,7 @@ spec:
                           type: string
                         sight:
                           default: {}
-                          description: Whether it can still see.
+                          description: Whether the revision is blind here, and the figures that decide it.
                           properties:
                             blind:
                               description: Set while it is blind here.
@@ -1489,6 +1500,36 @@ spec:
                     description: What it waits for, if anything.
                     nullable: true
                     properties:
+                      causes:
+                        description: Each thing that it waits for, most serious first.
+                        items:
+                          properties:
+                            message:
+                              description: The cause and its figures, in words.
+                              type: string
+                            reason:
+                              description: The kind of cause.
+                              enum:
+                              - Quarantined
+                              - NoConsent
+                              - TooManyFalsePositives
+                              - Findings
+                              - LowCoverage
+                              - Blind
+                              - Paused
+                              - NeedsChecks
+                              - Soaking
+                              - NeedsApproval
+                              type: string
+                            remedy:
+                              description: The kubectl command that removes the cause, if there is one.
+                              nullable: true
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          type: object
+                        type: array
                       message:
                         description: All that it waits for, in words.
                         type: string
@@ -1624,7 +1665,7 @@ spec:
                           type: string
                         sight:
                           default: {}
-                          description: Whether it can still see.
+                          description: Whether the revision is blind here, and the figures that decide it.
                           properties:
                             blind:
                               description: Set while it is blind here.
@@ -2204,6 +2245,36 @@ spec:
                     description: What it waits for, if anything.
                     nullable: true
                     properties:
+                      causes:
+                        description: Each thing that it waits for, most serious first.
+                        items:
+                          properties:
+                            message:
+                              description: The cause and its figures, in words.
+                              type: string
+                            reason:
+                              description: The kind of cause.
+                              enum:
+                              - Quarantined
+                              - NoConsent
+                              - TooManyFalsePositives
+                              - Findings
+                              - LowCoverage
+                              - Blind
+                              - Paused
+                              - NeedsChecks
+                              - Soaking
+                              - NeedsApproval
+                              type: string
+                            remedy:
+                              description: The kubectl command that removes the cause, if there is one.
+                              nullable: true
+                              type: string
+                          required:
+                          - message
+                          - reason
+                          type: object
+                        type: array
                       message:
                         description: All that it waits for, in words.
                         type: string
@@ -2354,7 +2425,7 @@ spec:
                             type: string
                           sight:
                             default: {}
-                            description: Whether it can still see.
+                            description: Whether the revision is blind here, and the figures that decide it.
                             properties:
                               blind:
                                 description: Set while it is blind here.
@@ -2934,6 +3005,36 @@ spec:
                       description: What it waits for, if anything.
                       nullable: true
                       properties:
+                        causes:
+                          description: Each thing that it waits for, most serious first.
+                          items:
+                            properties:
+                              message:
+                                description: The cause and its figures, in words.
+                                type: string
+                              reason:
+                                description: The kind of cause.
+                                enum:
+                                - Quarantined
+                                - NoConsent
+                                - TooManyFalsePositives
+                                - Findings
+                                - LowCoverage
+                                - Blind
+                                - Paused
+                                - NeedsChecks
+                                - Soaking
+                                - NeedsApproval
+                                type: string
+                              remedy:
+                                description: The kubectl command that removes the cause, if there is one.
+                                nullable: true
+                                type: string
+                            required:
+                            - message
+                            - reason
+                            type: object
+                          type: array
                         message:
                           description: All that it waits for, in words.
                           type: string

@@ -45,3 +45,26 @@ fn an_approval_in_staging_waives_no_gate_on_the_way_to_paging_in_production() {
     world.approve("staging", "last", "one", true);
     assert_eq!((world.production(), world.reason()), (vec![], Some(WaitReason::NeedsChecks)));
 }
+
+#[test]
+fn a_wait_lists_its_causes_and_one_stored_without_them_is_filled_in() {
+    let mut world = World::new();
+    world.allow("production", &[]);
+    world.pass(1);
+    let waiting = world.newest().waiting.clone().unwrap();
+    let reasons: Vec<_> = waiting.causes.iter().map(|cause| cause.reason).collect();
+    assert_eq!(reasons, [WaitReason::NoConsent, WaitReason::NeedsChecks, WaitReason::Soaking]);
+    let remedy = "kubectl annotate --overwrite namespace production telltale.dev/allow-bundles-from=staging";
+    assert_eq!(waiting.causes[0].remedy.as_deref(), Some(remedy));
+    let start = format!("namespace production does not allow bundles from staging ({remedy}); needs about");
+    assert!(waiting.message.starts_with(&start), "{}", waiting.message);
+
+    let mut stored = json!(world.status);
+    stored["newest"]["waiting"].as_object_mut().unwrap().remove("causes").unwrap();
+    let stored: CheckerRolloutStatus = serde_json::from_value(stored).unwrap();
+    world.status = stored.clone();
+    world.trickle = false;
+    world.wait(0);
+    assert_eq!(world.newest().waiting, Some(waiting));
+    assert_eq!(Urgency::of_rollout(&stored, &world.status), Urgency::News);
+}

@@ -91,7 +91,7 @@ impl Doctor<'_> {
         };
         let stages = bundle.plan.iter().flat_map(|plan| plan.stages()).filter(|stage| stage.id.namespace == namespace);
         let wanted = stages.map(|stage| stage.id.mode).max().unwrap_or(Mode::Shadow);
-        match consent.objection(bundle.namespace(), wanted) {
+        match consent.denial(bundle.namespace(), wanted).map(|denial| denial.to_cause().to_string()) {
             None => {
                 self.report.ok(subject, format!("it has opted in, and allows {wanted:?} from {}", bundle.namespace()))
             }
@@ -182,7 +182,7 @@ impl Doctor<'_> {
             let sidecars_have_none = counted_here == Some(0) && !revision.spans_pods();
             let is_new = elapsed(&revision.entered_at, self.now).as_secs() < STATUS_LAG_SECONDS;
             let awaited = awaited(revision);
-            if let Some(blind) = evidence.and_then(|evidence| evidence.sight.blind.as_ref()) {
+            if let Some(blind) = evidence.and_then(|evidence| evidence.health.blind.as_ref()) {
                 let message = format!("blind in {namespace} for {}: {}", since(&blind.since, self.now), blind.message);
                 problems.push(match blind.reason {
                     BlindReason::Unfed => (subject, message.to_string(), edit.clone()),

@@ -112,7 +112,9 @@ impl Doctor<'_> {
         let namespace = pod.namespace();
         match facts.consents.get(namespace) {
             Some(Ok(Some(consent))) => {
-                if let Some(objection) = consent.objection(namespace, Mode::Shadow) {
+                if let Some(objection) =
+                    consent.denial(namespace, Mode::Shadow).map(|denial| denial.to_cause().to_string())
+                {
                     self.objection(namespace, &objection);
                 }
             }
