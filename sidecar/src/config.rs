@@ -1,12 +1,12 @@
-//! The command line. The operator sets these through the environment, where a sidecar of another version passes over
+//! The command line. The operator sets these through the environment, where a sidecar of another version ignores
 //! what it does not know.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::{ArgGroup, Parser};
-
-use crate::receive::forward::Collector;
+use telltale_receive::http::Collector;
 
 /// Takes operation events, runs checkers on them, and exports violations as metrics and spans
 #[derive(Debug, Parser)]
@@ -72,6 +72,20 @@ pub struct Config {
 
     #[command(flatten)]
     pub collector: Collector,
+}
+
+impl Config {
+    /// In an application's pod, a sidecar that exits keeps the application from starting, so it goes on without a part
+    /// that failed to start. Elsewhere the error is passed on.
+    pub(crate) fn optional<T>(&self, part: Result<T>) -> Result<Option<T>> {
+        match part {
+            Err(cause) if self.operator.is_some() && !self.aggregator => {
+                tracing::error!("{cause:#}; going on without it");
+                Ok(None)
+            }
+            part => part.map(Some),
+        }
+    }
 }
 
 fn loopback(text: &str) -> Result<SocketAddr, String> {

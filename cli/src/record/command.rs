@@ -11,11 +11,11 @@ use tokio::signal::unix::{self, SignalKind};
 
 use crate::output::warn;
 
-/// As in a shell.
+/// The exit status if the command cannot be run, as in a shell.
 pub const NOT_RUN: u8 = 127;
 const KILLED_BASE: i32 = 128;
 
-/// Once they are caught, they no longer end this process, so the traces get written.
+/// Once caught, these signals no longer end this process, so the traces get written.
 pub struct Signals {
     interrupt: unix::Signal,
     terminate: unix::Signal,
@@ -40,7 +40,7 @@ impl Signals {
     }
 }
 
-pub async fn run(words: &[OsString], environment: [(&str, OsString); 3], mut signals: Signals) -> Result<Option<u8>> {
+pub async fn run(words: &[OsString], environment: Vec<(&str, OsString)>, mut signals: Signals) -> Result<Option<u8>> {
     let (program, arguments) = words.split_first().context("there is no command to run")?;
     let mut child = match Command::new(program).args(arguments).envs(environment).spawn() {
         Ok(child) => child,
@@ -60,15 +60,17 @@ pub async fn run(words: &[OsString], environment: [(&str, OsString); 3], mut sig
         };
         let passed_on = match signal {
             Signal::INT if was_interrupted => Some(Signal::KILL),
-            // The terminal has told the command too, and a second one would cut its clean-up short.
+            // The terminal has told the command too, and a second signal would cut its clean-up short.
             Signal::INT if is_in_foreground() => None,
             other => Some(other),
         };
         if signal == Signal::INT && !std::mem::replace(&mut was_interrupted, true) {
             warn("\ntelltale: waiting for the command to end; Ctrl-C again kills it");
         }
-        // It may have ended already.
-        let _ = passed_on.map(|signal| kill_process(pid, signal));
+        if let Some(signal) = passed_on {
+            // The command may have ended already.
+            let _ = kill_process(pid, signal);
+        }
     };
     let code = status.code().or(status.signal().map(|signal| KILLED_BASE + signal));
     Ok(Some(code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)))

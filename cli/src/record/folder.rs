@@ -10,27 +10,28 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value as Json, json};
 use telltale_core::time::Time;
 
-use super::ledger::{BEGIN, END, Test};
-use super::share::Recording;
+use super::attribute::Recording;
+use super::line::{BEGIN, END};
+use super::run_log::Test;
 
-/// While it is there, no other recording takes the folder.
+/// While this file is there, no other recording takes the folder.
 const SPOOL: &str = ".recording";
 const MAX_STEM_BYTES: usize = 120;
 
-pub struct Folder {
+pub struct TraceFolder {
     path: PathBuf,
     spool: File,
-    /// It is the only copy of some test.
+    /// Set when a trace could not be written, since the spool then has the only copy of its events.
     keeps_spool: bool,
 }
 
-impl Folder {
-    pub fn claim(path: &Path) -> Result<Folder> {
+impl TraceFolder {
+    pub fn claim(path: &Path) -> Result<TraceFolder> {
         let cannot = || format!("cannot record into {}", path.display());
         fs::create_dir_all(path).with_context(cannot)?;
         let is_empty = fs::read_dir(path).with_context(cannot)?.next().is_none();
         ensure!(is_empty, "{} is not empty; remove it or name another, so that runs are not mixed", path.display());
-        Ok(Folder {
+        Ok(TraceFolder {
             path: path.into(),
             spool: File::create_new(path.join(SPOOL)).with_context(cannot)?,
             keeps_spool: false,
@@ -41,9 +42,10 @@ impl Folder {
         self.spool.try_clone()
     }
 
-    /// A trace that cannot be written does not keep the others from it.
+    /// A trace that cannot be written does not keep the others from being written.
     pub fn write(&mut self, recording: &Recording) -> Result<()> {
-        let (mut taken, mut all_written) = (HashSet::new(), Ok(()));
+        let mut taken = HashSet::new();
+        let mut all_written = Ok(());
         for test in &recording.tests {
             let path = self.path.join(file_name(if recording.has_marks { &test.name } else { "run" }, &mut taken));
             let failure = || format!("cannot write {}; its events are kept in {SPOOL} beside it", path.display());
@@ -66,7 +68,7 @@ impl Folder {
             file.write_all(&line)?;
         }
         if let Some(passed) = test.passed {
-            let result = match &test.spoiled {
+            let result = match test.why_spoiled() {
                 Some(cause) => json!({"passed": false, "spoiled": cause}),
                 None => json!({"passed": passed}),
             };
@@ -76,7 +78,7 @@ impl Folder {
     }
 }
 
-impl Drop for Folder {
+impl Drop for TraceFolder {
     fn drop(&mut self) {
         if !self.keeps_spool {
             let _ = fs::remove_file(self.path.join(SPOOL));
@@ -109,7 +111,8 @@ mod tests {
 
     #[test]
     fn file_names_are_safe_and_distinct() {
-        let (mut taken, long) = (HashSet::new(), "x".repeat(300));
+        let mut taken = HashSet::new();
+        let long = "x".repeat(300);
         let names =
             ["t/a.py::b[1]", "../../up", "-UP", "up", "日本", "", &long].map(|name| file_name(name, &mut taken));
         let stems = ["t-a-py-b-1", "up", "UP.3", "up.4", "test", "test.6", &long[..MAX_STEM_BYTES]];

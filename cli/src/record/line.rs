@@ -1,45 +1,32 @@
-//! As much of an event as a recording needs to know. Its values stay as they were sent.
+//! An event as a line of a trace.
 
 use std::collections::BTreeMap;
 
-use serde_json::Value as Json;
 use serde_json::value::RawValue;
-use telltale_core::event::{Rejection, decode};
+use telltale_core::event::{Decoded, Rejection};
 use telltale_core::time::Time;
+
+pub const BEGIN: &str = "telltale.test.begin";
+pub const END: &str = "telltale.test.end";
+pub const ASSERT: &str = "telltale.test.assert";
 
 /// Not `seq`: a trace is a piece of a stream, and where the pieces meet there would seem to be holes.
 const KEPT_FIELDS: [&str; 11] =
     ["op", "args", "result", "outcome", "start", "end", "time", "session", "node", "id", "traceparent"];
 
-pub struct Line<'a> {
-    pub bytes: &'a [u8],
-    pub op: String,
-    /// Its start and end, if it has a time of its own.
-    pub times: Option<(Time, Time)>,
-    fields: BTreeMap<String, &'a RawValue>,
+/// The end that the event's line gives: its own, or else its arrival. An assertion is no operation, and needs no time.
+pub fn written_end(event: &Decoded, arrival: Time) -> Option<Time> {
+    event.end().or((event.event.op != ASSERT).then_some(arrival))
 }
 
-impl<'a> Line<'a> {
-    pub fn read(bytes: &'a [u8]) -> Result<Line<'a>, Rejection> {
-        let end = decode(bytes)?.end();
-        let fields: BTreeMap<String, &RawValue> =
-            serde_json::from_slice(bytes).map_err(|error| Rejection::Malformed(error.to_string()))?;
-        let time = |name: &str| Time::parse(fields.get(name)?.get().trim_matches('"'));
-        let times = end.map(|end| (time("start").or_else(|| time("time")).unwrap_or(end), end));
-        let op = fields.get("op").and_then(|op| serde_json::from_str(op.get()).ok()).unwrap_or_default();
-        Ok(Line { bytes, op, times, fields })
-    }
-
-    pub fn field(&self, name: &str) -> Json {
-        self.fields.get(name).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
-    }
-
-    /// On one line, with its newline.
-    pub fn text(&self, added_time: Option<Time>) -> String {
-        let is_replaced = |name: &str| added_time.is_some() && name == "time";
-        let kept = KEPT_FIELDS.into_iter().filter(|name| !is_replaced(name));
-        let fields = kept.filter_map(|name| Some(format!("\"{name}\":{}", self.fields.get(name)?.get())));
-        let fields: Vec<_> = fields.chain(added_time.map(|time| format!("\"time\":\"{time}\""))).collect();
-        format!("{{{}}}\n", fields.join(",").replace(['\n', '\r'], ""))
-    }
+/// One line, with its newline. The values of an event that came as JSON stay as they were sent.
+pub fn trace_line(event: &Decoded, arrival: Time) -> Result<String, Rejection> {
+    let json = event.event.line.as_deref().map_or_else(|| event.to_json().to_string(), String::from);
+    let fields: BTreeMap<String, &RawValue> =
+        serde_json::from_str(&json).map_err(|error| Rejection::not_json(&error))?;
+    let added_time = written_end(event, arrival).filter(|_| event.end().is_none());
+    let kept = KEPT_FIELDS.into_iter().filter(|name| added_time.is_none() || *name != "time");
+    let members = kept.filter_map(|name| Some(format!("\"{name}\":{}", fields.get(name)?.get())));
+    let members: Vec<_> = members.chain(added_time.map(|time| format!("\"time\":\"{time}\""))).collect();
+    Ok(format!("{{{}}}\n", members.join(",").replace(['\n', '\r'], "")))
 }

@@ -1,9 +1,9 @@
-//! What a recording came to, in words.
+//! The summary that a recording ends with.
 
 use telltale_core::text::printable;
 
-use super::ledger::Test;
-use super::share::Recording;
+use super::attribute::Recording;
+use super::run_log::Test;
 
 const NAMED_TESTS: usize = 5;
 
@@ -12,19 +12,22 @@ pub fn text(recording: &Recording, folder: &str) -> String {
     let events: usize = tests.iter().map(operations).sum();
     let mut lines =
         vec![format!("Recorded {} of {} in {folder}", counted(events, "event"), counted(tests.len(), "test"))];
-    let whole = |passed| tests.iter().filter(move |test| test.spoiled.is_none() && test.passed == passed);
-    let spoiled: Vec<_> = tests.iter().filter_map(|test| Some((&test.name, test.spoiled.as_ref()?))).collect();
+    let unspoiled = |passed| tests.iter().filter(move |test| test.spoiled.is_none() && test.passed == passed);
+    let spoiled: Vec<_> = tests.iter().filter_map(|test| Some((&test.name, test.why_spoiled()?))).collect();
     let rows = [
-        (whole(Some(true)).filter(|test| operations(test) > 0).count(), "passed, and can be learnt from"),
-        (whole(Some(true)).filter(|test| operations(test) == 0).count(), "passed with no event"),
+        (unspoiled(Some(true)).filter(|test| operations(test) > 0).count(), "passed, and can be learnt from"),
+        (unspoiled(Some(true)).filter(|test| operations(test) == 0).count(), "passed with no event"),
         (spoiled.len(), "spoiled"),
-        (whole(Some(false)).count(), "failed or skipped"),
-        (whole(None).count(), "never ended"),
+        (unspoiled(Some(false)).count(), "failed or skipped"),
+        (unspoiled(None).count(), "never ended"),
     ];
     lines.extend(rows.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count:>7} {what}")));
     if let Some(cause) = &recording.first_loss {
         let times = counted(recording.losses as usize, "time");
-        lines.push(format!("warning: events were lost or broken {times}; the first time, {}", printable(cause)));
+        lines.push(format!(
+            "warning: events were lost or broken {times}; the first time, {}",
+            printable(&cause.to_string())
+        ));
     }
     let named = spoiled.iter().take(NAMED_TESTS);
     lines.extend(named.map(|(name, cause)| printable(&format!("warning: {name} is spoiled: {cause}"))));
@@ -45,7 +48,8 @@ fn advice(recording: &Recording, events: usize) -> Option<&'static str> {
             "warning: no event came. The command must send them to $TELLTALE_SOCKET or $TELLTALE_ENDPOINT.\n  \
              - For pytest, install the Python client beside it, and pass --telltale-wrap=MODULE:CLASS.\n  \
              - tox, sudo and containers do not pass on those variables and $TELLTALE_RECORD unless told to.\n  \
-             - A client must flush before its process ends.",
+             - A span or a log record needs telltale.* attributes, and its exporter must use that endpoint.\n  \
+             - A client or an SDK must flush before its process ends.",
         ),
         (false, _) => Some("note: no test was marked, so the whole run counts as one"),
         (true, _) => None,

@@ -5,24 +5,38 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::SystemTime;
 
 use flate2::write::GzEncoder;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
+use prost::Message;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-const SUITE: &str = r#"echo "$TELLTALE_SOCKET"; echo "$TELLTALE_ENDPOINT"; read status; exit $status"#;
+const OTLP_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
+const GRPC: &str = "application/grpc";
+const PROTOBUF: &str = "application/x-protobuf";
+const SUITE: &str = r#"echo "$TELLTALE_SOCKET"; echo "$TELLTALE_ENDPOINT"; echo "$OTEL_EXPORTER_OTLP_ENDPOINT"; read status; exit $status"#;
 
 struct Run {
     child: Child,
     out: TempDir,
     socket: String,
     endpoint: String,
+    otlp_endpoint: String,
 }
 
 fn record(out: &Path, command: &[&str]) -> Command {
     let mut record = Command::new(env!("CARGO_BIN_EXE_telltale"));
     record.arg("record").arg("--out").arg(out).arg("--").args(command).process_group(0);
+    record.env_remove(OTLP_ENDPOINT);
     record.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     record
 }
@@ -32,7 +46,13 @@ impl Run {
         let out = TempDir::new().unwrap();
         let mut child = record(out.path(), &["sh", "-c", SUITE]).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-        Run { child, out, socket: lines.next().unwrap(), endpoint: lines.next().unwrap() }
+        Run {
+            child,
+            out,
+            socket: lines.next().unwrap(),
+            endpoint: lines.next().unwrap(),
+            otlp_endpoint: lines.next().unwrap(),
+        }
     }
 
     fn send(&self, lines: &[String]) -> UnixStream {
@@ -45,6 +65,25 @@ impl Run {
         let request = ureq::post(format!("{}/v1/events", self.endpoint)).header("content-encoding", coding);
         let mut response = request.config().proxy(None).http_status_as_error(false).build().send(body).unwrap();
         (response.status().as_u16(), response.body_mut().read_json().unwrap())
+    }
+
+    /// Gives the HTTP status, and gRPC's if there is one.
+    async fn export(&self, path: &str, content_type: &str, body: Vec<u8>) -> (u16, Option<String>) {
+        let client = Client::builder(TokioExecutor::new()).http2_only(content_type == GRPC).build_http();
+        let request =
+            hyper::Request::post(format!("{}{path}", self.otlp_endpoint)).header("content-type", content_type);
+        let response = client.request(request.body(Full::new(Bytes::from(body))).unwrap()).await.unwrap();
+        let status = response.status().as_u16();
+        let body = response.into_body().collect().await.unwrap();
+        (status, body.trailers().map(|trailers| trailers["grpc-status"].to_str().unwrap().to_owned()))
+    }
+
+    /// Marks a test that passes, and gives a time within it, in Unix nanoseconds.
+    fn mark_test(&self, name: &str) -> u64 {
+        self.post(begin(name).as_bytes(), "identity");
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+        self.post(end(name, true).as_bytes(), "identity");
+        time
     }
 
     fn exit(mut self, status: u8) -> (i32, String, TempDir) {
@@ -127,7 +166,10 @@ fn http_takes_what_the_sidecar_takes_and_a_refusal_spoils_its_test() {
             .map(|(body, coding)| run.post(body.as_bytes(), coding).0);
     let (_, summary, out) = run.exit(0);
     assert_eq!((statuses, &trace(&out, "a")[1]["args"]), ([200, 400, 400, 200], &json!([1])));
-    assert_eq!(verdict(&out, "b"), json!({"passed": false, "spoiled": "a request could not be decompressed"}));
+    assert_eq!(
+        verdict(&out, "b"),
+        json!({"passed": false, "spoiled": "a request was refused: cannot decompress the request: unexpected end of file"})
+    );
     assert!(summary.contains("lost or broken 2 times"), "{summary}");
 }
 
@@ -189,4 +231,74 @@ fn a_trace_that_cannot_be_written_loses_nothing() {
     assert!(status == 2 && message.contains("kept in .recording"), "{message}");
     assert_eq!(std::fs::read_to_string(out.path().join(".recording")).unwrap().lines().count(), 2);
     assert!(out.path().join("b.ndjson").exists());
+}
+
+/// A request with one span, which has one attribute.
+fn span_request(name: &str, time: u64, key: &str, value: &str) -> Vec<u8> {
+    let value = Some(AnyValue { value: Some(any_value::Value::StringValue(value.into())) });
+    let span = Span {
+        name: name.into(),
+        start_time_unix_nano: time,
+        end_time_unix_nano: time,
+        attributes: vec![KeyValue { key: key.into(), value, ..KeyValue::default() }],
+        ..Span::default()
+    };
+    let scope_spans = vec![ScopeSpans { spans: vec![span], ..ScopeSpans::default() }];
+    ExportTraceServiceRequest { resource_spans: vec![ResourceSpans { scope_spans, ..ResourceSpans::default() }] }
+        .encode_to_vec()
+}
+
+#[tokio::test]
+async fn spans_and_log_records_that_come_late_go_to_the_tests_in_which_they_began() {
+    let run = Run::start();
+    let [in_a, in_b, in_c] = ["a", "b", "c"].map(|name| run.mark_test(name));
+
+    let attributes = json!([{"key": "telltale.args.key", "value": {"stringValue": "c"}}]);
+    let record = json!({"eventName": "delete", "timeUnixNano": in_c.to_string(), "attributes": attributes});
+    let logs = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]});
+    assert_eq!(run.export("/v1/logs", "application/json", logs.to_string().into()).await, (200, None));
+
+    let message = span_request("get", in_b, "telltale.args.key", "b");
+    let frame = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
+    let method = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
+    assert_eq!(run.export(method, GRPC, frame).await, (200, Some("0".into())));
+
+    // Neither the retry nor the span with no `telltale.*` attribute is recorded.
+    let put = span_request("put", in_a, "telltale.args.key", "a");
+    for request in [put.clone(), put, span_request("GET /", in_a, "http.route", "/")] {
+        assert_eq!(run.export("/v1/traces", PROTOBUF, request).await, (200, None));
+    }
+
+    let (_, summary, out) = run.exit(0);
+    for (test, op) in [("a", "put"), ("b", "get"), ("c", "delete")] {
+        let [_, event, last] = &trace(&out, test)[..] else { panic!("{test}: {summary}") };
+        assert_eq!([&event["op"], &event["args"]["key"]], [op, test]);
+        assert_eq!(last["result"], json!({"passed": true}));
+    }
+}
+
+#[tokio::test]
+async fn a_span_that_is_lost_spoils_every_test_before_it() {
+    let rejected = span_request("put", 0, "telltale.outcome", "maybe");
+    for (request, status) in [(rejected, 200), (b"\x0a\x7f".into(), 400)] {
+        let run = Run::start();
+        run.mark_test("a");
+        run.mark_test("b");
+        assert_eq!(run.export("/v1/traces", PROTOBUF, request).await, (status, None));
+        run.mark_test("c");
+        let (_, summary, out) = run.exit(0);
+        assert_eq!(
+            ["a", "b", "c"].map(|test| verdict(&out, test)["passed"] == true),
+            [false, false, true],
+            "{summary}"
+        );
+    }
+}
+
+#[test]
+fn the_users_own_otlp_endpoint_is_kept() {
+    let out = TempDir::new().unwrap();
+    let mut command = record(out.path(), &["printenv", OTLP_ENDPOINT]);
+    let output = command.env(OTLP_ENDPOINT, "http://collector.test:4318").output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "http://collector.test:4318\n");
 }

@@ -1,16 +1,16 @@
 //! One shard of the aggregator, which runs the checkers that span pods. It stores nothing.
 //!
 //! ```text
-//! sidecars ─▶ server ─▶ merging ─▶ roster ─▶ as in a sidecar
+//! sidecars ─▶ server ─▶ MergeLoop ─▶ CheckerRegistry
 //!               ▲          │ ▲
-//!               └── door ◀─┘ └── checkers, pods and tickets ◀─ link
+//!      Authenticator ◀─────┘ └── checkers, pods and tickets ◀─ Link
 //! ```
 //!
-//! The queue into the merging thread is short, and a full one makes feeds wait. It is their sidecars that then drop
+//! The queue into the merging thread is short, and a full one makes the pods' streams wait. Their sidecars then drop
 //! events and mark the gap.
 
-mod door;
-mod merging;
+mod auth;
+mod merge_loop;
 mod server;
 
 use std::sync::Arc;
@@ -19,18 +19,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use door::Door;
-use merging::{Merging, Message};
+use auth::Authenticator;
+use merge_loop::{MergeLoop, Message};
 use telltale_protocol::DesiredState;
+use telltale_receive::clock;
 use tokio::sync::mpsc;
 
+use crate::common::link::ConfigHandler;
+use crate::common::loaded_checker::LoadedChecker;
+use crate::common::metrics::Metrics;
+use crate::common::registry::CheckerRegistry;
+use crate::common::threads;
 use crate::config::Config;
-use crate::duty::Duty;
-use crate::link::Follower;
-use crate::metrics::Metrics;
-use crate::receive::http::listen_everywhere;
-use crate::roster::Roster;
-use crate::{clock, threads};
 
 const MAX_WAITING: usize = 16;
 const TICK: Duration = Duration::from_millis(50);
@@ -39,11 +39,16 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct Aggregator(mpsc::Sender<Message>);
 
 impl Aggregator {
-    pub async fn start(config: &Config, roster: Roster, metrics: Arc<Metrics>) -> Result<(Aggregator, JoinHandle<()>)> {
-        let (door, (queue, waiting)) = (Arc::new(Door::default()), mpsc::channel(MAX_WAITING));
-        let merging = Merging::new(config, roster, door.clone(), metrics);
-        let thread = threads::spawn("merging", move || merging.run(waiting))?;
-        tokio::spawn(server::serve(listen_everywhere(config.feed_port).await?, door, queue.clone()));
+    pub async fn start(
+        config: &Config,
+        registry: CheckerRegistry,
+        metrics: Arc<Metrics>,
+    ) -> Result<(Aggregator, JoinHandle<()>)> {
+        let auth = Arc::new(Authenticator::default());
+        let (queue, waiting) = mpsc::channel(MAX_WAITING);
+        let merge_loop = MergeLoop::new(config, registry, auth.clone(), metrics);
+        let thread = threads::spawn("merging", move || merge_loop.run(waiting))?;
+        tokio::spawn(server::serve(telltale_net::bind_dual_stack(config.feed_port).await?, auth, queue.clone()));
         let ticks = queue.clone();
         tokio::spawn(async move {
             while ticks.send(Message::Tick(clock::now())).await.is_ok() {
@@ -59,12 +64,12 @@ impl Aggregator {
 }
 
 #[async_trait]
-impl Follower for Aggregator {
-    async fn obey(&mut self, orders: DesiredState, duties: Vec<Duty>) {
-        drop(self.0.send(Message::DesiredState(Box::new(orders.shard.unwrap_or_default()), duties)).await);
+impl ConfigHandler for Aggregator {
+    async fn apply(&mut self, desired: DesiredState, checkers: Vec<LoadedChecker>) {
+        drop(self.0.send(Message::DesiredState(Box::new(desired.shard.unwrap_or_default()), checkers)).await);
     }
 
-    async fn reassure(&mut self) {
-        drop(self.0.send(Message::StillListed).await);
+    async fn confirm(&mut self) {
+        drop(self.0.send(Message::Confirmed).await);
     }
 }

@@ -9,22 +9,17 @@ use crate::harness::*;
 const READ: &str = r#"telltale_events_total{source="file"}"#;
 const GAPS: &str = r#"telltale_gaps_total{cause="file"}"#;
 
-/// Each line must be the one after the line before it. Gives the log once the sidecar is known to be reading it.
+/// Each line must be the one after the line before it. Also gives the log, and the number of lines read so far.
 fn following(pattern: &str) -> (Sidecar, PathBuf, u64) {
     let folder = TempDir::new().unwrap();
     let log = folder.path().join("logs/app.log");
     fs::create_dir(folder.path().join("logs")).unwrap();
     fs::write(&log, "{\"n\":-1}\n").unwrap();
     fs::write(log.with_extension("log.1"), "{\"n\":-2}\n").unwrap();
-    let event = json!({"op": "line.?op.orValue('count')", "args": "line"});
+    let event = json!({"op": "'count'", "args": "line"});
     let events = json!({"maxDelay": "100ms", "sources": [{"name": "s", "type": "File", "path": pattern, "complete": true, "event": event}]});
     let rules = json!([{"ops": ["count"], "assert": "args.n == state.n + 1", "update": ["state.n = args.n"]}]);
     let sidecar = Sidecar::start_in(folder, rules, &events, &[]);
-    eventually("the log is read", || {
-        append(&log, "{\"op\":\"hello\"}\n");
-        sidecar.metric(READ) > Some(0)
-    });
-    // Two more show that all the greetings have been read.
     append(&log, "{\"n\":0}\n{\"n\":1}\n");
     sidecar.await_metric(PASSED, 1);
     let read = sidecar.metric(READ).unwrap();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hashlink::LinkedHashMap;
 use smol_str::SmolStr;
 
-use self::seq::{Continuity, Sequences};
+pub use self::seq::{Continuity, SeqTracker};
 use crate::event::{Decoded, EXIT, Event, Payload};
 use crate::position::Position;
 use crate::spec::Outcome;
@@ -31,25 +31,27 @@ pub enum StreamKind {
 
 #[derive(Debug)]
 pub struct Sequencer {
-    sequences: Sequences,
+    seq: SeqTracker<Position>,
     /// Operations that have started and not completed, by session and id, oldest first.
     pending: LinkedHashMap<(SmolStr, Value), (SenderId, Arc<Event>)>,
     pending_weight: usize,
+    /// In bytes, like `pending_weight`.
     pub pending_budget: usize,
-    /// Live, that is so from the start.
+    /// Whether a `started` event may have been missed. A live stream has missed all that came before it was joined.
     pub has_lost_events: bool,
 }
 
 pub struct Sequenced {
     /// Operations that the event shows will never complete. They go before it, and end when it does.
     pub given_up: Vec<Event>,
+    /// Set if `seq` shows a hole: events after this position may be missing.
     pub missing_since: Option<Position>,
 }
 
 impl Sequencer {
     pub fn new(kind: StreamKind, pending_budget: usize) -> Sequencer {
         Sequencer {
-            sequences: Sequences::new(kind),
+            seq: SeqTracker::new(kind),
             pending: LinkedHashMap::new(),
             pending_weight: 0,
             pending_budget,
@@ -57,16 +59,15 @@ impl Sequencer {
         }
     }
 
-    /// Gives nothing for a resend.
+    /// Follows the event's `seq`, and completes it from its `started` event if there is one. Gives nothing for a resend.
     pub fn take(&mut self, sender: SenderId, decoded: &mut Decoded, position: Position) -> Option<Sequenced> {
         let event = &decoded.event;
         let numbered = event.seq.map(|seq| (seq, decoded.fingerprint));
-        let missing_since =
-            match self.sequences.follow(sender, &event.session, numbered, event.provenance.timed, position) {
-                Continuity::Resend => return None,
-                Continuity::Unbroken => None,
-                Continuity::Broken(since) => Some(since),
-            };
+        let missing_since = match self.seq.follow(sender, &event.session, numbered, event.provenance.timed, position) {
+            Continuity::Resend => return None,
+            Continuity::Unbroken => None,
+            Continuity::Broken(since) => Some(since),
+        };
         self.has_lost_events |= missing_since.is_some();
         let mut given_up = Vec::new();
         if &*event.op == EXIT {
@@ -75,7 +76,7 @@ impl Sequencer {
             let earlier = self.remove(&(event.session.clone(), event.id.clone()));
             if event.outcome == Outcome::Started {
                 given_up.extend(earlier.map(|earlier| earlier.timed_out(event.end)));
-                self.hold(sender, event, &mut given_up);
+                self.add_pending(sender, event, &mut given_up);
             } else if let Some(started) = earlier {
                 let event = decoded.edit();
                 event.start = started.start.min(event.end);
@@ -89,16 +90,16 @@ impl Sequencer {
         Some(Sequenced { given_up, missing_since })
     }
 
-    /// The events that a sender's going brings about.
+    /// Gives an unknown outcome for each operation that the sender left open, and an exit for each of its sessions.
     pub fn close(&mut self, sender: SenderId, node: &SmolStr, now: Time) -> Vec<Event> {
-        let ended = self.sequences.close(sender);
+        let ended = self.seq.close(sender);
         let mut events = self.abandon(now, |from, _| from == sender);
         events.extend(ended.into_iter().map(|session| Event::synthetic(EXIT, session, node.clone(), now)));
         events
     }
 
-    /// With no room left, the oldest operation is given up as unknown, which makes doubtful what it may have set.
-    fn hold(&mut self, sender: SenderId, started: &Arc<Event>, given_up: &mut Vec<Event>) {
+    /// Over the budget, the oldest operation is given up as unknown, so that any state it may have set is in doubt.
+    fn add_pending(&mut self, sender: SenderId, started: &Arc<Event>, given_up: &mut Vec<Event>) {
         self.pending_weight += started.weight();
         self.pending.insert((started.session.clone(), started.id.clone()), (sender, started.clone()));
         while self.pending_weight > self.pending_budget

@@ -6,51 +6,76 @@ use hashlink::LruCache;
 use smol_str::SmolStr;
 
 use super::{MAX_SESSIONS, SenderId, StreamKind};
-use crate::position::Position;
 
 const RECENT_EVENTS: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Continuity {
+pub enum Continuity<P> {
     Unbroken,
     Resend,
     /// Events after this position may be missing.
-    Broken(Position),
+    Broken(P),
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Count {
+struct Count<P> {
     /// Stays the same when a session carries its count over to a new connection.
     id: u64,
     seq: u64,
-    position: Position,
+    position: P,
 }
 
 /// The sender that a session used last, and its count there.
 #[derive(Clone, Copy, Debug)]
-struct Latest {
+struct Latest<P> {
     sender: SenderId,
     is_open: bool,
-    count: Option<Count>,
+    count: Option<Count<P>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    Live,
+    Replay,
+    /// Live, but short processes come and go, and tests repeat each other's operations.
+    TestRun,
+}
+
+/// `P` is where an event is in its stream, by the caller's measure.
 #[derive(Debug)]
-pub struct Sequences {
-    kind: StreamKind,
+pub struct SeqTracker<P> {
+    mode: Mode,
+    tests_begun: u64,
     /// The sessions that each sender has used, least recently used first.
-    counts: LruCache<(SenderId, SmolStr), Option<Count>>,
+    counts: LruCache<(SenderId, SmolStr), Option<Count<P>>>,
     /// The same keys, to find those of one sender.
     by_sender: HashMap<SenderId, BTreeSet<SmolStr>>,
-    latest: LruCache<SmolStr, Latest>,
+    latest: LruCache<SmolStr, Latest<P>>,
+    /// The count id and fingerprint of each recent event.
     recent: LruCache<(u64, u64), ()>,
     next_count_id: u64,
     has_forgotten: bool,
 }
 
-impl Sequences {
-    pub fn new(kind: StreamKind) -> Sequences {
-        Sequences {
-            kind,
+impl<P: Copy> SeqTracker<P> {
+    pub fn new(kind: StreamKind) -> SeqTracker<P> {
+        SeqTracker::in_mode(if kind == StreamKind::Live { Mode::Live } else { Mode::Replay })
+    }
+
+    /// For the events of a test suite, where a count that starts again at 0 or 1 is a new process or test, and no loss.
+    pub fn for_test_run() -> SeqTracker<P> {
+        SeqTracker::in_mode(Mode::TestRun)
+    }
+
+    /// From now on, an event with no time is no resend of one from before.
+    pub fn begin_test(&mut self) {
+        self.tests_begun += 1;
+    }
+
+    fn in_mode(mode: Mode) -> SeqTracker<P> {
+        SeqTracker {
+            mode,
+            tests_begun: 0,
             counts: LruCache::new_unbounded(),
             by_sender: HashMap::new(),
             latest: LruCache::new(MAX_SESSIONS),
@@ -60,33 +85,37 @@ impl Sequences {
         }
     }
 
-    /// `numbered` holds the event's `seq` and fingerprint.
+    /// `numbered` holds the event's `seq` and fingerprint. `timed` says that the fingerprint covers a real time, so
+    /// that no other operation can have the same one.
     pub fn follow(
         &mut self,
         sender: SenderId,
         session: &SmolStr,
         numbered: Option<(u64, u64)>,
         timed: bool,
-        position: Position,
-    ) -> Continuity {
-        // A recording never closes, so its sessions matter only for their counts.
-        if numbered.is_none() && (self.kind == StreamKind::Replay || self.is_up_to_date(sender, session)) {
+        position: P,
+    ) -> Continuity<P> {
+        // Only a live stream ends a sender's sessions when it closes. Elsewhere sessions matter only for their counts.
+        if numbered.is_none() && (self.mode != Mode::Live || self.is_up_to_date(sender, session)) {
             return Continuity::Unbroken;
         }
         let key = (sender, session.clone());
         let mut count = self.counts.get(&key).copied().flatten();
         let mut continuity = Continuity::Unbroken;
         if let Some((seq, fingerprint)) = numbered {
+            let fingerprint = if timed { fingerprint } else { fingerprint.wrapping_add(self.tests_begun) };
             let previous = count.or_else(|| self.carried_over(session, seq, fingerprint, timed));
-            if previous.is_some_and(|previous| self.recent.contains_key(&(previous.id, fingerprint))) {
+            let is_restart =
+                self.mode == Mode::TestRun && seq <= 1 && previous.is_some_and(|previous| previous.seq >= seq);
+            let is_repeat = previous.is_some_and(|previous| self.recent.contains_key(&(previous.id, fingerprint)));
+            if is_repeat && (timed || !is_restart) {
                 return Continuity::Resend;
             }
+            let previous = previous.filter(|_| !is_restart);
             continuity = match previous {
                 Some(previous) if previous.seq.checked_add(1) != Some(seq) => Continuity::Broken(previous.position),
                 // A count that begins above 1 has lost its beginning, unless a recording begins there.
-                None if seq > 1 && (self.kind == StreamKind::Live || self.has_forgotten) => {
-                    Continuity::Broken(position)
-                }
+                None if seq > 1 && (self.mode != Mode::Replay || self.has_forgotten) => Continuity::Broken(position),
                 _ => Continuity::Unbroken,
             };
             self.next_count_id += 1;
@@ -102,15 +131,15 @@ impl Sequences {
         continuity
     }
 
-    /// Which sessions were used most recently matters only once there are many.
+    /// Whether the caches can be left alone: their order matters only once there are many sessions.
     fn is_up_to_date(&self, sender: SenderId, session: &SmolStr) -> bool {
         let are_few = !self.has_forgotten && self.counts.len().max(self.latest.len()) < MAX_SESSIONS / 2;
         are_few && self.latest.peek(session).is_some_and(|latest| latest.sender == sender && latest.is_open)
     }
 
     /// A client that reconnects goes on counting, or sends its last events again. A new one starts at 0 or 1.
-    fn carried_over(&self, session: &SmolStr, seq: u64, fingerprint: u64, timed: bool) -> Option<Count> {
-        let count = self.latest.peek(session)?.count.filter(|_| self.kind == StreamKind::Live)?;
+    fn carried_over(&self, session: &SmolStr, seq: u64, fingerprint: u64, timed: bool) -> Option<Count<P>> {
+        let count = self.latest.peek(session)?.count.filter(|_| self.mode != Mode::Replay)?;
         (seq > 1 || timed && self.recent.contains_key(&(count.id, fingerprint))).then_some(count)
     }
 

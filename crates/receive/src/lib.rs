@@ -1,0 +1,25 @@
+//! Receives an application's events, for the sidecar and for `telltale record`.
+//!
+//! ```text
+//! SocketSource ─┐
+//! HttpSource   ─┼─ Input, Loss ─▶ Output
+//! FileSource   ─┘
+//! ```
+//!
+//! Each way in implements [`Source`], and each program implements [`Output`]. A new way in is one more `Source` with an
+//! [`Origin`] of its own: one that builds its events itself sends them as [`Data::Event`].
+
+pub mod clock;
+pub mod files;
+pub mod http;
+mod input;
+mod limits;
+mod loss;
+mod reader;
+pub mod socket;
+mod source;
+
+pub use input::{CONNECTIONLESS, Data, Input, Lines, Origin, OtlpRequest, new_sender};
+pub use limits::MemoryLimits;
+pub use loss::{FileError, Loss, LossCause, RequestError};
+pub use source::{Backpressure, Output, SendError, Shutdown, Source};

@@ -1,0 +1,51 @@
+//! A compiled checker, and the labels under which its violations are raised.
+
+use std::sync::Arc;
+
+use telltale_core::spec::{Mode, Severity};
+use telltale_lang::checker::Checker;
+use telltale_protocol::Canary;
+
+#[derive(Clone)]
+pub struct LoadedChecker {
+    /// The assignment's id. A checker keeps its state while this, its checked buckets and its ingest stay the same.
+    pub id: String,
+    pub bundle: String,
+    pub bundle_namespace: String,
+    pub revision: String,
+    pub mode: Mode,
+    pub canary: Option<Canary>,
+    pub checker: Arc<Checker>,
+}
+
+impl LoadedChecker {
+    pub fn severity(&self) -> Severity {
+        self.checker.program.checker.severity.unwrap_or_default()
+    }
+
+    /// The checker's name between a pod and a shard. It includes the ingest, so that a pod that has yet to hear of a
+    /// new redaction cannot pass for one that has.
+    pub fn feed_name(&self) -> String {
+        let assignment = telltale_protocol::unqualified(&self.id).map_or(&*self.id, |(_, assignment)| assignment);
+        format!("{assignment}#{}", self.checker.ingest.id)
+    }
+
+    /// How many of the hundred buckets of keys are checked.
+    pub fn checked_buckets(&self) -> u8 {
+        self.canary.as_ref().map_or(100, |canary| canary.checked)
+    }
+
+    /// A copy for each mode that its violations can have: its own first, and then Alerting if a canary's keys page.
+    pub fn per_mode(&self) -> impl Iterator<Item = LoadedChecker> + use<> {
+        let pages = self.canary.as_ref().is_some_and(|canary| !canary.alerting.is_empty()) && self.mode == Mode::Shadow;
+        [self.clone()].into_iter().chain(pages.then(|| LoadedChecker { mode: Mode::Alerting, ..self.clone() }))
+    }
+
+    pub fn mode_for(&self, bucket: u8) -> Mode {
+        if self.canary.as_ref().is_some_and(|canary| canary.alerting.contains(&bucket)) {
+            Mode::Alerting
+        } else {
+            self.mode
+        }
+    }
+}

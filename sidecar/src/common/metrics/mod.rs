@@ -1,0 +1,154 @@
+//! The metrics of a sidecar or a shard. Every series starts at zero, so that `increase()` sees its first step.
+
+mod labels;
+mod server;
+
+use std::collections::HashSet;
+
+pub use labels::{DropReason, GapCause};
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::{Metric, Registry};
+pub use server::{route, serve};
+use telltale_core::counts::Counts;
+use telltale_receive::Origin;
+
+use self::labels::{CheckLabels, DropLabels, GapLabels, SourceLabels, ViolationLabels};
+use super::loaded_checker::LoadedChecker;
+
+/// The `source` of the events that a shard gets.
+pub const FROM_SIDECAR: &str = "sidecar";
+
+pub struct Metrics {
+    registry: Registry,
+    events: Family<SourceLabels, Counter>,
+    /// In the order of `DropReason::ALL`. A flood may count a drop and a gap for each event, so neither is looked up.
+    dropped: Vec<Counter>,
+    /// In the order of `GapCause::ALL`.
+    gaps: Vec<Counter>,
+    checks: Family<CheckLabels, Counter>,
+    violations: Family<ViolationLabels, Counter>,
+    withdrawn: Family<ViolationLabels, Counter>,
+    pub spans_throttled: Counter,
+    pub span_exports_failed: Counter,
+    pub forwards_failed: Counter,
+    pub checkers_loaded: Gauge,
+    pub checkers_current: Gauge,
+}
+
+/// The series of one checker in one mode.
+pub struct CheckerSeries {
+    /// In the order of `Counts::by_label`.
+    checks: [Counter; 4],
+    violations: Counter,
+    withdrawn: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Metrics {
+        let mut root = Registry::with_prefix("telltale");
+        let registry = &mut root;
+        let events: Family<_, Counter> = register(registry, "events", "Events received, including those then dropped");
+        let dropped: Family<_, Counter> = register(registry, "events_dropped", "Events that reached no checker");
+        let gaps: Family<_, Counter> = register(registry, "gaps", "Losses that made checkers doubt their state");
+        for source in Origin::ALL.iter().map(|origin| origin.name).chain([FROM_SIDECAR]) {
+            events.get_or_create_owned(&SourceLabels { source });
+        }
+        Metrics {
+            events,
+            dropped: DropReason::ALL
+                .iter()
+                .map(|&reason| dropped.get_or_create_owned(&DropLabels { reason }))
+                .collect(),
+            gaps: GapCause::ALL.iter().map(|&cause| gaps.get_or_create_owned(&GapLabels { cause })).collect(),
+            checks: register(registry, "checks", "Checks, by verdict"),
+            violations: register(registry, "violations", "Checks that failed"),
+            withdrawn: register(registry, "violations_withdrawn", "Violations that lost events may explain"),
+            spans_throttled: register(registry, "spans_throttled", "Violations that got no span"),
+            span_exports_failed: register(registry, "span_exports_failed", "OTLP requests that failed"),
+            forwards_failed: register(
+                registry,
+                "otlp_forwards_failed",
+                "OTLP requests that did not reach the application's collector",
+            ),
+            checkers_loaded: register(registry, "checkers_loaded", "Checkers that are running"),
+            checkers_current: register(
+                registry,
+                "checkers_current",
+                "1 while the operator is linked, or the bundle file is valid",
+            ),
+            registry: root,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn received(&self, source: &'static str, events: u64) {
+        self.events.get_or_create(&SourceLabels { source }).inc_by(events);
+    }
+
+    pub fn dropped(&self, reason: DropReason, events: u64) {
+        self.dropped[reason as usize].inc_by(events);
+    }
+
+    pub fn gap(&self, cause: GapCause) {
+        self.gaps[cause as usize].inc();
+    }
+
+    /// Creates the series that do not exist yet.
+    pub fn series(&self, loaded: &LoadedChecker) -> CheckerSeries {
+        let labels = ViolationLabels::new(loaded);
+        CheckerSeries {
+            checks: check_labels(loaded).map(|labels| self.checks.get_or_create_owned(&labels)),
+            violations: self.violations.get_or_create_owned(&labels),
+            withdrawn: self.withdrawn.get_or_create_owned(&labels),
+        }
+    }
+
+    /// Removes the series of `former` checkers that none of the `running` ones shares.
+    pub fn remove_series(&self, former: &[LoadedChecker], running: &[&LoadedChecker]) {
+        let in_use: HashSet<_> = running.iter().map(|loaded| ViolationLabels::new(loaded)).collect();
+        for labels in former.iter().map(ViolationLabels::new).filter(|labels| !in_use.contains(labels)) {
+            self.violations.remove(&labels);
+            self.withdrawn.remove(&labels);
+        }
+        let in_use: HashSet<_> = running.iter().flat_map(|loaded| check_labels(loaded)).collect();
+        for labels in former.iter().flat_map(check_labels).filter(|labels| !in_use.contains(labels)) {
+            self.checks.remove(&labels);
+        }
+    }
+
+    pub fn render(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}
+
+impl CheckerSeries {
+    pub fn withdraw(&self) {
+        self.withdrawn.inc();
+    }
+
+    pub fn add(&self, counts: Counts) {
+        let by_verdict = self.checks.iter().zip(counts.by_label().map(|(_, count)| count));
+        for (counter, count) in by_verdict.chain([(&self.violations, counts.violations)]) {
+            if count > 0 {
+                counter.inc_by(count);
+            }
+        }
+    }
+}
+
+fn check_labels(loaded: &LoadedChecker) -> [CheckLabels; 4] {
+    Counts::default().by_label().map(|(verdict, _)| CheckLabels::new(loaded, verdict))
+}
+
+/// The library adds `_total` to a counter's name, and a full stop to `help`.
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}

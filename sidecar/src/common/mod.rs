@@ -1,0 +1,21 @@
+//! What a pod's sidecar and a shard of the aggregator share: all that follows a verdict, and the link to the operator.
+//!
+//! ```text
+//! verdicts ─▶ CheckerRegistry ─┬─▶ Metrics
+//!                              ├─▶ EvidenceWorker ─▶ ViolationSpans
+//!                              │        ▼
+//!                              └─▶ ReportBuffer ─▶ Link ─▶ operator
+//! ```
+
+pub mod dial;
+pub mod evidence;
+mod fairness;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub mod heap;
+pub mod link;
+pub mod loaded_checker;
+pub mod metrics;
+pub mod registry;
+pub mod report_buffer;
+pub mod spans;
+pub mod threads;

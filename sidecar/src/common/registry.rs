@@ -1,0 +1,280 @@
+//! The checkers that are running, and where their verdicts go. The mode only labels a verdict: it never changes one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use telltale_core::counts::Counts;
+use telltale_core::spec::Mode;
+use telltale_core::text::printable;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
+use telltale_engine::{CheckerId, Loss, Report, Sink};
+use telltale_receive::clock;
+use tracing::{info, warn};
+
+use super::evidence::EvidenceWorker;
+use super::fairness::{Fairness, Tenant};
+use super::loaded_checker::LoadedChecker;
+use super::metrics::{CheckerSeries, GapCause, Metrics};
+use super::report_buffer::ReportBuffer;
+
+/// How many changes of mode are remembered for each checker, so that a withdrawal finds its violation's mode.
+const MODES_REMEMBERED: usize = 1024;
+/// How long a checker is reported as unfed after it was last kept from an event.
+const UNFED_REMEMBERED: Duration = Duration::from_secs(300);
+
+/// What runs checkers: a pod's pipelines, or a shard's aggregates.
+pub trait CheckerRuntime {
+    fn start(&mut self, id: CheckerId, loaded: &LoadedChecker, now: Time, sink: &mut dyn Sink);
+    fn stop(&mut self, id: CheckerId, sink: &mut dyn Sink);
+}
+
+pub struct CheckerRegistry {
+    entries: BTreeMap<CheckerId, Entry>,
+    next_id: usize,
+    metrics: Arc<Metrics>,
+    reports: Arc<ReportBuffer>,
+    evidence: EvidenceWorker,
+    pub fairness: Fairness,
+}
+
+struct Entry {
+    /// The checker and its series in each of its modes. The first takes all but the violations of a canary's keys.
+    by_mode: Vec<(LoadedChecker, CheckerSeries)>,
+    /// Checks that are not in the report buffer yet.
+    unreported: Counts,
+    /// Unreported passes that are no evidence for the gate.
+    unproving: u64,
+    /// When the checker was last kept from an event.
+    unfed_at: Option<Time>,
+    /// Each change in the mode of the checker's violations, with the serial of the first violation after it.
+    mode_changes: VecDeque<(u64, Mode)>,
+    /// Three throttles, so that a run of one kind of message cannot keep another kind out of the log.
+    error_log: Throttle,
+    violation_log: Throttle,
+    withdrawal_log: Throttle,
+    samples: Throttle,
+}
+
+impl Entry {
+    fn loaded(&self) -> &LoadedChecker {
+        &self.by_mode[0].0
+    }
+}
+
+impl CheckerRegistry {
+    pub fn new(metrics: Arc<Metrics>, reports: Arc<ReportBuffer>, evidence: EvidenceWorker) -> CheckerRegistry {
+        CheckerRegistry {
+            entries: BTreeMap::new(),
+            next_id: 0,
+            metrics,
+            reports,
+            evidence,
+            fairness: Fairness::default(),
+        }
+    }
+
+    /// Starts and stops checkers so that just `checkers` run. Follow it with `report_loaded`.
+    pub fn assign(&mut self, checkers: Vec<LoadedChecker>, runtime: &mut dyn CheckerRuntime, now: Time) {
+        let identity =
+            |loaded: &LoadedChecker| (loaded.id.clone(), loaded.checked_buckets(), loaded.checker.ingest.id.clone());
+        let mut known: BTreeMap<_, _> =
+            self.entries.iter().map(|(id, entry)| (identity(entry.loaded()), *id)).collect();
+        let checkers: Vec<_> = checkers.into_iter().map(|loaded| (known.remove(&identity(&loaded)), loaded)).collect();
+        for id in known.values() {
+            runtime.stop(*id, self);
+        }
+        self.flush();
+        let mut replaced = Vec::new();
+        for entry in known.values().filter_map(|id| self.entries.remove(id)) {
+            info!(bundle = entry.loaded().bundle, checker = entry.loaded().checker.name(), "stopped");
+            replaced.extend(entry.by_mode.into_iter().map(|(loaded, _)| loaded));
+        }
+        for (id, loaded) in checkers {
+            let id = id.unwrap_or_else(|| self.new_id());
+            replaced.extend(self.register(id, &loaded));
+            runtime.start(id, &loaded, now, self);
+        }
+        let running: Vec<_> =
+            self.entries.values().flat_map(|entry| &entry.by_mode).map(|(loaded, _)| loaded).collect();
+        self.metrics.remove_series(&replaced, &running);
+        self.fairness.register(self.entries.iter().map(|(id, entry)| (*id, Tenant::of(entry.loaded()))));
+    }
+
+    /// Tells Prometheus and the operator which checkers run here, and which are `relayed` to the aggregator. It leaves
+    /// out those whose id is not `is_ready`.
+    pub fn report_loaded(&self, relayed: &[LoadedChecker], is_ready: impl Fn(&str) -> bool) {
+        let running: Vec<_> = self.entries.values().map(|entry| &entry.loaded().id).filter(|id| is_ready(id)).collect();
+        let relayed = relayed.iter().map(|loaded| &loaded.id).filter(|id| is_ready(id));
+        self.metrics.checkers_loaded.set(running.len() as i64);
+        self.reports.set_running(running.into_iter().cloned().collect(), relayed.cloned().collect());
+    }
+
+    /// Starts every checker anew, in a runtime that has none. Follow it with `report_loaded`.
+    pub fn reload_all(&mut self, runtime: &mut dyn CheckerRuntime, now: Time) {
+        self.flush();
+        let checkers = std::mem::take(&mut self.entries).into_values().map(|entry| entry.loaded().clone());
+        self.assign(checkers.collect(), runtime, now);
+    }
+
+    /// The checkers have been run up to `reached`.
+    pub fn tick(&mut self, reached: Time) {
+        self.fairness.tick(reached, clock::now());
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        let now = clock::now();
+        for entry in self.entries.values_mut() {
+            if entry.unfed_at.take_if(|at| *at + UNFED_REMEMBERED < now).is_some() {
+                self.reports.update_loaded(|status| _ = status.unfed.remove(&entry.loaded().id));
+            }
+        }
+        for entry in self.entries.values_mut().filter(|entry| entry.unproving > 0) {
+            let passes = std::mem::take(&mut entry.unproving);
+            self.reports.add_unproving(&entry.loaded().id, passes);
+        }
+        for entry in self.entries.values_mut().filter(|entry| entry.unreported != Counts::default()) {
+            let counts = std::mem::take(&mut entry.unreported);
+            self.reports.add_checks(&entry.loaded().id, counts);
+        }
+    }
+
+    pub fn finish(mut self) -> JoinHandle<()> {
+        self.flush();
+        self.evidence.finish()
+    }
+
+    fn new_id(&mut self) -> CheckerId {
+        self.next_id += 1;
+        CheckerId(self.next_id)
+    }
+
+    /// Adds or updates an entry. Gives the checker as it was before, in each of its modes.
+    fn register(&mut self, id: CheckerId, loaded: &LoadedChecker) -> Vec<LoadedChecker> {
+        let with_series = |loaded: LoadedChecker| {
+            let series = self.metrics.series(&loaded);
+            (loaded, series)
+        };
+        let by_mode = loaded.per_mode().map(with_series).collect();
+        if self.entries.get(&id).is_none_or(|entry| entry.loaded().mode != loaded.mode) {
+            let checker = loaded.checker.name();
+            let mode = loaded.mode.as_label();
+            info!(bundle = loaded.bundle, checker, revision = loaded.revision, mode, "running");
+        }
+        let entry = self.entries.entry(id).or_insert_with(|| Entry {
+            by_mode: Vec::new(),
+            unreported: Counts::default(),
+            unproving: 0,
+            unfed_at: None,
+            mode_changes: VecDeque::new(),
+            error_log: Throttle::new(5, Duration::from_secs(10)),
+            violation_log: Throttle::new(20, Duration::from_secs(10)),
+            withdrawal_log: Throttle::new(20, Duration::from_secs(10)),
+            samples: Throttle::new(10, Duration::from_secs(1)),
+        });
+        std::mem::replace(&mut entry.by_mode, by_mode).into_iter().map(|(loaded, _)| loaded).collect()
+    }
+}
+
+impl Sink for CheckerRegistry {
+    fn charge(&mut self, id: CheckerId, cost: u64) {
+        self.fairness.charge(id, cost, clock::now);
+    }
+
+    fn is_suspended(&self, id: CheckerId) -> bool {
+        self.fairness.is_suspended(id)
+    }
+
+    fn record(&mut self, id: CheckerId, report: Report) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        let (loaded, series) = &entry.by_mode[0];
+        let mut counts = Counts::default();
+        let in_mode = |mode: Mode| entry.by_mode.iter().find(|(loaded, _)| loaded.mode == mode);
+        let bundle = &loaded.bundle;
+        let checker = loaded.checker.name();
+        match report {
+            Report::Passed { proving } => {
+                counts.passed = 1;
+                if proving {
+                    entry.unreported.passed += 1;
+                } else {
+                    entry.unproving += 1;
+                }
+            }
+            Report::Inconclusive => {
+                counts.inconclusive = 1;
+                entry.unreported.inconclusive += 1;
+            }
+            Report::Error(error) => {
+                counts.errors = 1;
+                entry.unreported.errors += 1;
+                if entry.error_log.allows(clock::now()) {
+                    warn!(bundle, checker, "checker error: {}", printable(&error.to_string()));
+                }
+            }
+            Report::Violation(raw) => {
+                let violation = &raw.violation;
+                let (loaded, series) = in_mode(loaded.mode_for(violation.bucket())).unwrap_or(&entry.by_mode[0]);
+                series.add(Counts { violations: 1, ..counts });
+                if entry.mode_changes.back().is_none_or(|(_, mode)| *mode != loaded.mode) {
+                    entry.mode_changes.drain(..entry.mode_changes.len().saturating_sub(MODES_REMEMBERED));
+                    entry.mode_changes.push_back((violation.serial, loaded.mode));
+                }
+                if entry.violation_log.allows(clock::now()) {
+                    let mode = loaded.mode.as_label();
+                    let serial = violation.serial;
+                    warn!(bundle, checker, mode, serial, "violation: {}", printable(&violation.message));
+                }
+                if entry.samples.allows(clock::now()) {
+                    self.evidence.submit(loaded, raw);
+                } else {
+                    self.evidence.submit_without_evidence(loaded);
+                }
+            }
+            Report::Withdrawn { serial } => {
+                counts.inconclusive = 1;
+                let raised = entry
+                    .mode_changes
+                    .iter()
+                    .rfind(|(first, _)| *first <= serial)
+                    .map_or(loaded.mode, |(_, mode)| *mode);
+                if let Some((_, series)) = in_mode(raised) {
+                    series.withdraw();
+                }
+                self.reports.withdraw(&loaded.id, raised);
+                if entry.withdrawal_log.allows(clock::now()) {
+                    warn!(bundle, checker, serial, "a violation is withdrawn: lost events may explain it");
+                }
+            }
+            Report::Lost(loss) => {
+                if loss == Loss::Unfed && entry.unfed_at.replace(clock::now()).is_none() {
+                    self.reports.update_loaded(|status| _ = status.unfed.insert(loaded.id.clone()));
+                }
+                let (gap, why) = match loss {
+                    Loss::Eviction => (GapCause::Eviction, "a key is evicted to save memory"),
+                    Loss::UnknownKey => (GapCause::UnknownKey, "a rule that sets state cannot tell an event's key"),
+                    Loss::SearchBudget => {
+                        (GapCause::SearchBudget, "too many operations overlap on one key to try every order")
+                    }
+                    Loss::Unfed => (
+                        GapCause::Unfed,
+                        "an event is kept from a checker with state, since its source is not `complete`",
+                    ),
+                    Loss::Suspended => (GapCause::Suspended, "it is suspended, since checking has fallen behind"),
+                    Loss::TooLong => (GapCause::TooLong, "an operation ran longer than events.maxDuration"),
+                    Loss::EventAhead => {
+                        (GapCause::Dropped, "an event that ends in the future cannot be held until then")
+                    }
+                };
+                self.metrics.gap(gap);
+                if entry.error_log.allows(clock::now()) {
+                    warn!(bundle, checker, "{why}; this is a gap");
+                }
+            }
+        }
+        series.add(counts);
+    }
+}

@@ -1,0 +1,178 @@
+//! What the operator has yet to be told. The buffer stays bounded however long the operator is away.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use telltale_protocol::{Counts, Loaded, Mode, NumberedSample, Report, Sample, Tally};
+
+/// Tallies outlive their checkers, since the last violations may not have been stored yet.
+const MAX_TALLIES: usize = 4096;
+/// Samples take kilobytes, so only the tallies that changed last keep theirs.
+const TALLIES_WITH_SAMPLES: usize = 128;
+
+pub struct ReportBuffer(Mutex<Contents>);
+
+struct Contents {
+    loaded: Loaded,
+    loaded_has_changed: bool,
+    checks: BTreeMap<String, Counts>,
+    unproving: BTreeMap<String, u64>,
+    /// By assignment, violations that are not tallied yet because their evidence is being shrunk.
+    expected: BTreeMap<String, usize>,
+    /// Each with whether it has changed since it was sent.
+    tallies: LruCache<(String, Mode), (Tally, bool)>,
+}
+
+impl Default for ReportBuffer {
+    fn default() -> ReportBuffer {
+        let tallies = LruCache::new(MAX_TALLIES);
+        ReportBuffer(Mutex::new(Contents {
+            loaded: Loaded::default(),
+            loaded_has_changed: true,
+            checks: BTreeMap::new(),
+            unproving: BTreeMap::new(),
+            expected: BTreeMap::new(),
+            tallies,
+        }))
+    }
+}
+
+impl ReportBuffer {
+    pub fn set_running(&self, running: BTreeSet<String>, relayed: BTreeSet<String>) {
+        let mut contents = self.0.lock();
+        contents.checks.retain(|id, _| running.contains(id));
+        contents.loaded.unfed.retain(|id| running.contains(id));
+        contents.unproving.retain(|id, _| running.contains(id));
+        contents.loaded.running = running;
+        contents.loaded.relayed = relayed;
+        contents.loaded_has_changed = true;
+    }
+
+    pub fn update_loaded(&self, update: impl FnOnce(&mut Loaded)) {
+        let mut contents = self.0.lock();
+        update(&mut contents.loaded);
+        contents.loaded_has_changed = true;
+    }
+
+    pub fn add_checks(&self, assignment: &str, counts: Counts) {
+        *self.0.lock().checks.entry(assignment.into()).or_default() += counts;
+    }
+
+    pub fn add_unproving(&self, assignment: &str, passes: u64) {
+        *self.0.lock().unproving.entry(assignment.into()).or_default() += passes;
+    }
+
+    /// Holds the assignment's checks back until a violation is added with its sample.
+    pub fn expect_violation(&self, assignment: &str) {
+        *self.0.lock().expected.entry(assignment.into()).or_default() += 1;
+    }
+
+    pub fn add_violation(&self, assignment: &str, mode: Mode, sample: Option<Sample>) {
+        let mut contents = self.0.lock();
+        if sample.is_some() {
+            contents.expected.entry(assignment.into()).and_modify(|expected| *expected -= 1);
+            contents.expected.retain(|_, expected| *expected > 0);
+        }
+        contents.change_tally(assignment, mode, |tally| {
+            tally.violations += 1;
+            tally.samples.extend(sample.map(|sample| NumberedSample { number: tally.violations, sample }));
+            tally.samples.drain(..tally.samples.len().saturating_sub(Tally::MAX_SAMPLES));
+        });
+    }
+
+    /// A withdrawal may come before the violation that it withdraws has been added.
+    pub fn withdraw(&self, assignment: &str, mode: Mode) {
+        self.0.lock().change_tally(assignment, mode, |tally| tally.withdrawn += 1);
+    }
+
+    pub fn has_violations(&self) -> bool {
+        !self.0.lock().tallies.is_empty()
+    }
+
+    /// For a new connection: whoever is at the other end may know nothing.
+    pub fn resend_totals(&self) {
+        let mut contents = self.0.lock();
+        contents.loaded_has_changed = true;
+        for (_, (_, has_changed)) in contents.tallies.iter_mut() {
+            *has_changed = true;
+        }
+    }
+
+    /// All that has changed since the last report. Counts of checks are reset, so that they can never be sent twice.
+    pub fn take(&self) -> Report {
+        /// Keeps a report well within the link's limit on messages.
+        const TALLIES_PER_REPORT: usize = 100;
+        let contents = &mut *self.0.lock();
+        let changed = contents
+            .tallies
+            .iter_mut()
+            .filter_map(|(_, (tally, has_changed))| std::mem::take(has_changed).then(|| tally.clone().bounded()));
+        let tallies: Vec<_> = changed.take(TALLIES_PER_REPORT).collect();
+        // Passes must not reach the gate ahead of the violations that came with them.
+        let is_due =
+            |assignment: &String| tallies.len() < TALLIES_PER_REPORT && !contents.expected.contains_key(assignment);
+        let checks = contents.checks.extract_if(.., |assignment, _| is_due(assignment)).collect();
+        Report {
+            loaded: std::mem::take(&mut contents.loaded_has_changed).then(|| contents.loaded.clone()),
+            checks,
+            unproving: std::mem::take(&mut contents.unproving),
+            tallies,
+        }
+    }
+}
+
+impl Contents {
+    fn change_tally(&mut self, assignment: &str, mode: Mode, change: impl FnOnce(&mut Tally)) {
+        let key = (assignment.to_owned(), mode);
+        let mut tally = self.tallies.remove(&key).map(|(tally, _)| tally).unwrap_or_else(|| Tally {
+            assignment: assignment.into(),
+            mode,
+            run: format!("{:016x}", rand::random::<u64>()),
+            violations: 0,
+            withdrawn: 0,
+            samples: Vec::new(),
+        });
+        change(&mut tally);
+        self.tallies.insert(key, (tally, true));
+        if let Some((_, (older, _))) = self.tallies.iter_mut().nth_back(TALLIES_WITH_SAMPLES) {
+            older.samples = Vec::new();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_connection_gets_the_violations_again_but_no_pass() {
+        let reports = ReportBuffer::default();
+        reports.add_checks("a", Counts { passed: 7, ..Counts::default() });
+        for _ in 0..5 {
+            reports.add_violation("a", Mode::Shadow, Some(Sample::default()));
+        }
+        let first = reports.take();
+        assert_eq!((first.checks["a"].passed, first.tallies[0].violations, first.tallies[0].samples.len()), (7, 5, 3));
+        assert_eq!(reports.take(), Report::default());
+
+        reports.resend_totals();
+        assert_eq!(reports.take(), Report { checks: BTreeMap::new(), ..first });
+    }
+
+    #[test]
+    fn passes_and_withdrawals_wait_for_a_violation_whose_evidence_is_being_shrunk() {
+        let reports = ReportBuffer::default();
+        reports.expect_violation("a");
+        for id in ["a", "b"] {
+            reports.add_checks(id, Counts { passed: 7, ..Counts::default() });
+        }
+        reports.withdraw("a", Mode::Shadow);
+        let early = reports.take();
+        assert_eq!((early.checks.into_keys().collect(), early.tallies[0].withdrawn), (vec!["b".to_owned()], 0));
+
+        reports.add_violation("a", Mode::Shadow, Some(Sample::default()));
+        let late = reports.take();
+        assert_eq!((late.checks["a"].passed, late.tallies[0].violations, late.tallies[0].withdrawn), (7, 1, 1));
+    }
+}

@@ -1,0 +1,181 @@
+//! Decodes input, admits its events to each pipeline, and accounts for those that go wrong.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use telltale_core::event::{Decoded, Rejection, decode};
+use telltale_core::gap::{Gap, LostInterval};
+use telltale_core::sequence::SenderId;
+use telltale_core::spec::SourceKind;
+use telltale_core::text::printable;
+use telltale_core::throttle::Throttle;
+use telltale_core::time::Time;
+use telltale_engine::Admission;
+use telltale_receive::{Lines, Origin, clock};
+use telltale_sources::{Mapped, Record, RedactionKey};
+use tracing::warn;
+
+use super::output::{QueueOutput, check_not_ahead};
+use super::pipelines::{Pipeline, Pipelines};
+use crate::common::metrics::{DropReason, GapCause};
+use crate::common::registry::CheckerRegistry;
+
+pub struct Admitter {
+    pub key: RedactionKey,
+    pub registry: CheckerRegistry,
+    output: Arc<QueueOutput>,
+    warnings: Throttle,
+}
+
+/// How an event or a record came in.
+#[derive(Clone, Copy)]
+pub struct Envelope {
+    pub origin: Origin,
+    pub sender: SenderId,
+    pub arrival: Time,
+}
+
+impl Admitter {
+    pub fn new(registry: CheckerRegistry, output: Arc<QueueOutput>) -> Admitter {
+        Admitter {
+            key: RedactionKey::default(),
+            registry,
+            output,
+            warnings: Throttle::new(10, Duration::from_secs(10)),
+        }
+    }
+
+    pub fn admit_lines(&mut self, pipelines: &mut Pipelines, envelope: Envelope, lines: &Lines) {
+        // A run of bad lines is one gap.
+        let mut lost = None;
+        for (number, arrival, line) in lines.iter() {
+            match decode(line).and_then(|event| check_not_ahead(&event, arrival).map(|()| event)) {
+                Ok(event) => {
+                    if let Some(interval) = lost.take() {
+                        pipelines.lose(interval, None, &mut self.registry);
+                    }
+                    self.admit_event(pipelines, Envelope { arrival, ..envelope }, event);
+                }
+                Err(rejection) => {
+                    self.output.count_rejection(envelope.origin, number, rejection);
+                    LostInterval { since: arrival, until: arrival, gap: Gap::Loss }.merge_into(&mut lost);
+                }
+            }
+        }
+        if let Some(interval) = lost {
+            pipelines.lose(interval, None, &mut self.registry);
+        }
+    }
+
+    pub fn admit_event(&mut self, pipelines: &mut Pipelines, envelope: Envelope, event: Decoded) {
+        let pipelines = pipelines.iter_mut();
+        if pipelines.len() == 0 {
+            self.output.metrics.dropped(DropReason::NoChecker, 1);
+            self.output.tail.dropped(envelope.origin, "no checker runs in this pod");
+        }
+        let copies = std::iter::repeat_n(event, pipelines.len());
+        for (index, (pipeline, event)) in pipelines.zip(copies).enumerate() {
+            let event = pipeline.ingest.redact(event, &self.key);
+            let admission = self.push(pipeline, envelope, None, event);
+            // Every pipeline sees the same resends and holes.
+            if index == 0 {
+                self.count_admission(envelope.origin, admission);
+            }
+        }
+    }
+
+    /// Maps a span, a log record or a log line for each pipeline. `path` is that of a log line's file.
+    pub fn admit_record(
+        &mut self,
+        pipelines: &mut Pipelines,
+        envelope: Envelope,
+        kind: SourceKind,
+        path: Option<&str>,
+        record: Result<Record, Rejection>,
+    ) {
+        let Envelope { origin, arrival, .. } = envelope;
+        let mut is_taken = false;
+        for pipeline in pipelines.iter_mut() {
+            let ingest = pipeline.ingest.clone();
+            let mapped = match &record {
+                Ok(record) => ingest.map(record, &self.key),
+                Err(rejection) => {
+                    Some(Mapped { source: None, complete: ingest.relies_on(kind, path), event: Err(rejection.clone()) })
+                }
+            };
+            let Some(mapped) = mapped else { continue };
+            // A record is counted once, however many pipelines take it.
+            let is_first = !std::mem::replace(&mut is_taken, true);
+            if is_first {
+                self.output.metrics.received(origin.name, 1);
+            }
+            match mapped.event.and_then(|event| check_not_ahead(&event, arrival).map(|()| event)) {
+                Ok(event) => {
+                    let admission = self.push(pipeline, envelope, mapped.source, event);
+                    self.count_admission(origin, admission);
+                }
+                Err(rejection) => {
+                    self.output.metrics.dropped((&rejection).into(), is_first.into());
+                    let source = mapped.source.map_or(origin.name.into(), |name| format!("source {name}"));
+                    self.output.tail.dropped(origin, format_args!("{source}: {rejection}"));
+                    self.warn(&format!("a record of {source} is dropped: {rejection}"));
+                    if mapped.complete {
+                        self.output.metrics.gap(GapCause::Dropped);
+                        pipeline.stream.lose(arrival, arrival, Gap::Loss, &mut self.registry);
+                    }
+                }
+            }
+        }
+        if !is_taken {
+            let why = "no source takes it, and it has no telltale.* attribute";
+            self.output.tail.show(|| json!({"from": origin.name, "ignored": why}));
+        }
+    }
+
+    /// `source` names the bundle's source that mapped the event, if one did.
+    fn push(&mut self, pipeline: &mut Pipeline, envelope: Envelope, source: Option<&str>, event: Decoded) -> Admission {
+        self.output.tail.show(|| {
+            json!({
+                "from": envelope.origin.name,
+                "source": source,
+                "bundles": pipeline.bundles,
+                "complete": !event.is_sampled(),
+                "event": event.to_json(),
+            })
+        });
+        pipeline.stream.push(envelope.sender, event, envelope.arrival, &mut self.registry)
+    }
+
+    fn count_admission(&mut self, origin: Origin, admission: Admission) {
+        if admission.resend {
+            self.output.metrics.dropped(DropReason::Resend, 1);
+            self.output.tail.dropped(origin, "that one repeats a recent event with the same `seq`");
+        }
+        if admission.after_hole {
+            let why = if admission.is_first_seen {
+                "a session's first `seq` is above 1: its earlier events came before the checkers started, or were lost"
+            } else {
+                "an event's `seq` does not follow the one before it"
+            };
+            self.count_gap(origin, GapCause::Seq, why);
+        }
+        if admission.late {
+            let why =
+                "an event came more than events.maxDelay after its `end` (send sooner, with finer times, or raise it)";
+            self.count_gap(origin, GapCause::Late, why);
+        }
+    }
+
+    fn count_gap(&mut self, origin: Origin, cause: GapCause, why: &str) {
+        self.output.metrics.gap(cause);
+        self.output.tail.show(|| json!({"from": origin.name, "gap": why}));
+        self.warn(&format!("{why}; this is a gap"));
+    }
+
+    fn warn(&mut self, text: &str) {
+        if self.warnings.allows(clock::now()) {
+            warn!("{}", printable(text));
+        }
+    }
+}

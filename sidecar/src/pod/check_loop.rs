@@ -1,0 +1,276 @@
+//! The checking thread: takes each message from the queue through the engine.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use telltale_core::gap::{Gap, LostInterval};
+use telltale_core::spec::SourceKind;
+use telltale_engine::Relay;
+use telltale_receive::files::WatchList;
+use telltale_receive::{Data, Input, OtlpRequest, clock};
+use telltale_sources::{Record, otlp};
+use tracing::error;
+
+use super::admitter::{Admitter, Envelope};
+use super::output::QueueOutput;
+use super::pipelines::Pipelines;
+use super::queue::{CheckerSet, Message};
+use crate::common::loaded_checker::LoadedChecker;
+use crate::common::metrics::{DropReason, GapCause};
+use crate::common::registry::CheckerRegistry;
+
+pub struct CheckLoop {
+    pipelines: Pipelines,
+    admitter: Admitter,
+    output: Arc<QueueOutput>,
+    relayed: Vec<LoadedChecker>,
+    relay: Arc<Mutex<Relay>>,
+    log_files: Arc<WatchList>,
+    /// The checkers whose log files are not being followed yet. They are not reported as loaded, since a line that is
+    /// written now could be skipped.
+    awaiting_files: Vec<LoadedChecker>,
+}
+
+impl CheckLoop {
+    pub fn new(
+        pipelines: Pipelines,
+        registry: CheckerRegistry,
+        relay: Arc<Mutex<Relay>>,
+        output: Arc<QueueOutput>,
+        log_files: Arc<WatchList>,
+    ) -> CheckLoop {
+        let admitter = Admitter::new(registry, output.clone());
+        CheckLoop { pipelines, admitter, output, relayed: Vec::new(), relay, log_files, awaiting_files: Vec::new() }
+    }
+
+    /// Runs until it is told to stop, and the last violations are reported.
+    pub fn run(mut self) {
+        loop {
+            if self.output.queue.is_empty() {
+                self.admitter.registry.fairness.catch_up();
+            }
+            let message = self.output.queue.pop();
+            if matches!(message, Message::Stop) {
+                break;
+            }
+            // A sidecar that dies takes its pod out of its Service until it is back.
+            if catch_unwind(AssertUnwindSafe(|| self.handle(message))).is_err() {
+                error!("a bug in Telltale stopped the checkers; they start again, after a gap");
+                self.output.metrics.gap(GapCause::Bug);
+                self.restart_checkers();
+            }
+        }
+        for stream in self.pipelines.take_streams() {
+            stream.finish(None, &mut self.admitter.registry);
+        }
+        drop(self.admitter.registry.finish().join());
+    }
+
+    fn handle(&mut self, message: Message) {
+        let registry = &mut self.admitter.registry;
+        match message {
+            Message::Input(input) => self.handle_input(input),
+            Message::Lost { interval, records } => self.pipelines.lose(interval, records, registry),
+            Message::Assign(checkers) => self.assign(checkers),
+            Message::Tick(now) => {
+                for pipeline in self.pipelines.iter_mut() {
+                    pipeline.stream.advance(now, registry);
+                }
+                registry.tick(now);
+                self.relay.lock().advance(now);
+                if self.forget_followed() {
+                    self.report_loaded();
+                }
+            }
+            Message::ClockWentBack => self.restart_checkers(),
+            Message::Stop => {}
+        }
+        self.relay_events();
+    }
+
+    fn handle_input(&mut self, Input { origin, sender, arrival, data }: Input) {
+        let envelope = Envelope { origin, sender, arrival };
+        match data {
+            Data::Lines(lines) => self.admitter.admit_lines(&mut self.pipelines, envelope, &lines),
+            Data::Event(event) => self.admitter.admit_event(&mut self.pipelines, envelope, event),
+            Data::Otlp(OtlpRequest { signal, encoding, body, .. }) => {
+                let mut admit = |record| {
+                    self.admitter.admit_record(&mut self.pipelines, envelope, signal.kind(), None, record);
+                    // One request may have more events than a stream holds for the relay.
+                    self.relay_events();
+                };
+                if let Err(rejection) = otlp::read(signal, encoding, &body, &mut admit) {
+                    admit(Err(rejection));
+                }
+            }
+            Data::LogLine { path, line } => {
+                if let Some(record) = Record::of_line(&path, &line) {
+                    self.admitter.admit_record(&mut self.pipelines, envelope, SourceKind::File, Some(&path), record);
+                }
+            }
+            Data::Closed => {
+                for pipeline in self.pipelines.iter_mut() {
+                    pipeline.stream.close(sender, arrival, &mut self.admitter.registry);
+                }
+            }
+        }
+    }
+
+    fn relay_events(&mut self) {
+        for pipeline in self.pipelines.iter_mut().filter(|pipeline| pipeline.is_relayed) {
+            let missed = self.relay.lock().drain(&mut pipeline.stream, &pipeline.ingest.id, clock::now());
+            self.output.metrics.dropped(DropReason::NotRelayed, missed);
+        }
+    }
+
+    fn assign(&mut self, CheckerSet { local, relayed, key, at }: CheckerSet) {
+        // State that holds hashes is no good under another key.
+        if std::mem::replace(&mut self.admitter.key, key) != self.admitter.key {
+            self.restart_checkers();
+        }
+        self.awaiting_files = local.iter().chain(&relayed).cloned().collect();
+        let patterns = self.awaiting_files.iter().flat_map(|loaded| loaded.checker.ingest.files());
+        self.log_files.set(patterns.map(String::from).collect(), at);
+        self.forget_followed();
+
+        self.pipelines.clear_bundle_names();
+        self.admitter.registry.assign(local, &mut self.pipelines, at);
+        self.pipelines.set_relayed(&relayed);
+        let by_feed_name = relayed.iter().map(|loaded| (loaded.feed_name(), loaded.checker.clone()));
+        self.relay.lock().assign(by_feed_name.collect(), at);
+        self.relayed = relayed;
+        self.report_loaded();
+    }
+
+    /// Stops waiting for the checkers whose log files are all being followed. Returns whether there were any.
+    fn forget_followed(&mut self) -> bool {
+        let before = self.awaiting_files.len();
+        self.awaiting_files
+            .retain(|loaded| !loaded.checker.ingest.files().all(|path| self.log_files.is_followed(path)));
+        self.awaiting_files.len() < before
+    }
+
+    fn report_loaded(&self) {
+        let awaiting: BTreeSet<&str> = self.awaiting_files.iter().map(|loaded| &*loaded.id).collect();
+        self.admitter.registry.report_loaded(&self.relayed, |id| !awaiting.contains(id));
+    }
+
+    fn restart_checkers(&mut self) {
+        let now = clock::now();
+        let registry = &mut self.admitter.registry;
+        drop(self.pipelines.take_streams());
+        registry.reload_all(&mut self.pipelines, now);
+        self.pipelines.set_relayed(&self.relayed);
+        self.pipelines.lose(LostInterval { since: now, until: now, gap: Gap::Crash }, None, registry);
+        self.report_loaded();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+    use std::io::Write;
+    use std::time::Duration;
+
+    use serde_json::json;
+    use telltale_receive::files::FileSource;
+    use telltale_sources::RedactionKey;
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::common::evidence::EvidenceWorker;
+    use crate::common::metrics::Metrics;
+    use crate::common::report_buffer::ReportBuffer;
+    use crate::pod::bundle_file;
+    use crate::pod::queue::InputQueue;
+
+    /// The checking thread and the file source, each of which moves only when the test says so.
+    struct Stepper {
+        check_loop: CheckLoop,
+        files: FileSource,
+        output: Arc<QueueOutput>,
+        reports: Arc<ReportBuffer>,
+    }
+
+    impl Stepper {
+        fn with_a_checker_of_logs(root: &TempDir) -> Stepper {
+            let metrics = Arc::new(Metrics::default());
+            let reports = Arc::new(ReportBuffer::default());
+            let evidence = EvidenceWorker::start(reports.clone(), None).unwrap();
+            let registry = CheckerRegistry::new(metrics.clone(), reports.clone(), evidence);
+            let output = Arc::new(QueueOutput::new(Arc::new(InputQueue::new(1 << 20)), metrics));
+            let log_files = Arc::new(WatchList::default());
+            let relay = Arc::new(Mutex::new(Relay::new(1 << 20)));
+            let check_loop =
+                CheckLoop::new(Pipelines::new("pod", 1 << 24), registry, relay, output.clone(), log_files.clone());
+
+            let spec = json!({
+                "workload": {"selector": {"matchLabels": {"a": "b"}}},
+                "events": {"sources": [{"name": "s", "type": "File", "path": "logs/app.log", "complete": true}]},
+                "checkers": [{"name": "c", "rules": [
+                    {"ops": ["put"], "update": ["state.value = args.value"]},
+                    {"ops": ["get"], "assert": "args.value == state.value"},
+                ]}],
+            });
+            let bundle = json!({
+                "apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": {"name": "b"}, "spec": spec,
+            });
+            let local = bundle_file::compile(bundle.to_string().as_bytes()).unwrap();
+            let checkers = CheckerSet { local, relayed: Vec::new(), key: RedactionKey::default(), at: clock::now() };
+            output.queue.push(Message::Assign(checkers));
+            Stepper { check_loop, files: FileSource::new(root.path().into(), log_files), output, reports }
+        }
+
+        fn check_up_to(&mut self, ahead: Duration) {
+            self.output.queue.push_tick(clock::now() + ahead);
+            while !self.output.queue.is_empty() {
+                self.check_loop.handle(self.output.queue.pop());
+            }
+        }
+
+        fn read_files(&mut self) {
+            while self.files.poll(&*self.output) {}
+        }
+
+        /// To Prometheus or to the operator.
+        fn is_reported_loaded(&self) -> bool {
+            let running = self.reports.take().loaded.is_some_and(|loaded| !loaded.running.is_empty());
+            running || self.output.metrics.checkers_loaded.get() > 0
+        }
+    }
+
+    #[test]
+    fn every_line_written_after_a_checker_is_reported_loaded_is_checked() {
+        for has_folder_at_first in [true, false] {
+            let root = TempDir::new().unwrap();
+            let log = root.path().join("logs/app.log");
+            if has_folder_at_first {
+                fs::create_dir(root.path().join("logs")).unwrap();
+                fs::write(&log, "{\"op\":\"get\",\"args\":{\"value\":0}}\n").unwrap();
+            }
+            // The file source is as late as it can be: it moves only while the report waits for it.
+            let mut stepper = Stepper::with_a_checker_of_logs(&root);
+            stepper.check_up_to(Duration::ZERO);
+            if !stepper.is_reported_loaded() {
+                stepper.read_files();
+                stepper.check_up_to(Duration::ZERO);
+                assert!(stepper.is_reported_loaded());
+            }
+
+            fs::create_dir_all(root.path().join("logs")).unwrap();
+            let mut file = File::options().create(true).append(true).open(&log).unwrap();
+            for op in ["put", "get"] {
+                writeln!(file, "{}", json!({"op": op, "args": {"value": 1}})).unwrap();
+            }
+            stepper.read_files();
+            stepper.check_up_to(Duration::from_secs(3600));
+
+            let scrape = stepper.output.metrics.render().unwrap();
+            for line in [r#"{source="file"} 2"#, r#"verdict="passed"} 1"#, r#"verdict="inconclusive"} 0"#] {
+                assert!(scrape.lines().any(|scraped| scraped.ends_with(line)), "{line} is not in {scrape}");
+            }
+        }
+    }
+}
