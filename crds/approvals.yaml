@@ -40,12 +40,12 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Leave for named revisions to enter a stage. It counts only in that stage's
+          Permission for named revisions to enter a stage. It counts only in that stage's
           namespace.
         properties:
           spec:
             description: >-
-              Leave for named revisions to enter a stage. It counts only in that stage's
+              Permission for named revisions to enter a stage. It counts only in that stage's
               namespace.
             properties:
               bundle:

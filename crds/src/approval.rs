@@ -2,12 +2,12 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Leave for named revisions to enter a stage. It counts only in that stage's namespace.
+/// Permission for named revisions to enter a stage. It counts only in that stage's namespace.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "telltale.dev", version = "v1alpha1", kind = "Approval", namespaced, category = "telltale")]
 #[kube(
     shortname = "cap",
-    doc = "Leave for named revisions to enter a stage. It counts only in that stage's namespace."
+    doc = "Permission for named revisions to enter a stage. It counts only in that stage's namespace."
 )]
 #[kube(printcolumn = r#"{"name":"Bundle","type":"string","jsonPath":".spec.bundle"}"#)]
 #[kube(printcolumn = r#"{"name":"Stage","type":"string","jsonPath":".spec.stage"}"#)]

@@ -13,6 +13,7 @@ mod finding;
 mod manifests;
 mod plan;
 mod rollout;
+mod selector;
 
 pub use approval::*;
 pub use bundle::*;
@@ -20,6 +21,7 @@ pub use finding::*;
 pub use manifests::definitions;
 pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage};
 pub use rollout::*;
+pub use selector::label_selector;
 pub use telltale_core::counts::{Counts, capped_sum};
 pub use telltale_core::spec::{Mode, Program, Selector, Severity};
 

@@ -11,7 +11,7 @@ use telltale_core::time::parse_duration;
 
 use crate::{ApprovalPolicy, GateSpec, RolloutSpec, StageRef, StageSpec};
 
-/// For each checker.
+/// The most finding records that a checker keeps.
 pub const MAX_FINDINGS: usize = 50;
 pub const MAX_FALSE_FINDINGS: usize = 20;
 const MAX_STAGES: usize = 10;
@@ -148,7 +148,7 @@ impl Plan {
         self.stages.last().is_some_and(|last| last.id == *stage)
     }
 
-    /// The default, for a stage that is gone.
+    /// A stage that has been removed has the default gate.
     pub fn gate_of(&self, stage: &str) -> Gate {
         self.stages.iter().find(|known| known.id.name == stage).map_or(Gate::default(), |stage| stage.gate)
     }
@@ -176,7 +176,7 @@ fn validate_stage(stage: &StageSpec, path: &str, is_first: bool, is_unique: bool
 }
 
 impl RolloutSpec {
-    /// Reads it from a bundle's `spec`.
+    /// Reads the rollout from a bundle's `spec`.
     pub fn of_bundle(spec: &Json) -> Result<RolloutSpec, Diagnostic> {
         parse_part::<Option<RolloutSpec>>("spec.rollout", &spec["rollout"]).map(Option::unwrap_or_default)
     }

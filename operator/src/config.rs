@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Parser;
 use telltale_core::time::parse_duration;
 
-use crate::inject::{Resources, parse_cpu, parse_memory};
+use crate::inject::SidecarConfig;
 
 /// Injects Telltale's sidecars, and promotes checkers on their measured false-positive rate
 #[derive(Clone, Debug, Parser)]
@@ -39,41 +39,13 @@ pub struct Config {
     pub sidecar: SidecarConfig,
 }
 
-#[derive(Clone, Debug, clap::Args)]
-pub struct SidecarConfig {
-    #[arg(long = "sidecar-image")]
-    pub image: String,
-    #[arg(long = "sidecar-pull-policy", default_value = "IfNotPresent", value_parser = ["Always", "IfNotPresent", "Never"])]
-    pub pull_policy: String,
-    /// A pull secret to add to each pod that gets a sidecar; it can be repeated
-    #[arg(long = "sidecar-pull-secret", value_name = "NAME")]
-    pub pull_secrets: Vec<String>,
-    /// Where sidecars send violations, as OTLP/HTTP
-    #[arg(long = "sidecar-otlp-endpoint")]
-    pub otlp_endpoint: Option<String>,
-    #[arg(long = "sidecar-cpu-request", default_value = "50m", value_parser = parse_cpu)]
-    cpu_request: u64,
-    #[arg(long = "sidecar-cpu-limit", default_value = "200m", value_parser = parse_cpu)]
-    cpu_limit: u64,
-    #[arg(long = "sidecar-memory-request", default_value = "64Mi", value_parser = parse_memory)]
-    memory_request: u64,
-    #[arg(long = "sidecar-memory-limit", default_value = "128Mi", value_parser = parse_memory)]
-    memory_limit: u64,
-}
-
 fn parse_renewal(text: &str) -> Result<Duration, String> {
     let allowed = Duration::from_secs(1)..=Duration::from_hours(720);
     Some(parse_duration(text)?).filter(|every| allowed.contains(every)).ok_or("it must be from 1s to 720h".into())
 }
 
-impl SidecarConfig {
-    pub fn resources(&self) -> Resources {
-        Resources::new([self.cpu_request, self.cpu_limit], [self.memory_request, self.memory_limit])
-    }
-}
-
 impl Config {
-    /// The name on its certificate.
+    /// The name on the operator's certificate.
     pub fn host(&self) -> String {
         format!("{}.{}.svc", self.name, self.namespace)
     }
@@ -83,7 +55,7 @@ impl Config {
         format!("{}-aggregator", self.name)
     }
 
-    /// The name on its shards' certificate.
+    /// The name on the shards' certificate.
     pub fn aggregator_host(&self) -> String {
         format!("{}.{}.svc", self.aggregator(), self.namespace)
     }

@@ -1,197 +1,246 @@
 //! The operator's metrics, and its probes. Each scrape shows the controller's last tick, so no series outlives its
 //! checker.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use axum::Router;
+use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
+use prometheus_client::encoding::{EncodeLabelSet, prometheus_text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Family {
-    Checks,
-    UpperBound,
-    Limit,
-    Stage,
-    FindingsOpen,
-    FindingsUnreviewed,
-    Coverage,
-    Blind,
-    Quarantined,
-    Linked,
-    Leader,
-    CertificateExpiry,
-    WatchFailures,
-    EventsDropped,
+const RECONCILE_BUCKETS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0];
+
+type FloatGauge = Gauge<f64, AtomicU64>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct CheckerLabels {
+    pub bundle: String,
+    pub bundle_namespace: String,
+    pub checker: String,
 }
 
-impl Family {
-    fn describe(self) -> (Opts, &'static [&'static str]) {
-        let (name, help, labels): (_, _, &[_]) = match self {
-            Family::Checks => (
-                "telltale_checker_checks_total",
-                "Checks taken as evidence, by verdict.",
-                &["bundle", "bundle_namespace", "checker", "stage", "role", "verdict"],
-            ),
-            Family::UpperBound => (
-                "telltale_false_positive_rate_upper_bound",
-                "The upper confidence bound of false positives per check.",
-                &["bundle", "bundle_namespace", "checker", "stage", "role"],
-            ),
-            Family::FindingsOpen => (
-                "telltale_findings_open",
-                "Findings that are open.",
-                &["bundle", "bundle_namespace", "checker", "workload_namespace", "mode", "severity"],
-            ),
-            Family::Limit => (
-                "telltale_false_positive_rate_limit",
-                "What the bound must get under to leave a stage.",
-                &["bundle", "bundle_namespace", "checker", "stage", "role"],
-            ),
-            Family::Stage => (
-                "telltale_checker_stage",
-                "1 for the furthest stage that a revision has entered.",
-                &["bundle", "bundle_namespace", "checker", "stage", "role", "mode"],
-            ),
-            Family::FindingsUnreviewed => (
-                "telltale_findings_unreviewed",
-                "Findings that count against a running revision until they get a verdict.",
-                &["bundle", "bundle_namespace", "checker", "workload_namespace"],
-            ),
-            Family::CertificateExpiry => (
-                "telltale_certificate_expiry_timestamp_seconds",
-                "When a certificate that is in use expires.",
-                &["certificate"],
-            ),
-            Family::Coverage => (
-                "telltale_coverage_ratio",
-                "The share of a stage's running pods whose sidecar reports.",
-                &["bundle", "bundle_namespace", "stage"],
-            ),
-            Family::Blind => (
-                "telltale_checker_blind",
-                "1 while a checker cannot see in a stage.",
-                &["bundle", "bundle_namespace", "checker", "stage", "role", "mode"],
-            ),
-            Family::Quarantined => (
-                "telltale_checker_quarantined",
-                "1 while a checker may run in Shadow only.",
-                &["bundle", "bundle_namespace", "checker", "role"],
-            ),
-            Family::WatchFailures => {
-                ("telltale_operator_watch_failures_total", "Lists and watches that failed.", &["resource"])
-            }
-            Family::EventsDropped => {
-                ("telltale_operator_events_dropped_total", "Kubernetes Events that are only in the log.", &[])
-            }
-            Family::Leader => ("telltale_operator_leader", "1 on the replica that leads.", &[]),
-            Family::Linked => ("telltale_sidecars_linked", "Sidecars that are linked to the operator.", &[]),
-        };
-        (Opts::new(name, help), labels)
-    }
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct RoleLabels {
+    #[prometheus(flatten)]
+    pub checker: CheckerLabels,
+    pub role: &'static str,
 }
 
-/// Readings with the same labels add up.
-#[derive(Debug)]
-pub struct Reading {
-    family: Family,
-    labels: Vec<String>,
-    value: f64,
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct StageLabels {
+    #[prometheus(flatten)]
+    pub checker: CheckerLabels,
+    pub role: &'static str,
+    pub stage: String,
 }
 
-impl Reading {
-    /// `labels` are in the order of the family's description.
-    pub fn new(family: Family, labels: &[&str], value: f64) -> Reading {
-        Reading { family, labels: labels.iter().map(|label| (*label).into()).collect(), value }
-    }
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct StageModeLabels {
+    #[prometheus(flatten)]
+    pub checker: CheckerLabels,
+    pub mode: &'static str,
+    pub role: &'static str,
+    pub stage: String,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct VerdictLabels {
+    #[prometheus(flatten)]
+    pub checker: CheckerLabels,
+    pub role: &'static str,
+    pub stage: String,
+    pub verdict: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct OpenFindingLabels {
+    #[prometheus(flatten)]
+    pub checker: CheckerLabels,
+    pub mode: &'static str,
+    pub severity: &'static str,
+    pub workload_namespace: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct WorkloadLabels {
+    #[prometheus(flatten)]
+    pub checker: CheckerLabels,
+    pub workload_namespace: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct CoverageLabels {
+    pub bundle: String,
+    pub bundle_namespace: String,
+    pub stage: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct ResourceLabels {
+    resource: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct CertificateLabels {
+    certificate: &'static str,
+}
+
+/// The series that only the leader has. The controller makes them anew on each tick.
 #[derive(Default)]
-pub struct Exposition {
-    /// A standby has none.
-    readings: Mutex<Arc<Vec<Reading>>>,
-    expiries: Mutex<BTreeMap<&'static str, Timestamp>>,
-    /// Of this replica, whether it leads or not.
-    counters: Mutex<BTreeMap<(Family, Vec<String>), u64>>,
-    is_ready: AtomicBool,
-    is_leading: AtomicBool,
+pub struct LeaderMetrics {
+    pub checks: Family<VerdictLabels, Counter>,
+    pub rate_upper_bound: Family<StageLabels, FloatGauge>,
+    pub rate_limit: Family<StageLabels, FloatGauge>,
+    pub stage: Family<StageModeLabels, Gauge>,
+    pub findings_open: Family<OpenFindingLabels, Gauge>,
+    pub findings_unreviewed: Family<WorkloadLabels, Gauge>,
+    pub coverage: Family<CoverageLabels, FloatGauge>,
+    pub blind: Family<StageModeLabels, Gauge>,
+    pub quarantined: Family<RoleLabels, Gauge>,
+    pub sidecars_linked: Gauge,
 }
 
-impl Exposition {
-    pub fn replace(&self, readings: Vec<Reading>) {
-        *self.readings.lock() = Arc::new(readings);
+impl LeaderMetrics {
+    fn register(&self, registry: &mut Registry) {
+        registry.register("checker_checks", "Checks taken as evidence, by verdict", self.checks.clone());
+        registry.register(
+            "false_positive_rate_upper_bound",
+            "The upper confidence bound of false positives per check",
+            self.rate_upper_bound.clone(),
+        );
+        registry.register(
+            "false_positive_rate_limit",
+            "What the bound must get under to leave a stage",
+            self.rate_limit.clone(),
+        );
+        registry.register("checker_stage", "1 for the furthest stage that a revision has entered", self.stage.clone());
+        registry.register("findings_open", "Findings that are open", self.findings_open.clone());
+        registry.register(
+            "findings_unreviewed",
+            "Findings that count against a running revision until they get a verdict",
+            self.findings_unreviewed.clone(),
+        );
+        registry.register(
+            "coverage_ratio",
+            "The share of a stage's running pods whose sidecar reports",
+            self.coverage.clone(),
+        );
+        registry.register("checker_blind", "1 while a checker cannot see in a stage", self.blind.clone());
+        registry.register("checker_quarantined", "1 while a checker may run in Shadow only", self.quarantined.clone());
+        registry.register("sidecars_linked", "Sidecars that are linked to the operator", self.sidecars_linked.clone());
+    }
+}
+
+pub struct Metrics {
+    /// `None` on a standby.
+    leader_metrics: Mutex<Option<LeaderMetrics>>,
+    is_leading: Gauge,
+    certificate_expiry: Family<CertificateLabels, Gauge>,
+    watch_failures: Family<ResourceLabels, Counter>,
+    pub events_dropped: Counter,
+    reconcile_duration: Histogram,
+    is_ready: AtomicBool,
+}
+
+impl Default for Metrics {
+    fn default() -> Metrics {
+        Metrics {
+            leader_metrics: Mutex::default(),
+            is_leading: Gauge::default(),
+            certificate_expiry: Family::default(),
+            watch_failures: Family::default(),
+            events_dropped: Counter::default(),
+            reconcile_duration: Histogram::new(RECONCILE_BUCKETS),
+            is_ready: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn set_leader_metrics(&self, metrics: Option<LeaderMetrics>) {
+        *self.leader_metrics.lock() = metrics;
     }
 
-    /// One whose date cannot be read counts as expired, so that somebody looks.
+    /// A certificate whose date cannot be read counts as expired, so that somebody looks.
     pub fn set_expiry(&self, certificate: &'static str, at: Option<Timestamp>) {
-        self.expiries.lock().insert(certificate, at.unwrap_or_default());
+        self.certificate_expiry
+            .get_or_create(&CertificateLabels { certificate })
+            .set(at.unwrap_or_default().as_second());
     }
 
-    /// Counting zero makes the series, so that `increase()` sees its first rise.
-    pub fn count(&self, family: Family, labels: &[&str], more: u64) {
-        *self.counters.lock().entry((family, labels.iter().map(|label| (*label).into()).collect())).or_default() +=
-            more;
+    /// Creates the series at zero, so that `increase()` sees its first rise.
+    pub fn watch_failures(&self, resource: &str) -> Counter {
+        self.watch_failures.get_or_create_owned(&ResourceLabels { resource: resource.into() })
     }
 
-    /// It answers webhooks.
+    pub fn observe_reconcile(&self, duration: Duration) {
+        self.reconcile_duration.observe(duration.as_secs_f64());
+    }
+
+    /// Makes /readyz succeed, once the replica answers webhooks.
     pub fn set_ready(&self) {
         self.is_ready.store(true, Ordering::Relaxed);
     }
 
     pub fn set_leading(&self, is_leading: bool) {
-        self.is_leading.store(is_leading, Ordering::Relaxed);
+        self.is_leading.set(is_leading.into());
     }
 
-    pub fn render(&self) -> prometheus::Result<String> {
-        let (registry, all) = (Registry::new(), self.readings.lock().clone());
-        let leader = Reading::new(Family::Leader, &[], self.is_leading.load(Ordering::Relaxed).into());
-        let expiry =
-            |(name, at): (&&str, &Timestamp)| Reading::new(Family::CertificateExpiry, &[name], at.as_second() as f64);
-        let mut own: Vec<_> = self.expiries.lock().iter().map(expiry).chain([leader]).collect();
-        let counters = self.counters.lock().clone();
-        own.extend(counters.into_iter().map(|((family, labels), count)| Reading {
-            family,
-            labels,
-            value: count as f64,
-        }));
-        for family in all.iter().chain(&own).map(|reading| reading.family).collect::<BTreeSet<_>>() {
-            let (opts, labels) = family.describe();
-            let mut readings = all.iter().chain(&own).filter(|reading| reading.family == family);
-            if opts.name.ends_with("_total") {
-                let counters = CounterVec::new(opts, labels)?;
-                readings
-                    .try_for_each(|r| counters.get_metric_with_label_values(&r.labels).map(|c| c.inc_by(r.value)))?;
-                registry.register(Box::new(counters))?;
-            } else {
-                let gauges = GaugeVec::new(opts, labels)?;
-                readings.try_for_each(|r| gauges.get_metric_with_label_values(&r.labels).map(|g| g.add(r.value)))?;
-                registry.register(Box::new(gauges))?;
-            }
+    /// In Prometheus's text format.
+    pub fn render(&self) -> Result<String, std::fmt::Error> {
+        let mut registry = Registry::with_prefix("telltale");
+        if let Some(leader_metrics) = &*self.leader_metrics.lock() {
+            leader_metrics.register(&mut registry);
         }
-        TextEncoder::new().encode_to_string(&registry.gather())
+        registry.register("operator_leader", "1 on the replica that leads", self.is_leading.clone());
+        registry.register(
+            "certificate_expiry_timestamp_seconds",
+            "When a certificate that is in use expires",
+            self.certificate_expiry.clone(),
+        );
+        registry.register("operator_watch_failures", "Lists and watches that failed", self.watch_failures.clone());
+        registry.register(
+            "operator_events_dropped",
+            "Kubernetes Events that are only in the log",
+            self.events_dropped.clone(),
+        );
+        registry.register(
+            "operator_reconcile_duration_seconds",
+            "How long one pass over all bundles took, with its writes",
+            self.reconcile_duration.clone(),
+        );
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &registry)?;
+        Ok(text)
     }
 }
 
-pub fn routes(exposition: Arc<Exposition>) -> Router {
-    let probed = exposition.clone();
-    let metrics = move || {
-        std::future::ready(match exposition.render() {
-            Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
-            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-        })
-    };
-    let ready = move || {
-        std::future::ready(if probed.is_ready.load(Ordering::Relaxed) {
-            StatusCode::OK
-        } else {
-            StatusCode::SERVICE_UNAVAILABLE
-        })
-    };
-    Router::new().route("/metrics", get(metrics)).route("/healthz", get(async || "ok")).route("/readyz", get(ready))
+pub fn routes(metrics: Arc<Metrics>) -> Router {
+    Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get(async || "ok"))
+        .route("/readyz", get(readiness))
+        .with_state(metrics)
+}
+
+async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
+    match metrics.render() {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn readiness(State(metrics): State<Arc<Metrics>>) -> StatusCode {
+    if metrics.is_ready.load(Ordering::Relaxed) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }

@@ -9,13 +9,14 @@ use axum::{Json, Router};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use kube::core::{Selector, SelectorExt};
 use telltale_admission::ValidBundle;
-use telltale_crds::{Mode, Plan, Selector};
+use telltale_crds::{Mode, Plan, label_selector};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::inject::{Injector, PodSpec};
-use crate::watch::Caches;
+use crate::k8s::watch::Caches;
 
 /// An update carries the object twice.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
@@ -57,7 +58,7 @@ fn inject(hooks: Arc<Webhooks>, request: &AdmissionRequest<DynamicObject>) -> Ad
     let untouched = AdmissionResponse::from(request);
     let (Some(pod), Some(namespace)) = (&request.object, &request.namespace) else { return untouched };
     let spec = PodSpec::of(pod);
-    if !spec.choice().unwrap_or_else(|| is_wanted(&hooks.caches, namespace, pod)) {
+    if !spec.wants_sidecar().unwrap_or_else(|| is_wanted(&hooks.caches, namespace, pod)) {
         return untouched;
     }
     let injection = hooks.injector.inject(&spec);
@@ -72,29 +73,30 @@ fn inject(hooks: Arc<Webhooks>, request: &AdmissionRequest<DynamicObject>) -> Ad
 fn is_wanted(caches: &Caches, namespace: &str, pod: &DynamicObject) -> bool {
     let consent = caches.namespaces.get("", namespace);
     // The API server calls only for namespaces that have opted in, and may know of that before the cache does.
-    let allows = |home: &str| {
-        home == namespace || consent.as_ref().is_some_and(|consent| consent.grant(home, Mode::Shadow).is_some())
+    let allows = |bundle_namespace: &str| {
+        bundle_namespace == namespace
+            || consent.as_ref().is_some_and(|consent| consent.grant(bundle_namespace, Mode::Shadow).is_some())
     };
-    let reaches = |home: &str, selector: &Selector, plan: &Plan| {
+    let reaches = |bundle_namespace: &str, selector: &Selector, plan: &Plan| {
         selector.matches(pod.labels())
             && plan.stages().iter().any(|stage| stage.id.namespace == namespace)
-            && allows(home)
+            && allows(bundle_namespace)
     };
-    let by_bundle = caches.bundles.snapshot().iter().any(|((home, _), bundle)| {
-        bundle.reach.as_ref().is_some_and(|reach| reaches(home, &reach.selector, &reach.plan))
+    let by_bundle = caches.bundles.snapshot().iter().any(|((bundle_namespace, _), bundle)| {
+        bundle.target.as_ref().is_some_and(|target| reaches(bundle_namespace, &target.selector, &target.plan))
     });
-    // These hold what still runs of earlier specs.
+    // Rollouts hold what still runs of earlier specs.
     by_bundle
-        || caches.rollouts.snapshot().iter().any(|((home, _), rollout)| {
+        || caches.rollouts.snapshot().iter().any(|((bundle_namespace, _), rollout)| {
             let mut running = rollout
                 .status
                 .iter()
                 .filter(|status| status.removed_at.is_none())
                 .flat_map(telltale_rollout::revisions);
-            let plan = || Plan::new(&rollout.spec.rollout, home);
+            let plan = || Plan::new(&rollout.spec.rollout, bundle_namespace);
             running.any(|(_, revision)| {
-                revision.selector.matches(pod.labels())
-                    && plan().is_ok_and(|plan| reaches(home, &revision.selector, &plan))
+                let selector = label_selector(&revision.selector);
+                selector.matches(pod.labels()) && plan().is_ok_and(|plan| reaches(bundle_namespace, &selector, &plan))
             })
         })
 }

@@ -5,7 +5,6 @@ mod api;
 mod commands;
 mod examples;
 mod links;
-mod metrics;
 mod pages;
 mod reference;
 mod values;

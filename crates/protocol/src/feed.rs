@@ -23,9 +23,9 @@ pub const SHARD_HEADER: &str = "telltale-shard";
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Feeds {
-    /// `IP:PORT`, by index.
+    /// Each shard's `IP:PORT`, by index.
     pub shards: Vec<String>,
-    /// On the certificate of each.
+    /// The name on every shard's certificate.
     pub server_name: String,
     pub ticket: String,
 }
@@ -38,7 +38,7 @@ pub struct DesiredShardState {
     pub workloads: Vec<Workload>,
 }
 
-/// PEM.
+/// A certificate and its key, in PEM.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Credentials {
@@ -63,7 +63,7 @@ impl Credentials {
 pub struct Workload {
     pub namespace: String,
     pub pods: Vec<Feeder>,
-    /// As its sidecars know them. The shard's own are [`qualified`].
+    /// Assignment ids as the sidecars know them. The shard's own ids are [`qualified`].
     pub assignments: Vec<String>,
 }
 
@@ -76,7 +76,7 @@ pub struct Feeder {
 }
 
 pub fn ticket_hash(ticket: &str) -> String {
-    Sha256::digest(ticket).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(ticket))
 }
 
 /// A shard runs one assignment once for each namespace, under this id.
@@ -84,7 +84,7 @@ pub fn qualified(namespace: &str, assignment: &str) -> String {
     format!("{namespace}/{assignment}")
 }
 
-/// The namespace and the assignment.
+/// Splits a [`qualified`] id into its namespace and its assignment.
 pub fn unqualified(id: &str) -> Option<(&str, &str)> {
     id.split_once('/')
 }

@@ -1,7 +1,8 @@
 //! The protocol between a sidecar and the operator: JSON messages over a WebSocket, over TLS.
 //!
-//! The sidecar opens [`PATH`] with its pod's token as a bearer token. The operator then sends a [`DesiredState`] whenever
-//! it changes, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per [`HEARTBEAT`].
+//! The sidecar opens [`PATH`] with its pod's token as a bearer token. The operator then sends a [`DesiredState`]
+//! whenever it changes, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per
+//! [`HEARTBEAT`].
 //!
 //! A shard of the aggregator links as a sidecar does. Sidecars reach it over a second connection: see [`Feeds`].
 //!
@@ -38,14 +39,14 @@ pub const PATH: &str = "/link/v1";
 pub const AUDIENCE: &str = "telltale.dev";
 /// The answer of an operator that is not the leader. The Service may give the next connection to the one that is.
 pub const STANDBY: u16 = 421;
-/// On any replica's answer: IP:PORT of the leader's pod, for when the Service does not route to it.
+/// A header on every replica's answer: the IP:PORT of the leader's pod, for when the Service does not route to it.
 pub const LEADER_HEADER: &str = "telltale-leader";
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A side that has been silent this long is taken to be gone.
 pub const SILENCE: Duration = Duration::from_secs(20);
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
-/// The cryptography of both ends.
+/// The TLS provider that the operator and the sidecar use.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube's client uses by default")]
 pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
@@ -74,7 +75,7 @@ pub enum ToOperator {
 pub struct DesiredState {
     pub assignments: Vec<Arc<Assignment>>,
     pub restarts: Restarts,
-    /// The secret of its namespace's redactions.
+    /// The secret of the namespace's redactions.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub redaction_key: String,
     /// For a sidecar with checkers that span pods.
@@ -125,7 +126,7 @@ pub struct Report {
     pub loaded: Option<Loaded>,
     /// By assignment, since the last report. Violations are always zero here, and passes are only those that prove.
     pub checks: BTreeMap<String, Counts>,
-    /// Likewise, the other passes.
+    /// By assignment, the passes made while a failure would have been inconclusive.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unproving: BTreeMap<String, u64>,
     pub tallies: Vec<Tally>,
@@ -137,13 +138,13 @@ pub struct Loaded {
     pub running: BTreeSet<String>,
     /// The assignments that do not run, each with the reason.
     pub refused: BTreeMap<String, String>,
-    /// Those that run in the aggregator, on events from here.
+    /// The assignments that run in the aggregator, on events from this sidecar.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub relayed: BTreeSet<String>,
-    /// Why their events do not reach every shard.
+    /// Why relayed events do not reach every shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut_off: Option<String>,
-    /// Those with state that have lately been kept from events, since their source is not complete.
+    /// The stateful assignments from which events were recently withheld, because their source is not complete.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unfed: BTreeSet<String>,
 }
@@ -157,15 +158,15 @@ pub struct Tally {
     /// Random. It changes when the totals start again from zero.
     pub run: String,
     pub violations: u64,
-    /// Of `violations`, those that were taken back.
+    /// How many of `violations` were taken back.
     pub withdrawn: u64,
-    /// The latest few, oldest first.
+    /// Samples of the latest violations, oldest first.
     pub samples: Vec<NumberedSample>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NumberedSample {
-    /// Of its violation in the tally, from 1.
+    /// The violation's position in the tally, from 1.
     pub number: u64,
     #[serde(flatten)]
     pub sample: Sample,

@@ -6,36 +6,30 @@
 //!
 //! - [`gate`] bounds a checker's false-positive rate, in a way that holds however often it is asked.
 //! - [`Rollout::step`] is the stage machine. Stepping twice over the same tallies counts them once.
-//! - [`notices`] words the decisions between one status and the next.
+//! - [`notices`] describes the decisions between one status and the next, for Kubernetes Events.
 //! - [`summarize`] gives a bundle's status from those of its checkers.
 
-mod absorb;
+mod accounting;
 mod cluster;
 mod evidence;
-mod findings;
 pub mod gate;
+mod health;
 mod machine;
-mod notices;
-mod pace;
-mod placement;
-mod quarantine;
-mod route;
+mod model;
+mod promotion;
 mod share;
-mod sight;
-mod succession;
-mod summary;
-mod urgency;
-mod waiting;
+mod stages;
+mod status;
 pub mod words;
 
-pub use cluster::{Cluster, Consent, Coverage, Denial, DenialReason, INJECT, Leave, ObservedFinding};
-pub use evidence::{Intake, PodTally, trial};
-pub use machine::{Role, Rollout, all_revisions, revisions};
-pub use notices::{Notice, notices};
-pub use pace::Pace;
-pub use placement::Placement;
+pub use cluster::{ApprovalGrant, Cluster, Consent, Coverage, Denial, DenialReason, INJECT, ObservedFinding};
+pub use evidence::{PodTally, ReportedChecks, trial};
+pub use model::{Role, Rollout, all_revisions, revisions};
+pub use promotion::check_rate::CheckRate;
+pub use promotion::soaks_until;
 pub use share::{Share, buckets};
-pub use succession::is_expired;
-pub use summary::{BundleState, StagePods, summarize};
-pub use urgency::Urgency;
-pub use waiting::soaks_until;
+pub use stages::placement::Placement;
+pub use stages::revisions::is_expired;
+pub use status::notices::{Notice, notices};
+pub use status::summary::{BundleState, StagePods, summarize};
+pub use status::urgency::Urgency;

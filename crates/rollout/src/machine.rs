@@ -4,63 +4,24 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use telltale_crds::{
-    CheckerRolloutSpec, CheckerRolloutStatus, CloseReason, Counts, Mode, Phase, Plan, Requests, RevisionStatus, Stage,
-};
+use telltale_crds::{CheckerRolloutStatus, CloseReason, Counts, Mode, Phase, RevisionStatus, Stage};
 
-use crate::cluster::{Cluster, Leave};
-use crate::evidence::{Intake, trial};
-use crate::pace::Pace;
-use crate::route::{self, Entry};
-use crate::waiting::Candidate;
-use crate::{findings, quarantine};
+use crate::cluster::Cluster;
+use crate::evidence::findings;
+use crate::evidence::{ReportedChecks, trial};
+use crate::model::{Role, Rollout, revisions};
+use crate::promotion::PromotionCandidate;
+use crate::promotion::check_rate::CheckRate;
+use crate::stages::quarantine;
+use crate::stages::route::{self, StageAccess};
 
-/// A CheckerRollout, less its status.
-pub struct Rollout<'a> {
-    pub name: &'a str,
-    pub namespace: &'a str,
-    pub uid: &'a str,
-    pub generation: i64,
-    pub spec: &'a CheckerRolloutSpec,
-    pub plan: &'a Plan,
-    /// Whether its bundle has this checker, as it is in `spec`. That is not known while the bundle is invalid.
-    pub is_wanted: Option<bool>,
-    /// `None` if there is no bundle.
-    pub requests: Option<&'a Requests>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    Newest,
-    Incumbent,
-}
-
-impl Role {
-    pub fn as_label(self) -> &'static str {
-        match self {
-            Role::Newest => "newest",
-            Role::Incumbent => "incumbent",
-        }
-    }
-}
-
-/// Those that are not retired.
-pub fn revisions(status: &CheckerRolloutStatus) -> impl Iterator<Item = (Role, &RevisionStatus)> {
-    let newest = status.newest.iter().map(|revision| (Role::Newest, revision));
-    newest.chain(status.incumbent.iter().map(|revision| (Role::Incumbent, revision)))
-}
-
-pub fn all_revisions(status: &CheckerRolloutStatus) -> impl Iterator<Item = &RevisionStatus> {
-    status.newest.iter().chain(&status.incumbent).chain(&status.retired)
-}
-
-impl<'a> Rollout<'a> {
-    /// Brings `status` up to `now`. `intake` is by assignment. Gives the checks that it counted, by role and stage.
+impl Rollout<'_> {
+    /// Brings `status` up to `now`. `reports` is by assignment. Returns the checks that it counted, by role and stage.
     pub fn step(
         &self,
         status: &mut CheckerRolloutStatus,
-        pace: &mut Pace,
-        intake: &BTreeMap<String, Intake>,
+        check_rate: &mut CheckRate,
+        reports: &BTreeMap<String, ReportedChecks>,
         cluster: &dyn Cluster,
         now: Timestamp,
     ) -> Vec<(Role, String, Counts)> {
@@ -68,48 +29,50 @@ impl<'a> Rollout<'a> {
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
         status.observed_generation = Some(self.generation);
         self.follow_bundle(status, now);
-        findings::take_verdicts(&mut status.findings, cluster);
+        findings::copy_verdicts(&mut status.findings, cluster);
         let is_running = status.removed_at.is_none();
         if is_running {
-            // Failure is judged first, and again once an edit has chosen who runs.
+            // Quarantine is decided before an edit picks the incumbent, and again for the revisions that it picks.
             self.review_revisions(status, cluster, now);
             self.follow_spec(status, now);
-            self.requests.into_iter().for_each(|requests| quarantine::obey(status, requests, now));
+            if let Some(requests) = self.requests {
+                quarantine::apply_requests(status, requests, now);
+            }
             self.review_revisions(status, cluster, now);
         }
         self.close_findings(status, cluster, now);
-        let counted = self.absorb(status, intake, cluster, now);
+        let counted = self.account(status, reports, cluster, now);
         findings::cap(status);
         if is_running {
-            self.watch(status, cluster, now);
-            self.promote(status, pace, cluster, now);
-            self.relieve_incumbent(status, now);
+            self.update_health(status, cluster, now);
+            self.promote(status, check_rate, cluster, now);
+            self.retire_replaced_incumbent(status, now);
         }
-        self.headline(status, cluster);
+        self.update_overview(status, cluster);
         counted
     }
 
     fn review_revisions(&self, status: &mut CheckerRolloutStatus, cluster: &dyn Cluster, now: Timestamp) {
         for revision in status.newest.iter_mut().chain(&mut status.incumbent) {
             self.follow_plan(revision, cluster, now);
-            quarantine::judge(revision, &status.findings, self.plan, now);
+            quarantine::update(revision, &status.findings, self.plan, now);
             revision.proven &= revision.quarantine.is_none();
         }
     }
 
     fn follow_plan(&self, revision: &mut RevisionStatus, cluster: &dyn Cluster, now: Timestamp) {
         let hash = revision.revision.clone();
-        let entry = |stage: &Stage| match stage.needs_approval {
-            true if self.plan.paused => Entry::Barred,
-            true => self.leave(stage, &hash, cluster).map_or(Entry::Barred, |leave| Entry::Approved(leave.approval)),
-            false if self.plan.paused && stage.id.mode == Mode::Alerting => Entry::Barred,
-            false => Entry::Free,
+        let access = |stage: &Stage| {
+            if self.plan.paused && (stage.needs_approval || stage.id.mode == Mode::Alerting) {
+                StageAccess::Blocked
+            } else if stage.needs_approval {
+                self.approval_for(stage, &hash, cluster)
+                    .map_or(StageAccess::Blocked, |grant| StageAccess::Approved(grant.approval))
+            } else {
+                StageAccess::Open
+            }
         };
-        route::follow(self.plan, revision, entry, now);
-    }
-
-    pub(crate) fn leave(&self, stage: &Stage, revision: &str, cluster: &dyn Cluster) -> Option<Leave> {
-        cluster.approval(&stage.id, self.namespace, &self.spec.bundle, revision)
+        route::follow(self.plan, revision, access, now);
     }
 
     fn close_findings(&self, status: &mut CheckerRolloutStatus, cluster: &dyn Cluster, now: Timestamp) {
@@ -132,30 +95,39 @@ impl<'a> Rollout<'a> {
         }
     }
 
-    fn promote(&self, status: &mut CheckerRolloutStatus, pace: &mut Pace, cluster: &dyn Cluster, now: Timestamp) {
+    fn promote(
+        &self,
+        status: &mut CheckerRolloutStatus,
+        check_rate: &mut CheckRate,
+        cluster: &dyn Cluster,
+        now: Timestamp,
+    ) {
         let elsewhere = self.incumbent_shares(status);
         let Some(revision) = &mut status.newest else { return };
-        let mut judge = |revision: &RevisionStatus| {
-            let (findings, namespace) = (&status.findings, &revision.stage.namespace);
+        let mut evaluate = |revision: &RevisionStatus| {
+            let findings = &status.findings;
+            let namespace = &revision.stage.namespace;
             let subject = format!("{} {namespace}", revision.assignment);
-            let checks_per_second = pace.observe(&subject, trial(revision, findings, namespace).checks, now);
+            let checks_per_second = check_rate.observe(&subject, trial(revision, findings, namespace).checks, now);
             let running = route::shares(self.plan, revision).into_iter().chain(elsewhere.iter().copied());
-            Candidate { rollout: self, revision, findings, cluster, checks_per_second, now }
-                .judge(running.map(|(stage, _)| stage))
+            PromotionCandidate { rollout: self, revision, findings, cluster, checks_per_second, now }
+                .evaluate(running.map(|(stage, _)| stage))
         };
-        let mut judgement = judge(revision);
-        if let Some(exit) = judgement.exit.take() {
+        let mut outcome = evaluate(revision);
+        if let Some(exit) = outcome.exit.take() {
             for visit in revision.visited.iter_mut().filter(|visit| visit.stage == revision.stage) {
-                (visit.passed, visit.record, visit.waived_by) =
-                    (true, Some(exit.record.clone()), exit.waived_by.clone());
+                visit.passed = true;
+                visit.record = Some(exit.record.clone());
+                visit.waived_by = exit.waived_by.clone();
             }
             self.follow_plan(revision, cluster, now);
-            judgement = judge(revision);
+            outcome = evaluate(revision);
         }
-        (revision.waiting, revision.proven) = (judgement.waiting, judgement.proven);
+        revision.waiting = outcome.waiting;
+        revision.proven = outcome.proven;
     }
 
-    fn headline(&self, status: &mut CheckerRolloutStatus, cluster: &dyn Cluster) {
+    fn update_overview(&self, status: &mut CheckerRolloutStatus, cluster: &dyn Cluster) {
         let placed = self.placements(status, cluster).into_iter().filter(|placed| placed.role == Role::Newest);
         status.mode = placed.map(|placed| placed.mode).max();
         let blind =

@@ -11,7 +11,7 @@ pub struct Share(u128);
 impl Share {
     pub const NONE: Share = Share(0);
     pub const ALL: Share = Share::first(100);
-    /// Only a stage with all the pods has it.
+    /// Only a stage with 100% of the pods has this bucket.
     pub const LAST_BUCKET: u8 = 99;
 
     pub const fn first(percent: u8) -> Share {
@@ -47,7 +47,7 @@ impl Sub for Share {
     }
 }
 
-/// Each pod's bucket, by its name. They are dealt out in the order of a hash, so any canary has its share rounded up,
+/// Each pod's bucket, by its name. Pods are assigned in the order of a hash, so any canary has its share rounded up,
 /// keeps its pods as it widens, and changes little as others come and go.
 pub fn buckets<'a>(pods: impl Iterator<Item = &'a str>) -> HashMap<String, u8> {
     let mut pods: Vec<&str> = pods.collect();
@@ -63,13 +63,13 @@ mod tests {
     fn a_canary_has_its_share_rounded_up() {
         for (pods, percent, picked) in [(1, 1, 1), (3, 10, 1), (10, 10, 1), (11, 10, 2), (250, 10, 25), (7, 100, 7)] {
             let names: Vec<_> = (0..pods).map(|pod| format!("app-{pod}")).collect();
-            let dealt = buckets(names.iter().map(String::as_str));
+            let assigned = buckets(names.iter().map(String::as_str));
             assert_eq!(
-                dealt.values().filter(|bucket| Share::first(percent).has(**bucket)).count(),
+                assigned.values().filter(|bucket| Share::first(percent).has(**bucket)).count(),
                 picked,
                 "{percent}% of {pods}"
             );
-            assert_eq!(dealt, buckets(names.iter().rev().map(String::as_str)));
+            assert_eq!(assigned, buckets(names.iter().rev().map(String::as_str)));
         }
     }
 }

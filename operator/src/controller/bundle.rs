@@ -11,35 +11,36 @@ use kube::{Api, Resource, ResourceExt};
 use telltale_core::text::shorten;
 use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Requests, requests};
 use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, is_expired, summarize};
+use tracing::instrument;
 
-use super::cadence::Cadence;
+use super::compile::{DesiredRollouts, compile};
 use super::concurrently;
-use super::picture::Picture;
-use super::store::{Error, Store};
-use super::tracked::Tracked;
-use super::wanted::{Wanted, compile};
-use crate::watch::{BundleView, Key};
+use super::rollout::RolloutReconciler;
+use super::snapshot::ClusterSnapshot;
+use super::write_limiter::WriteLimiter;
+use crate::k8s::watch::{BundleView, Key};
+use crate::k8s::writer::{ApiWriter, WriteError};
 
-pub struct Served {
+pub struct BundleReconciler {
     key: Key,
     view: Option<Arc<BundleView>>,
-    /// Filled in off the controller's task.
-    wanted: Arc<OnceLock<Wanted>>,
-    rollouts: BTreeMap<String, Tracked>,
+    /// Compiled off the controller's task.
+    desired: Arc<OnceLock<DesiredRollouts>>,
+    rollouts: BTreeMap<String, RolloutReconciler>,
     /// Why the rollouts are not yet as wanted.
-    obstacle: Option<String>,
-    cadence: Cadence,
+    last_error: Option<WriteError>,
+    write_limiter: WriteLimiter,
 }
 
-impl Served {
-    pub fn new(key: Key) -> Served {
-        Served {
+impl BundleReconciler {
+    pub fn new(key: Key) -> BundleReconciler {
+        BundleReconciler {
             key,
             view: None,
-            wanted: compile(None),
+            desired: compile(None),
             rollouts: BTreeMap::new(),
-            obstacle: None,
-            cadence: Cadence::new(Timestamp::now()),
+            last_error: None,
+            write_limiter: WriteLimiter::new(Timestamp::now()),
         }
     }
 
@@ -51,81 +52,88 @@ impl Served {
         &self.key.0
     }
 
-    pub fn rollouts(&self) -> impl Iterator<Item = &Tracked> {
+    pub fn rollouts(&self) -> impl Iterator<Item = &RolloutReconciler> {
         self.rollouts.values()
     }
 
-    pub fn rollouts_mut(&mut self) -> impl Iterator<Item = &mut Tracked> {
+    pub fn rollouts_mut(&mut self) -> impl Iterator<Item = &mut RolloutReconciler> {
         self.rollouts.values_mut()
     }
 
     /// The watch lags behind our own writes, so it is believed only about which rollouts exist.
     pub fn observe(&mut self, view: Option<&Arc<BundleView>>, watched: &[&CheckerRollout]) {
-        let edition = |view: &Arc<BundleView>| (view.object.uid(), view.object.metadata.generation);
-        if view.map(edition) != self.view.as_ref().map(edition) {
-            self.wanted = compile(view.cloned());
+        let version = |view: &Arc<BundleView>| (view.object.uid(), view.object.metadata.generation);
+        if view.map(version) != self.view.as_ref().map(version) {
+            self.desired = compile(view.cloned());
         }
         self.view = view.cloned();
         let watched: BTreeMap<_, _> = watched.iter().map(|rollout| (rollout.name_any(), *rollout)).collect();
-        self.rollouts.retain(|name, tracked| {
+        self.rollouts.retain(|name, reconciler| {
             let is_watched =
-                watched.get(name).is_some_and(|rollout| rollout.metadata.uid == tracked.stored.metadata.uid);
-            tracked.was_watched |= is_watched;
-            !tracked.is_gone && (is_watched || !tracked.was_watched)
+                watched.get(name).is_some_and(|rollout| rollout.metadata.uid == reconciler.stored.metadata.uid);
+            reconciler.was_watched |= is_watched;
+            !reconciler.is_gone && (is_watched || !reconciler.was_watched)
         });
         for (name, rollout) in watched {
             if !self.rollouts.contains_key(&name) {
-                self.rollouts.extend(Some(name).zip(Tracked::watched(rollout)));
+                self.rollouts.extend(Some(name).zip(RolloutReconciler::watched(rollout)));
             }
         }
     }
 
     /// Steps each checker, with what the bundle now asks of it.
-    pub fn step(&mut self, picture: &Picture, now: Timestamp) {
-        let wanted = self.wanted.get().and_then(|wanted| wanted.as_ref().ok());
+    pub fn step(&mut self, snapshot: &ClusterSnapshot, now: Timestamp) {
+        let desired = self.desired.get().and_then(|desired| desired.as_ref().ok());
         let bundle = self.view.as_ref().map(|view| &view.object);
         let reference = bundle.map(|bundle| bundle.object_ref(&ApiResource::erase::<CheckerBundle>(&())));
-        for (name, tracked) in &mut self.rollouts {
-            let is_wanted = wanted.and_then(|wanted| match wanted.get(name) {
-                Some(rollout) => is_as_wanted(tracked, rollout).then_some(true),
+        for (name, reconciler) in &mut self.rollouts {
+            let is_wanted = desired.and_then(|desired| match desired.get(name) {
+                Some(rollout) => has_desired_spec(reconciler, rollout).then_some(true),
                 None => Some(false),
             });
-            let requests = bundle.map(|bundle| requests_for(bundle, &tracked.stored.spec.checker));
-            tracked.bundle.clone_from(&reference);
-            tracked.step(picture, is_wanted, requests.as_ref(), now);
+            let requests = bundle.map(|bundle| requests_for(bundle, &reconciler.stored.spec.checker));
+            reconciler.bundle.clone_from(&reference);
+            reconciler.step(snapshot, is_wanted, requests.as_ref(), now);
         }
     }
 
-    /// With an invalid spec it does nothing, which leaves the last valid one running.
-    pub async fn sync_rollouts(&mut self, store: &Store) {
-        let wanted = self.wanted.clone();
-        let Some(Ok(wanted)) = wanted.get() else { return };
-        let (api, namespace) = (&store.api::<CheckerRollout>(self.namespace()), &self.namespace().to_owned());
+    /// Creates, updates and deletes CheckerRollouts. With an invalid spec it does nothing,
+    /// which leaves the last valid one running.
+    #[instrument(name = "bundle", skip_all, fields(namespace = self.namespace(), name = self.name()))]
+    pub async fn sync_rollouts(&mut self, writer: &ApiWriter) {
+        let desired = self.desired.clone();
+        let Some(Ok(desired)) = desired.get() else { return };
+        let api = &writer.api::<CheckerRollout>(self.namespace());
+        let namespace = &self.namespace().to_owned();
 
-        let missing = wanted.iter().filter(|(name, _)| !self.rollouts.contains_key(*name));
+        let missing = desired.iter().filter(|(name, _)| !self.rollouts.contains_key(*name));
         let creations = missing.map(|(name, rollout)| {
-            store.attempt(format!("create CheckerRollout {namespace}/{name}"), api.create(&store.post, rollout))
+            writer.attempt(format!("create CheckerRollout {namespace}/{name}"), api.create(&writer.post, rollout))
         });
         let mut errors = Vec::new();
         for created in concurrently(creations).await {
-            let tracked = created.map_err(|error| errors.push(error)).ok().and_then(Tracked::new);
-            self.rollouts.extend(tracked.map(|tracked| (tracked.stored.name_any(), tracked)));
+            match created {
+                Ok(object) => {
+                    self.rollouts.extend(RolloutReconciler::new(object).map(|new| (new.stored.name_any(), new)))
+                }
+                Err(error) => errors.push(error),
+            }
         }
-        let changes = self.rollouts.iter_mut().map(async |(name, tracked)| match wanted.get(name) {
-            Some(rollout) if is_as_wanted(tracked, rollout) => Ok(()),
-            Some(rollout) => tracked.replace(store, rollout).await,
-            None if tracked.stored.status.as_ref().is_some_and(|status| is_expired(status, Timestamp::now())) => {
-                tracked.delete(store).await
+        let changes = self.rollouts.iter_mut().map(async |(name, reconciler)| match desired.get(name) {
+            Some(rollout) if has_desired_spec(reconciler, rollout) => Ok(()),
+            Some(rollout) => reconciler.replace(writer, rollout).await,
+            None if reconciler.stored.status.as_ref().is_some_and(|status| is_expired(status, Timestamp::now())) => {
+                reconciler.delete(writer).await
             }
             None => Ok(()),
         });
         errors.extend(concurrently(changes).await.into_iter().filter_map(Result::err));
-        self.rollouts.retain(|_, tracked| !tracked.is_gone);
-        self.obstacle = errors.iter().find(|error| matches!(error, Error::Failed(..))).map(ToString::to_string);
+        self.rollouts.retain(|_, reconciler| !reconciler.is_gone);
+        self.last_error = errors.into_iter().find(|error| matches!(error, WriteError::Failed(..)));
     }
 
     /// The pods of each stage. A namespace that does not allow the bundle shows none.
-    pub fn stages(&self, picture: &Picture) -> Vec<StagePods> {
+    pub fn stages(&self, snapshot: &ClusterSnapshot) -> Vec<StagePods> {
         // Every rollout has the stages and the selector of the last valid spec.
         let running = || self.rollouts().filter(|rollout| !rollout.is_removed());
         let Some(any) = running().next() else { return Vec::new() };
@@ -133,16 +141,17 @@ impl Served {
         let assignments: Vec<&str> = revisions.map(|(_, revision)| revision.assignment.as_str()).collect();
         let spans_pods = running().any(|rollout| rollout.stored.spec.program.spans_pods());
         let stages = any.plan.stages().iter().map(|stage| {
-            let allowed = picture.grant(&stage.id.namespace, self.namespace(), Mode::Shadow).is_some();
+            let allowed = snapshot.grant(&stage.id.namespace, self.namespace(), Mode::Shadow).is_some();
             let pods: Vec<_> =
-                picture.pods(&stage.id.namespace, &any.stored.spec.selector, spans_pods).filter(|_| allowed).collect();
-            let uncovered = pods.iter().filter_map(|pod| picture.uncovered(pod, &assignments)).collect();
+                snapshot.pods(&stage.id.namespace, &any.stored.spec.selector, spans_pods).filter(|_| allowed).collect();
+            let uncovered = pods.iter().filter_map(|pod| snapshot.uncovered(pod, &assignments)).collect();
             StagePods { stage: stage.clone(), pods: pods.len() as u32, uncovered }
         });
         stages.collect()
     }
 
-    pub async fn save_status(&mut self, store: &Store, picture: &Picture, now: Timestamp) {
+    #[instrument(name = "bundle", skip_all, fields(namespace = self.namespace(), name = self.name()))]
+    pub async fn save_status(&mut self, writer: &ApiWriter, snapshot: &ClusterSnapshot, now: Timestamp) {
         let (Some(state), Some(view)) = (self.state(), &self.view) else { return };
         let stored: CheckerBundleStatus =
             serde_json::from_value(view.object.data["status"].clone()).unwrap_or_default();
@@ -150,48 +159,60 @@ impl Served {
         let checkers: Vec<_> =
             running.filter_map(|rollout| Some((&*rollout.stored.spec.checker, rollout.decided()?))).collect();
         let generation = view.object.metadata.generation.unwrap_or_default();
-        let status = summarize(&stored, generation, &state, &self.stages(picture), &checkers, now);
-        if !self.cadence.is_due(Urgency::of_bundle(&stored, &status), now) {
+        let status = summarize(&stored, generation, &state, &self.stages(snapshot), &checkers, now);
+        if !self.write_limiter.is_due(Urgency::of_bundle(&stored, &status), now) {
             return;
         }
         let mut object = view.object.clone();
         object.data["status"] = serde_json::json!(status);
         let api = Api::<DynamicObject>::namespaced_with(
-            store.client(),
+            writer.client(),
             self.namespace(),
             &ApiResource::erase::<CheckerBundle>(&()),
         );
         let action = format!("write the status of CheckerBundle {}/{}", self.namespace(), self.name());
-        if store.attempt(action, api.replace_status(self.name(), &store.post, &object)).await.is_ok() {
-            self.cadence.wrote(now);
+        if writer.attempt(action, api.replace_status(self.name(), &writer.post, &object)).await.is_ok() {
+            self.write_limiter.record_write(now);
         }
     }
 
-    /// `None` while it is being compiled.
+    #[cfg(test)]
+    pub fn is_compiled(&self) -> bool {
+        self.desired.get().is_some()
+    }
+
+    /// `None` while the bundle is being compiled.
     fn state(&self) -> Option<BundleState> {
-        let wanted = match self.wanted.get()? {
-            Ok(wanted) => wanted,
+        let desired = match self.desired.get()? {
+            Ok(desired) => desired,
             Err(faults) => return Some(BundleState::Invalid(faults.clone())),
         };
-        let is_served = |(name, rollout): (&String, &CheckerRollout)| {
-            self.rollouts
-                .get(name)
-                .is_some_and(|tracked| is_as_wanted(tracked, rollout) && tracked.is_observed() && !tracked.is_removed())
+        let is_current = |(name, rollout): (&String, &CheckerRollout)| {
+            self.rollouts.get(name).is_some_and(|reconciler| {
+                has_desired_spec(reconciler, rollout) && reconciler.is_observed() && !reconciler.is_removed()
+            })
         };
-        let done = self.rollouts().filter(|rollout| !rollout.is_removed()).count() == wanted.len()
-            && wanted.iter().all(is_served);
-        Some(if done { BundleState::Served } else { BundleState::Reconciling(self.obstacle.clone()) })
+        let done = self.rollouts().filter(|rollout| !rollout.is_removed()).count() == desired.len()
+            && desired.iter().all(is_current);
+        Some(if done {
+            BundleState::Ready
+        } else {
+            BundleState::Reconciling(self.last_error.as_ref().map(WriteError::to_string))
+        })
     }
 }
 
-fn is_as_wanted(tracked: &Tracked, wanted: &CheckerRollout) -> bool {
-    tracked.stored.spec == wanted.spec
+fn has_desired_spec(reconciler: &RolloutReconciler, desired: &CheckerRollout) -> bool {
+    reconciler.stored.spec == desired.spec
 }
 
-/// They are annotations, so that they work also while the spec is invalid, or is kept in step with git.
+/// Requests are annotations, so that they work also while the spec is invalid, or is kept in step with git.
 fn requests_for(bundle: &DynamicObject, checker: &str) -> Requests {
     let annotation =
         |prefix: &str| bundle.annotations().get(&format!("{prefix}{checker}")).map(|value| shorten(value.clone(), 256));
-    let (quarantine, retry) = (annotation(requests::QUARANTINE), annotation(requests::RETRY));
-    Requests { bundle_uid: bundle.uid(), quarantine, retry }
+    Requests {
+        bundle_uid: bundle.uid(),
+        quarantine: annotation(requests::QUARANTINE),
+        retry: annotation(requests::RETRY),
+    }
 }

@@ -11,14 +11,14 @@ use kube::api::Patch;
 use serde_json::json;
 use telltale_crds::{CloseReason, Finding, FindingRecord, FindingSpec, FindingStatus, Verdict, labels};
 
-use super::store::{Error, Store};
-use super::tracked::Tracked;
-use crate::watch::{Snapshot, key};
+use super::rollout::RolloutReconciler;
+use crate::k8s::watch::{CacheSnapshot, key};
+use crate::k8s::writer::{ApiWriter, WriteError};
 
-/// For a finding whose record is gone, with its checker or past the cap.
-const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
-/// Of those, for each checker.
-const KEPT_WITHOUT_RECORD: usize = 50;
+/// How long an orphan is kept: a Finding whose record is gone, with its checker or past the cap.
+const ORPHAN_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// The most orphans that are kept for each checker.
+const MAX_ORPHANS: usize = 50;
 
 #[derive(Debug)]
 pub enum Change {
@@ -27,17 +27,18 @@ pub enum Change {
     Delete(Arc<Finding>),
 }
 
-pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timestamp) -> Vec<Change> {
+pub fn changes(rollouts: &[&RolloutReconciler], existing: &CacheSnapshot<Finding>, now: Timestamp) -> Vec<Change> {
     let mut changes = Vec::new();
     let mut recorded = HashSet::new();
     for rollout in rollouts {
         for record in rollout.stored.status.iter().flat_map(|status| &status.findings) {
             let key = key(&record.stage.namespace, &record.name);
             match existing.get(&key) {
-                // It was deleted. Made again, it would come back unreviewed.
+                // A user deleted the Finding. Made again, it would come back unreviewed.
                 None if record.filed || !record.verdict.is_unreviewed() => {}
                 None => changes.push(Change::Create(Box::new(finding_of(rollout, record)))),
-                Some(finding) if finding.status.as_ref().is_some_and(|it| outline(it) == outline(&record.status)) => {}
+                Some(finding)
+                    if finding.status.as_ref().is_some_and(|it| change_key(it) == change_key(&record.status)) => {}
                 Some(finding) => changes.push(Change::SetStatus(finding.clone(), Box::new(record.status.clone()))),
             }
             recorded.insert(key);
@@ -50,12 +51,13 @@ pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timesta
         let spec = &finding.spec;
         let newer = kept.entry((&spec.bundle_namespace, &spec.bundle, &spec.checker)).or_insert(0);
         *newer += 1;
-        let is_old =
-            finding.creation_timestamp().is_some_and(|created| created.0 < now.saturating_sub(KEPT_FOR).unwrap_or(now));
+        let is_old = finding
+            .creation_timestamp()
+            .is_some_and(|created| created.0 < now.saturating_sub(ORPHAN_LIFETIME).unwrap_or(now));
         if let Some(mut status) = finding.status.clone().filter(FindingStatus::is_open) {
             status.close(Time(now), CloseReason::CheckerRemoved);
             changes.push(Change::SetStatus(finding.clone(), Box::new(status)));
-        } else if is_old || *newer > KEPT_WITHOUT_RECORD {
+        } else if is_old || *newer > MAX_ORPHANS {
             changes.push(Change::Delete(finding.clone()));
         }
     }
@@ -63,11 +65,11 @@ pub fn changes(rollouts: &[&Tracked], existing: &Snapshot<Finding>, now: Timesta
 }
 
 /// The rest of a status changes only when some of this does.
-fn outline(status: &FindingStatus) -> impl PartialEq {
+fn change_key(status: &FindingStatus) -> impl PartialEq {
     (status.phase, status.violations, status.withdrawn, &status.last_seen, &status.message)
 }
 
-fn finding_of(rollout: &Tracked, record: &FindingRecord) -> Finding {
+fn finding_of(rollout: &RolloutReconciler, record: &FindingRecord) -> Finding {
     let spec = FindingSpec {
         bundle: rollout.stored.spec.bundle.clone(),
         bundle_namespace: rollout.namespace().into(),
@@ -88,7 +90,8 @@ fn finding_of(rollout: &Tracked, record: &FindingRecord) -> Finding {
     ];
     let labels = labels.map(|(key, value)| (key.to_owned(), value.clone())).into();
     let mut finding = Finding { status: Some(record.status.clone()), ..Finding::new(&record.name, spec) };
-    (finding.metadata.namespace, finding.metadata.labels) = (Some(record.stage.namespace.clone()), Some(labels));
+    finding.metadata.namespace = Some(record.stage.namespace.clone());
+    finding.metadata.labels = Some(labels);
     finding
 }
 
@@ -102,17 +105,17 @@ impl Change {
     }
 
     /// What fails is tried again, since the next tick finds the same difference.
-    pub async fn apply(self, store: &Store) -> Result<(), Error> {
-        let api = store.api::<Finding>(self.namespace());
+    pub async fn apply(self, writer: &ApiWriter) -> Result<(), WriteError> {
+        let api = writer.api::<Finding>(self.namespace());
         match self {
             Change::Create(finding) => {
                 let action = format!("create {}", describe(&finding));
-                let created = store.attempt(action, api.create(&store.post, &finding)).await?;
+                let created = writer.attempt(action, api.create(&writer.post, &finding)).await?;
                 tracing::info!(mode = finding.spec.mode.as_label(), "filed {}", describe(&finding));
-                set_status(store, &created, finding.status.as_ref()).await
+                set_status(writer, &created, finding.status.as_ref()).await
             }
-            Change::SetStatus(finding, status) => set_status(store, &finding, Some(&status)).await,
-            Change::Delete(finding) => store.delete(format!("delete {}", describe(&finding)), &*finding).await,
+            Change::SetStatus(finding, status) => set_status(writer, &finding, Some(&status)).await,
+            Change::Delete(finding) => writer.delete(format!("delete {}", describe(&finding)), &*finding).await,
         }
     }
 }
@@ -123,18 +126,19 @@ fn describe(finding: &Finding) -> String {
 
 /// A merge, which keeps the samples that the record no longer holds. It names the version that it was decided on, so
 /// that one which arrives late cannot undo the next leader's.
-async fn set_status(store: &Store, finding: &Finding, status: Option<&FindingStatus>) -> Result<(), Error> {
+async fn set_status(writer: &ApiWriter, finding: &Finding, status: Option<&FindingStatus>) -> Result<(), WriteError> {
     let mut status = json!(status);
     if status["phase"] == "Open" {
-        // It may have been closed as an orphan, before its bundle came back.
+        // The Finding may have been closed as an orphan, before its bundle came back.
         for field in ["closedAt", "reason", "message"] {
             status[field] = serde_json::Value::Null;
         }
     }
     let patch = Patch::Merge(json!({"metadata": {"resourceVersion": finding.resource_version()}, "status": status}));
-    let (api, name) = (store.api::<Finding>(&finding.namespace().unwrap_or_default()), finding.name_any());
+    let api = writer.api::<Finding>(&finding.namespace().unwrap_or_default());
+    let name = finding.name_any();
     let action = format!("write the status of {}", describe(finding));
-    store.attempt(action, api.patch_status(&name, &store.patch, &patch)).await.map(drop)
+    writer.attempt(action, api.patch_status(&name, &writer.patch, &patch)).await.map(drop)
 }
 
 #[cfg(test)]
@@ -142,20 +146,20 @@ mod tests {
     use serde_json::Value as Json;
 
     use super::*;
-    use crate::announcer::Announcer;
-    use crate::stand_in::{client, refusal};
+    use crate::k8s::events::EventPublisher;
+    use crate::k8s::mock::{client, error_status};
 
     fn status(phase: &str) -> Json {
         json!({"phase": phase, "violations": 1, "firstSeen": "1970-01-01T00:00:00Z", "lastSeen": "1970-01-01T00:00:00Z"})
     }
 
-    fn rollout(records: Json) -> Tracked {
+    fn rollout(records: Json) -> RolloutReconciler {
         let program = json!({"checker": {"name": "c", "rules": []}});
         let spec =
             json!({"bundle": "b", "checker": "c", "revision": "r", "selector": {}, "program": program, "rollout": {}});
         let object =
             json!({"metadata": {"name": "b.c", "namespace": "n"}, "spec": spec, "status": {"findings": records}});
-        Tracked::new(serde_json::from_value(object).unwrap()).unwrap()
+        RolloutReconciler::new(serde_json::from_value(object).unwrap()).unwrap()
     }
 
     fn record(phase: &str, verdict: &str, filed: bool) -> Json {
@@ -169,7 +173,7 @@ mod tests {
     #[test]
     fn objects_follow_records_and_a_deleted_verdict_is_not_undone() {
         let open = rollout(record("Open", "Unreviewed", false));
-        let week = KEPT_FOR.as_secs() as i64;
+        let week = ORPHAN_LIFETIME.as_secs() as i64;
         for (records, object, now, expected) in [
             (record("Open", "Unreviewed", false), None, 0, "[Create"),
             (record("Open", "Unreviewed", false), Some("Open"), 0, "[]"),
@@ -209,10 +213,10 @@ mod tests {
             Some(if named.into_iter().flatten().all(|named| named == "2") {
                 (200, stored.clone())
             } else {
-                refusal(409)
+                error_status(409)
             })
         });
-        let store = Store::new(client.clone(), Announcer::new(client, "me".into(), Arc::default()).0);
+        let writer = ApiWriter::new(client.clone(), EventPublisher::new(client, "me".into(), Arc::default()).0);
         let status = Box::new(open.status.findings[0].status.clone());
         for (change, is_applied) in [
             (Change::Create(Box::new(finding_of(&open, &open.status.findings[0]))), true),
@@ -221,9 +225,12 @@ mod tests {
             (Change::Delete(version("2")), true),
             (Change::Delete(version("1")), false),
         ] {
-            store.begin_phase(true);
-            let applied = change.apply(&store).await;
-            assert!(matches!((&applied, is_applied), (Ok(()), true) | (Err(Error::Conflict(_)), false)), "{applied:?}");
+            writer.begin_phase(true);
+            let applied = change.apply(&writer).await;
+            assert!(
+                matches!((&applied, is_applied), (Ok(()), true) | (Err(WriteError::Conflict(_)), false)),
+                "{applied:?}"
+            );
         }
     }
 }

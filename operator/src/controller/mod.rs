@@ -3,99 +3,109 @@
 //! It runs on a clock and not on events, since most of what it waits for is time or traffic, which no watch shows.
 //! A tick reads only caches, so it costs the API server nothing unless there is something to write.
 
+mod assignments;
 mod bundle;
-mod cadence;
+mod compile;
 mod findings;
-mod picture;
-mod postings;
-mod readings;
-mod store;
-mod tracked;
-mod wanted;
+mod metrics;
+mod rollout;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod write_limiter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bundle::Served;
+use bundle::BundleReconciler;
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use picture::Picture;
-pub use store::Store;
+use rollout::RolloutReconciler;
+use snapshot::ClusterSnapshot;
 use telltale_crds::Mode;
-use tracked::Tracked;
+use tracing::instrument;
 
-use crate::link::{Board, Hub};
-use crate::metrics::{Exposition, Family, Reading};
-use crate::watch::{Caches, Key, ShardAccount};
+use crate::k8s::watch::{Caches, Key, ShardAccount};
+use crate::k8s::writer::ApiWriter;
+use crate::link::{AssignmentTable, SessionRegistry};
+use crate::metrics::Metrics;
 
 const CONCURRENT_WRITES: usize = 8;
-/// By then every sidecar has found a new leader.
-const SETTLING: Duration = Duration::from_secs(30);
+/// How long every sidecar takes to find a new leader.
+const RECONNECT_PERIOD: Duration = Duration::from_secs(30);
 
 pub struct Controller {
-    store: Store,
+    writer: ApiWriter,
     caches: Caches,
-    hub: Arc<Hub>,
-    exposition: Arc<Exposition>,
+    registry: Arc<SessionRegistry>,
+    metrics: Arc<Metrics>,
     shards: ShardAccount,
-    since: Instant,
-    bundles: BTreeMap<Key, Served>,
+    started_at: Instant,
+    bundles: BTreeMap<Key, BundleReconciler>,
 }
 
 impl Controller {
     pub fn new(
-        store: Store,
+        writer: ApiWriter,
         caches: Caches,
-        hub: Arc<Hub>,
-        exposition: Arc<Exposition>,
+        registry: Arc<SessionRegistry>,
+        metrics: Arc<Metrics>,
         shards: ShardAccount,
     ) -> Controller {
-        Controller { store, since: Instant::now(), caches, hub, exposition, shards, bundles: BTreeMap::new() }
+        Controller { writer, started_at: Instant::now(), caches, registry, metrics, shards, bundles: BTreeMap::new() }
     }
 
-    /// With `flush`, it also writes what could otherwise wait.
-    pub async fn tick(&mut self, flush: bool) {
+    /// One pass over all bundles. With `flush`, it also writes what could otherwise wait.
+    #[instrument(skip_all)]
+    pub async fn reconcile(&mut self, flush: bool) {
+        let began = Instant::now();
         self.observe();
-        let store = &self.store;
-        let unsaved = self.bundles.values().flat_map(Served::rollouts).flat_map(Tracked::unsaved).collect();
-        let picture = Picture::new(
+        let writer = &self.writer;
+        let unsaved = self.rollouts().flat_map(RolloutReconciler::unsaved).collect();
+        let snapshot = ClusterSnapshot::new(
             &self.caches,
             &self.shards,
-            self.hub.collect(Instant::now(), &unsaved),
-            self.since.elapsed() >= SETTLING,
+            self.registry.collect(Instant::now(), &unsaved),
+            self.started_at.elapsed() >= RECONNECT_PERIOD,
         );
-        if !flush && !self.hub.is_ready() {
+        if !flush && !self.registry.is_ready() {
             // Sidecars get what is stored before anything is written, so that a slow write does not keep them waiting.
-            self.hub.publish(self.board(&picture));
+            self.registry.publish(self.assignment_table(&snapshot));
         }
-        store.begin_phase(false);
-        concurrently(self.bundles.values_mut().map(|bundle| bundle.sync_rollouts(store))).await;
+        writer.begin_phase(false);
+        concurrently(self.bundles.values_mut().map(|bundle| bundle.sync_rollouts(writer))).await;
 
         let now = Timestamp::now();
-        self.bundles.values_mut().for_each(|bundle| bundle.step(&picture, now));
-        // Before the writes, so that a finding pages even while the API server is down.
-        self.expose(&picture);
-        store.begin_phase(flush);
-        let rollouts =
-            in_turns(self.bundles.values_mut().flat_map(Served::rollouts_mut), |rollout| rollout.namespace());
-        concurrently(rollouts.into_iter().map(|rollout| rollout.save(store, flush, now))).await;
+        for bundle in self.bundles.values_mut() {
+            bundle.step(&snapshot, now);
+        }
+        // Metrics come before the writes, so that a finding pages even while the API server is down.
+        self.metrics.set_leader_metrics(Some(metrics::collect(self.bundles.values(), &snapshot)));
+        writer.begin_phase(flush);
+        let rollouts = round_robin(self.bundles.values_mut().flat_map(BundleReconciler::rollouts_mut), |rollout| {
+            rollout.namespace()
+        });
+        concurrently(rollouts.into_iter().map(|rollout| rollout.save(writer, flush, now))).await;
         if !flush {
-            self.hub.publish(self.board(&picture));
+            self.registry.publish(self.assignment_table(&snapshot));
         }
 
-        let rollouts: Vec<&Tracked> = self.bundles.values().flat_map(Served::rollouts).collect();
-        store.begin_phase(flush);
+        let rollouts: Vec<&RolloutReconciler> = self.rollouts().collect();
+        writer.begin_phase(flush);
         let changes =
-            in_turns(findings::changes(&rollouts, &picture.findings, now).into_iter(), |change| change.namespace());
-        concurrently(changes.into_iter().map(|change| change.apply(store))).await;
-        store.begin_phase(false);
-        concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(store, &picture, now))).await;
+            round_robin(findings::changes(&rollouts, &snapshot.findings, now).into_iter(), |change| change.namespace());
+        concurrently(changes.into_iter().map(|change| change.apply(writer))).await;
+        writer.begin_phase(false);
+        concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(writer, &snapshot, now))).await;
+        self.metrics.observe_reconcile(began.elapsed());
     }
 
+    /// Gives each bundle's reconciler what the watches show. A bundle that is gone keeps one while it has rollouts.
     fn observe(&mut self) {
-        let (bundles, rollouts) = (self.caches.bundles.snapshot(), self.caches.rollouts.snapshot());
+        let bundles = self.caches.bundles.snapshot();
+        let rollouts = self.caches.rollouts.snapshot();
         let mut by_bundle: BTreeMap<Key, Vec<_>> = BTreeMap::new();
         for rollout in rollouts.values() {
             by_bundle
@@ -105,36 +115,32 @@ impl Controller {
         }
         let keys: BTreeSet<Key> = bundles.keys().chain(by_bundle.keys()).chain(self.bundles.keys()).cloned().collect();
         for key in keys {
-            let served = self.bundles.entry(key.clone()).or_insert_with(|| Served::new(key.clone()));
-            served.observe(bundles.get(&key), &by_bundle.remove(&key).unwrap_or_default());
+            let bundle = self.bundles.entry(key.clone()).or_insert_with(|| BundleReconciler::new(key.clone()));
+            bundle.observe(bundles.get(&key), &by_bundle.remove(&key).unwrap_or_default());
         }
-        self.bundles.retain(|key, served| bundles.contains_key(key) || served.rollouts().next().is_some());
+        self.bundles.retain(|key, bundle| bundles.contains_key(key) || bundle.rollouts().next().is_some());
     }
 
-    fn board(&self, picture: &Picture) -> Board {
-        let mut board = Board { shards: picture.shards.clone(), ..Board::default() };
-        for (namespace, posting) in
-            self.bundles.values().flat_map(Served::rollouts).flat_map(|rollout| postings::postings(rollout, picture))
-        {
-            board.postings.entry(namespace).or_default().push(posting);
+    fn rollouts(&self) -> impl Iterator<Item = &RolloutReconciler> {
+        self.bundles.values().flat_map(BundleReconciler::rollouts)
+    }
+
+    fn assignment_table(&self, snapshot: &ClusterSnapshot) -> AssignmentTable {
+        let mut table = AssignmentTable { shards: snapshot.shards.clone(), ..AssignmentTable::default() };
+        for (namespace, entry) in self.rollouts().flat_map(|rollout| assignments::entries(rollout, snapshot)) {
+            table.entries.entry(namespace).or_default().push(entry);
         }
-        // What does not fit in a pod's orders is left out from the end.
-        for (namespace, postings) in &mut board.postings {
-            postings.sort_by_key(|posting| {
-                posting
+        // What does not fit in a pod's desired state is left out from the end, so Alerting comes first.
+        for (namespace, entries) in &mut table.entries {
+            entries.sort_by_key(|entry| {
+                entry
                     .assignments
                     .iter()
                     .map(|(_, it)| (it.mode == Mode::Shadow && it.canary.is_none(), it.bundle_namespace != *namespace))
                     .min()
             });
         }
-        board
-    }
-
-    fn expose(&self, picture: &Picture) {
-        let linked = Reading::new(Family::Linked, &[], picture.reports.loaded.len() as f64);
-        let readings = self.bundles.values().flat_map(|bundle| readings::of_bundle(bundle, picture));
-        self.exposition.replace(readings.chain([linked]).collect());
+        table
     }
 }
 
@@ -142,8 +148,8 @@ async fn concurrently<T>(work: impl Iterator<Item = impl Future<Output = T>>) ->
     futures::stream::iter(work).buffer_unordered(CONCURRENT_WRITES).collect().await
 }
 
-/// One of each namespace's, and then the next of each. A phase may end early, and none must use it all up.
-fn in_turns<T>(work: impl Iterator<Item = T>, namespace: impl Fn(&T) -> &str) -> Vec<T> {
+/// Interleaves `work` by namespace. A phase may end early, and no namespace may use all of it.
+fn round_robin<T>(work: impl Iterator<Item = T>, namespace: impl Fn(&T) -> &str) -> Vec<T> {
     let mut turns = BTreeMap::<String, usize>::new();
     let mut work: Vec<_> = work
         .map(|item| (*turns.entry(namespace(&item).into()).and_modify(|turn| *turn += 1).or_default(), item))

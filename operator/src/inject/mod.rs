@@ -1,5 +1,6 @@
 //! The JSON Patch that gives a pod its sidecar. It only adds, and is empty for a pod that has one.
 
+mod config;
 mod pod_spec;
 mod resources;
 mod telemetry;
@@ -8,14 +9,13 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+pub use config::SidecarConfig;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
-pub use pod_spec::{PodSpec, items};
-pub use resources::{Resources, parse_cpu, parse_memory};
+pub use pod_spec::{PodSpec, SkipReason, items};
+use resources::{Resources, parse_cpu, parse_memory};
 use serde_json::{Value as Json, json};
 use telemetry::{LOG_ROOT, Telemetry};
-
-use crate::config::SidecarConfig;
 
 pub const CONTAINER: &str = "telltale";
 const PROGRAM: &str = "/bin/telltale-sidecar";
@@ -27,12 +27,12 @@ const TOKEN_VOLUME: &str = "telltale-token";
 const TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const EVENTS_PORT: u16 = 24770;
 const METRICS_PORT: u16 = 24771;
-/// The image's.
+/// The user that the sidecar's image runs as.
 const USER: u32 = 65532;
 
 pub struct Injector {
     pub sidecar: SidecarConfig,
-    /// HOST:PORT.
+    /// The operator's HOST:PORT.
     pub operator: String,
     pub operator_ca: String,
 }
@@ -40,7 +40,7 @@ pub struct Injector {
 #[derive(Debug, Default)]
 pub struct Injection {
     pub patch: Patch,
-    /// For whoever creates the pod.
+    /// Shown to whoever creates the pod.
     pub warnings: Vec<String>,
 }
 
@@ -57,8 +57,8 @@ impl Injector {
         if pod.has_sidecar() {
             return injection;
         }
-        if let Some(obstacle) = pod.obstacle() {
-            injection.warnings.push(format!("Telltale does not check this pod: {obstacle}"));
+        if let Some(skip_reason) = pod.skip_reason() {
+            injection.warnings.push(format!("Telltale does not check this pod: {skip_reason}"));
             return injection;
         }
         let options = self.options(pod, &mut injection.warnings);
@@ -90,7 +90,8 @@ impl Injector {
         let secrets = self.sidecar.pull_secrets.iter().map(|name| json!({"name": name}));
         let lacking = secrets.filter(|secret| items(pod.spec, "imagePullSecrets").all(|own| own != secret));
         injection.add(&["spec"], pod.spec, "imagePullSecrets", "-", lacking.collect());
-        // First, so that it starts before all the rest and stops after them. Last here, since it moves their indexes.
+        // The sidecar is the first container, so that it starts before the others and stops after them. It is the last
+        // operation of the patch, since it moves their indexes.
         injection.add(&["spec"], pod.spec, "initContainers", "0", vec![self.container(pod, &options, telemetry)]);
         injection
     }
@@ -130,10 +131,8 @@ impl Injector {
             json!({"name": SOCKET_VOLUME, "mountPath": SOCKET_FOLDER}),
             json!({"name": TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": true}),
         ];
-        let (env, mounts) = (
-            [self.environment(options), telemetry.sidecar_env].concat(),
-            [&own_mounts[..], &telemetry.sidecar_mounts].concat(),
-        );
+        let env = [self.environment(options), telemetry.sidecar_env].concat();
+        let mounts = [&own_mounts[..], &telemetry.sidecar_mounts].concat();
         let mut container = json!({
             "name": CONTAINER,
             "image": self.sidecar.image,
@@ -142,10 +141,10 @@ impl Injector {
             "restartPolicy": "Always",
             "env": env,
             "ports": [{"name": "telltale", "containerPort": options.metrics_port}],
-            "resources": options.resources.to_json(pod.quality()),
+            "resources": options.resources.to_json(pod.qos_class()),
             "volumeMounts": mounts,
-            // Not over the network, which a mesh may not have opened yet. There is no readiness probe: an unready
-            // sidecar would take the pod out of its Service.
+            // The probe does not use the network, which a mesh may not have opened yet. There is no readiness probe: an
+            // unready sidecar would take the pod out of its Service.
             "startupProbe": {"exec": {"command": [PROGRAM, "--wait"]}, "periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 30},
             "securityContext": {
                 "allowPrivilegeEscalation": false,
@@ -155,7 +154,7 @@ impl Injector {
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         });
-        // It would inherit root, and the kubelet would then refuse to start it.
+        // The sidecar would inherit root, and the kubelet would then refuse to start it.
         if pod.spec["securityContext"]["runAsUser"] == 0 {
             container["securityContext"]["runAsUser"] = USER.into();
         }
@@ -201,7 +200,9 @@ impl Injection {
             self.patch.0.push(PatchOperation::Add(AddOperation { path, value }));
         };
         if parent[field].is_array() {
-            values.into_iter().for_each(|value| add(&[field, place], value));
+            for value in values {
+                add(&[field, place], value);
+            }
         } else if !values.is_empty() {
             add(&[field], values.into());
         }
@@ -221,7 +222,7 @@ fn volumes() -> Vec<Json> {
     ]
 }
 
-/// Below the ephemeral range, where the application's own connections could take it first.
+/// The port must be below the ephemeral range, where the application's own connections could take it first.
 fn parse_port(text: &str) -> Result<u64, String> {
     text.parse()
         .ok()

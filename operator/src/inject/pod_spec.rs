@@ -16,11 +16,24 @@ pub struct PodSpec<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Quality {
+pub enum QosClass {
     Guaranteed,
     Burstable,
     /// Any container's resources would change the class, or overdraw what the pod sets for all of them.
     WithoutContainerResources,
+}
+
+/// Why a pod cannot be given a sidecar.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SkipReason {
+    #[error("it opts out with {INJECT}")]
+    OptedOut,
+    #[error("it uses hostNetwork, where the sidecar's ports would be the node's")]
+    HostNetwork,
+    #[error("it runs on Windows")]
+    Windows,
+    #[error("it has a container or volume with one of Telltale's names, or a mount at {SOCKET_FOLDER}")]
+    NameClash,
 }
 
 pub fn items<'a>(json: &'a Json, field: &str) -> impl Iterator<Item = &'a Json> + use<'a> {
@@ -33,7 +46,7 @@ impl<'a> PodSpec<'a> {
     }
 
     /// Whether the pod asks for a sidecar, or for none. On a namespace the same key is a label, so that is taken too.
-    pub fn choice(&self) -> Option<bool> {
+    pub fn wants_sidecar(&self) -> Option<bool> {
         match self.annotations.get(INJECT).or(self.labels.get(INJECT))?.as_str() {
             "enabled" | "true" => Some(true),
             "disabled" | "false" => Some(false),
@@ -47,7 +60,7 @@ impl<'a> PodSpec<'a> {
     }
 
     /// Why the pod must be left as it is.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn skip_reason(&self) -> Option<SkipReason> {
         let windows =
             self.spec["os"]["name"] == "windows" || self.spec["nodeSelector"]["kubernetes.io/os"] == "windows";
         let mut mounts = self.containers().flat_map(|container| items(container, "volumeMounts"));
@@ -55,19 +68,13 @@ impl<'a> PodSpec<'a> {
             || items(self.spec, "volumes")
                 .any(|volume| volume["name"] == SOCKET_VOLUME || volume["name"] == TOKEN_VOLUME)
             || mounts.any(|mount| mount["mountPath"].as_str().is_some_and(|path| collides_with_socket(path, mount)));
-        let obstacles = [
-            (self.choice() == Some(false), format!("it opts out with {INJECT}")),
-            (
-                self.spec["hostNetwork"] == true,
-                "it uses hostNetwork, where the sidecar's ports would be the node's".into(),
-            ),
-            (windows, "it runs on Windows".into()),
-            (
-                clashes,
-                format!("it has a container or volume with one of Telltale's names, or a mount at {SOCKET_FOLDER}"),
-            ),
+        let reasons = [
+            (self.wants_sidecar() == Some(false), SkipReason::OptedOut),
+            (self.spec["hostNetwork"] == true, SkipReason::HostNetwork),
+            (windows, SkipReason::Windows),
+            (clashes, SkipReason::NameClash),
         ];
-        obstacles.into_iter().find(|(applies, _)| *applies && !self.has_sidecar()).map(|(_, why)| why)
+        reasons.into_iter().find(|(applies, _)| *applies && !self.has_sidecar()).map(|(_, reason)| reason)
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &'a Json> + use<'a> {
@@ -78,7 +85,7 @@ impl<'a> PodSpec<'a> {
         self.containers().flat_map(|container| items(container, "ports"))
     }
 
-    pub fn quality(&self) -> Quality {
+    pub fn qos_class(&self) -> QosClass {
         let amounts = |owner: &'a Json| {
             ["cpu", "memory"].map(|name| (&owner["resources"]["requests"][name], &owner["resources"]["limits"][name]))
         };
@@ -88,11 +95,11 @@ impl<'a> PodSpec<'a> {
             amounts(owner).into_iter().all(|(request, limit)| is_set(limit) && (request.is_null() || request == limit))
         };
         if sets_any(self.spec) || !self.containers().any(sets_any) {
-            Quality::WithoutContainerResources
+            QosClass::WithoutContainerResources
         } else if self.containers().all(is_fixed) {
-            Quality::Guaranteed
+            QosClass::Guaranteed
         } else {
-            Quality::Burstable
+            QosClass::Burstable
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::pod_spec::Quality;
+use super::pod_spec::QosClass;
 
-/// With less, the sidecar could be killed as it starts, and the application would never run.
+/// With a lower limit, the sidecar could be killed as it starts, and the application would never run.
 const MIN_MEMORY_LIMIT: u64 = 64 << 20;
 const MIN_CPU_LIMIT: u64 = 20;
 
@@ -52,12 +52,12 @@ impl Resources {
     }
 
     /// For a container's `resources`, such that the pod keeps its class of service.
-    pub fn to_json(self, quality: Quality) -> Json {
+    pub fn to_json(self, qos_class: QosClass) -> Json {
         let amounts = |i: usize| json!({"cpu": format!("{}m", self.cpu[i]), "memory": memory_text(self.memory[i])});
-        match quality {
-            Quality::Guaranteed => json!({"requests": amounts(1), "limits": amounts(1)}),
-            Quality::Burstable => json!({"requests": amounts(0), "limits": amounts(1)}),
-            Quality::WithoutContainerResources => json!({}),
+        match qos_class {
+            QosClass::Guaranteed => json!({"requests": amounts(1), "limits": amounts(1)}),
+            QosClass::Burstable => json!({"requests": amounts(0), "limits": amounts(1)}),
+            QosClass::WithoutContainerResources => json!({}),
         }
     }
 }

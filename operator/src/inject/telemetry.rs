@@ -32,11 +32,11 @@ impl Telemetry {
         volumes.sort_unstable();
         volumes.dedup();
         for name in volumes.into_iter().filter(|name| !name.is_empty()) {
-            match items(pod.spec, "volumes").any(|volume| volume["name"] == name) {
-                true => telemetry
-                    .sidecar_mounts
-                    .push(json!({"name": name, "mountPath": format!("{LOG_ROOT}/{name}"), "readOnly": true})),
-                false => warn(LOG_VOLUMES, format!("the pod has no volume {name:?}")),
+            if items(pod.spec, "volumes").any(|volume| volume["name"] == name) {
+                let mount = json!({"name": name, "mountPath": format!("{LOG_ROOT}/{name}"), "readOnly": true});
+                telemetry.sidecar_mounts.push(mount);
+            } else {
+                warn(LOG_VOLUMES, format!("the pod has no volume {name:?}"));
             }
         }
         if let Some(Err(why)) = pod.annotations.get(OTLP).map(|choice| telemetry.redirect(pod, choice.trim(), endpoint))
@@ -72,7 +72,8 @@ impl Telemetry {
 
     /// Gives the sidecar the container's endpoints and certificates.
     fn forward_as(&mut self, container: &Json) -> Result<(), String> {
-        let (mut env, mut mounts) = (Vec::new(), Vec::new());
+        let mut env = Vec::new();
+        let mut mounts = Vec::new();
         for (name, setting) in settings(container) {
             if SIGNALS.iter().any(|signal| name.starts_with(signal)) && !name.ends_with("ENDPOINT") {
                 return Err(format!("the sidecar has one set of TLS settings, and cannot take {SDK}{name}"));
@@ -86,7 +87,7 @@ impl Telemetry {
                 let mount = mount
                     .filter(|mount| mount["subPathExpr"].is_null())
                     .ok_or(format!("{SDK}{name} is not a path on a volume"))?;
-                // Under a folder of its own, where it cannot hide anything of the sidecar's.
+                // Each file is mounted under a folder of its own, where it cannot hide anything of the sidecar's.
                 let folder = format!("/var/run/collector/{}", name.to_lowercase());
                 mounts.push(json!({"name": mount["name"], "subPath": mount["subPath"], "mountPath": format!("{folder}{}", mount["mountPath"].as_str().unwrap_or_default()), "readOnly": true}));
                 env.push(variable((&format!("{SIDECAR}{name}"), &format!("{folder}{}", path.display()))));
@@ -96,7 +97,7 @@ impl Telemetry {
             copy["name"] = format!("{SIDECAR}{name}").into();
             env.push(copy);
         }
-        // Such as the node's address, in `http://$(NODE_IP):4317`.
+        // Copies the variables that those refer to, such as the node's address in `http://$(NODE_IP):4317`.
         for earlier in items(container, "env").collect::<Vec<_>>().into_iter().rev() {
             let reference = format!("$({})", earlier["name"].as_str().unwrap_or_default());
             if env.iter().any(|later| later["value"].as_str().is_some_and(|value| value.contains(&reference))) {
@@ -122,7 +123,7 @@ fn settings(container: &Json) -> impl Iterator<Item = (&str, &Json)> {
     let named: BTreeMap<&str, &Json> = items(container, "env")
         .filter_map(|variable| Some((variable["name"].as_str()?.strip_prefix(SDK)?, variable)))
         .collect();
-    // The last of a name holds, and to an SDK an empty variable is one that is not set.
+    // The last variable of a name wins, and to an SDK an empty variable is one that is not set.
     named.into_iter().filter(|(name, variable)| {
         let is_set =
             !variable["valueFrom"].is_null() || variable["value"].as_str().is_some_and(|value| !value.is_empty());

@@ -1,16 +1,15 @@
 use clap::Parser;
 
 use super::*;
-use crate::config::Config;
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    sidecar: SidecarConfig,
+}
 
 fn inject(annotations: Json, spec: &Json) -> (Json, Injection) {
-    let config = Config::parse_from([
-        "operator",
-        "--namespace=n",
-        "--name=t",
-        "--sidecar-image=i",
-        "--sidecar-pull-secret=ours",
-    ]);
+    let config = Flags::parse_from(["operator", "--sidecar-image=i", "--sidecar-pull-secret=ours"]);
     let injector = Injector { sidecar: config.sidecar, operator: "t.n.svc:443".into(), operator_ca: "PEM".into() };
     let injection = injector.inject(&PodSpec {
         labels: &Default::default(),

@@ -12,12 +12,12 @@ use telltale_protocol::{AUDIENCE, STANDBY};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::watch::{Cache, PodView};
+use crate::k8s::watch::{Cache, PodView};
 
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum LinkRejection {
     #[error("a pod's token for the audience {AUDIENCE} is needed")]
     Unauthenticated,
     #[error("the operator does not know this pod yet")]
@@ -28,12 +28,12 @@ pub enum Refusal {
     Standby,
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for LinkRejection {
     fn into_response(self) -> Response {
         let status = match self {
-            Refusal::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Refusal::Standby => StatusCode::from_u16(STANDBY).unwrap_or(StatusCode::SERVICE_UNAVAILABLE),
-            Refusal::UnknownPod | Refusal::NotReady => StatusCode::SERVICE_UNAVAILABLE,
+            LinkRejection::Unauthenticated => StatusCode::UNAUTHORIZED,
+            LinkRejection::Standby => StatusCode::from_u16(STANDBY).unwrap_or(StatusCode::SERVICE_UNAVAILABLE),
+            LinkRejection::UnknownPod | LinkRejection::NotReady => StatusCode::SERVICE_UNAVAILABLE,
         };
         (status, self.to_string()).into_response()
     }
@@ -57,12 +57,12 @@ impl Authenticator {
         Authenticator { reviews: Api::all(client), in_flight: Semaphore::new(16) }
     }
 
-    pub async fn pod(&self, headers: &HeaderMap, pods: &Cache<PodView>) -> Result<Arc<PodView>, Refusal> {
+    pub async fn pod(&self, headers: &HeaderMap, pods: &Cache<PodView>) -> Result<Arc<PodView>, LinkRejection> {
         let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-        let token = token.filter(|token| !token.is_empty()).ok_or(Refusal::Unauthenticated)?;
-        let status = timeout(REVIEW_TIMEOUT, self.review(token)).await.ok().flatten().ok_or(Refusal::NotReady)?;
-        let caller = identity(&status).ok_or(Refusal::Unauthenticated)?;
-        pods.get(caller.namespace, caller.pod).filter(|pod| pod.uid == caller.pod_uid).ok_or(Refusal::UnknownPod)
+        let token = token.filter(|token| !token.is_empty()).ok_or(LinkRejection::Unauthenticated)?;
+        let status = timeout(REVIEW_TIMEOUT, self.review(token)).await.ok().flatten().ok_or(LinkRejection::NotReady)?;
+        let caller = identity(&status).ok_or(LinkRejection::Unauthenticated)?;
+        pods.get(caller.namespace, caller.pod).filter(|pod| pod.uid == caller.pod_uid).ok_or(LinkRejection::UnknownPod)
     }
 
     async fn review(&self, token: &str) -> Option<TokenReviewStatus> {

@@ -1,47 +1,49 @@
 //! The operator's end of the link.
 
+mod assignments;
 mod authenticate;
-mod board;
-mod hub;
+mod keyring;
+mod leader_hint;
+mod registry;
 mod session;
-mod signpost;
 
 use std::sync::Arc;
 
-use authenticate::{Authenticator, Refusal};
+pub use assignments::{AssignmentTable, TableEntry};
+use authenticate::{Authenticator, LinkRejection};
 use axum::Router;
 use axum::extract::{State, WebSocketUpgrade};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-pub use board::{Board, Keyring, Posting};
-pub use hub::{Hub, Reports};
+pub use keyring::Keyring;
 use kube::Client;
-pub use signpost::Signpost;
+pub use leader_hint::LeaderHint;
+pub use registry::{Reports, SessionRegistry};
 use telltale_protocol::{MAX_MESSAGE_BYTES, PATH};
 
-use crate::watch::Caches;
+use crate::k8s::watch::Caches;
 
 struct Link {
     authenticator: Authenticator,
-    hub: Arc<Hub>,
+    registry: Arc<SessionRegistry>,
     caches: Caches,
     keyring: Keyring,
 }
 
-pub fn routes(client: Client, hub: Arc<Hub>, caches: Caches, keyring: Keyring) -> Router {
-    let link = Link { authenticator: Authenticator::new(client), hub, caches, keyring };
+pub fn routes(client: Client, registry: Arc<SessionRegistry>, caches: Caches, keyring: Keyring) -> Router {
+    let link = Link { authenticator: Authenticator::new(client), registry, caches, keyring };
     Router::new().route(PATH, get(connect)).with_state(Arc::new(link))
 }
 
 async fn connect(State(link): State<Arc<Link>>, headers: HeaderMap, upgrade: WebSocketUpgrade) -> Response {
-    // Empty orders would unload every checker.
-    if !link.hub.is_ready() {
-        return Refusal::Standby.into_response();
+    // An empty desired state would unload every checker.
+    if !link.registry.is_ready() {
+        return LinkRejection::Standby.into_response();
     }
     let pod = match link.authenticator.pod(&headers, &link.caches.pods).await {
         Ok(pod) => pod,
-        Err(refusal) => return refusal.into_response(),
+        Err(rejection) => return rejection.into_response(),
     };
     upgrade.read_buffer_size(4096).max_message_size(MAX_MESSAGE_BYTES).on_upgrade(async move |socket| {
         if let Err(cause) = session::run(socket, &pod, &link).await {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 pub use digest::digest;
 pub use parse::parse_part;
 use schemars::JsonSchema;
-pub use selector::Selector;
+pub use selector::{Requirement, Selector, SelectorOperator};
 use serde::{Deserialize, Serialize};
 
 /// One checker, with the parts of its bundle that it needs.

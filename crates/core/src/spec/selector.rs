@@ -21,17 +21,17 @@ pub struct Selector {
 #[serde(deny_unknown_fields)]
 pub struct Requirement {
     /// The label's name.
-    key: String,
+    pub key: String,
     /// In, NotIn, Exists or DoesNotExist.
-    operator: Operator,
+    pub operator: SelectorOperator,
     /// For In and NotIn.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
-    values: BTreeSet<String>,
+    pub values: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-enum Operator {
+pub enum SelectorOperator {
     In,
     NotIn,
     Exists,
@@ -39,16 +39,11 @@ enum Operator {
 }
 
 impl Selector {
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.holds(labels.get(&requirement.key)))
-    }
-
     pub fn validate(&self) -> Result<(), String> {
         if self.match_labels.is_empty() && self.match_expressions.is_empty() {
             return Err("an empty selector would take every pod; name the workload's labels".into());
         }
-        let takes_values = |operator| matches!(operator, Operator::In | Operator::NotIn);
+        let takes_values = |operator| matches!(operator, SelectorOperator::In | SelectorOperator::NotIn);
         match self.match_expressions.iter().find(|each| takes_values(each.operator) == each.values.is_empty()) {
             Some(wrong) => Err(format!("{:?}: In and NotIn need values; Exists and DoesNotExist take none", wrong.key)),
             None => Ok(()),
@@ -59,42 +54,9 @@ impl Selector {
     pub fn requirements(&self) -> BTreeSet<Requirement> {
         let labels = self.match_labels.iter().map(|(key, value)| Requirement {
             key: key.clone(),
-            operator: Operator::In,
+            operator: SelectorOperator::In,
             values: [value.clone()].into(),
         });
         labels.chain(self.match_expressions.iter().cloned()).collect()
-    }
-}
-
-impl Requirement {
-    fn holds(&self, value: Option<&String>) -> bool {
-        match self.operator {
-            Operator::In => value.is_some_and(|value| self.values.contains(value)),
-            Operator::NotIn => value.is_none_or(|value| !self.values.contains(value)),
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    #[test]
-    fn operators_follow_kubernetes() {
-        let labels = [("app".to_owned(), "a".to_owned())].into();
-        for (key, operator, values, matches) in [
-            ("app", "In", vec!["a", "b"], true),
-            ("tier", "In", vec!["a"], false),
-            ("app", "NotIn", vec!["a"], false),
-            ("tier", "NotIn", vec!["a"], true),
-            ("app", "Exists", vec![], true),
-            ("app", "DoesNotExist", vec![], false),
-        ] {
-            let selector = json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
-            let selector: super::Selector = serde_json::from_value(selector).unwrap();
-            assert_eq!((selector.validate(), selector.matches(&labels)), (Ok(()), matches), "{selector:?}");
-        }
     }
 }

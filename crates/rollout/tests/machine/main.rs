@@ -4,8 +4,8 @@
 mod consent;
 mod edits;
 mod findings;
+mod harness;
+mod health;
 mod model;
 mod promotion;
 mod quarantine;
-mod sight;
-mod world;

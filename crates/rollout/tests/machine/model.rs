@@ -6,7 +6,7 @@ use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 
-use crate::world::*;
+use crate::harness::*;
 
 /// `TELLTALE_SEEDS=100`, which `make test` sets, runs a hundred times as many.
 const SEQUENCES: u64 = 1_000;
@@ -34,7 +34,7 @@ struct Seen {
 }
 
 struct Life<'a> {
-    world: World,
+    harness: Harness,
     ledger: Ledger,
     /// The status as it was last written.
     stored: CheckerRolloutStatus,
@@ -65,7 +65,7 @@ fn plans() -> Vec<Vec<StageSpec>> {
 
 impl Life<'_> {
     fn paging(&self) -> Share {
-        self.world
+        self.harness
             .shares()
             .into_iter()
             .filter(|(_, mode, _)| *mode == Mode::Alerting)
@@ -73,20 +73,21 @@ impl Life<'_> {
     }
 
     fn step(&mut self, passed: u64) {
-        self.world.now += *[1, 1, 400, 4000].choose(&mut self.random).unwrap();
-        for (role, revision) in revisions(&self.world.status) {
+        self.harness.now += *[1, 1, 400, 4000].choose(&mut self.random).unwrap();
+        for (role, revision) in revisions(&self.harness.status) {
             *self.ledger.passes.entry(revision.revision.clone()).or_default() +=
                 2 + if role == Role::Newest { passed } else { 0 };
         }
-        self.world.step_unstored(Counts { passed, ..Counts::default() });
+        self.harness.step_unstored(Counts { passed, ..Counts::default() });
         // As in the operator, a decision is written before it takes effect.
-        if Urgency::of_rollout(&self.stored, &self.world.status) == Urgency::Decision || self.random.random_bool(0.3) {
-            self.stored = self.world.status.clone();
+        if Urgency::of_rollout(&self.stored, &self.harness.status) == Urgency::Decision || self.random.random_bool(0.3)
+        {
+            self.stored = self.harness.status.clone();
         }
     }
 
     fn act(&mut self, seen: &mut Seen) {
-        let (world, random) = (&mut self.world, &mut self.random);
+        let (harness, random) = (&mut self.harness, &mut self.random);
         let revision = format!("r{}", random.random_range(0..3));
         let (what, passed) = match random.random_range(0..100) {
             0..26 => ("traffic", *[50, PLENTY, PLENTY].choose(random).unwrap()),
@@ -95,14 +96,14 @@ impl Life<'_> {
                 let has_run = |revision: &&RevisionStatus| {
                     revision.visited.iter().any(|visit| visit.stage.namespace == namespace)
                 };
-                if let Some((assignment, revision)) = revisions(&world.status)
+                if let Some((assignment, revision)) = revisions(&harness.status)
                     .map(|(_, it)| it)
                     .filter(has_run)
                     .choose(random)
                     .map(|it| (it.assignment.clone(), it.revision.clone()))
                 {
-                    world.pod = *["p", "q"].choose(random).unwrap();
-                    world
+                    harness.pod = *["p", "q"].choose(random).unwrap();
+                    harness
                         .tally(&assignment, namespace, *[Mode::Shadow, Mode::Alerting].choose(random).unwrap())
                         .violations += 1;
                     *self.ledger.violations.entry(revision).or_default() += 1;
@@ -114,22 +115,22 @@ impl Life<'_> {
                     *[Verdict::FalsePositive, Verdict::FalsePositive, Verdict::TruePositive, Verdict::Unreviewed]
                         .choose(random)
                         .unwrap();
-                for finding in world.status.findings.iter().filter(|_| random.random_bool(0.7)) {
-                    world.verdicts.insert(finding.name.clone(), verdict);
+                for finding in harness.status.findings.iter().filter(|_| random.random_bool(0.7)) {
+                    harness.verdicts.insert(finding.name.clone(), verdict);
                     self.ledger.ever_false.extend((verdict == Verdict::FalsePositive).then(|| finding.name.clone()));
                 }
                 ("verdicts", 0)
             }
             68..76 => return self.edit(revision, seen),
             76..79 => {
-                (world.spec.rollout.stages, world.generation) =
-                    (self.plans.choose(random).unwrap().clone(), world.generation + 1);
+                (harness.spec.rollout.stages, harness.generation) =
+                    (self.plans.choose(random).unwrap().clone(), harness.generation + 1);
                 ("other stages", 0)
             }
             79..84 => {
-                let stage = world.spec.rollout.stages.choose(random).unwrap();
+                let stage = harness.spec.rollout.stages.choose(random).unwrap();
                 let (skip_gate, is_first) = (random.random_bool(0.3), random.random_bool(0.5));
-                let stage = if is_first { &world.spec.rollout.stages[0] } else { stage };
+                let stage = if is_first { &harness.spec.rollout.stages[0] } else { stage };
                 let spec = ApprovalSpec {
                     bundle: "b".into(),
                     stage: stage.name.clone(),
@@ -137,45 +138,46 @@ impl Life<'_> {
                     skip_gate,
                     ..ApprovalSpec::default()
                 };
-                // Any other leave still needs a gate to be passed, unless its stage comes to be the first.
+                // Any other Approval still needs a gate to be passed, unless its stage comes to be the first.
                 let may_be_first =
                     self.plans.iter().any(|plan| plan[0].name == stage.name && plan[0].mode == Mode::Alerting);
                 self.ledger.approved.extend((skip_gate || may_be_first).then_some(revision));
-                world.approvals.push((stage.namespace.clone().unwrap(), spec));
+                harness.approvals.push((stage.namespace.clone().unwrap(), spec));
                 ("approval", 0)
             }
             84..88 => {
-                world.has_bundle = !world.has_bundle || random.random_bool(0.3);
+                harness.has_bundle = !harness.has_bundle || random.random_bool(0.3);
                 ("the bundle is deleted or made", 0)
             }
             88..90 => {
-                world.verdicts.clear();
+                harness.verdicts.clear();
                 ("findings are deleted", 0)
             }
             90..91 => {
-                (world.requests.quarantine, self.ledger.a_user_quarantined) = (Some(world.now.to_string()), true);
+                (harness.requests.quarantine, self.ledger.a_user_quarantined) = (Some(harness.now.to_string()), true);
                 ("quarantine", 0)
             }
             91..93 => {
-                world.requests.retry = Some(world.now.to_string());
+                harness.requests.retry = Some(harness.now.to_string());
                 ("retry", 0)
             }
             93..95 => {
-                (world.spec.rollout.paused, world.generation) = (Some(random.random_bool(0.4)), world.generation + 1);
+                (harness.spec.rollout.paused, harness.generation) =
+                    (Some(random.random_bool(0.4)), harness.generation + 1);
                 ("pause or resume", 0)
             }
             95..96 => {
                 // Its totals were counted, and may not have been stored. The operator keeps them until they are.
-                self.stored = world.status.clone();
-                let run = world.now.to_string();
-                for tally in world.tallies.values_mut().map(std::sync::Arc::make_mut) {
+                self.stored = harness.status.clone();
+                let run = harness.now.to_string();
+                for tally in harness.tallies.values_mut().map(std::sync::Arc::make_mut) {
                     (tally.tally.run, tally.tally.violations) = (run.clone(), 0);
                 }
                 ("the sidecars restart", 0)
             }
             _ => {
-                seen.restarts_with_violations += u64::from(!world.tallies.is_empty());
-                world.status = serde_json::from_value(json!(self.stored)).unwrap();
+                seen.restarts_with_violations += u64::from(!harness.tallies.is_empty());
+                harness.status = serde_json::from_value(json!(self.stored)).unwrap();
                 ("the operator restarts", 0)
             }
         };
@@ -187,15 +189,15 @@ impl Life<'_> {
         self.log.push("edit");
         self.step(0);
         let before = self.paging();
-        (self.world.spec.revision, self.world.generation) = (revision, self.world.generation + 1);
+        (self.harness.spec.revision, self.harness.generation) = (revision, self.harness.generation + 1);
         self.step(0);
         seen.edits_while_paging += u64::from(before != Share::NONE);
         assert_eq!(before - self.paging(), Share::NONE, "an edit left production without its incumbent");
     }
 
     fn check(&self, seen: &mut Seen) {
-        let (status, ledger) = (&self.world.status, &self.ledger);
-        for (revision, _, _) in self.world.shares().into_iter().filter(|(_, mode, _)| *mode == Mode::Alerting) {
+        let (status, ledger) = (&self.harness.status, &self.ledger);
+        for (revision, _, _) in self.harness.shares().into_iter().filter(|(_, mode, _)| *mode == Mode::Alerting) {
             seen.paging += 1;
             let has_passed = ledger.passes.get(&revision).is_some_and(|passes| *passes >= LEAST_CHECKS);
             assert!(
@@ -234,7 +236,12 @@ impl Life<'_> {
 impl Drop for Life<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("after {:?}\nspec: {}\nstatus: {}", self.log, json!(self.world.spec), json!(self.world.status));
+            eprintln!(
+                "after {:?}\nspec: {}\nstatus: {}",
+                self.log,
+                json!(self.harness.spec),
+                json!(self.harness.status)
+            );
         }
     }
 }
@@ -242,15 +249,15 @@ impl Drop for Life<'_> {
 #[test]
 fn no_sequence_breaks_a_promise() {
     let (plans, mut seen) = (plans(), Seen::default());
-    let births: Vec<_> = plans.iter().map(|plan| World::with_stages(json!(plan))).collect();
+    let births: Vec<_> = plans.iter().map(|plan| Harness::with_stages(json!(plan))).collect();
     let sequences = SEQUENCES * std::env::var("TELLTALE_SEEDS").map_or(1, |factor| factor.parse().unwrap());
     for seed in 0..sequences {
         let mut random = SmallRng::seed_from_u64(seed);
-        let mut world = births.choose(&mut random).unwrap().clone();
-        world.trickle = true;
+        let mut harness = births.choose(&mut random).unwrap().clone();
+        harness.trickle = true;
         let mut life = Life {
-            stored: world.status.clone(),
-            world,
+            stored: harness.status.clone(),
+            harness,
             ledger: Ledger::default(),
             plans: &plans,
             random,

@@ -1,5 +1,6 @@
 //! Why a pod has no sidecar.
 
+use kube::core::SelectorExt;
 use serde_json::Value as Json;
 use telltale_crds::{Mode, Selector};
 use telltale_rollout::INJECT;
@@ -33,7 +34,7 @@ pub fn is_live(pod: &UntypedObject) -> bool {
 }
 
 pub fn matches(selector: &Selector, pod: &UntypedObject) -> bool {
-    selector.matches(&pod.metadata.labels.clone().unwrap_or_default())
+    telltale_crds::label_selector(selector).matches(&pod.metadata.labels.clone().unwrap_or_default())
 }
 
 /// Where the pod sets `telltale.dev/inject`, in its annotations or its labels, and to what.

@@ -1,0 +1,72 @@
+//! What the stage machine needs to know of the cluster.
+
+mod consent;
+
+pub use consent::{Consent, Denial, DenialReason, INJECT};
+use telltale_crds::{Mode, RevisionStatus, StageRef, Verdict};
+
+use crate::share::Share;
+use crate::words::counted;
+
+/// A snapshot of the cluster. No method does I/O.
+pub trait Cluster {
+    /// `None` if there is no such namespace.
+    fn consent(&self, namespace: &str) -> Option<&Consent>;
+    /// Counts the pods that should run `revision`: those in `share`, or all of them for a checker that spans pods.
+    fn coverage(&self, namespace: &str, revision: &RevisionStatus, share: Share) -> Coverage;
+    /// An Approval for the revision, in the stage's namespace. One that skips the gate is preferred.
+    fn approval(&self, stage: &StageRef, bundle_namespace: &str, bundle: &str, revision: &str)
+    -> Option<ApprovalGrant>;
+    /// Whether a sidecar has recently withheld an event from the assignment, because its source is not complete.
+    fn is_unfed(&self, namespace: &str, assignment: &str) -> bool;
+    /// False while sidecars are still finding a new operator, when their silence means nothing.
+    fn is_settled(&self) -> bool;
+    fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding>;
+    /// Whether a tally of this pod's could still come, or come again.
+    fn may_report(&self, pod_uid: &str) -> bool;
+
+    /// The highest mode, up to `wanted`, that `namespace` allows a bundle from `bundle_namespace`.
+    fn grant(&self, namespace: &str, bundle_namespace: &str, wanted: Mode) -> Option<Mode> {
+        self.consent(namespace)?.grant(bundle_namespace, wanted)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    /// Running pods that match.
+    pub pods: u32,
+    /// The pods that run the checker and report.
+    pub covered: u32,
+}
+
+impl Coverage {
+    pub fn ratio(self) -> f64 {
+        f64::from(self.covered) / f64::from(self.pods.max(1))
+    }
+
+    pub(crate) fn shortfall(self, needed: f64) -> String {
+        match self.pods {
+            0 => "no running pod matches the selector".into(),
+            pods => format!(
+                "it runs in {} of {}, and needs {:.0}%",
+                self.covered,
+                counted(pods.into(), "pod"),
+                needed * 100.0
+            ),
+        }
+    }
+}
+
+/// An Approval that covers a revision.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApprovalGrant {
+    /// The Approval's NAMESPACE/NAME.
+    pub approval: String,
+    pub skips_gate: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ObservedFinding {
+    pub verdict: Verdict,
+    pub closed: bool,
+}

@@ -1,0 +1,144 @@
+//! The bundles' state, as metrics.
+
+use telltale_crds::{FindingRecord, Mode, Severity, StageRef};
+use telltale_rollout::gate::assess;
+use telltale_rollout::{Cluster, Placement, Role, revisions, trial};
+
+use super::bundle::BundleReconciler;
+use super::rollout::RolloutReconciler;
+use super::snapshot::ClusterSnapshot;
+use crate::metrics::{
+    CheckerLabels, CoverageLabels, LeaderMetrics, OpenFindingLabels, RoleLabels, StageLabels, StageModeLabels,
+    VerdictLabels, WorkloadLabels,
+};
+
+pub fn collect<'a>(bundles: impl Iterator<Item = &'a BundleReconciler>, snapshot: &ClusterSnapshot) -> LeaderMetrics {
+    let metrics = LeaderMetrics::default();
+    metrics.sidecars_linked.set(snapshot.reports.loaded.len() as i64);
+    for bundle in bundles {
+        for pods in bundle.stages(snapshot) {
+            let labels = CoverageLabels {
+                bundle: bundle.name().into(),
+                bundle_namespace: bundle.namespace().into(),
+                stage: pods.stage.id.name.clone(),
+            };
+            metrics.coverage.get_or_create(&labels).set(pods.coverage().ratio());
+        }
+        for rollout in bundle.rollouts().filter(|rollout| !rollout.is_removed()) {
+            let series = CheckerSeries { metrics: &metrics, rollout, snapshot };
+            series.record_checks();
+            series.record_placements();
+            series.record_revisions();
+            series.record_open_findings();
+        }
+    }
+    metrics
+}
+
+/// Records the series of one checker.
+struct CheckerSeries<'a> {
+    metrics: &'a LeaderMetrics,
+    rollout: &'a RolloutReconciler,
+    snapshot: &'a ClusterSnapshot,
+}
+
+impl CheckerSeries<'_> {
+    fn record_checks(&self) {
+        for ((role, stage), counts) in &self.rollout.counted {
+            for (verdict, count) in counts.by_label() {
+                let labels =
+                    VerdictLabels { checker: self.checker(), role: role.as_label(), stage: stage.clone(), verdict };
+                self.metrics.checks.get_or_create(&labels).inc_by(count);
+            }
+        }
+    }
+
+    fn record_placements(&self) {
+        let status = &self.rollout.status;
+        for Placement { role, revision, stage, mode, .. } in self.rollout.placements(self.snapshot) {
+            let namespace = &stage.id.namespace;
+            // Placements come from the stored status, and the current one has later figures.
+            let mut current = revisions(status).map(|(_, current)| current);
+            let revision = current.find(|current| current.assignment == revision.assignment).unwrap_or(revision);
+            let limit = stage.gate.max_false_positive_rate;
+            let assessment = assess(trial(revision, &status.findings, namespace), limit, stage.gate.confidence);
+            let labels = StageLabels { checker: self.checker(), role: role.as_label(), stage: stage.id.name.clone() };
+            self.metrics.rate_upper_bound.get_or_create(&labels).set(assessment.upper_bound);
+            self.metrics.rate_limit.get_or_create(&labels).set(limit);
+            self.add_unreviewed(namespace, 0);
+            self.add_open(namespace, mode, revision.severity(), 0);
+            if !self.lacks_consent(&stage.id) {
+                let is_blind = revision.blindness().any(|(blind_in, _)| blind_in == namespace);
+                self.metrics.blind.get_or_create(&self.stage_mode(role, &stage.id)).set(is_blind.into());
+            }
+        }
+    }
+
+    fn record_revisions(&self) {
+        for (role, revision) in revisions(&self.rollout.status) {
+            let labels = RoleLabels { checker: self.checker(), role: role.as_label() };
+            self.metrics.quarantined.get_or_create(&labels).set(revision.quarantine.is_some().into());
+            // Consent can be lost by mistake, and then the checker stops paging, or is unloaded.
+            for visit in revision.visited.iter().filter(|visit| self.lacks_consent(&visit.stage)) {
+                self.metrics.blind.get_or_create(&self.stage_mode(role, &visit.stage)).set(1);
+            }
+            if let Some(furthest) = revision.visited.last() {
+                self.metrics.stage.get_or_create(&self.stage_mode(role, &furthest.stage)).set(1);
+            }
+            for finding in &self.rollout.status.findings {
+                if finding.revision == revision.revision && awaits_review(finding, self.snapshot) {
+                    self.add_unreviewed(&finding.stage.namespace, 1);
+                }
+            }
+        }
+    }
+
+    fn record_open_findings(&self) {
+        for finding in self.rollout.status.findings.iter().filter(|finding| finding.status.is_open()) {
+            self.add_open(&finding.stage.namespace, finding.stage.mode, finding.severity, 1);
+        }
+    }
+
+    fn add_open(&self, namespace: &str, mode: Mode, severity: Severity, count: i64) {
+        let labels = OpenFindingLabels {
+            checker: self.checker(),
+            mode: mode.as_label(),
+            severity: severity.as_label(),
+            workload_namespace: namespace.into(),
+        };
+        self.metrics.findings_open.get_or_create(&labels).inc_by(count);
+    }
+
+    fn add_unreviewed(&self, namespace: &str, count: i64) {
+        let labels = WorkloadLabels { checker: self.checker(), workload_namespace: namespace.into() };
+        self.metrics.findings_unreviewed.get_or_create(&labels).inc_by(count);
+    }
+
+    fn lacks_consent(&self, stage: &StageRef) -> bool {
+        self.snapshot.grant(&stage.namespace, self.rollout.namespace(), stage.mode) != Some(stage.mode)
+    }
+
+    fn checker(&self) -> CheckerLabels {
+        let spec = &self.rollout.stored.spec;
+        CheckerLabels {
+            bundle: spec.bundle.clone(),
+            bundle_namespace: self.rollout.namespace().into(),
+            checker: spec.checker.clone(),
+        }
+    }
+
+    fn stage_mode(&self, role: Role, stage: &StageRef) -> StageModeLabels {
+        StageModeLabels {
+            checker: self.checker(),
+            mode: stage.mode.as_label(),
+            role: role.as_label(),
+            stage: stage.name.clone(),
+        }
+    }
+}
+
+/// A finding that was deleted can get no verdict, and one that was withdrawn needs none.
+fn awaits_review(finding: &FindingRecord, snapshot: &ClusterSnapshot) -> bool {
+    let stored = snapshot.finding(&finding.stage.namespace, &finding.name);
+    finding.status.violations > 0 && stored.is_some_and(|stored| stored.verdict.is_unreviewed())
+}

@@ -1,0 +1,228 @@
+//! The cluster and its sidecars, as of one tick.
+
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::core::SelectorExt;
+use parking_lot::Mutex;
+use telltale_crds::{
+    Approval, Finding, RevisionStatus, Selector, StageRef, UncoveredCause, UncoveredPod, label_selector,
+};
+use telltale_protocol::{FEED_PORT, Loaded, qualified, unqualified};
+use telltale_rollout::{ApprovalGrant, Cluster, Consent, Coverage, ObservedFinding, Share, buckets};
+
+use crate::inject::CONTAINER;
+use crate::k8s::watch::{CacheSnapshot, Caches, PodView, ShardAccount, in_namespace, key};
+use crate::link::Reports;
+
+pub struct ClusterSnapshot {
+    namespaces: CacheSnapshot<Consent>,
+    pods: CacheSnapshot<PodView>,
+    pub findings: CacheSnapshot<Finding>,
+    pub reports: Reports,
+    /// The aggregator's pods by index, each with its UID.
+    pub shards: Vec<(String, SocketAddr)>,
+    /// The UIDs of the pods whose tallies could still come.
+    may_report: HashSet<String>,
+    approvals: CacheSnapshot<Approval>,
+    is_settled: bool,
+    /// The qualified ids of the assignments from which events were recently withheld.
+    unfed: HashSet<String>,
+    /// By namespace and selector, since many checkers share a workload.
+    bucket_cache: Mutex<Vec<(String, Selector, Buckets)>>,
+}
+
+/// Each pod's bucket, by pod name.
+type Buckets = Arc<HashMap<String, u8>>;
+
+/// Why relayed events are not checked.
+#[derive(Debug, thiserror::Error)]
+enum AggregatorFault {
+    #[error("a Workload checker needs the aggregator, and no pod of that is running")]
+    NoShards,
+    #[error("shard {0} of the aggregator does not run its Workload checkers; its log says why")]
+    NotLoaded(usize),
+    #[error("its sidecar cannot reach the aggregator: {0}")]
+    Unreachable(String),
+}
+
+impl ClusterSnapshot {
+    pub fn new(caches: &Caches, account: &ShardAccount, reports: Reports, is_settled: bool) -> ClusterSnapshot {
+        let pods = caches.pods.snapshot();
+        let existing = pods.values().map(|pod| &pod.uid);
+        let tallied =
+            reports.by_assignment.values().flat_map(|by_assignment| &by_assignment.tallies).map(|tally| &tally.pod_uid);
+        let may_report = existing.chain(tallied).chain(reports.loaded.keys()).cloned().collect();
+        let shards =
+            in_namespace(&pods, &account.namespace).filter(|pod| pod.running && pod.service_account == account.name);
+        let shards = shards.filter_map(|pod| Some((pod.uid.clone(), (pod.address?, FEED_PORT).into()))).collect();
+        let unfed = pods.values().flat_map(|pod| {
+            let ids = reports.loaded.get(&pod.uid).into_iter().flat_map(|loaded| &loaded.unfed);
+            ids.map(|id| if unqualified(id).is_some() { id.clone() } else { qualified(&pod.namespace, id) })
+        });
+        ClusterSnapshot {
+            unfed: unfed.collect(),
+            shards,
+            namespaces: caches.namespaces.snapshot(),
+            pods,
+            findings: caches.findings.snapshot(),
+            reports,
+            may_report,
+            approvals: caches.approvals.snapshot(),
+            is_settled,
+            bucket_cache: Mutex::default(),
+        }
+    }
+
+    /// The pods that must report. A checker that `spans_pods` waits also for those that are starting or stopping.
+    pub fn pods<'a>(
+        &'a self,
+        namespace: &'a str,
+        selector: &'a Selector,
+        spans_pods: bool,
+    ) -> impl Iterator<Item = &'a PodView> {
+        let pods = in_namespace(&self.pods, namespace).map(|pod| &**pod);
+        let selector = label_selector(selector);
+        pods.filter(move |pod| (pod.running || spans_pods && pod.started.is_some()) && selector.matches(&pod.labels))
+    }
+
+    /// The buckets of the pods that could be a canary. The other pods are in the last bucket.
+    pub fn buckets(&self, namespace: &str, selector: &Selector) -> Buckets {
+        let mut bucket_cache = self.bucket_cache.lock();
+        if let Some((_, _, known)) =
+            bucket_cache.iter().find(|(there, known, _)| there == namespace && known == selector)
+        {
+            return known.clone();
+        }
+        let new = Arc::new(buckets(
+            self.pods(namespace, selector, false).filter(|pod| pod.has_sidecar).map(|pod| &*pod.name),
+        ));
+        bucket_cache.push((namespace.into(), selector.clone(), new.clone()));
+        new
+    }
+
+    /// Why a pod does not run `assignments`, if it does not.
+    pub fn uncovered(&self, pod: &PodView, assignments: &[&str]) -> Option<UncoveredPod> {
+        let PodView { namespace, name, .. } = pod;
+        let (cause, reason, remedy) = match (self.reports.loaded.get(&pod.uid), &pod.skip_reason) {
+            _ if pod.terminating => {
+                let reason = "it is being stopped, and until it is gone Workload checkers can accuse nobody";
+                (UncoveredCause::Terminating, reason.into(), None)
+            }
+            (Some(loaded), _) => match assignments.iter().find_map(|assignment| loaded.refused.get(*assignment)) {
+                Some(error) => {
+                    let reason = format!("its sidecar cannot run a checker, and may be too old for it: {error}");
+                    (UncoveredCause::CheckerRefused, reason, Some(restart(pod)))
+                }
+                None => {
+                    let fault = assignments.iter().find_map(|id| self.aggregator_fault(namespace, loaded, id))?;
+                    (UncoveredCause::AggregatorUnavailable, fault.to_string(), None)
+                }
+            },
+            (None, _) if pod.has_sidecar => {
+                let reason = "its sidecar is not linked to the operator; its log says why";
+                let logs = format!("kubectl logs --namespace {namespace} {name} --container {CONTAINER}");
+                (UncoveredCause::SidecarNotLinked, reason.into(), Some(logs))
+            }
+            (None, Some(skip_reason)) => {
+                (UncoveredCause::NotInjectable, format!("it has no sidecar: {skip_reason}"), None)
+            }
+            (None, None) => {
+                let reason = "it has no sidecar: it was created before the bundle or the consent, or while the operator was down";
+                (UncoveredCause::NoSidecar, reason.into(), Some(restart(pod)))
+            }
+        };
+        Some(UncoveredPod { namespace: namespace.clone(), name: name.clone(), cause: Some(cause), reason, remedy })
+    }
+
+    /// Why the events that a sidecar relays for `assignment` are not checked.
+    fn aggregator_fault(&self, namespace: &str, loaded: &Loaded, assignment: &str) -> Option<AggregatorFault> {
+        let id = loaded.relayed.contains(assignment).then(|| qualified(namespace, assignment))?;
+        let runs = |(shard, _): &(String, _)| {
+            self.reports.loaded.get(shard).is_some_and(|loaded| loaded.running.contains(&id))
+        };
+        match (&loaded.cut_off, self.shards.iter().position(|shard| !runs(shard))) {
+            _ if self.shards.is_empty() => Some(AggregatorFault::NoShards),
+            (_, Some(shard)) => Some(AggregatorFault::NotLoaded(shard)),
+            (Some(cause), None) => Some(AggregatorFault::Unreachable(cause.clone())),
+            (None, None) => None,
+        }
+    }
+}
+
+fn restart(pod: &PodView) -> String {
+    match &pod.restartable_owner {
+        Some(owner) => format!("kubectl rollout restart --namespace {} {owner}", pod.namespace),
+        None => "delete the pod and create it again".into(),
+    }
+}
+
+impl Cluster for ClusterSnapshot {
+    fn consent(&self, namespace: &str) -> Option<&Consent> {
+        self.namespaces.get(&key("", namespace)).map(|consent| &**consent)
+    }
+
+    fn approval(
+        &self,
+        stage: &StageRef,
+        bundle_namespace: &str,
+        bundle: &str,
+        revision: &str,
+    ) -> Option<ApprovalGrant> {
+        let there = in_namespace(&self.approvals, &stage.namespace);
+        let covering = there.filter(|approval| approval.spec.covers(bundle, bundle_namespace, &stage.name, revision));
+        let approval = covering.min_by_key(|approval| !approval.spec.skip_gate)?;
+        Some(ApprovalGrant {
+            approval: format!("{}/{}", stage.namespace, approval.name_any()),
+            skips_gate: approval.spec.skip_gate,
+        })
+    }
+
+    fn is_unfed(&self, namespace: &str, assignment: &str) -> bool {
+        !self.unfed.is_empty() && self.unfed.contains(&qualified(namespace, assignment))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
+    fn coverage(&self, namespace: &str, revision: &RevisionStatus, share: Share) -> Coverage {
+        let RevisionStatus { selector, assignment, .. } = revision;
+        let spans_pods = revision.spans_pods();
+        let buckets = (!spans_pods && share != Share::ALL).then(|| self.buckets(namespace, selector));
+        let is_picked = |pod: &&PodView| {
+            buckets.as_ref().is_none_or(|buckets| buckets.get(&pod.name).is_some_and(|bucket| share.has(*bucket)))
+        };
+        let mut coverage = Coverage::default();
+        for loaded in self
+            .pods(namespace, selector, spans_pods)
+            .filter(is_picked)
+            .map(|pod| self.reports.loaded.get(&pod.uid).filter(|_| !pod.terminating))
+        {
+            let is_relayed = loaded.is_some_and(|loaded| loaded.relayed.contains(assignment));
+            let runs = |loaded: &Loaded| {
+                loaded.running.contains(assignment)
+                    || is_relayed && self.aggregator_fault(namespace, loaded, assignment).is_none()
+            };
+
+            coverage.pods += 1;
+            coverage.covered += u32::from(loaded.is_some_and(|loaded| runs(loaded)));
+        }
+        // While one pod does not report, a checker that spans them can accuse none.
+        if spans_pods && coverage.covered < coverage.pods { Coverage { covered: 0, ..coverage } } else { coverage }
+    }
+
+    fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding> {
+        let finding = self.findings.get(&key(namespace, name))?;
+        Some(ObservedFinding {
+            verdict: finding.spec.verdict,
+            closed: finding.status.as_ref().is_some_and(|status| !status.is_open()),
+        })
+    }
+
+    fn may_report(&self, pod_uid: &str) -> bool {
+        self.may_report.contains(pod_uid)
+    }
+}

@@ -1,0 +1,253 @@
+//! The controller against a mock API server.
+
+use axum::http::Method;
+use serde_json::{Value as Json, from_value, json};
+
+use super::*;
+use crate::k8s::events::EventPublisher;
+use crate::k8s::mock::MockApiServer;
+
+const BUNDLES: &str = "checkerbundles";
+const ROLLOUTS: &str = "checkerrollouts";
+const FINDINGS: &str = "findings";
+const POD_UID: &str = "pod-uid";
+
+struct Harness {
+    server: MockApiServer,
+    controller: Controller,
+}
+
+fn checker(name: &str) -> Json {
+    json!({"name": name, "rules": [{"ops": ["get"], "assert": "result.value >= 0"}]})
+}
+
+impl Harness {
+    /// A namespace that has opted in, one pod with a sidecar, and the bundle `orders` with the checker `a`.
+    fn new(retry_delay: Duration) -> Harness {
+        let server = MockApiServer::default();
+        server.put("namespaces", json!({"metadata": {"name": "shop", "labels": {"telltale.dev/inject": "enabled"}}}));
+        let pod = json!({
+            "metadata": {"namespace": "shop", "name": "orders-0", "uid": POD_UID, "labels": {"app": "orders"}},
+            "spec": {"initContainers": [{"name": "telltale", "restartPolicy": "Always"}]},
+            "status": {"phase": "Running"},
+        });
+        server.put("pods", pod);
+        let bundle = json!({
+            "metadata": {"namespace": "shop", "name": "orders"},
+            "spec": {"workload": {"selector": {"matchLabels": {"app": "orders"}}}, "checkers": [checker("a")]},
+        });
+        server.put(BUNDLES, bundle);
+        Harness::on(server, retry_delay)
+    }
+
+    /// A new leader, which knows only what `server` has stored.
+    fn on(server: MockApiServer, retry_delay: Duration) -> Harness {
+        let metrics = Arc::new(Metrics::default());
+        let (events, _unpublished) = EventPublisher::new(server.client(), "operator".into(), metrics.clone());
+        let writer = ApiWriter::new(server.client(), events).with_retry_delay(retry_delay);
+        let shards = ShardAccount { namespace: "telltale".into(), name: "aggregator".into() };
+        Harness { server, controller: Controller::new(writer, Caches::empty(), Arc::default(), metrics, shards) }
+    }
+
+    /// As `new`, after the reconcile that makes the bundle Ready.
+    async fn ready(retry_delay: Duration) -> Harness {
+        let mut harness = Harness::new(retry_delay);
+        harness.reconcile().await;
+        assert_eq!(harness.condition("Ready")["status"], "True", "{}", harness.condition("Ready"));
+        harness
+    }
+
+    /// Brings the caches up to date, waits for the compiler, and reconciles once. Returns the requests that it made.
+    async fn reconcile(&mut self) -> Vec<String> {
+        let Caches { namespaces, pods, bundles, rollouts, findings, .. } = &self.controller.caches;
+        let list = |plural: &str| self.server.list(plural);
+        namespaces.load(list);
+        pods.load(list);
+        bundles.load(list);
+        rollouts.load(list);
+        findings.load(list);
+        self.controller.observe();
+        while !self.controller.bundles.values().all(BundleReconciler::is_compiled) {
+            tokio::task::yield_now().await;
+        }
+        self.controller.reconcile(false).await;
+        self.server.take_requests()
+    }
+
+    /// The pod's sidecar links, reports its total of violations for `a`, and unlinks.
+    fn report_violations(&self, violations: u64) {
+        let id = self.status()["newest"]["assignment"].as_str().unwrap().to_owned();
+        let tally = json!({"assignment": id, "mode": "Shadow", "run": "r", "violations": violations, "withdrawn": 0, "samples": []});
+        let pod = self.controller.caches.pods.get("shop", "orders-0").unwrap();
+        let report = from_value(json!({"tallies": [tally]})).unwrap();
+        self.controller.registry.register(POD_UID).report(&pod, report, &[id].into());
+    }
+
+    fn status(&self) -> Json {
+        self.server.get(ROLLOUTS, "orders.a")["status"].clone()
+    }
+
+    fn condition(&self, kind: &str) -> Json {
+        let bundle = self.server.get(BUNDLES, "orders");
+        let conditions = bundle["status"]["conditions"].as_array().unwrap();
+        conditions.iter().find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+    }
+
+    /// The ids of the assignments that the pod is told to run.
+    fn assigned(&self) -> Vec<String> {
+        let table = self.controller.registry.subscribe().borrow().clone().unwrap();
+        let assignments = table.entries.values().flatten().flat_map(|entry| &entry.assignments);
+        assignments.map(|(_, assignment)| assignment.id.clone()).collect()
+    }
+
+    fn scrape(&self) -> String {
+        self.controller.metrics.render().unwrap()
+    }
+}
+
+#[tokio::test]
+async fn a_bundle_gets_its_rollouts_and_statuses_and_then_costs_no_requests() {
+    let mut harness = Harness::new(Duration::ZERO);
+    assert_eq!(
+        harness.reconcile().await,
+        ["POST checkerrollouts 201", "PUT checkerrollouts/orders.a/status 200", "PUT checkerbundles/orders/status 200"]
+    );
+    let status = harness.status();
+    assert_eq!(status["observedGeneration"], 1);
+    assert_eq!(status["newest"]["stage"], json!({"name": "shadow", "namespace": "shop", "mode": "Shadow"}));
+    assert_eq!(harness.assigned(), [status["newest"]["assignment"].as_str().unwrap()]);
+    assert_eq!(harness.condition("Ready")["status"], "True");
+    let bundle_status = &harness.server.get(BUNDLES, "orders")["status"];
+    assert_eq!(bundle_status["uncoveredPods"][0]["cause"], "SidecarNotLinked");
+    assert_eq!(bundle_status["held"][0]["causes"], status["newest"]["waiting"]["causes"]);
+    assert_eq!(harness.reconcile().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn an_invalid_edit_leaves_the_last_valid_spec_running() {
+    let mut harness = Harness::ready(Duration::ZERO).await;
+    let assigned = harness.assigned();
+    harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["checkers"][0]["rules"][0]["assert"] = "(".into());
+    assert_eq!(harness.reconcile().await, ["PUT checkerbundles/orders/status 200"]);
+    assert_eq!(harness.condition("Stalled")["reason"], "InvalidSpec");
+    assert_eq!(harness.assigned(), assigned);
+}
+
+#[tokio::test]
+async fn a_conflict_is_reread_and_no_violation_is_lost_or_counted_twice() {
+    let mut harness = Harness::ready(Duration::from_secs(3600)).await;
+    harness.report_violations(3);
+    // Another leader's write.
+    harness.server.edit(ROLLOUTS, "orders.a", |rollout| {
+        rollout["status"]["newest"]["evidence"][0]["checks"]["passed"] = 7.into();
+    });
+    let requests = harness.reconcile().await;
+    assert_eq!(requests[..2], ["PUT checkerrollouts/orders.a/status 409", "GET checkerrollouts/orders.a 200"]);
+    assert!(harness.server.list(FINDINGS).is_empty());
+
+    for _ in 0..2 {
+        harness.reconcile().await;
+        let checks = &harness.status()["newest"]["evidence"][0]["checks"];
+        assert_eq!([&checks["passed"], &checks["violations"]], [7, 3]);
+        assert_eq!(harness.server.list(FINDINGS).len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_failed_write_shows_in_the_status_and_is_not_repeated_before_its_delay() {
+    let mut harness = Harness::new(Duration::from_secs(3600));
+    harness.server.set_failure(Some((Method::POST, 403)));
+    assert_eq!(harness.reconcile().await, ["POST checkerrollouts 403", "PUT checkerbundles/orders/status 200"]);
+    let message = "cannot create CheckerRollout shop/orders.a: refused by the mock";
+    assert_eq!(harness.condition("Reconciling")["message"], message);
+
+    harness.server.set_failure(None);
+    assert_eq!(harness.reconcile().await, [""; 0]);
+    assert_eq!(harness.condition("Reconciling")["message"], message);
+}
+
+#[tokio::test]
+async fn a_finding_pages_while_writes_fail_and_is_stored_once_they_work() {
+    let mut harness = Harness::ready(Duration::ZERO).await;
+    harness.server.set_failure(Some((Method::PUT, 500)));
+    harness.report_violations(2);
+    assert_eq!(harness.reconcile().await[0], "PUT checkerrollouts/orders.a/status 500");
+    let open = r#"telltale_findings_open{bundle="orders",bundle_namespace="shop",checker="a",mode="shadow",severity="warning",workload_namespace="shop"} 1"#;
+    assert!(harness.scrape().lines().any(|line| line == open), "{}", harness.scrape());
+
+    harness.server.set_failure(None);
+    harness.reconcile().await;
+    assert_eq!(harness.server.list(FINDINGS)[0].data["status"]["violations"], 2);
+}
+
+#[tokio::test]
+async fn a_removed_checker_stops_at_once_and_its_rollout_is_deleted_after_a_week() {
+    let mut harness = Harness::ready(Duration::ZERO).await;
+    harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["checkers"] = json!([]));
+    harness.reconcile().await;
+    assert_eq!(harness.status()["phase"], "Removed");
+    assert_eq!(harness.assigned(), [""; 0]);
+    harness.reconcile().await;
+    assert!(!harness.scrape().contains(r#"checker="a""#));
+
+    for (days, is_kept) in [(6, true), (8, false)] {
+        let removed_at = Timestamp::now() - Duration::from_hours(24 * days);
+        harness
+            .server
+            .edit(ROLLOUTS, "orders.a", |rollout| rollout["status"]["removedAt"] = removed_at.to_string().into());
+        harness = Harness::on(harness.server, Duration::ZERO);
+        harness.reconcile().await;
+        assert_eq!(harness.server.list(ROLLOUTS).len(), usize::from(is_kept), "after {days} days");
+    }
+}
+
+#[tokio::test]
+async fn violations_open_a_finding_and_a_verdict_closes_it() {
+    let mut harness = Harness::ready(Duration::ZERO).await;
+    for total in [1, 4] {
+        harness.report_violations(total);
+        harness.reconcile().await;
+    }
+    let [finding] = &harness.server.list(FINDINGS)[..] else { panic!("there must be one Finding") };
+    let status = &finding.data["status"];
+    assert_eq!(
+        [&status["phase"], &status["violations"], &status["pods"]],
+        [&json!("Open"), &json!(4), &json!(["orders-0"])]
+    );
+
+    let name = finding.name_any();
+    harness.server.edit(FINDINGS, &name, |finding| finding["spec"]["verdict"] = "FalsePositive".into());
+    harness.reconcile().await;
+    let status = &harness.server.get(FINDINGS, &name)["status"];
+    assert_eq!([&status["phase"], &status["reason"]], ["Closed", "Reviewed"]);
+    assert_eq!(harness.status()["findings"][0]["verdict"], "FalsePositive");
+}
+
+#[tokio::test]
+async fn a_status_stored_without_causes_gets_them_at_the_next_step() {
+    let harness = Harness::ready(Duration::ZERO).await;
+    let status = harness.status();
+    harness.server.edit(ROLLOUTS, "orders.a", |rollout| {
+        rollout["status"]["newest"]["waiting"].as_object_mut().unwrap().remove("causes").unwrap();
+    });
+    let mut harness = Harness::on(harness.server, Duration::ZERO);
+    harness.reconcile().await;
+    assert_eq!(harness.status(), status);
+}
+
+#[tokio::test]
+async fn a_scrape_has_the_metrics_that_the_manual_lists() {
+    let mut harness = Harness::ready(Duration::ZERO).await;
+    harness.reconcile().await;
+    harness.controller.metrics.set_expiry("serving", None);
+    harness.controller.metrics.watch_failures("pods");
+    let scrape = harness.scrape();
+    let served: BTreeSet<_> =
+        scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
+
+    let page = include_str!("../../../docs/signals.md");
+    let section = page.split("\n## ").find(|section| section.starts_with("The operator")).unwrap();
+    let listed: BTreeSet<_> = section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(served, listed);
+    assert!(scrape.contains("\ntelltale_operator_reconcile_duration_seconds_count 2\n"), "{scrape}");
+}

@@ -1,0 +1,100 @@
+//! The little that the operator keeps of each pod.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::Value as Json;
+use telltale_protocol::Restarts;
+
+use crate::inject::{CONTAINER, PodSpec, SkipReason, items};
+
+#[derive(Debug, PartialEq)]
+pub struct PodView {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub labels: BTreeMap<String, String>,
+    /// In phase Running, and not being deleted.
+    pub running: bool,
+    pub terminating: bool,
+    /// When the pod's first container started.
+    pub started: Option<Timestamp>,
+    pub address: Option<IpAddr>,
+    pub service_account: String,
+    pub has_sidecar: bool,
+    /// Why the pod cannot be given a sidecar.
+    pub skip_reason: Option<SkipReason>,
+    /// Such as `deployment/orders`, if `kubectl rollout restart` can take it.
+    pub restartable_owner: Option<String>,
+    pub restarts: Restarts,
+}
+
+/// The aggregator's shards are the pods that run as this ServiceAccount.
+#[derive(Clone)]
+pub struct ShardAccount {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl PodView {
+    /// A pod that has finished is as good as gone.
+    pub fn new(pod: DynamicObject) -> Option<PodView> {
+        let status = &pod.data["status"];
+        if status["phase"] == "Succeeded" || status["phase"] == "Failed" {
+            return None;
+        }
+        let spec = PodSpec::of(&pod);
+        Some(PodView {
+            namespace: pod.namespace()?,
+            name: pod.name_any(),
+            uid: pod.uid()?,
+            labels: pod.labels().clone(),
+            running: status["phase"] == "Running" && pod.metadata.deletion_timestamp.is_none(),
+            terminating: pod.metadata.deletion_timestamp.is_some(),
+            started: started(status),
+            address: status["podIP"].as_str().and_then(|address| address.parse().ok()),
+            service_account: spec.spec["serviceAccountName"].as_str().unwrap_or_default().into(),
+            has_sidecar: spec.has_sidecar(),
+            skip_reason: spec.skip_reason(),
+            restartable_owner: restartable_owner(&pod),
+            restarts: restarts(status),
+        })
+    }
+}
+
+fn restartable_owner(pod: &DynamicObject) -> Option<String> {
+    let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true))?;
+    match owner.kind.as_str() {
+        "StatefulSet" | "DaemonSet" => Some(format!("{}/{}", owner.kind.to_lowercase(), owner.name)),
+        "ReplicaSet" => {
+            let deployment = owner.name.strip_suffix(pod.labels().get("pod-template-hash")?)?.strip_suffix('-')?;
+            Some(format!("deployment/{deployment}"))
+        }
+        _ => None,
+    }
+}
+
+fn started(status: &Json) -> Option<Timestamp> {
+    let containers = items(status, "initContainerStatuses").chain(items(status, "containerStatuses"));
+    let states = containers.flat_map(|container| {
+        [&container["state"]["running"], &container["state"]["terminated"], &container["lastState"]["terminated"]]
+    });
+    states.filter_map(|state| state["startedAt"].as_str()?.parse().ok()).min()
+}
+
+fn restarts(status: &Json) -> Restarts {
+    let containers = || {
+        items(status, "containerStatuses")
+            .chain(items(status, "initContainerStatuses"))
+            .filter(|container| container["name"] != CONTAINER)
+    };
+    let exit =
+        |container: &Json| container["lastState"]["terminated"]["finishedAt"].as_str()?.parse::<Timestamp>().ok();
+    Restarts {
+        count: containers().filter_map(|container| container["restartCount"].as_u64()).sum::<u64>() as u32,
+        last_exit_unix_seconds: containers().filter_map(exit).max().map(Timestamp::as_second),
+    }
+}

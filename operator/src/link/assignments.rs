@@ -1,0 +1,149 @@
+//! What should run where, and the desired state that follows from that for each caller.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use kube::core::{Selector, SelectorExt};
+use telltale_core::time::Time;
+use telltale_protocol::{
+    Assignment, DesiredShardState, DesiredState, Feeder, Feeds, Member, Shard, Workload, qualified, ticket_hash,
+};
+use telltale_rollout::Share;
+
+use super::Keyring;
+use crate::k8s::watch::{CacheSnapshot, PodView, in_namespace};
+
+/// The limit on the programs of one pod, or of one namespace in a shard. Those past it do not run, which shows as low
+/// coverage.
+const MAX_PROGRAM_BYTES: usize = 4 << 20;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct AssignmentTable {
+    /// By namespace.
+    pub entries: BTreeMap<String, Vec<TableEntry>>,
+    /// The aggregator's pods by index, each with its UID.
+    pub shards: Vec<(String, SocketAddr)>,
+}
+
+/// One revision in one namespace.
+#[derive(Debug, PartialEq)]
+pub struct TableEntry {
+    pub id: String,
+    pub selector: Selector,
+    /// Empty if the revision has stopped. Its last violations may still come.
+    pub assignments: Vec<(Share, Arc<Assignment>)>,
+    /// Each pod's bucket by its name, unless all pods have the same assignment.
+    pub buckets: Option<Arc<HashMap<String, u8>>>,
+    pub spans_pods: bool,
+    /// The size of the revision's program.
+    pub bytes: usize,
+}
+
+impl TableEntry {
+    fn assignment_of(&self, pod: &PodView) -> Option<&Arc<Assignment>> {
+        let bucket =
+            self.buckets.as_ref().and_then(|buckets| buckets.get(&pod.name)).copied().unwrap_or(Share::LAST_BUCKET);
+        let own = self.assignments.iter().find(|(share, _)| share.has(bucket));
+        own.map(|(_, assignment)| assignment).filter(|_| self.selector.matches(&pod.labels))
+    }
+}
+
+impl AssignmentTable {
+    pub fn shard_of(&self, pod: &PodView) -> Option<Shard> {
+        Some(Shard { index: self.shards.iter().position(|(uid, _)| *uid == pod.uid)?, count: self.shards.len() })
+    }
+
+    /// The assignments that a pod may report on.
+    pub fn reportable_by(&self, pod: &PodView) -> HashSet<String> {
+        if self.shard_of(pod).is_some() {
+            let all = self
+                .entries
+                .iter()
+                .flat_map(|(namespace, entries)| entries.iter().map(move |entry| (namespace, entry)));
+            return all.map(|(namespace, entry)| qualified(namespace, &entry.id)).collect();
+        }
+        let here = self.entries.get(&pod.namespace).into_iter().flatten();
+        here.filter(|entry| entry.selector.matches(&pod.labels)).map(|entry| entry.id.clone()).collect()
+    }
+
+    pub fn sidecar_state(&self, pod: &PodView, keyring: &Keyring) -> DesiredState {
+        let here = self.entries.get(&pod.namespace).into_iter().flatten();
+        let entries = within_size_limit(here.filter(|entry| entry.assignment_of(pod).is_some()), &pod.namespace);
+        let feeds = entries.iter().any(|entry| entry.spans_pods).then(|| Feeds {
+            shards: self.shards.iter().map(|(_, address)| address.to_string()).collect(),
+            server_name: keyring.shard_host.clone(),
+            ticket: keyring.ticket(pod),
+        });
+        let assignments = entries.iter().filter_map(|entry| entry.assignment_of(pod)).cloned().collect();
+        DesiredState {
+            assignments,
+            restarts: pod.restarts,
+            redaction_key: keyring.redaction_key(pod),
+            feeds,
+            shard: None,
+        }
+    }
+
+    /// A pod that `is_linked` is running, whatever its kubelet has said so far.
+    pub fn shard_state(
+        &self,
+        shard: Shard,
+        pods: &CacheSnapshot<PodView>,
+        is_linked: impl Fn(&str) -> bool,
+        keyring: &Keyring,
+    ) -> DesiredState {
+        let mut assignments = Vec::new();
+        let mut workloads = Vec::new();
+        for (namespace, entries) in &self.entries {
+            let mut by_selector: Vec<(&Selector, BTreeSet<String>)> = Vec::new();
+            for TableEntry { selector, assignments: own, .. } in
+                within_size_limit(entries.iter().filter(|entry| entry.spans_pods), namespace)
+            {
+                let Some((_, assignment)) = own.first() else { continue };
+                assignments.push(Arc::new(Assignment {
+                    id: qualified(namespace, &assignment.id),
+                    ..Assignment::clone(assignment)
+                }));
+                match by_selector.iter_mut().find(|(known, _)| *known == selector) {
+                    Some((_, ids)) => drop(ids.insert(assignment.id.clone())),
+                    None => by_selector.push((selector, [assignment.id.clone()].into())),
+                }
+            }
+            workloads.extend(by_selector.into_iter().map(|(selector, ids)| {
+                let members = in_namespace(pods, namespace).filter(|pod| selector.matches(&pod.labels));
+                let members = members.filter(|pod| pod.started.is_some() || is_linked(&pod.uid));
+                let pods =
+                    members.map(|pod| Feeder { member: member(pod), ticket_hash: ticket_hash(&keyring.ticket(pod)) });
+                Workload { namespace: namespace.clone(), pods: pods.collect(), assignments: ids.into_iter().collect() }
+            }));
+        }
+        let credentials = keyring.credentials.borrow().clone();
+        DesiredState {
+            assignments,
+            shard: Some(DesiredShardState { shard, credentials, workloads }),
+            ..DesiredState::default()
+        }
+    }
+}
+
+fn member(pod: &PodView) -> Member {
+    let started = pod.started.map(|started| Time(started.as_second().saturating_mul(1_000_000_000)));
+    Member { uid: pod.uid.as_str().into(), name: pod.name.as_str().into(), started, leaving: pod.terminating }
+}
+
+fn within_size_limit<'a>(entries: impl Iterator<Item = &'a TableEntry>, namespace: &str) -> Vec<&'a TableEntry> {
+    let mut bytes = 0;
+    let fits = |entry: &&TableEntry| {
+        bytes += entry.bytes;
+        if bytes > MAX_PROGRAM_BYTES {
+            tracing::warn!(
+                namespace,
+                assignment = entry.id,
+                "there are too many checkers in one place; the rest do not run"
+            );
+        }
+        bytes <= MAX_PROGRAM_BYTES
+    };
+    entries.take_while(fits).collect()
+}

@@ -1,0 +1,250 @@
+//! Where sessions and the controller meet: the assignment table goes out, and reports wait here to be counted.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use telltale_core::counts::capped_sum;
+use telltale_core::text::shorten;
+use telltale_protocol::{Loaded, Mode, Report, Tally, unqualified};
+use telltale_rollout::{PodTally, ReportedChecks};
+use tokio::sync::watch;
+
+use super::AssignmentTable;
+use crate::k8s::watch::PodView;
+
+/// A tally is given to every step for this long, so that it is counted again if a conflict undoes that.
+const TALLY_LIFETIME: Duration = Duration::from_secs(300);
+/// Counts must all be kept. Samples need not, and in a wide outage they would take all the memory.
+const MAX_SAMPLE_BYTES: usize = 32 << 20;
+const SAMPLE_LIFETIME: Duration = Duration::from_secs(30);
+const UNSAVED_TALLY_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+
+#[derive(Default)]
+pub struct SessionRegistry {
+    /// `None` unless this replica leads, and has looked at every rollout.
+    table: watch::Sender<Option<Arc<AssignmentTable>>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By pod UID: the number of the pod's session, and what it last said that it runs.
+    sessions: HashMap<String, (u64, Arc<Loaded>)>,
+    sessions_begun: u64,
+    /// The checks reported since the last tick, by assignment. Tallies are kept apart.
+    by_assignment: BTreeMap<String, ReportedChecks>,
+    /// No less than the samples in `tallies` take.
+    sample_bytes: usize,
+    /// By assignment as it was reported, pod UID and mode.
+    tallies: BTreeMap<(String, String, Mode), (Arc<PodTally>, Instant)>,
+}
+
+/// What the controller is given for one tick.
+pub struct Reports {
+    /// By assignment.
+    pub by_assignment: BTreeMap<String, ReportedChecks>,
+    /// What each linked pod runs, by its UID.
+    pub loaded: HashMap<String, Arc<Loaded>>,
+}
+
+/// A session's right to report for its pod. A newer session takes it over, so reports never interleave.
+pub struct SessionHandle<'a> {
+    registry: &'a SessionRegistry,
+    pod_uid: &'a str,
+    session: u64,
+}
+
+impl SessionRegistry {
+    pub fn is_ready(&self) -> bool {
+        self.table.borrow().is_some()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Option<Arc<AssignmentTable>>> {
+        self.table.subscribe()
+    }
+
+    pub fn publish(&self, table: AssignmentTable) {
+        if self.table.borrow().as_deref() != Some(&table) {
+            self.table.send_replace(Some(Arc::new(table)));
+        }
+    }
+
+    /// Ends every link. What was reported stays, in case no other replica leads before this one does again.
+    pub fn close(&self) {
+        self.table.send_replace(None);
+        self.state.lock().sessions.clear();
+    }
+
+    /// Drops all reports. Another replica has led, and may have dropped the cursors that prevent double counting.
+    pub fn clear_reports(&self) {
+        let state = &mut *self.state.lock();
+        state.by_assignment.clear();
+        state.tallies.clear();
+        state.sample_bytes = 0;
+    }
+
+    pub fn is_linked(&self, pod_uid: &str) -> bool {
+        self.state.lock().sessions.contains_key(pod_uid)
+    }
+
+    /// A number that rises with each new link.
+    pub fn sessions_begun(&self) -> u64 {
+        self.state.lock().sessions_begun
+    }
+
+    pub fn register<'a>(&'a self, pod_uid: &'a str) -> SessionHandle<'a> {
+        let state = &mut *self.state.lock();
+        state.sessions_begun += 1;
+        state.sessions.insert(pod_uid.into(), (state.sessions_begun, Arc::default()));
+        SessionHandle { registry: self, pod_uid, session: state.sessions_begun }
+    }
+
+    /// Each check is returned only once. Old tallies are dropped, except those of `unsaved` assignments.
+    pub fn collect(&self, now: Instant, unsaved: &HashSet<&str>) -> Reports {
+        let state = &mut *self.state.lock();
+        let mut by_assignment = std::mem::take(&mut state.by_assignment);
+        for (tally, _) in state.tallies.values() {
+            by_assignment.entry(tally.tally.assignment.clone()).or_default().tallies.push(tally.clone());
+        }
+        state.tallies.retain(|(_, pod_uid, _), (tally, received)| {
+            let assignment = &tally.tally.assignment;
+            let age = now.duration_since(*received);
+            let is_unsaved = unsaved.contains(assignment.as_str());
+            if is_unsaved && age >= UNSAVED_TALLY_LIFETIME {
+                tracing::warn!(
+                    assignment,
+                    pod_uid,
+                    "violations have not been stored for hours, and a crash now could lose them"
+                );
+            }
+            age < if is_unsaved { UNSAVED_TALLY_LIFETIME } else { TALLY_LIFETIME }
+        });
+        for (kept, _) in state
+            .tallies
+            .values_mut()
+            .filter(|(kept, at)| !kept.tally.samples.is_empty() && now > *at + SAMPLE_LIFETIME)
+        {
+            Arc::make_mut(kept).tally.samples = Vec::new();
+        }
+        state.sample_bytes = state.tallies.values().map(|(kept, _)| sample_bytes(&kept.tally)).sum();
+        Reports {
+            by_assignment,
+            loaded: state.sessions.iter().map(|(pod, (_, loaded))| (pod.clone(), loaded.clone())).collect(),
+        }
+    }
+}
+
+impl SessionHandle<'_> {
+    pub fn is_current(&self) -> bool {
+        self.registry.state.lock().sessions.get(self.pod_uid).is_some_and(|(session, _)| *session == self.session)
+    }
+
+    /// Takes only what is about `granted` assignments, which also bounds what a sidecar can make the operator hold.
+    pub fn report(&self, pod: &PodView, report: Report, granted: &HashSet<String>) {
+        let state = &mut *self.registry.state.lock();
+        let Some((_, loaded)) = state.sessions.get_mut(self.pod_uid).filter(|(session, _)| *session == self.session)
+        else {
+            return;
+        };
+        if let Some(Loaded { running, refused, relayed, cut_off, unfed }) = report.loaded {
+            let refused =
+                refused.into_iter().filter(|(id, _)| granted.contains(id)).map(|(id, why)| (id, shorten(why, 300)));
+            let [running, relayed, unfed] =
+                [running, relayed, unfed].map(|ids| ids.into_iter().filter(|id| granted.contains(id)).collect());
+            *loaded = Arc::new(Loaded {
+                running,
+                refused: refused.collect(),
+                relayed,
+                unfed,
+                cut_off: cut_off.map(|why| shorten(why, 300)),
+            });
+        }
+        for (id, counts) in report.checks.iter().filter(|(id, _)| granted.contains(*id)) {
+            let (namespace, assignment) = namespace_and_assignment(id, pod);
+            *state.by_assignment.entry(assignment.into()).or_default().checks.entry(namespace.into()).or_default() +=
+                *counts;
+        }
+        for (id, passes) in report.unproving.iter().filter(|(id, _)| granted.contains(*id)) {
+            let (namespace, assignment) = namespace_and_assignment(id, pod);
+            let known = state
+                .by_assignment
+                .entry(assignment.into())
+                .or_default()
+                .unproving
+                .entry(namespace.into())
+                .or_default();
+            *known = capped_sum(*known, *passes);
+        }
+        for mut tally in
+            report.tallies.into_iter().filter(|tally| granted.contains(&tally.assignment)).map(Tally::bounded)
+        {
+            if state.sample_bytes > MAX_SAMPLE_BYTES {
+                tally.samples = Vec::new();
+            }
+            state.sample_bytes += sample_bytes(&tally);
+            let key = (tally.assignment.clone(), pod.uid.clone(), tally.mode);
+            let (namespace, assignment) = namespace_and_assignment(&key.0, pod);
+            let tally = PodTally {
+                namespace: namespace.into(),
+                pod: (assignment == key.0).then(|| pod.name.clone()),
+                pod_uid: pod.uid.clone(),
+                tally: Tally { assignment: assignment.into(), ..tally },
+            };
+            state.tallies.insert(key, (Arc::new(tally), Instant::now()));
+        }
+    }
+}
+
+/// The namespace and the assignment that `pod` reports on. Only a shard is granted ids that name a namespace.
+fn namespace_and_assignment<'a>(id: &'a str, pod: &'a PodView) -> (&'a str, &'a str) {
+    unqualified(id).unwrap_or((&pod.namespace, id))
+}
+
+fn sample_bytes(tally: &Tally) -> usize {
+    tally.samples.iter().map(|kept| kept.sample.weight()).sum()
+}
+
+impl Drop for SessionHandle<'_> {
+    fn drop(&mut self) {
+        let sessions = &mut self.registry.state.lock().sessions;
+        if sessions.get(self.pod_uid).is_some_and(|(session, _)| *session == self.session) {
+            sessions.remove(self.pod_uid);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_sidecar_reports_only_as_its_own_pod_and_on_what_it_was_given() {
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "own", "name": "p", "uid": "u"}});
+        let pod = PodView::new(from_value(pod).unwrap()).unwrap();
+        let registry = SessionRegistry::default();
+        let ids = ["given", "another", "other/given"];
+        let samples = json!([{"number": 1, "time": "2026-01-01T00:00:00Z", "pod": "q", "message": "m", "assertion": "a",
+            "evidence": [], "checked": 0, "partial": false}]);
+        let report = json!({
+            "loaded": {"running": ids},
+            "checks": BTreeMap::from(ids.map(|id| (id, json!({"passed": 1})))),
+            "tallies": ids.map(|id| json!({"assignment": id, "mode": "Shadow", "run": "r", "violations": 1, "withdrawn": 0, "samples": samples})),
+        });
+        let session = registry.register("u");
+        session.report(&pod, from_value(report).unwrap(), &["given".into()].into());
+
+        let Reports { by_assignment, loaded } = registry.collect(Instant::now(), &HashSet::new());
+        assert_eq!((by_assignment.len(), loaded["u"].running.len()), (1, 1));
+        assert_eq!(
+            by_assignment["given"].checks.iter().map(|(at, counts)| (&**at, counts.passed)).collect::<Vec<_>>(),
+            [("own", 1)]
+        );
+        let reporters: Vec<_> =
+            by_assignment["given"].tallies.iter().map(|it| (&*it.namespace, it.pod.as_deref())).collect();
+        assert_eq!(reporters, [("own", Some("p"))]);
+    }
+}

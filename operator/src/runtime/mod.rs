@@ -1,0 +1,93 @@
+//! Starts the parts. Every replica answers webhooks, and the leader does the rest.
+//!
+//! If any part ends, so does the operator, and Kubernetes starts it again.
+
+mod leader;
+mod server;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use leader::Leader;
+use telltale_net::bind_dual_stack;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use crate::certificates::Certificates;
+use crate::config::Config;
+use crate::inject::Injector;
+use crate::k8s::events::EventPublisher;
+use crate::k8s::lease::Election;
+use crate::k8s::watch::{Caches, ShardAccount};
+use crate::link::{self, LeaderHint, SessionRegistry};
+use crate::metrics::{self, Metrics};
+use crate::webhook;
+
+/// The Service sends webhook calls for a moment longer, and one that failed would leave a pod with no sidecar.
+const LINGER: Duration = Duration::from_secs(3);
+
+pub async fn run(config: Config) -> Result<()> {
+    let provider = Arc::unwrap_or_clone(telltale_protocol::tls_provider());
+    provider.install_default().map_err(|_| anyhow!("cannot set up TLS"))?;
+    let client = kube::Client::try_default().await.context("cannot reach the Kubernetes API")?;
+    let registry = Arc::new(SessionRegistry::default());
+    let metrics = Arc::new(Metrics::default());
+    let mut tasks = JoinSet::new();
+
+    let plain = axum::serve(bind_dual_stack(config.metrics_port).await?, metrics::routes(metrics.clone()));
+    tasks.spawn(async { drop(plain.await) });
+    let mut terminate = signal(SignalKind::terminate())?;
+    let starting = async {
+        let certificates = Certificates::establish(&client, &config, metrics.clone()).await;
+        (certificates, Caches::start(&client, &mut tasks, &metrics).await)
+    };
+    // Starting takes as long as the API server is away.
+    let (certificates, caches) = tokio::select! {
+        started = starting => started,
+        _ = terminate.recv() => return Ok(()),
+    };
+    let operator = format!("{}:443", config.host());
+    let shards = ShardAccount { namespace: config.namespace.clone(), name: config.aggregator() };
+    let injector = Injector { sidecar: config.sidecar, operator, operator_ca: certificates.authority_pem().into() };
+    let drain = server::Drain::default();
+    let webhooks = drain.applied_to(webhook::routes(injector, caches.clone()));
+    if let Some(tls) = certificates.webhook_tls() {
+        tasks.spawn(server::serve(bind_dual_stack(config.webhook_port).await?, tls, webhooks.clone()));
+    }
+    let election = Election::new(&client, &config.namespace, &config.name, config.pod_name.clone());
+    let leader_hint = LeaderHint {
+        holder: election.holder(),
+        pods: caches.pods.clone(),
+        namespace: config.namespace,
+        port: config.port,
+    };
+    let links =
+        leader_hint.added_to(link::routes(client.clone(), registry.clone(), caches.clone(), certificates.keyring()));
+    tasks.spawn(server::serve(bind_dual_stack(config.port).await?, certificates.tls(), webhooks.merge(links)));
+    tasks.spawn(certificates.maintain());
+
+    let (events, publish) = EventPublisher::new(client.clone(), config.pod_name, metrics.clone());
+    let publishing = tokio::spawn(publish);
+    let (lease, campaign) = election.clone().start();
+    let electing = tasks.spawn(campaign);
+    metrics.set_ready();
+    tracing::info!("started");
+
+    let leader = Leader { client, events, caches, registry, metrics: metrics.clone(), shards, lease };
+    let stop = async {
+        tokio::select! {
+            ended = tasks.join_next() => Err(anyhow!("a part of the operator has stopped: {ended:?}")),
+            _ = terminate.recv() => Ok(()),
+        }
+    };
+    let (stopped, leading) = leader.run(stop).await;
+    stopped?;
+    drain.begin();
+    leader.hand_over(leading).await;
+    electing.abort();
+    election.resign().await;
+    metrics.set_leading(false);
+    let _ = tokio::join!(tokio::time::timeout(LINGER, publishing), tokio::time::sleep(LINGER));
+    Ok(())
+}
