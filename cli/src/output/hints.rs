@@ -24,11 +24,6 @@ impl CommandHints {
     pub fn add_flags(&self, remedy: &str) -> String {
         remedy.strip_prefix("kubectl ").map_or(remedy.into(), |words| self.kubectl(words))
     }
-
-    /// For a message of the operator's, which may have a command in parentheses.
-    pub fn adopt_within(&self, message: &str) -> String {
-        message.replace("(kubectl ", &format!("({}", self.kubectl("")))
-    }
 }
 
 /// Quotes `word` for a shell, if it needs that.
@@ -46,6 +41,5 @@ mod tests {
         let hints = CommandHints::new("kubectl telltale", &[("--context", "Jo's lab".into())]);
         assert_eq!(hints.telltale("a", "status b"), r"kubectl telltale status b -n a --context 'Jo'\''s lab'");
         assert_eq!(hints.add_flags("kubectl logs p"), r"kubectl --context 'Jo'\''s lab' logs p");
-        assert_eq!(hints.adopt_within("no (kubectl label)"), r"no (kubectl --context 'Jo'\''s lab' label)");
     }
 }

@@ -39,14 +39,18 @@ pub fn evidence(namespace: &str, passed: u64) -> Json {
 }
 
 pub fn waiting(reason: &str, message: &str) -> Json {
-    json!({"waiting": {"reason": reason, "message": message}})
+    waiting_for(json!([{"reason": reason, "message": message}]))
+}
+
+pub fn waiting_for(causes: Json) -> Json {
+    json!({"waiting": telltale_crds::Waiting::new(serde_json::from_value(causes).unwrap())})
 }
 
 fn program(name: &str) -> Json {
     json!({"checker": {"name": name, "rules": [{"ops": ["put"], "update": ["state.a = 1"]}, {"ops": ["get"], "assert": "args.a"}]}})
 }
 
-/// It entered `at` six hours ago, by way of the stages before.
+/// A revision that entered stage `at` six hours ago, by way of the stages before.
 pub fn revision(name: &str, at: &str, changes: Json) -> Json {
     let route = ["trial", "canary", "live"];
     let route = &route[..=route.iter().position(|stage| *stage == at).unwrap()];

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use telltale_crds::{BlindReason, Mode, RevisionStatus};
-use telltale_rollout::revisions;
 use telltale_rollout::words::{counted, elapsed};
+use telltale_rollout::{Denial, revisions};
 use telltale_view::bundle::{BundleView, UntypedObject};
 
 use super::Doctor;
@@ -91,22 +91,22 @@ impl Doctor<'_> {
         };
         let stages = bundle.plan.iter().flat_map(|plan| plan.stages()).filter(|stage| stage.id.namespace == namespace);
         let wanted = stages.map(|stage| stage.id.mode).max().unwrap_or(Mode::Shadow);
-        match consent.denial(bundle.namespace(), wanted).map(|denial| denial.to_cause().to_string()) {
+        match consent.denial(bundle.namespace(), wanted) {
             None => {
                 self.report.ok(subject, format!("it has opted in, and allows {wanted:?} from {}", bundle.namespace()))
             }
-            Some(objection) => self.objection(namespace, &objection),
+            Some(denial) => self.denial(&denial),
         }
         consent.grant(bundle.namespace(), wanted).is_some()
     }
 
-    /// An objection ends with its command, if it has one.
-    pub fn objection(&mut self, namespace: &str, objection: &str) {
-        let subject = format!("namespace {namespace}");
-        let (why, command) = objection.strip_suffix(')').and_then(|it| it.split_once(" (")).unzip();
-        let remedy =
-            command.map_or(self.hints.kubectl(&format!("edit namespace {namespace}")), |it| self.hints.add_flags(it));
-        self.report.problem(&subject, why.unwrap_or(objection).replacen(&subject, "it", 1), remedy);
+    pub fn denial(&mut self, denial: &Denial) {
+        let namespace = &denial.namespace;
+        let remedy = match denial.remedy() {
+            Some(command) => self.hints.add_flags(&command),
+            None => self.hints.kubectl(&format!("edit namespace {namespace}")),
+        };
+        self.report.problem(&format!("namespace {namespace}"), format!("it {}", denial.reason), remedy);
     }
 
     fn workload(&mut self, bundle: &BundleView, namespace: &str) {

@@ -113,10 +113,8 @@ impl Doctor<'_> {
         let namespace = pod.namespace();
         match facts.consents.get(namespace) {
             Some(Ok(Some(consent))) => {
-                if let Some(objection) =
-                    consent.denial(namespace, Mode::Shadow).map(|denial| denial.to_cause().to_string())
-                {
-                    self.objection(namespace, &objection);
+                if let Some(denial) = consent.denial(namespace, Mode::Shadow) {
+                    self.denial(&denial);
                 }
             }
             Some(Err(error)) => self.report.unknown(&format!("namespace {namespace}"), "read its labels", error),

@@ -1,6 +1,6 @@
 //! One checker's lines in the tree.
 
-use telltale_crds::{Mode, Plan, Stage};
+use telltale_crds::{Mode, Plan, Stage, WaitCause, WaitReason};
 use telltale_rollout::gate::Decision;
 use telltale_rollout::words::{about, counted, grouped, span};
 use telltale_rollout::{Role, revisions};
@@ -111,14 +111,22 @@ fn problems(row: &CheckerRow, bundle: &BundleView, options: RenderOptions) -> Ve
     lines
 }
 
-/// The operator's words, less what other lines say better.
+/// What the checker waits for, without the causes that have a bar or a line of their own.
 fn waits(row: &CheckerRow, options: RenderOptions) -> Vec<Line> {
-    let message = row.newest.waiting.as_ref().map_or("", |waiting| &waiting.message);
-    let quarantine = row.newest.quarantine.as_ref().map(|it| format!("quarantined: {}", it.message));
-    let message = quarantine.and_then(|said| message.strip_prefix(&said)).unwrap_or(message);
-    let is_news =
-        |part: &&str| !part.is_empty() && !part.starts_with("soaks until") && !part.starts_with("it is blind");
-    message.split("; ").filter(is_news).map(|part| Style::Plain.of(options.hints.adopt_within(part))).collect()
+    let Some(waiting) = &row.newest.waiting else { return Vec::new() };
+    // An older operator writes no causes.
+    if waiting.causes.is_empty() {
+        return vec![Style::Plain.of(&waiting.message)];
+    }
+    let causes = waiting
+        .causes
+        .iter()
+        .filter(|cause| !matches!(cause.reason, WaitReason::Quarantined | WaitReason::Blind | WaitReason::Soaking));
+    let lines = causes.map(|cause| {
+        let remedy = cause.remedy.as_ref().map(|remedy| options.hints.add_flags(remedy));
+        Style::Plain.of(WaitCause { remedy, ..cause.clone() }.to_string())
+    });
+    lines.collect()
 }
 
 fn history(row: &CheckerRow) -> Vec<Line> {

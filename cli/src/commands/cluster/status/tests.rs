@@ -3,6 +3,7 @@ use telltale_view::status::{ALERT_DURATION, CheckerState};
 
 use super::{RenderOptions, tree};
 use crate::commands::cluster::fixtures::*;
+use crate::output::hints::CommandHints;
 
 fn draw(rollouts: Vec<Json>, status: Json, all: bool) -> String {
     tree::draw(&bundle(rollouts, status), RenderOptions { hints: &hints(), now: now(), all }).render(false)
@@ -15,8 +16,10 @@ fn quarantined(name: &str) -> Json {
 
 #[test]
 fn a_busy_rollout_reads_as_a_tree() {
-    let climbing =
-        waiting("NeedsChecks", "needs about 26,000 more checks, 8 h at this rate; soaks until 2030-01-03T06:00:00Z");
+    let climbing = waiting_for(json!([
+        {"reason": "NeedsChecks", "message": "needs about 26,000 more checks, 8 h at this rate"},
+        {"reason": "Soaking", "message": "soaks until 2030-01-03T06:00:00Z"},
+    ]));
     let edited = json!({"status": {"incumbent": revision("old", "live", json!({}))}});
     let ready = merged(
         waiting("NeedsApproval", "needs an Approval for stage canary in namespace prod"),
@@ -53,6 +56,27 @@ fn a_busy_rollout_reads_as_a_tree() {
         "uncoveredPods": [pod("a"), pod("b")],
     });
     assert_eq!(draw(rollouts, status, false), include_str!("busy.txt"));
+}
+
+#[test]
+fn a_cause_is_shown_by_its_reason_and_its_remedy_names_the_cluster() {
+    let causes = waiting_for(json!([
+        {"reason": "NoConsent", "message": "soaks until; it is blind", "remedy": "kubectl label"},
+        {"reason": "Soaking", "message": "in other words"},
+    ]));
+    let hints = CommandHints::new("telltale", &[("--context", "lab".into())]);
+    let bundle = bundle(vec![rollout("reads", "trial", causes)], json!({}));
+    let text = tree::draw(&bundle, RenderOptions { hints: &hints, now: now(), all: false }).render(false);
+    assert!(text.contains("  soaks until; it is blind (kubectl --context lab label)\n"), "{text}");
+    assert!(!text.contains("in other words"), "{text}");
+}
+
+#[test]
+fn an_older_operators_message_is_printed_whole() {
+    let message = "needs more checks; soaks until 2030-01-03T06:00:00Z";
+    let untyped = json!({"waiting": {"reason": "NeedsChecks", "message": message}});
+    let text = draw(vec![rollout("reads", "trial", untyped)], json!({}), false);
+    assert!(text.contains(message), "{text}");
 }
 
 #[test]
