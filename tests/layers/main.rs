@@ -1,4 +1,4 @@
-//! No crate has a dependency cycle between its top-level modules.
+//! No crate has a dependency cycle between its top-level modules, or unit tests that never run.
 #![cfg(test)]
 
 mod graph;
@@ -11,8 +11,8 @@ use serde_json::Value as Json;
 
 use crate::graph::ModuleGraph;
 
-/// The root file of each library and program in the workspace.
-fn crate_roots() -> Vec<PathBuf> {
+/// Each library and program in the workspace, as `cargo metadata` describes it.
+fn targets() -> Vec<Json> {
     let arguments = ["metadata", "--no-deps", "--offline", "--format-version=1"];
     let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -20,7 +20,11 @@ fn crate_roots() -> Vec<PathBuf> {
     let packages = metadata["packages"].as_array().unwrap();
     let targets = packages.iter().flat_map(|package| package["targets"].as_array().unwrap());
     let shipped = targets.filter(|target| target["kind"][0] == "lib" || target["kind"][0] == "bin");
-    shipped.map(|target| target["src_path"].as_str().unwrap().into()).collect()
+    shipped.cloned().collect()
+}
+
+fn root_file(target: &Json) -> PathBuf {
+    target["src_path"].as_str().unwrap().into()
 }
 
 fn graph_of(root: &Path) -> ModuleGraph {
@@ -47,7 +51,7 @@ fn a_uses_b(root: &str, a: &str) -> bool {
 
 #[test]
 fn no_crate_has_a_cycle_between_its_top_level_modules() {
-    let roots = crate_roots();
+    let roots: Vec<_> = targets().iter().map(root_file).collect();
     assert!(roots.iter().any(|root| root.ends_with("crates/engine/src/lib.rs")), "{roots:?}");
     let mut report = String::new();
     for root in roots {
@@ -59,6 +63,16 @@ fn no_crate_has_a_cycle_between_its_top_level_modules() {
         }
     }
     assert!(report.is_empty(), "top-level modules depend on each other:\n{report}");
+}
+
+/// `test = false` saves a build, but would silently skip a test that is added later.
+#[test]
+fn a_target_with_no_test_harness_has_no_unit_tests() {
+    for target in targets().iter().filter(|target| target["test"] == false) {
+        for module in paths::read_crate(&root_file(target)) {
+            assert!(!module.has_tests, "{} has tests; remove `test = false` from its crate", module.file.display());
+        }
+    }
 }
 
 #[test]

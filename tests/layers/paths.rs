@@ -17,6 +17,7 @@ pub struct Module {
     pub items: Vec<String>,
     /// The names of the macros that the module defines.
     pub macros: Vec<String>,
+    pub has_tests: bool,
 }
 
 /// A path as it is written. A glob's last segment is `*`.
@@ -54,7 +55,9 @@ fn scan(module: &mut Module, tokens: TokenStream, folder: &Path, modules: &mut V
         let mut length = 1;
         match rest {
             [Punct(hash), Group(attribute), ..] if hash.as_char() == '#' => {
-                is_test_only |= attribute.stream().to_string().replace(' ', "") == "cfg(test)";
+                let attribute = attribute.stream().to_string().replace(' ', "");
+                is_test_only |= attribute == "cfg(test)";
+                module.has_tests |= is_test_only || attribute == "test";
                 length = 2;
             }
             [Ident(keyword), Ident(name), body, ..] if keyword == "mod" => {

@@ -34,9 +34,11 @@ pub fn for_kubectl(mut root: Command, words: &[String]) -> String {
     let candidates: Vec<String> = match (command, valued) {
         (None, _) => root.get_subcommands().map(|command| command.get_name().into()).collect(),
         (_, Some(flag)) => values(flag),
-        (Some(command), _) if typed.starts_with('-') => {
-            command.get_arguments().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect()
-        }
+        (Some(command), _) if typed.starts_with('-') => command
+            .get_arguments()
+            .filter(|flag| !flag.is_hide_set())
+            .filter_map(|flag| Some(format!("--{}", flag.get_long()?)))
+            .collect(),
         (Some(command), _) => command.get_positionals().flat_map(values).collect(),
     };
     let takes_files = match valued {
@@ -54,6 +56,7 @@ mod tests {
         for (typed, offered) in [
             ("re", "retry resume record :4"),
             ("approve x --from-c", "--from-context :4"),
+            ("status --p", ":4"),
             ("status -o ", "text json yaml :4"),
             ("verdict x f", "false :4"),
             ("findings x --html ", ":0"),

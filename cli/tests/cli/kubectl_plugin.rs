@@ -88,20 +88,23 @@ fn a_quarantine_that_no_operator_acts_on_is_not_called_done() {
 
 #[test]
 fn a_watch_outlives_an_error_and_says_so() {
-    let mut looks = 0;
+    let mut polls = 0;
     let kubeconfig = serve(move |request| {
         let is_for_bundles = request.contains("checkerbundles");
-        looks += u32::from(is_for_bundles);
-        match looks {
+        polls += u32::from(is_for_bundles);
+        match polls {
             2 => Some((503, json!({"code": 503, "message": "busy"}))),
             // A new name each time, so that there is always something to write.
-            3.. if is_for_bundles => Some((200, json!({"items": [{"metadata": {"name": format!("look-{looks}")}}]}))),
+            3.. if is_for_bundles => Some((200, json!({"items": [{"metadata": {"name": format!("poll-{polls}")}}]}))),
             _ => Some((200, json!({"items": []}))),
         }
     });
-    let mut watch =
-        plugin(kubeconfig.path(), "status -w").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    assert!(BufReader::new(watch.stdout.take().unwrap()).lines().any(|line| line.unwrap().contains("look-3")));
+    let mut watch = plugin(kubeconfig.path(), "status -w --poll-interval 10ms")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    assert!(BufReader::new(watch.stdout.take().unwrap()).lines().any(|line| line.unwrap().contains("poll-3")));
     let output = watch.wait_with_output().unwrap();
     let err = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success() && err.ends_with("503: busy; still trying\nThe API answers again.\n"), "{err}");

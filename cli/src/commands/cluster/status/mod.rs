@@ -6,10 +6,13 @@ mod tests;
 mod tree;
 mod watch;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
+use crate::cluster::connect;
 use crate::cluster::lookup::BundleObjects;
 use crate::cluster::{ClusterContext, lookup};
 use crate::output::document::Document;
@@ -27,6 +30,9 @@ pub struct Args {
     /// List every checker, finding and pod, however many
     #[arg(long)]
     all: bool,
+    /// The shortest time between a watch's polls, which tests lower
+    #[arg(long, hide = true, value_parser = connect::duration, default_value = "2s")]
+    poll_interval: Duration,
 }
 
 /// How to draw.

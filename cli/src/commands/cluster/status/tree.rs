@@ -13,7 +13,7 @@ use crate::output::words::{join_at_most, since};
 
 /// A list this short is shown whole.
 const MAX_UNFOLDED: usize = 6;
-/// In a longer list, this many checkers are shown in each eventful state.
+/// In a longer list, this many checkers are shown in each state that needs attention.
 const SHOWN_PER_STATE: usize = 3;
 
 pub fn draw(bundle: &BundleView, options: RenderOptions) -> Document {

@@ -13,7 +13,6 @@ use crate::output::document::{Document, Style, is_ansi_terminal};
 use crate::output::format::Format;
 use crate::output::{warn_escaped, write};
 
-const MIN_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(15);
 
 struct Watch<'a> {
@@ -36,7 +35,7 @@ pub fn run(args: &Args, cluster: &ClusterContext, stored: Vec<BundleObjects>) ->
     let mut took = Duration::ZERO;
     while if redraws { watch.redraw()? } else { watch.print_change()? } {
         // A large or slow answer is asked for less often.
-        std::thread::sleep(took.saturating_mul(5).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL));
+        std::thread::sleep(took.saturating_mul(5).min(MAX_POLL_INTERVAL).max(args.poll_interval));
         let began = Instant::now();
         let last_error = match fetch(args, cluster) {
             Ok(stored) => {
