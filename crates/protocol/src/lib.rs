@@ -4,7 +4,8 @@
 //! whenever it changes, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per
 //! [`HEARTBEAT`].
 //!
-//! A shard of the aggregator links as a sidecar does. Sidecars reach it over a second connection: see [`Feeds`].
+//! A shard of the aggregator links as a sidecar does. Sidecars reach it over a second connection: see
+//! [`ShardEndpoints`].
 //!
 //! # Counting once
 //!
@@ -17,15 +18,15 @@
 //! Within one version of the path, fields and message types are only ever added, and both sides pass over those that
 //! they do not know. Programs are the exception: a sidecar refuses one that it does not wholly understand.
 
-mod feed;
+mod aggregator;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use feed::{
-    Credentials, DesiredShardState, FEED_PATH, FEED_PORT, Feeder, Feeds, SHARD_HEADER, Workload, qualified,
-    ticket_hash, unqualified,
+pub use aggregator::{
+    Credentials, DesiredShardState, FEED_PATH, FEED_PORT, SHARD_HEADER, ShardEndpoints, Workload, WorkloadPod,
+    qualified, ticket_hash, unqualified,
 };
 use serde::{Deserialize, Serialize};
 pub use telltale_core::counts::Counts;
@@ -80,7 +81,7 @@ pub struct DesiredState {
     pub redaction_key: String,
     /// For a sidecar with checkers that span pods.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub feeds: Option<Feeds>,
+    pub feeds: Option<ShardEndpoints>,
     /// For a shard of the aggregator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<DesiredShardState>,
@@ -198,8 +199,8 @@ mod tests {
 
     #[test]
     fn what_a_later_version_adds_is_passed_over() {
-        let orders = r#"{"type":"orders","assignments":[],"shards":["a"]}"#;
-        assert_eq!(serde_json::from_str::<ToSidecar>(orders).unwrap(), ToSidecar::DesiredState(Box::default()));
+        let desired = r#"{"type":"orders","assignments":[],"shards":["a"]}"#;
+        assert_eq!(serde_json::from_str::<ToSidecar>(desired).unwrap(), ToSidecar::DesiredState(Box::default()));
         assert_eq!(serde_json::from_str::<ToSidecar>(r#"{"type":"tail","pod":"a"}"#).unwrap(), ToSidecar::Heartbeat);
     }
 

@@ -42,7 +42,8 @@ pub struct Assessment {
 /// `limit` and `confidence` must be above 0 and under 1.
 pub fn assess(trial: Trial, limit: f64, confidence: f64) -> Assessment {
     let threshold = 1.0 / (1.0 - confidence);
-    let (n, k) = (trial.checks as f64, trial.false_positives as f64);
+    let n = trial.checks as f64;
+    let k = trial.false_positives as f64;
     let most_expected = most_expected(k, threshold);
     let checks_to_pass = ((most_expected / limit) as u64).saturating_add(1);
     let checks_needed = checks_to_pass.saturating_sub(trial.checks);
@@ -73,7 +74,8 @@ fn least_expected(k: f64, threshold: f64) -> f64 {
 
 /// `ratio(j)` is term `j` over term `j − 1`.
 fn series_reaches(threshold: f64, first: f64, ratio: impl Fn(f64) -> f64) -> bool {
-    let (mut sum, mut term) = (first, first);
+    let mut sum = first;
+    let mut term = first;
     for j in 1..MAX_TERMS {
         if sum >= threshold || term < sum * f64::EPSILON {
             break;

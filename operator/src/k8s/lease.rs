@@ -223,7 +223,8 @@ mod tests {
 
     #[tokio::test]
     async fn work_takes_no_step_after_its_term() {
-        let (now, ours) = (Instant::now(), LeaderState::Leader(Term(1)));
+        let now = Instant::now();
+        let ours = LeaderState::Leader(Term(1));
         let later = now + Duration::from_secs(3600);
         for (meanwhile, goes_on) in [
             ((ours, later), true),

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use kube::core::{Selector, SelectorExt};
 use telltale_core::time::Time;
 use telltale_protocol::{
-    Assignment, DesiredShardState, DesiredState, Feeder, Feeds, Member, Shard, Workload, qualified, ticket_hash,
+    Assignment, DesiredShardState, DesiredState, Member, Shard, ShardEndpoints, Workload, WorkloadPod, qualified,
+    ticket_hash,
 };
 use telltale_rollout::Share;
 
@@ -70,7 +71,7 @@ impl AssignmentTable {
     pub fn sidecar_state(&self, pod: &PodView, keyring: &Keyring) -> DesiredState {
         let here = self.entries.get(&pod.namespace).into_iter().flatten();
         let entries = within_size_limit(here.filter(|entry| entry.assignment_of(pod).is_some()), &pod.namespace);
-        let feeds = entries.iter().any(|entry| entry.spans_pods).then(|| Feeds {
+        let feeds = entries.iter().any(|entry| entry.spans_pods).then(|| ShardEndpoints {
             shards: self.shards.iter().map(|(_, address)| address.to_string()).collect(),
             server_name: keyring.shard_host.clone(),
             ticket: keyring.ticket(pod),
@@ -113,8 +114,8 @@ impl AssignmentTable {
             workloads.extend(by_selector.into_iter().map(|(selector, ids)| {
                 let members = in_namespace(pods, namespace).filter(|pod| selector.matches(&pod.labels));
                 let members = members.filter(|pod| pod.started.is_some() || is_linked(&pod.uid));
-                let pods =
-                    members.map(|pod| Feeder { member: member(pod), ticket_hash: ticket_hash(&keyring.ticket(pod)) });
+                let pods = members
+                    .map(|pod| WorkloadPod { member: member(pod), ticket_hash: ticket_hash(&keyring.ticket(pod)) });
                 Workload { namespace: namespace.clone(), pods: pods.collect(), assignments: ids.into_iter().collect() }
             }));
         }

@@ -100,12 +100,12 @@ impl Authenticator {
 
 #[cfg(test)]
 mod tests {
-    use telltale_protocol::{Feeder, Workload};
+    use telltale_protocol::{Workload, WorkloadPod};
 
     use super::*;
 
     fn desired(pods: &[&str]) -> DesiredShardState {
-        let feeder = |pod: &&str| Feeder {
+        let feeder = |pod: &&str| WorkloadPod {
             member: Member { uid: (*pod).into(), ..Member::default() },
             ticket_hash: ticket_hash(pod),
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use telltale_core::gap::Gap;
 use telltale_core::time::Time;
-use telltale_protocol::{DesiredState, Feeds, Restarts};
+use telltale_protocol::{DesiredState, Restarts, ShardEndpoints};
 use telltale_receive::clock;
 use telltale_sources::RedactionKey;
 use tokio::sync::watch;
@@ -19,13 +19,17 @@ use crate::common::metrics::{GapCause, Metrics};
 pub struct PodConfigHandler {
     queue: Arc<InputQueue>,
     metrics: Arc<Metrics>,
-    feeds: watch::Sender<Option<Feeds>>,
+    feeds: watch::Sender<Option<ShardEndpoints>>,
     /// The application's restart count, as of the last desired state.
     restarts: Option<u32>,
 }
 
 impl PodConfigHandler {
-    pub fn new(queue: Arc<InputQueue>, metrics: Arc<Metrics>, feeds: watch::Sender<Option<Feeds>>) -> PodConfigHandler {
+    pub fn new(
+        queue: Arc<InputQueue>,
+        metrics: Arc<Metrics>,
+        feeds: watch::Sender<Option<ShardEndpoints>>,
+    ) -> PodConfigHandler {
         PodConfigHandler { queue, metrics, feeds, restarts: None }
     }
 

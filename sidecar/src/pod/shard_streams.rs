@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use telltale_core::throttle::Throttle;
 use telltale_engine::Relay;
 use telltale_net::Backoff;
-use telltale_protocol::{FEED_PATH, Feeds, SHARD_HEADER, SILENCE};
+use telltale_protocol::{FEED_PATH, SHARD_HEADER, SILENCE, ShardEndpoints};
 use telltale_receive::clock;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, sleep_until};
@@ -45,7 +45,7 @@ impl ShardStreams {
         ShardStreams { dialer, relay, reports, outages: Mutex::default() }
     }
 
-    pub async fn run(self, mut wanted: watch::Receiver<Option<Feeds>>) {
+    pub async fn run(self, mut wanted: watch::Receiver<Option<ShardEndpoints>>) {
         loop {
             let feeds = wanted.borrow_and_update().clone().unwrap_or_default();
             let shards = feeds.shards.len();
@@ -65,7 +65,7 @@ impl ShardStreams {
         }
     }
 
-    async fn keep_connected(&self, shard: usize, feeds: &Feeds) {
+    async fn keep_connected(&self, shard: usize, feeds: &ShardEndpoints) {
         let mut backoff = Backoff::up_to(MAX_RETRY_DELAY);
         let mut warnings = Throttle::new(3, Duration::from_secs(60));
         let address = &feeds.shards[shard];

@@ -135,7 +135,9 @@ pub fn copy_verdicts(findings: &mut [FindingRecord], cluster: &dyn Cluster) {
         finding.forgiven &= finding.verdict == Verdict::FalsePositive;
         if observed.closed && !finding.status.is_open() {
             finding.filed = true;
-            (finding.status.pods, finding.status.trace_ids, finding.status.samples) = Default::default();
+            finding.status.pods = Vec::new();
+            finding.status.trace_ids = Vec::new();
+            finding.status.samples = Vec::new();
         }
     }
 }
@@ -154,7 +156,9 @@ pub fn counts_against(finding: &FindingRecord) -> bool {
 /// evidence.
 pub fn cap(status: &mut CheckerRolloutStatus) {
     let with_samples = status.findings.iter_mut().rev().filter(|finding| !finding.status.samples.is_empty());
-    with_samples.skip(RECORDS_WITH_SAMPLES).for_each(|finding| finding.status.samples.clear());
+    for finding in with_samples.skip(RECORDS_WITH_SAMPLES) {
+        finding.status.samples.clear();
+    }
     while status.findings.len() > MAX_FINDINGS {
         let is_needed = |finding: &FindingRecord| {
             all_revisions(status).filter(|revision| revision.assignment == finding.assignment).any(|revision| {

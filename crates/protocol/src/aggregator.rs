@@ -20,9 +20,10 @@ pub const FEED_PORT: u16 = 9444;
 /// `INDEX/COUNT`: the shard that the sidecar takes this to be. Any other refuses it.
 pub const SHARD_HEADER: &str = "telltale-shard";
 
+/// Where a sidecar sends the events of checkers that span pods.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Feeds {
+pub struct ShardEndpoints {
     /// Each shard's `IP:PORT`, by index.
     pub shards: Vec<String>,
     /// The name on every shard's certificate.
@@ -62,14 +63,14 @@ impl Credentials {
 #[serde(default, rename_all = "camelCase")]
 pub struct Workload {
     pub namespace: String,
-    pub pods: Vec<Feeder>,
+    pub pods: Vec<WorkloadPod>,
     /// Assignment ids as the sidecars know them. The shard's own ids are [`qualified`].
     pub assignments: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Feeder {
+pub struct WorkloadPod {
     #[serde(flatten)]
     pub member: Member,
     pub ticket_hash: String,
@@ -91,9 +92,9 @@ pub fn unqualified(id: &str) -> Option<(&str, &str)> {
 
 // Secrets stay out of logs.
 
-impl fmt::Debug for Feeds {
+impl fmt::Debug for ShardEndpoints {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Feeds").field("shards", &self.shards).finish_non_exhaustive()
+        f.debug_struct("ShardEndpoints").field("shards", &self.shards).finish_non_exhaustive()
     }
 }
 
