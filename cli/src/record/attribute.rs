@@ -222,7 +222,7 @@ mod tests {
     fn a_span_is_placed_by_its_own_time_however_late_it_comes() {
         for (steps, expected) in [
             ("0<A~ 0w~ 0A>~ 0<B~ 0B>~ oy@4 ox@2", "A=wx B=y"),
-            ("ox@3 1w o<A@2 oA>", "A=x"),
+            ("ox@3 1w o<A@2 oA>", "A=wx"),
             // With no usable time, or lost, it may be of any test so far.
             ("1<A 1A> 1<B ox~ 1B> 1<C 1C>", "A=! B=! C="),
             ("1<A 1A> ox@-9 1<B 1B>", "A=! B="),

@@ -101,3 +101,64 @@ impl<L: Listener> Acceptor<L> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+    use std::sync::Mutex;
+
+    use tokio::time::{Instant, timeout};
+
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    /// Each entry is a connection's number, or `None` for a failed accept.
+    struct FakeListener(Mutex<VecDeque<Option<u8>>>);
+
+    impl Listener for FakeListener {
+        type Stream = u8;
+        type Address = ();
+
+        async fn accept(&self) -> io::Result<(u8, ())> {
+            let next = self.0.lock().unwrap().pop_front();
+            match next {
+                Some(Some(number)) => Ok((number, ())),
+                Some(None) => Err(io::Error::other("too many open files")),
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    fn acceptor_of_one(backlog: &[Option<u8>]) -> Acceptor<FakeListener> {
+        Acceptor::new(FakeListener(Mutex::new(backlog.iter().copied().collect())), 1)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn at_the_limit_a_client_waits_for_a_permit() {
+        let acceptor = acceptor_of_one(&[Some(1), Some(2)]);
+        let first = acceptor.accept().await;
+        assert!(timeout(HOUR, acceptor.accept()).await.is_err());
+        drop(first);
+        assert_eq!(acceptor.accept().await.stream, 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn at_the_limit_each_refusal_is_reported() {
+        let acceptor = acceptor_of_one(&[Some(1), Some(2), Some(3)]);
+        let mut refused = 0;
+        let first = acceptor.accept_or_refuse(|| refused += 1).await;
+        assert!(timeout(HOUR, acceptor.accept_or_refuse(|| refused += 1)).await.is_err());
+        drop(first);
+        acceptor.listener.0.lock().unwrap().push_back(Some(4));
+        assert_eq!(acceptor.accept_or_refuse(|| refused += 1).await.stream, 4);
+        assert_eq!(refused, 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_failed_accept_is_followed_by_a_pause() {
+        let began = Instant::now();
+        assert_eq!(acceptor_of_one(&[None, None, Some(1)]).accept().await.stream, 1);
+        assert_eq!(began.elapsed(), 2 * PAUSE_AFTER_ERROR);
+    }
+}

@@ -44,3 +44,28 @@ impl Backoff {
         tokio::time::sleep(self.next_delay()).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+
+    async fn assert_waits_up_to(backoff: &mut Backoff, millis: u128) {
+        let began = Instant::now();
+        backoff.wait().await;
+        let waited = began.elapsed().as_millis();
+        // The timer rounds up to a millisecond.
+        assert!((millis / 2..=millis + 1).contains(&waited), "{waited} ms for {millis}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn delays_double_up_to_the_limit_until_a_reset() {
+        let mut backoff = Backoff::up_to(Duration::from_secs(2));
+        for millis in [250, 500, 1000].into_iter().chain([2000; 100]) {
+            assert_waits_up_to(&mut backoff, millis).await;
+        }
+        backoff.reset();
+        assert_waits_up_to(&mut backoff, 250).await;
+    }
+}

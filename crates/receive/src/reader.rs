@@ -240,3 +240,50 @@ impl<'a> LineHandler<'a> {
         self.output.report_loss(Loss { origin: self.origin, sender: self.sender, since, until, cause });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::source::Backpressure;
+
+    /// Counts the lines that it gets, and the losses.
+    #[derive(Default)]
+    struct CountingOutput(Mutex<(u64, u64)>);
+
+    impl Output for CountingOutput {
+        fn send(&self, input: Input) -> Result<(), SendError> {
+            if let Data::Lines(lines) = input.data {
+                self.0.lock().0 += lines.count();
+            }
+            Ok(())
+        }
+
+        fn report_loss(&self, _: Loss) {
+            self.0.lock().1 += 1;
+        }
+
+        fn backpressure(&self) -> Backpressure {
+            Backpressure::None
+        }
+    }
+
+    #[test]
+    fn partial_lines_share_a_limit_which_is_given_back_and_which_a_lossless_reader_never_reaches() {
+        let longest_line = vec![b'x'; MAX_EVENT_BYTES];
+        for (limits, lines_and_losses) in [(MemoryLimits::small(), (8, 2)), (MemoryLimits::lossless(), (10, 0))] {
+            for _round in 0..2 {
+                let output = CountingOutput::default();
+                let mut readers: Vec<_> = (0..10).map(|_| EventReader::for_connection(&output, &limits)).collect();
+                for reader in &mut readers {
+                    reader.read(&longest_line);
+                }
+                for reader in readers {
+                    reader.finish_connection();
+                }
+                assert_eq!(*output.0.lock(), lines_and_losses);
+            }
+        }
+    }
+}

@@ -64,7 +64,7 @@ async fn post(sidecar: &Sidecar, path: &str, headers: &[(&str, &str)], body: Vec
 }
 
 #[tokio::test]
-async fn each_dialect_is_checked_once_and_told_what_was_rejected() {
+async fn each_protocol_is_checked_once_and_told_what_was_rejected() {
     let sidecar = Sidecar::start(stateless(), &[]);
     let rejected = |reply: &[u8]| {
         ExportTraceServiceResponse::decode(reply).unwrap().partial_success.map(|partial| partial.rejected_spans)
