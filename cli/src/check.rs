@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use telltale_core::text::printable;
 use telltale_engine::Replay;
+use telltale_lang::checker::Checker;
 
 use crate::input;
 use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
@@ -42,7 +43,9 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let bundle = input::bundle::load(&args.bundle)?;
     let ingest = bundle.compiled.checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
-    let mut recordings = args.events.iter().map(|path| Recording::open(path, &ingest)).collect::<Result<Vec<_>>>()?;
+    let projection = Checker::fields_to_decode(bundle.compiled.checkers.iter().map(|checker| &**checker));
+    let open = |path| Recording::open(path, &ingest, &projection);
+    let mut recordings = args.events.iter().map(PathBuf::as_path).map(open).collect::<Result<Vec<_>>>()?;
     recordings.iter_mut().filter(|_| args.sort).try_for_each(Recording::sort)?;
     let mut replay = Replay::new(bundle.compiled.checkers, MEMORY_BUDGET);
     let mut rejected = 0;

@@ -1,5 +1,6 @@
 """The benchmark's events. They are the same every time, and 10 µs apart."""
 
+import json
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ FIRST_SECOND = 1_700_000_000
 PER_SECOND = 100_000
 SESSIONS = 16
 DEADLINE_SECONDS = 3
+# The default batch of OpenTelemetry's SDKs.
+SPANS_PER_REQUEST = 512
 
 # An event's line, and whether it is a planted violation.
 Lines = Iterator[tuple[str, bool]]
@@ -66,8 +69,49 @@ def numbered(count: int, keys: int) -> Lines:
 
 
 def nested(count: int, keys: int) -> Lines:
-    """With a list among the arguments, which takes the general parser."""
+    """With a list among the arguments, which no rule reads."""
     return ((line.replace('"args":{', '"args":{"tags":[1],'), is_planted) for line, is_planted in store(count, keys))
+
+
+def unknown_field(count: int, keys: int) -> Lines:
+    """With a field that events do not have."""
+    return ((f'{{"level":"info",{line[1:]}', is_planted) for line, is_planted in store(count, keys))
+
+
+def escaped(count: int, keys: int) -> Lines:
+    """With an escape in each value, which the rules read."""
+    return ((line.replace('"value":"', '"value":"\\"'), is_planted) for line, is_planted in store(count, keys))
+
+
+def spans(count: int, keys: int) -> Lines:
+    """The same operations as OTLP/JSON, one request to a line. Each piece that it yields holds one span."""
+    resource = {"attributes": [_attribute("service.name", "bench")]}
+    opening = f'{{"resourceSpans":[{{"resource":{_json(resource)},"scopeSpans":[{{"scope":{{"name":"bench"}},"spans":['
+    for number, (line, is_planted) in enumerate(store(count, keys), 1):
+        event = json.loads(line)
+        fields = {f"{part}.{name}": value for part in ("args", "result") for name, value in event[part].items()}
+        fields["session"] = event["session"]
+        span = {
+            "traceId": f"{number:032x}",
+            "spanId": f"{number:016x}",
+            "name": event["op"],
+            "kind": 3,
+            "startTimeUnixNano": f"{event['start']}000",
+            "endTimeUnixNano": f"{event['end']}000",
+            "attributes": [_attribute(f"telltale.{name}", value) for name, value in fields.items()],
+            "status": {},
+        }
+        before = opening if number % SPANS_PER_REQUEST == 1 else ","
+        after = "]}]}]}\n" if number % SPANS_PER_REQUEST == 0 or number == count else ""
+        yield before + _json(span) + after, is_planted
+
+
+def _attribute(name: str, value: str | int) -> dict[str, object]:
+    return {"key": name, "value": {"stringValue" if isinstance(value, str) else "intValue": str(value)}}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def requests(count: int, unanswered: int) -> Lines:

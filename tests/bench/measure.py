@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import fleet
+import instructions
 import peers
 import replays
 import shards
@@ -13,6 +14,7 @@ from rig import Rig, Row, WrongResult
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "baseline": replays.against_baseline,
+    "instructions": instructions.by_shape,
     "peers": peers.against_the_faster,
     "linearizable": replays.linearizable,
     "events": replays.more_events,

@@ -54,8 +54,9 @@ class Rig:
     programs: Path
     folder: Path
 
-    def bundle(self, name: str, checkers: list[Json]) -> Path:
+    def bundle(self, name: str, checkers: list[Json], events: Json = None) -> Path:
         manifest = bench_bundle()
+        manifest["spec"]["events"] = events
         manifest["spec"]["checkers"] = checkers
         path = self.folder / f"{name}.json"
         path.write_text(json.dumps(manifest))

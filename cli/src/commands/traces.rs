@@ -9,6 +9,7 @@ use telltale_sources::Ingest;
 
 use crate::output::warn;
 use crate::recording::Recording;
+use telltale_core::event::Projection;
 
 /// Traces are held in memory, in more than one form.
 const MAX_BYTES: usize = 1 << 30;
@@ -77,7 +78,7 @@ fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()>
 
 impl TraceLoader {
     fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest) -> Result<()> {
-        let mut recording = Recording::open(path, ingest)?;
+        let mut recording = Recording::open(path, ingest, Projection::everything())?;
         let mut reader = TraceReader::new(name);
         while recording.peek()?.is_some()
             && let Some(line) = recording.take()

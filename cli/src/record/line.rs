@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
-use telltale_core::event::{Decoded, Rejection};
+use telltale_core::event::{Decoded, Malformed, Rejection};
 use telltale_core::time::Time;
 
 pub const BEGIN: &str = "telltale.test.begin";
@@ -21,9 +21,8 @@ pub fn written_end(event: &Decoded, arrival: Time) -> Option<Time> {
 
 /// One line, with its newline. The values of an event that came as JSON stay as they were sent.
 pub fn trace_line(event: &Decoded, arrival: Time) -> Result<String, Rejection> {
-    let json = event.event.line.as_deref().map_or_else(|| event.to_json().to_string(), String::from);
-    let fields: BTreeMap<String, &RawValue> =
-        serde_json::from_str(&json).map_err(|error| Rejection::not_json(&error))?;
+    let json = event.event.line.as_deref().map_or_else(|| event.to_json().to_string().into_bytes(), Vec::from);
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&json).map_err(|_| Malformed::NotUtf8("event"))?;
     let added_time = written_end(event, arrival).filter(|_| event.end().is_none());
     let kept = KEPT_FIELDS.into_iter().filter(|name| added_time.is_none() || *name != "time");
     let members = kept.filter_map(|name| Some(format!("\"{name}\":{}", fields.get(name)?.get())));

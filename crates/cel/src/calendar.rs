@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use telltale_core::text::shorten;
 use telltale_core::value::Value;
 
-use super::error::{Evaluated, error};
+use super::error::{EvalError, Evaluated};
 
 pub const START_OF_YEAR_ONE: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 
@@ -24,7 +24,7 @@ pub fn part(operands: &[Value], of_time: fn(DateTime) -> i64) -> Option<Evaluate
     let (time, zone) = match operands {
         [Value::Timestamp(time)] => (time, Ok(TimeZone::UTC)),
         [Value::Timestamp(time), Value::String(name)] => {
-            let unknown = || error(format!("unknown time zone {:?}", shorten(name.to_string(), 60)));
+            let unknown = || EvalError::invalid(format!("unknown time zone {:?}", shorten(name.to_string(), 60)));
             (time, zone(name).ok_or_else(unknown))
         }
         _ => return None,

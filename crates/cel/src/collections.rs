@@ -4,7 +4,7 @@ use telltale_core::text::shorten;
 use telltale_core::value::{Map, Value};
 
 use super::calendar::START_OF_YEAR_ONE;
-use super::error::{EvalError, Evaluated, error, expected};
+use super::error::{EvalError, Evaluated, expected};
 
 pub fn items(operands: &[Value]) -> Option<&[Value]> {
     match operands {
@@ -42,7 +42,7 @@ pub fn unless_zero(value: &Value) -> Value {
         Value::Duration(duration) => duration.is_zero(),
         Value::List(list) => list.items.is_empty(),
         Value::Map(map) => map.known_len() == Some(0),
-        Value::Optional(_) | Value::Type(_) => false,
+        Value::Optional(_) | Value::Type(_) | Value::Opaque(_) => false,
     };
     Value::optional((!is_zero).then(|| value.clone()))
 }
@@ -73,7 +73,7 @@ pub fn merge(operands: &[Value]) -> Option<Evaluated> {
 
 pub fn insert_new(map: &mut Map, key: &Value, value: &Value) -> Result<(), EvalError> {
     if map.get(key).presence() == Some(true) {
-        return Err(error(format!("the key {} is repeated", shorten(key.to_string(), 60))));
+        return Err(EvalError::invalid(format!("the key {} is repeated", shorten(key.to_string(), 60))));
     }
     map.insert(key.clone(), value.clone());
     Ok(())

@@ -6,7 +6,7 @@ use telltale_core::time::parse_signed_duration;
 use telltale_core::value::{Cell, Value};
 
 use super::calendar::timestamp_in_range;
-use super::error::{EvalError, Evaluated, error};
+use super::error::{EvalError, Evaluated};
 
 /// Each type's name in messages, and in CEL.
 const TYPES: [(&str, &str); 13] = [
@@ -36,7 +36,9 @@ pub fn type_of(of: &[Value]) -> Option<Evaluated> {
 }
 
 fn converted(from: &[Value], to: &str, value: Option<Value>) -> Option<Evaluated> {
-    Some(value.ok_or_else(|| error(format!("cannot convert {} to {to}", shorten(from[0].to_string(), 60)))))
+    Some(
+        value.ok_or_else(|| EvalError::invalid(format!("cannot convert {} to {to}", shorten(from[0].to_string(), 60)))),
+    )
 }
 
 /// The whole number that a conversion to `int` or `uint` starts from.
@@ -88,6 +90,7 @@ pub fn boolean(from: &[Value]) -> Option<Evaluated> {
 pub fn string(from: &[Value]) -> Option<Evaluated> {
     let text = match &from[0] {
         Value::Null | Value::List(_) | Value::Map(_) | Value::Optional(_) | Value::Type(_) => return None,
+        redacted if redacted.is_redacted() => return Some(Ok(redacted.clone())),
         Value::Bytes(bytes) => String::from_utf8(bytes.to_vec()).ok(),
         Value::Double(x) => Some(x.to_string()),
         other => Some(other.to_text()),

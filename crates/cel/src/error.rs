@@ -5,31 +5,57 @@ use std::sync::Arc;
 use telltale_core::value::Value;
 
 /// Why an expression has no value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EvalError {
-    /// It needs state that is not known.
+    /// The expression needs a value that is not known. The checker is not at fault.
+    #[error("it needs a value that is not known")]
     Unknown,
-    Error(String),
-    /// An error that `&&` and `||` cannot absorb.
+    /// The only error that `&&` and `||` cannot absorb.
+    #[error("the cost limit is exceeded")]
     TooCostly,
+    #[error(transparent)]
+    MissingEntry(Box<MissingEntry>),
+    #[error("the optional has no value")]
+    EmptyOptional,
+    #[error("expected {}, found a value of type {}", .0.wanted, .0.found)]
+    WrongType(Box<WrongType>),
+    #[error("the result is out of range")]
+    OutOfRange,
+    #[error("division by zero")]
+    DivisionByZero,
+    /// A function refuses its operands, in its own words.
+    #[error("{0}")]
+    InvalidArgument(Box<str>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{container} has no {key}{}", .container_type.map(|name| format!(": its type is {name}")).unwrap_or_default())]
+pub struct MissingEntry {
+    /// How the container is written in the expression.
+    pub container: String,
+    pub key: String,
+    /// Set if the container is of a type that has no such entries.
+    pub container_type: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WrongType {
+    pub wanted: &'static str,
+    pub found: &'static str,
 }
 
 impl EvalError {
-    /// What to tell the checker's author, unless the checker is not at fault.
-    pub fn into_error(self) -> Option<String> {
-        match self {
-            EvalError::Unknown => None,
-            EvalError::Error(message) => Some(message),
-            EvalError::TooCostly => Some("the cost limit is exceeded".into()),
-        }
+    pub fn invalid(message: impl Into<Box<str>>) -> EvalError {
+        EvalError::InvalidArgument(message.into())
+    }
+
+    /// Whether the expression asked for something that is not there.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, EvalError::MissingEntry(_) | EvalError::EmptyOptional)
     }
 }
 
 pub type Evaluated = Result<Value, EvalError>;
-
-pub(super) fn error(message: impl Into<String>) -> EvalError {
-    EvalError::Error(message.into())
-}
 
 pub(super) fn known(value: Evaluated) -> Evaluated {
     value.and_then(|value| if value.is_known() { Ok(value) } else { Err(EvalError::Unknown) })
@@ -65,6 +91,10 @@ pub fn truth(value: Evaluated) -> Result<bool, EvalError> {
     }
 }
 
-pub fn expected(wanted: &str, found: &Value) -> EvalError {
-    EvalError::Error(format!("expected {wanted}, found a value of type {}", found.type_name()))
+/// An opaque value may be of the type that is wanted, so it is no error.
+pub fn expected(wanted: &'static str, found: &Value) -> EvalError {
+    if found.is_opaque() {
+        return EvalError::Unknown;
+    }
+    EvalError::WrongType(Box::new(WrongType { wanted, found: found.type_name() }))
 }

@@ -2,49 +2,20 @@
 
 use std::sync::Arc;
 
-use telltale_core::event::{Event, Payload};
+use smol_str::SmolStr;
+use telltale_core::event::{Event, EventField, Lookup, Payload};
 use telltale_core::text::shorten;
-use telltale_core::value::{Cell, Map, Value, text_weight};
+use telltale_core::value::{Cell, Map, Value};
 
 use super::collections::insert_new;
-use super::error::{EvalError, Evaluated, append, as_optional, both, expected, known, truth};
-use super::expr::{Entry, EventField, Expr, Loop, LoopBody};
+use super::cost::{
+    BYTES_READ_PER_UNIT, BYTES_WRITTEN_PER_UNIT, COST_PER_EVALUATION, Fuel, MAX_VALUE_BYTES, MAX_VALUE_DEPTH,
+};
+use super::error::{EvalError, Evaluated, MissingEntry, append, as_optional, both, expected, known, truth};
+use super::expr::{Entry, Expr, Loop, LoopBody};
 use super::functions::Function;
 use super::operators::{any, equal};
 use super::pattern::Pattern;
-
-/// One unit is a step of the evaluator, or a few bytes read or written.
-const COST_PER_EVALUATION: usize = 1_000_000;
-/// `each` and deadlines multiply evaluations, so one event's total for one checker is limited too.
-const COST_PER_EVENT: usize = 20 * COST_PER_EVALUATION;
-const BYTES_READ_PER_UNIT: usize = 64;
-pub(super) const BYTES_WRITTEN_PER_UNIT: usize = 4;
-/// Values share their parts, so a cheap expression could build one that is too big to compare or too deep to drop.
-pub(super) const MAX_VALUE_BYTES: usize = 32 << 20;
-pub const MAX_VALUE_DEPTH: usize = 200;
-
-/// The cost that is left for one event and one checker.
-#[derive(Debug)]
-pub struct Fuel(usize);
-
-impl Fuel {
-    pub fn full() -> Fuel {
-        Fuel(COST_PER_EVENT)
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.0 == 0
-    }
-
-    /// For a key, which is hashed several times.
-    pub fn pay_for_key(&mut self, value: &Value) {
-        self.0 = self.0.saturating_sub(value.weight() / BYTES_WRITTEN_PER_UNIT);
-    }
-
-    pub fn spent(&self) -> u64 {
-        (COST_PER_EVENT - self.0) as u64
-    }
-}
 
 pub trait Liveness {
     /// Whether the session's sender is still there, if that is known.
@@ -82,7 +53,14 @@ impl<'a> Frame<'a> {
         value
     }
 
-    /// Nothing for another field, or for one that is not to be believed.
+    /// Answers from the event's slots, if `entry` is a fixed path into the event.
+    #[inline(always)]
+    fn lookup(&self, entry: &Entry) -> Lookup<'a> {
+        let lookup = entry.event_path.as_ref().and_then(|path| Some(self.payload(path.field)?.lookup(&path.names)));
+        lookup.unwrap_or(Lookup::Undecided)
+    }
+
+    /// Gives nothing for a field that is no payload, or whose value is lost or withheld.
     fn payload(&self, field: EventField) -> Option<&'a Payload> {
         let (event, _) = self.event?;
         match field {
@@ -117,30 +95,19 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
-    /// The commonest expressions are taken here when all goes well with them, without a call.
+    /// Evaluates the commonest expressions inline, and leaves the rest to `eval_any`.
     #[inline(always)]
     fn eval(&mut self, expr: &Expr) -> Evaluated {
         self.spend(1)?;
         match expr {
             Expr::Constant(value) => Ok(value.clone()),
             Expr::State(slot) if let Some(Cell::Set(value)) = self.frame.state.get(*slot) => Ok(value.clone()),
-            Expr::Entry(entry) if let Some(member) = self.member(entry) => Ok(member),
-            _ => self.work_out(expr),
+            Expr::Entry(entry) if let Lookup::Found(value) = self.frame.lookup(entry) => Ok(value.clone()),
+            _ => self.eval_any(expr),
         }
     }
 
-    /// For the likes of `args.key`. It gives nothing if anything is amiss, and the long way round then tells what.
-    fn member(&mut self, entry: &Entry) -> Option<Value> {
-        let (Expr::Field(field), Expr::Constant(key)) = (&entry.container, &entry.key) else { return None };
-        let payload = self.frame.payload(*field)?;
-        let member = payload.member(key)?;
-        if let (Value::String(text), true) = (&member, payload.is_built_on_demand()) {
-            self.spend(text_weight(text) / BYTES_WRITTEN_PER_UNIT).ok()?;
-        }
-        Some(member)
-    }
-
-    fn work_out(&mut self, expr: &Expr) -> Evaluated {
+    fn eval_any(&mut self, expr: &Expr) -> Evaluated {
         match expr {
             Expr::Constant(value) => Ok(value.clone()),
             Expr::Field(field) => self.field(*field),
@@ -178,13 +145,12 @@ impl Evaluator<'_> {
             Expr::Call(function, operands) => self.call(function, operands),
             Expr::Matches(text, pattern) => self.eval(text).and_then(|text| self.search(&text, pattern)),
             Expr::MatchesComputed(operands) => self.matches_computed(operands),
-            Expr::Alive(session) => match self.eval(session)? {
-                Value::String(session) => {
-                    let alive = self.frame.event.and_then(|(_, sessions)| sessions.alive(&session));
-                    alive.map(Value::Bool).ok_or(EvalError::Unknown)
-                }
-                other => Err(expected("a session's name", &other)),
-            },
+            Expr::Alive(session) => {
+                let session = self.eval(session)?;
+                let name = session.as_text().ok_or_else(|| expected("a session's name", &session))?;
+                let alive = self.frame.event.and_then(|(_, sessions)| sessions.alive(name));
+                alive.map(Value::Bool).ok_or(EvalError::Unknown)
+            }
         }
     }
 
@@ -206,7 +172,7 @@ impl Evaluator<'_> {
     #[inline(always)]
     fn apply(&mut self, function: &Function, operands: &[Value]) -> Evaluated {
         for operand in operands {
-            if !function.takes_hashes && operand.has_hash() {
+            if operand.is_opaque() && !function.takes_opaque {
                 return Err(EvalError::Unknown);
             }
             if !function.is_shallow || matches!(operand, Value::String(_)) {
@@ -235,9 +201,6 @@ impl Evaluator<'_> {
     }
 
     fn search(&mut self, text: &Value, pattern: &Pattern) -> Evaluated {
-        if text.has_hash() {
-            return Err(EvalError::Unknown);
-        }
         let Value::String(text) = text else { return Err(expected("a string to match", text)) };
         self.spend(pattern.search_cost(text))?;
         Ok(Value::Bool(pattern.is_match(text)))
@@ -246,19 +209,19 @@ impl Evaluator<'_> {
     fn field(&mut self, field: EventField) -> Evaluated {
         let (event, _) = self.frame.event.ok_or(EvalError::Unknown)?;
         Ok(match field {
-            EventField::Op => Value::String(event.op.clone()),
+            EventField::Op => name(&event.op),
             EventField::Args | EventField::Result => {
                 let payload = self.frame.payload(field).ok_or(EvalError::Unknown)?;
                 let value = payload.to_value();
-                self.spend(if payload.is_built_on_demand() { value.weight() / BYTES_WRITTEN_PER_UNIT } else { 0 })?;
+                self.spend(if payload.is_decoded_on_demand() { value.weight() / BYTES_WRITTEN_PER_UNIT } else { 0 })?;
                 value
             }
             EventField::End if self.frame.withheld == Withheld::ResultAndEnd => return Err(EvalError::Unknown),
             EventField::Outcome => event.outcome.as_str().into(),
             EventField::Start => Value::Timestamp(event.start.timestamp()),
             EventField::End => Value::Timestamp(event.end.timestamp()),
-            EventField::Session => Value::String(event.session.clone()),
-            EventField::Node => Value::String(event.node.clone()),
+            EventField::Session => name(&event.session),
+            EventField::Node => name(&event.node),
             EventField::Id => event.id.clone(),
             EventField::Seq => event.seq.map_or(Value::Null, |n| n.try_into().map_or(Value::Uint(n), Value::Int)),
             EventField::Traceparent => Value::String(event.traceparent.clone().unwrap_or_default()),
@@ -269,6 +232,10 @@ impl Evaluator<'_> {
     fn find(&mut self, expr: &Expr) -> Result<Option<Value>, EvalError> {
         match expr {
             Expr::State(_) => value_in(self.ask(expr)?),
+            Expr::Entry(entry) if let Lookup::Found(value) = self.frame.lookup(entry) => Ok(Some(value.clone())),
+            Expr::Entry(entry) if self.frame.lookup(entry) == Lookup::Absent => {
+                Err(missing(entry, &self.eval(&entry.key)?, None))
+            }
             Expr::Entry(entry) => match self.container_and_key(entry)? {
                 (None, _) => Ok(None),
                 (Some(Value::Optional(container)), key) => {
@@ -276,7 +243,9 @@ impl Evaluator<'_> {
                     present(cell).map(|value| Some(Value::optional(value)))
                 }
                 (Some(container), key) => match cell_of(&container, &key, entry)? {
-                    Cell::Absent if !entry.in_state || matches!(container, Value::List(_)) => Err(missing(entry, &key)),
+                    Cell::Absent if !entry.in_state || matches!(container, Value::List(_)) => {
+                        Err(missing(entry, &key, None))
+                    }
                     cell => value_in(cell),
                 },
             },
@@ -286,10 +255,12 @@ impl Evaluator<'_> {
 
     /// What is known of a path, without reading it.
     fn ask(&mut self, path: &Expr) -> Result<Cell, EvalError> {
-        if let Expr::Entry(entry) = path
-            && let Some(member) = self.member(entry)
-        {
-            return Ok(Cell::Set(member));
+        if let Expr::Entry(entry) = path {
+            match self.frame.lookup(entry) {
+                Lookup::Found(value) => return Ok(Cell::Set(value.clone())),
+                Lookup::Absent => return Ok(Cell::Absent),
+                Lookup::Undecided => {}
+            }
         }
         match path {
             Expr::State(slot) => Ok(self.frame.state.get(*slot).cloned().unwrap_or(Cell::Doubtful)),
@@ -313,7 +284,7 @@ impl Evaluator<'_> {
         self.read(&item)?;
         match &container {
             None => Ok(false),
-            Some(Value::Map(map)) => map.get(&item).presence().ok_or(EvalError::Unknown),
+            Some(Value::Map(map)) => map.find(&item).presence().ok_or(EvalError::Unknown),
             Some(whole @ Value::List(list)) => {
                 self.read(whole)?;
                 any(list.items.iter().map(|candidate| equal(candidate, &item)))
@@ -432,21 +403,24 @@ type Binding<'a> = (Value, Option<&'a Value>);
 
 fn cell_of(container: &Value, key: &Value, entry: &Entry) -> Result<Cell, EvalError> {
     match (container, key.as_whole()) {
-        (Value::Map(map), _) => Ok(map.get(key).clone()),
+        (Value::Map(map), _) => Ok(map.find(key).clone()),
         (Value::List(list), Some(index)) => {
             let item = usize::try_from(index).ok().and_then(|index| list.items.get(index));
             Ok(item.cloned().map_or(Cell::Absent, Cell::Set))
         }
-        _ => Err(EvalError::Error(format!("{}: its type is {}", missing_text(entry, key), container.type_name()))),
+        _ if container.is_opaque() || key.is_opaque() => Err(EvalError::Unknown),
+        _ => Err(missing(entry, key, Some(container.type_name()))),
     }
 }
 
-fn missing(entry: &Entry, key: &Value) -> EvalError {
-    EvalError::Error(missing_text(entry, key))
+fn missing(entry: &Entry, key: &Value, container_type: Option<&'static str>) -> EvalError {
+    let container = entry.container_text.as_deref().unwrap_or("the value").into();
+    EvalError::MissingEntry(Box::new(MissingEntry { container, key: shorten(key.to_string(), 60), container_type }))
 }
 
-fn missing_text(entry: &Entry, key: &Value) -> String {
-    format!("{} has no {}", entry.container_text.as_deref().unwrap_or("the value"), shorten(key.to_string(), 60))
+/// An event keeps its names as text, also when they are redacted.
+fn name(text: &SmolStr) -> Value {
+    if text.is_heap_allocated() { Value::from_text(text) } else { Value::String(text.clone()) }
 }
 
 fn value_in(cell: Cell) -> Result<Option<Value>, EvalError> {

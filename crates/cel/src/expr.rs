@@ -1,5 +1,7 @@
 //! An expression with every name resolved.
 
+use smol_str::SmolStr;
+use telltale_core::event::{EventField, Projection};
 use telltale_core::value::Value;
 
 use super::functions::Function;
@@ -41,7 +43,20 @@ pub enum Expr {
 }
 
 impl Expr {
-    /// The expressions that it is made of.
+    /// Adds all that this expression reads of an event's `args` and `result`.
+    pub fn add_reads_to(&self, projection: &mut Projection) {
+        match self {
+            Expr::Field(field) => projection.add(*field, &[]),
+            Expr::Entry(entry) if let Some(path) = &entry.event_path => projection.add(path.field, &path.names),
+            _ => {
+                for part in self.parts() {
+                    part.add_reads_to(projection);
+                }
+            }
+        }
+    }
+
+    /// The expressions that this one is made of.
     pub fn parts(&self) -> Vec<&Expr> {
         match self {
             Expr::Constant(_) | Expr::Field(_) | Expr::Local(_) | Expr::State(_) => Vec::new(),
@@ -74,6 +89,31 @@ pub struct Entry {
     pub in_state: bool,
     /// How the container is written, for error messages.
     pub container_text: Option<String>,
+    /// Set if the entry is a fixed path into the event, such as `args.user.id`, which is decoded into a slot.
+    pub event_path: Option<EventPath>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EventPath {
+    /// `args` or `result`.
+    pub field: EventField,
+    pub names: Vec<SmolStr>,
+}
+
+impl EventPath {
+    /// The path of `container[key]`, if that is a fixed one.
+    pub(crate) fn of(container: &Expr, key: &Expr) -> Option<EventPath> {
+        let Expr::Constant(Value::String(name)) = key else { return None };
+        let mut path = match container {
+            Expr::Field(field @ (EventField::Args | EventField::Result)) => {
+                EventPath { field: *field, names: Vec::new() }
+            }
+            Expr::Entry(entry) => entry.event_path.clone()?,
+            _ => return None,
+        };
+        path.names.push(name.clone());
+        Some(path)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -99,39 +139,4 @@ pub enum LoopBody {
         keep: Option<Expr>,
         element: Expr,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventField {
-    Op,
-    Args,
-    Result,
-    Outcome,
-    Start,
-    End,
-    Session,
-    Node,
-    Id,
-    Seq,
-    Traceparent,
-}
-
-impl EventField {
-    pub const NAMED: [(&str, EventField); 11] = [
-        ("op", EventField::Op),
-        ("args", EventField::Args),
-        ("result", EventField::Result),
-        ("outcome", EventField::Outcome),
-        ("start", EventField::Start),
-        ("end", EventField::End),
-        ("session", EventField::Session),
-        ("node", EventField::Node),
-        ("id", EventField::Id),
-        ("seq", EventField::Seq),
-        ("traceparent", EventField::Traceparent),
-    ];
-
-    pub fn named(name: &str) -> Option<EventField> {
-        Self::NAMED.iter().find(|(known, _)| *known == name).map(|(_, field)| *field)
-    }
 }

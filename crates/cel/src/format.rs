@@ -2,7 +2,7 @@
 
 use telltale_core::value::Value;
 
-use super::error::{EvalError, Evaluated, error};
+use super::error::{EvalError, Evaluated};
 use super::strings::MAX_BUILT_BYTES;
 
 const DEFAULT_PRECISION: usize = 6;
@@ -37,8 +37,10 @@ impl Output {
             }
             let (precision, rest) = precision(clause)?;
             let mut rest = rest.chars();
-            let verb = rest.next().ok_or_else(|| error("the format ends in the middle of a `%` clause"))?;
-            let argument = arguments.next().ok_or_else(|| error("the format has more clauses than arguments"))?;
+            let verb =
+                rest.next().ok_or_else(|| EvalError::invalid("the format ends in the middle of a `%` clause"))?;
+            let argument =
+                arguments.next().ok_or_else(|| EvalError::invalid("the format has more clauses than arguments"))?;
             self.clause(verb, precision, argument)?;
             template = rest.as_str();
         }
@@ -48,6 +50,7 @@ impl Output {
     fn clause(&mut self, verb: char, precision: usize, value: &Value) -> Result<(), EvalError> {
         let text = match (verb, value) {
             ('s', _) | ('d', Value::Int(_) | Value::Uint(_) | Value::Double(_)) => return self.plain(value),
+            (_, Value::Opaque(_)) => return Err(EvalError::Unknown),
             ('f' | 'e', Value::Double(x)) if !x.is_finite() => return self.plain(value),
             ('f' | 'e', Value::Double(x)) => decimal(verb, precision, *x),
             ('f' | 'e', Value::Int(n)) => decimal(verb, precision, *n as f64),
@@ -58,17 +61,15 @@ impl Output {
             ('x' | 'X', Value::String(text)) => return self.hex(verb, text.as_bytes()),
             ('x' | 'X', Value::Bytes(bytes)) => return self.hex(verb, bytes),
             ('d' | 'f' | 'e' | 'b' | 'o' | 'x' | 'X', _) => {
-                return Err(error(format!("`%{verb}` does not apply to {}", value.type_name())));
+                return Err(EvalError::invalid(format!("`%{verb}` does not apply to {}", value.type_name())));
             }
-            _ => return Err(error(format!("`%{}` is not a clause of format", verb.escape_default()))),
+            _ => return Err(EvalError::invalid(format!("`%{}` is not a clause of format", verb.escape_default()))),
         };
         self.push(&text)
     }
 
     fn hex(&mut self, verb: char, bytes: &[u8]) -> Result<(), EvalError> {
-        bytes
-            .iter()
-            .try_for_each(|byte| self.push(&if verb == 'x' { format!("{byte:02x}") } else { format!("{byte:02X}") }))
+        self.push(&if verb == 'x' { hex::encode(bytes) } else { hex::encode_upper(bytes) })
     }
 
     /// What `%s` gives.
@@ -87,7 +88,7 @@ impl Output {
                 self.push("]")
             }
             Value::Map(map) => self.entries(map.iter()),
-            Value::Optional(_) => Err(error("`%s` does not apply to optional")),
+            Value::Optional(_) => Err(EvalError::invalid("`%s` does not apply to optional")),
             other => self.push(&other.to_text()),
         }
     }
@@ -117,7 +118,10 @@ fn precision(clause: &str) -> Result<(usize, &str), EvalError> {
     let Some(rest) = clause.strip_prefix('.') else { return Ok((DEFAULT_PRECISION, clause)) };
     let (digits, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
     let precision = digits.parse().ok().filter(|precision| *precision <= MAX_PRECISION);
-    Ok((precision.ok_or_else(|| error(format!("a precision is a number from 0 to {MAX_PRECISION}")))?, rest))
+    Ok((
+        precision.ok_or_else(|| EvalError::invalid(format!("a precision is a number from 0 to {MAX_PRECISION}")))?,
+        rest,
+    ))
 }
 
 fn decimal(verb: char, precision: usize, x: f64) -> String {

@@ -6,8 +6,8 @@ use cel::common::ast::operators as op;
 use telltale_core::value::Value;
 
 use super::collections::{self, items};
-use super::error::{Evaluated, error};
-use super::eval::BYTES_WRITTEN_PER_UNIT;
+use super::cost::BYTES_WRITTEN_PER_UNIT;
+use super::error::{EvalError, Evaluated};
 use super::{calendar, conversions, format, operators, strings};
 
 /// What `{?key: value}` and `transformMapEntry` end with. No expression can name these.
@@ -30,8 +30,8 @@ pub struct Function {
     operands: RangeInclusive<usize>,
     /// Gives `None` when it has no overload for the operands' types.
     body: fn(&[Value]) -> Option<Evaluated>,
-    /// It is of use on a redacted value. The size or the order of a hash says nothing.
-    pub takes_hashes: bool,
+    /// Whether the function is of use on an opaque value. The size or the order of a hash says nothing.
+    pub takes_opaque: bool,
     /// It does not look inside the entries of its operands, so neither their size nor doubt there matters.
     pub is_shallow: bool,
     surcharge: Surcharge,
@@ -55,8 +55,15 @@ const fn method(
     operands: RangeInclusive<usize>,
     body: fn(&[Value]) -> Option<Evaluated>,
 ) -> Function {
-    let (takes_hashes, is_shallow) = (false, false);
-    Function { name, style: Style::Method, operands, body, takes_hashes, is_shallow, surcharge: Surcharge::None }
+    Function {
+        name,
+        style: Style::Method,
+        operands,
+        body,
+        takes_opaque: false,
+        is_shallow: false,
+        surcharge: Surcharge::None,
+    }
 }
 
 const fn date_part(name: &'static str, body: fn(&[Value]) -> Option<Evaluated>) -> Function {
@@ -64,13 +71,13 @@ const fn date_part(name: &'static str, body: fn(&[Value]) -> Option<Evaluated>) 
 }
 
 pub static FUNCTIONS: &[Function] = &[
-    global(op::EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(Value::Bool))).taking_hashes(),
-    global(op::NOT_EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(|same| Value::Bool(!same)))).taking_hashes(),
+    global(op::EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(Value::Bool))).taking_opaque(),
+    global(op::NOT_EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(|same| Value::Bool(!same)))).taking_opaque(),
     global(op::LESS, 2, |v| operators::ordered(&v[0], &v[1], |order| order.is_lt())),
     global(op::LESS_EQUALS, 2, |v| operators::ordered(&v[0], &v[1], |order| order.is_le())),
     global(op::GREATER, 2, |v| operators::ordered(&v[0], &v[1], |order| order.is_gt())),
     global(op::GREATER_EQUALS, 2, |v| operators::ordered(&v[0], &v[1], |order| order.is_ge())),
-    global(op::ADD, 2, |v| operators::add(&v[0], &v[1])).taking_hashes(),
+    global(op::ADD, 2, |v| operators::add(&v[0], &v[1])).taking_opaque(),
     global(op::SUBSTRACT, 2, |v| operators::subtract(&v[0], &v[1])),
     global(op::MULTIPLY, 2, |v| operators::multiply(&v[0], &v[1])),
     global(op::DIVIDE, 2, |v| operators::divide(&v[0], &v[1])),
@@ -79,17 +86,17 @@ pub static FUNCTIONS: &[Function] = &[
     global(op::LOGICAL_NOT, 1, |v| operators::not(&v[0])),
     global("size", 1, collections::size).shallow(),
     method("size", 1..=1, collections::size).shallow(),
-    global("dyn", 1, |v| Some(Ok(v[0].clone()))).taking_hashes().shallow(),
+    global("dyn", 1, |v| Some(Ok(v[0].clone()))).taking_opaque().shallow(),
     global("type", 1, conversions::type_of).shallow(),
     global("int", 1, conversions::int),
     global("uint", 1, conversions::uint),
     global("double", 1, conversions::double),
     global("bool", 1, conversions::boolean),
-    global("string", 1, conversions::string).taking_hashes(),
+    global("string", 1, conversions::string).taking_opaque(),
     global("bytes", 1, conversions::bytes),
     global("duration", 1, conversions::duration),
     global("timestamp", 1, conversions::timestamp),
-    global("optional.of", 1, |v| Some(Ok(Value::optional(Some(v[0].clone()))))).taking_hashes(),
+    global("optional.of", 1, |v| Some(Ok(Value::optional(Some(v[0].clone()))))).taking_opaque(),
     global("optional.ofNonZeroValue", 1, |v| Some(Ok(collections::unless_zero(&v[0])))),
     global("optional.none", 0, |_| Some(Ok(Value::Optional(None)))),
     global("optional.unwrap", 1, collections::present_items),
@@ -97,10 +104,8 @@ pub static FUNCTIONS: &[Function] = &[
     global(PRESENT_ENTRIES, 1, collections::present_entries),
     global(MERGE, 1, collections::merge),
     method("hasValue", 1..=1, |v| collections::inside(&v[0]).map(|inner| Ok(Value::Bool(inner.is_some())))).shallow(),
-    method("value", 1..=1, |v| {
-        collections::inside(&v[0]).map(|inner| inner.cloned().ok_or_else(|| error("the optional has no value")))
-    })
-    .shallow(),
+    method("value", 1..=1, |v| collections::inside(&v[0]).map(|inner| inner.cloned().ok_or(EvalError::EmptyOptional)))
+        .shallow(),
     method("first", 1..=1, |v| Some(Ok(Value::optional(items(v)?.first().cloned())))).shallow(),
     method("last", 1..=1, |v| Some(Ok(Value::optional(items(v)?.last().cloned())))).shallow(),
     method("sum", 1..=1, |v| operators::sum(items(v)?)),
@@ -120,8 +125,8 @@ pub static FUNCTIONS: &[Function] = &[
     method("substring", 2..=3, strings::substring),
     method("replace", 3..=4, strings::replace),
     method("split", 2..=3, strings::split),
-    method("join", 1..=2, strings::join),
-    Function { surcharge: Surcharge::Format, ..method("format", 2..=2, format::format) },
+    method("join", 1..=2, |v| keeping_redaction(v, strings::join(v))),
+    Function { surcharge: Surcharge::Format, ..method("format", 2..=2, |v| keeping_redaction(v, format::format(v))) },
     date_part("getFullYear", |v| calendar::part(v, |time| time.year().into())),
     date_part("getMonth", |v| calendar::part(v, |time| i64::from(time.month()) - 1)),
     date_part("getDayOfYear", |v| calendar::part(v, |time| i64::from(time.day_of_year()) - 1)),
@@ -136,9 +141,19 @@ pub static FUNCTIONS: &[Function] = &[
     }),
 ];
 
+/// For a function that writes the values inside its operands into one text.
+fn keeping_redaction(operands: &[Value], text: Option<Evaluated>) -> Option<Evaluated> {
+    let holds = |test| operands.iter().any(|operand| operand.any(test));
+    match text {
+        Some(Ok(_)) if holds(|value| !value.is_known()) => Some(Err(EvalError::Unknown)),
+        Some(Ok(Value::String(text))) if holds(Value::is_redacted) => Some(Ok(operators::partly_redacted(&text))),
+        other => other,
+    }
+}
+
 impl Function {
-    const fn taking_hashes(self) -> Function {
-        Function { takes_hashes: true, ..self }
+    const fn taking_opaque(self) -> Function {
+        Function { takes_opaque: true, ..self }
     }
 
     const fn shallow(self) -> Function {
@@ -164,6 +179,7 @@ impl Function {
             Value::List(list) => list.items.len() * size_of::<Value>(),
             Value::Map(map) => map.known_len().unwrap_or(0) * 2 * size_of::<Value>(),
             Value::String(text) => text.len(),
+            Value::Opaque(opaque) => opaque.text.len(),
             Value::Bytes(bytes) => bytes.len(),
             _ => 0,
         }
@@ -176,8 +192,15 @@ impl Function {
 
     pub fn apply(&self, operands: &[Value]) -> Evaluated {
         (self.body)(operands).unwrap_or_else(|| {
+            if operands.iter().any(|operand| operand.any(Value::is_opaque)) {
+                return Err(EvalError::Unknown);
+            }
             let types: Vec<_> = operands.iter().map(Value::type_name).collect();
-            Err(error(format!("`{}` does not apply to {}", self.name.trim_matches('_'), types.join(" and "))))
+            Err(EvalError::invalid(format!(
+                "`{}` does not apply to {}",
+                self.name.trim_matches('_'),
+                types.join(" and ")
+            )))
         })
     }
 }

@@ -5,6 +5,7 @@
 mod calendar;
 mod collections;
 mod conversions;
+mod cost;
 mod error;
 mod eval;
 mod expr;
@@ -20,10 +21,11 @@ mod syntax;
 mod tests;
 
 pub use conversions::type_named;
-pub use error::{EvalError, Evaluated, expected, truth};
-pub use eval::{Frame, Fuel, Liveness, MAX_VALUE_DEPTH, Withheld};
-pub use expr::{EventField, Expr};
+pub use cost::{Fuel, MAX_VALUE_DEPTH};
+pub use error::{EvalError, Evaluated, MissingEntry, WrongType, expected, truth};
+pub use eval::{Frame, Liveness, Withheld};
+pub use expr::Expr;
 pub use functions::{FUNCTIONS, Function, PRESENT_ENTRIES, Style};
-pub use lower::{Access, Lowered, Names, Reading};
-pub use parse::{Fault, with_parser_stack};
+pub use lower::{Access, Lowered, Names, ShownValue};
+pub use parse::{CompileError, with_parser_stack};
 pub use syntax::{Form, Macro, MacroKind, Node};

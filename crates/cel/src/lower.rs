@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cel::common::ast::operators;
+use telltale_core::event::EventField;
 use telltale_core::text::suggestion;
 use telltale_core::value::Value;
 
 use super::conversions::type_named;
-use super::expr::{Entry, EventField, Expr, Loop, LoopBody};
+use super::expr::{Entry, EventPath, Expr, Loop, LoopBody};
 use super::functions::{FUNCTIONS, Function, MERGE, Style};
-use super::parse::Fault;
+use super::parse::CompileError;
 use super::pattern::Pattern;
 use super::syntax::{Form, Macro, MacroKind, Node};
 
@@ -66,22 +67,24 @@ pub struct Lowered {
     pub expr: Expr,
     /// Whether a lost event could change its value.
     pub reads_state: bool,
-    pub readings: Vec<Reading>,
+    pub readings: Vec<ShownValue>,
 }
 
 /// A value that an expression reads, to show in a violation's message.
 #[derive(Clone, Debug)]
-pub struct Reading {
+pub struct ShownValue {
     pub text: String,
     pub expr: Expr,
 }
 
 impl Names {
-    pub fn hold(&mut self, bytes: usize) -> Result<(), Fault> {
+    pub fn hold(&mut self, bytes: usize) -> Result<(), CompileError> {
         self.held_bytes = self.held_bytes.saturating_add(bytes);
         match self.held_bytes {
             ..=MAX_HELD_BYTES => Ok(()),
-            _ => Err(Fault::new(0, "the bundle's params, initial values and patterns take over 16 MiB together")),
+            _ => {
+                Err(CompileError::new(0, "the bundle's params, initial values and patterns take over 16 MiB together"))
+            }
         }
     }
 
@@ -89,7 +92,7 @@ impl Names {
         Names { params, held_bytes, ..Names::default() }
     }
 
-    pub fn lower(&mut self, source: &str, access: Access) -> Result<Lowered, Fault> {
+    pub fn lower(&mut self, source: &str, access: Access) -> Result<Lowered, CompileError> {
         self.hold(0)?;
         let tree = Node::parse(source)?;
         let outer_locals = self.locals.len();
@@ -131,18 +134,18 @@ struct Lowering<'a> {
     /// Locals from here on belong to loops inside this expression.
     outer_locals: usize,
     state_reads: usize,
-    readings: Vec<Reading>,
+    readings: Vec<ShownValue>,
 }
 
 impl Lowering<'_> {
-    fn expr(&mut self, node: &Node) -> Result<Expr, Fault> {
+    fn expr(&mut self, node: &Node) -> Result<Expr, CompileError> {
         let readings_before = self.readings.len();
         let expr = self.node(node)?;
         if let Some(text) = self.path_text(node, true).filter(|_| !self.is_literal(node)) {
             // Of `args.a.b`, show only the whole.
             self.readings.truncate(readings_before);
             if !self.readings.iter().any(|reading| reading.text == text) {
-                self.readings.push(Reading { text, expr: expr.clone() });
+                self.readings.push(ShownValue { text, expr: expr.clone() });
             }
         }
         Ok(expr)
@@ -156,20 +159,20 @@ impl Lowering<'_> {
     }
 
     /// Lowers `node`, and tells whether it reads state.
-    fn traced(&mut self, node: &Node) -> Result<(Expr, bool), Fault> {
+    fn traced(&mut self, node: &Node) -> Result<(Expr, bool), CompileError> {
         let before = self.state_reads;
         Ok((self.expr(node)?, self.state_reads > before))
     }
 
-    fn all(&mut self, nodes: &[Node]) -> Result<Vec<Expr>, Fault> {
+    fn all(&mut self, nodes: &[Node]) -> Result<Vec<Expr>, CompileError> {
         nodes.iter().map(|node| self.expr(node)).collect()
     }
 
-    fn pair(&mut self, a: &Node, b: &Node) -> Result<Box<[Expr; 2]>, Fault> {
+    fn pair(&mut self, a: &Node, b: &Node) -> Result<Box<[Expr; 2]>, CompileError> {
         Ok(Box::new([self.expr(a)?, self.expr(b)?]))
     }
 
-    fn node(&mut self, node: &Node) -> Result<Expr, Fault> {
+    fn node(&mut self, node: &Node) -> Result<Expr, CompileError> {
         match &node.form {
             Form::Literal(value) => Ok(Expr::Constant(value.clone())),
             Form::Name(name) => self.name(node, name),
@@ -178,7 +181,9 @@ impl Lowering<'_> {
             Form::Entry { container, key, .. } => {
                 let container_text = self.path_text(container, false);
                 let (container, in_state) = self.traced(container)?;
-                Ok(Expr::Entry(Box::new(Entry { container, key: self.expr(key)?, in_state, container_text })))
+                let key = self.expr(key)?;
+                let event_path = EventPath::of(&container, &key);
+                Ok(Expr::Entry(Box::new(Entry { container, key, in_state, container_text, event_path })))
             }
             Form::Has(path) => Ok(Expr::Has(Box::new(self.node(path)?))),
             Form::Optional(path) => Ok(Expr::Optional(Box::new(self.node(path)?))),
@@ -193,7 +198,7 @@ impl Lowering<'_> {
         self.names.locals.iter().rposition(|(known, _)| known == name)
     }
 
-    fn name(&mut self, node: &Node, name: &str) -> Result<Expr, Fault> {
+    fn name(&mut self, node: &Node, name: &str) -> Result<Expr, CompileError> {
         if let Some(place) = self.local(name) {
             self.state_reads += usize::from(self.names.locals[place].1);
             return Ok(Expr::Local(place));
@@ -212,7 +217,7 @@ impl Lowering<'_> {
         Err(node.fault(message))
     }
 
-    fn state(&mut self, node: &Node, name: &str) -> Result<Expr, Fault> {
+    fn state(&mut self, node: &Node, name: &str) -> Result<Expr, CompileError> {
         if !matches!(self.access, Access::Initial | Access::Everything) {
             return Err(node.fault("state cannot be read here"));
         }
@@ -220,7 +225,7 @@ impl Lowering<'_> {
         Ok(Expr::State(self.names.slot(name)))
     }
 
-    fn param(&mut self, node: &Node, name: &str) -> Result<Expr, Fault> {
+    fn param(&mut self, node: &Node, name: &str) -> Result<Expr, CompileError> {
         if self.access == Access::Nothing {
             return Err(node.fault("params cannot be read here"));
         }
@@ -232,7 +237,7 @@ impl Lowering<'_> {
         Ok(Expr::Constant(value))
     }
 
-    fn call(&mut self, node: &Node, name: &str, style: Style, operands: &[Node]) -> Result<Expr, Fault> {
+    fn call(&mut self, node: &Node, name: &str, style: Style, operands: &[Node]) -> Result<Expr, CompileError> {
         Ok(match (name, style, operands) {
             (operators::LOGICAL_AND, _, [a, b]) => Expr::And(self.pair(a, b)?),
             (operators::LOGICAL_OR, _, [a, b]) => Expr::Or(self.pair(a, b)?),
@@ -253,7 +258,7 @@ impl Lowering<'_> {
         })
     }
 
-    fn matches(&mut self, text: &Node, pattern: &Node) -> Result<Expr, Fault> {
+    fn matches(&mut self, text: &Node, pattern: &Node) -> Result<Expr, CompileError> {
         match *self.pair(text, pattern)? {
             [text, Expr::Constant(Value::String(source))] => {
                 let hold = |bytes| self.names.hold(bytes).map_err(|fault| fault.message);
@@ -264,7 +269,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn expand(&mut self, node: &Node, call: &Macro) -> Result<Expr, Fault> {
+    fn expand(&mut self, node: &Node, call: &Macro) -> Result<Expr, CompileError> {
         let (range, from_state) = self.traced(&call.range)?;
         let outside = self.names.locals.len();
         call.variables.iter().for_each(|variable| self.names.bind(variable, from_state));
@@ -305,7 +310,7 @@ impl Lowering<'_> {
     }
 }
 
-fn function(node: &Node, name: &str, style: Style, operands: usize) -> Result<&'static Function, Fault> {
+fn function(node: &Node, name: &str, style: Style, operands: usize) -> Result<&'static Function, CompileError> {
     Function::find(name, style, operands).ok_or_else(|| {
         let names = || FUNCTIONS.iter().map(|function| function.name).chain(SPECIAL_FORMS);
         let known = || names().filter(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '.' || c == '_'));

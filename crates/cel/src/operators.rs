@@ -2,14 +2,15 @@
 
 use std::cmp::Ordering;
 
+use telltale_core::value::OpaqueKind;
 use telltale_core::value::Value;
 use telltale_core::value::Value::{Bool, Bytes, Double, Duration, Int, List, Map, Optional, Timestamp, Uint};
 
 use super::calendar::{duration_in_range, timestamp_in_range};
-use super::error::{EvalError, Evaluated, error};
+use super::error::{EvalError, Evaluated};
 
-/// CEL's `==`, which differs from equality as keys in that NaN equals nothing. A redacted value may equal any that is
-/// not redacted, but for null.
+/// CEL's `==`, which differs from equality as keys in that NaN equals nothing. An opaque value may equal any value of
+/// another kind, but for null.
 pub fn equal(a: &Value, b: &Value) -> Result<bool, EvalError> {
     match (a, b) {
         (List(a), List(b)) if a.items.len() == b.items.len() => all_equal(a.items.iter().zip(&b.items)),
@@ -17,11 +18,34 @@ pub fn equal(a: &Value, b: &Value) -> Result<bool, EvalError> {
             all_equal(a.iter().zip(b.iter()).map(|(a, b)| (a.1, b.1)))
         }
         (Optional(Some(a)), Optional(Some(b))) => equal(a, b),
-        _ if a == b => Ok(!a.is_nan()),
-        (Value::Null, _) | (_, Value::Null) => Ok(false),
-        _ if a.is_redacted() != b.is_redacted() || a.has_hash() != b.has_hash() => Err(EvalError::Unknown),
-        _ => Ok(false),
+        _ if a.is_opaque() || b.is_opaque() => equal_if_opaque(a, b),
+        _ => Ok(a == b && !a.is_nan()),
     }
+}
+
+fn equal_if_opaque(a: &Value, b: &Value) -> Result<bool, EvalError> {
+    let is_wide = |value: &Value| value.opaque_kind() == Some(OpaqueKind::WideNumber);
+    match (a, b) {
+        (Value::Null, _) | (_, Value::Null) => Ok(false),
+        _ if !a.is_known() || !b.is_known() => Err(EvalError::Unknown),
+        _ if a == b => Ok(true),
+        _ if a.opaque_kind() == b.opaque_kind() => Ok(false),
+        (Int(_) | Uint(_), wide) | (wide, Int(_) | Uint(_)) if is_wide(wide) => Ok(false),
+        _ => Err(EvalError::Unknown),
+    }
+}
+
+/// Joins two texts, of which one at least is opaque.
+fn add_opaque(a: &Value, b: &Value) -> Evaluated {
+    let text = |value: &Value| value.as_text().filter(|_| value.is_redacted() || !value.is_opaque()).map(String::from);
+    let (a, b) = text(a).zip(text(b)).ok_or(EvalError::Unknown)?;
+    Ok(partly_redacted(&(a + &b)))
+}
+
+/// Text that was built from a redacted value. With nothing added, it is that value still.
+pub fn partly_redacted(text: &str) -> Value {
+    let whole = Value::from_text(text);
+    if whole.is_opaque() { whole } else { Value::opaque(OpaqueKind::PartlyRedacted, text) }
 }
 
 fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<bool, EvalError> {
@@ -51,7 +75,7 @@ pub fn ordered(a: &Value, b: &Value, wanted: fn(Ordering) -> bool) -> Option<Eva
 }
 
 fn in_range(value: Option<Value>) -> Option<Evaluated> {
-    Some(value.ok_or_else(|| error("the result is out of range")))
+    Some(value.ok_or(EvalError::OutOfRange))
 }
 
 pub fn add(a: &Value, b: &Value) -> Option<Evaluated> {
@@ -60,6 +84,7 @@ pub fn add(a: &Value, b: &Value) -> Option<Evaluated> {
         (Uint(a), Uint(b)) => a.checked_add(*b).map(Uint),
         (Double(a), Double(b)) => Some(Double(a + b)),
         (Value::String(a), Value::String(b)) => Some([&**a, b].concat().as_str().into()),
+        _ if a.is_opaque() || b.is_opaque() => return Some(add_opaque(a, b)),
         (Bytes(a), Bytes(b)) => Some(Bytes([&**a, b].concat().into())),
         (List(a), List(b)) => Some(Value::list([&a.items[..], &b.items].concat())),
         (Duration(a), Duration(b)) => a.checked_add(*b).and_then(duration_in_range),
@@ -109,7 +134,7 @@ fn divide_whole(
     unsigned: fn(u64, u64) -> Option<u64>,
 ) -> Option<Evaluated> {
     match (a, b) {
-        (Int(_), Int(0)) | (Uint(_), Uint(0)) => Some(Err(error("division by zero"))),
+        (Int(_), Int(0)) | (Uint(_), Uint(0)) => Some(Err(EvalError::DivisionByZero)),
         (Int(a), Int(b)) => in_range(signed(*a, *b).map(Int)),
         (Uint(a), Uint(b)) => in_range(unsigned(*a, *b).map(Uint)),
         _ => None,
@@ -150,8 +175,8 @@ pub fn sum(items: &[Value]) -> Option<Evaluated> {
 }
 
 pub fn extreme(items: &[Value], better: fn(Ordering) -> bool) -> Option<Evaluated> {
-    let Some(first) = items.first() else { return Some(Err(error("the list is empty"))) };
-    if items.iter().any(Value::has_hash) {
+    let Some(first) = items.first() else { return Some(Err(EvalError::invalid("the list is empty"))) };
+    if items.iter().any(Value::is_opaque) {
         return Some(Err(EvalError::Unknown));
     }
     let best = items.iter().try_fold(first, |best, item| Some(if better(compare(item, best)?) { item } else { best }));

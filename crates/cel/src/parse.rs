@@ -10,14 +10,14 @@ const PARSER_STACK_BYTES: usize = 256 << 20;
 
 /// Why an expression does not compile, and at which byte.
 #[derive(Debug)]
-pub struct Fault {
+pub struct CompileError {
     pub offset: usize,
     pub message: String,
 }
 
-impl Fault {
-    pub fn new(offset: usize, message: impl Into<String>) -> Fault {
-        Fault { offset, message: message.into() }
+impl CompileError {
+    pub fn new(offset: usize, message: impl Into<String>) -> CompileError {
+        CompileError { offset, message: message.into() }
     }
 }
 
@@ -31,18 +31,18 @@ pub fn with_parser_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, 
     })
 }
 
-pub fn parse(source: &str) -> Result<(IdedExpr, SourceInfo), Fault> {
+pub fn parse(source: &str) -> Result<(IdedExpr, SourceInfo), CompileError> {
     if source.trim().is_empty() {
-        return Err(Fault::new(0, "the expression is empty"));
+        return Err(CompileError::new(0, "the expression is empty"));
     }
     if source.len() > MAX_EXPRESSION_BYTES {
-        return Err(Fault::new(0, format!("the expression is longer than {MAX_EXPRESSION_BYTES} bytes")));
+        return Err(CompileError::new(0, format!("the expression is longer than {MAX_EXPRESSION_BYTES} bytes")));
     }
     let parser =
         Parser::new().max_recursion_depth(MAX_NESTING).enable_optional_syntax(true).enable_ident_escape_syntax(true);
     parser.parse_with_source_info(source).map_err(|errors| match errors.errors.first() {
-        Some(error) => Fault::new(offset_of(error, source), reword(&error.msg)),
-        None => Fault::new(0, "syntax error"),
+        Some(error) => CompileError::new(offset_of(error, source), reword(&error.msg)),
+        None => CompileError::new(0, "syntax error"),
     })
 }
 

@@ -2,8 +2,8 @@
 
 use regex_automata::meta::{Config, Regex};
 
+use super::cost::BYTES_WRITTEN_PER_UNIT;
 use super::error::EvalError;
-use super::eval::BYTES_WRITTEN_PER_UNIT;
 
 const MAX_CONSTANT_BYTES: usize = 1 << 20;
 const MAX_COMPUTED_BYTES: usize = 256 << 10;
@@ -37,7 +37,7 @@ impl Pattern {
         let once = Regex::config().dfa(false).onepass(false).hybrid(false).auto_prefilter(false);
         match Pattern::compile(source, once.nfa_size_limit(Some(MAX_COMPUTED_BYTES))) {
             Ok(pattern) => spend(pattern.0.memory_usage()).map(|()| pattern),
-            Err((cause, built_bytes)) => spend(built_bytes).and(Err(EvalError::Error(cause))),
+            Err((cause, built_bytes)) => spend(built_bytes).and(Err(EvalError::invalid(cause))),
         }
     }
 

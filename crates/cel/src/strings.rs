@@ -3,8 +3,8 @@
 use telltale_core::value::Value;
 use telltale_core::value::Value::{Int, List, String as Text};
 
-use super::error::{EvalError, Evaluated, error};
-use super::eval::MAX_VALUE_BYTES;
+use super::cost::MAX_VALUE_BYTES;
+use super::error::{EvalError, Evaluated};
 
 pub const MAX_BUILT_BYTES: usize = MAX_VALUE_BYTES / 8;
 
@@ -44,7 +44,7 @@ fn byte_at(text: &str, position: i64) -> Option<usize> {
 }
 
 fn out_of_range(position: i64) -> EvalError {
-    error(format!("the position {position} is out of range"))
+    EvalError::invalid(format!("the position {position} is out of range"))
 }
 
 pub fn char_at(operands: &[Value]) -> Option<Evaluated> {
@@ -87,7 +87,7 @@ pub fn substring(operands: &[Value]) -> Option<Evaluated> {
     };
     let byte = |position| byte_at(text, position);
     let part = byte(from).zip(to.map_or(Some(text.len()), byte)).and_then(|(from, to)| text.get(from..to));
-    Some(part.map(Value::from).ok_or_else(|| error("the substring is out of range")))
+    Some(part.map(Value::from).ok_or_else(|| EvalError::invalid("the substring is out of range")))
 }
 
 /// A limit that is left out or negative is none.
@@ -122,7 +122,7 @@ pub fn join(operands: &[Value]) -> Option<Evaluated> {
         [List(list), Text(separator)] => (list, &**separator),
         _ => return None,
     };
-    let texts = list.items.iter().map(|item| if let Text(text) = item { Some(&**text) } else { None });
+    let texts = list.items.iter().map(Value::as_text);
     let texts: Vec<&str> = texts.collect::<Option<_>>()?;
     within_limit(texts.len(), separator.len(), || texts.join(separator).as_str().into())
 }

@@ -5,7 +5,7 @@ use telltale_core::value::Value;
 
 use super::conversions::type_named;
 use super::functions::{PRESENT_ENTRIES, Style};
-use super::parse::{Fault, parse};
+use super::parse::{CompileError, parse};
 
 /// Bounds the recursion of all that walks an expression.
 const MAX_DEPTH: usize = 100;
@@ -71,13 +71,13 @@ pub enum MacroKind {
 
 impl Node {
     /// Must run inside `with_parser_stack`.
-    pub fn parse(source: &str) -> Result<Node, Fault> {
+    pub fn parse(source: &str) -> Result<Node, CompileError> {
         let (tree, positions) = parse(source)?;
         Reader { positions, depth: 0, loop_variables: Vec::new() }.node(&tree)
     }
 
-    pub fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault::new(self.offset, message)
+    pub fn fault(&self, message: impl Into<String>) -> CompileError {
+        CompileError::new(self.offset, message)
     }
 
     /// The text, if it is a string literal.
@@ -126,10 +126,10 @@ impl Reader {
         self.positions.offset_for(node.id).map_or(0, |(start, _)| start as usize)
     }
 
-    fn node(&mut self, node: &IdedExpr) -> Result<Node, Fault> {
+    fn node(&mut self, node: &IdedExpr) -> Result<Node, CompileError> {
         let offset = self.offset(node);
         if self.depth == MAX_DEPTH {
-            return Err(Fault::new(offset, "the expression is nested too deeply; split it with `let`"));
+            return Err(CompileError::new(offset, "the expression is nested too deeply; split it with `let`"));
         }
         self.depth += 1;
         let read = self.read(offset, node);
@@ -137,7 +137,7 @@ impl Reader {
         read
     }
 
-    fn read(&mut self, offset: usize, node: &IdedExpr) -> Result<Node, Fault> {
+    fn read(&mut self, offset: usize, node: &IdedExpr) -> Result<Node, CompileError> {
         let at = |form| Node { offset, form };
         match &node.expr {
             ast::Expr::Literal(literal) => Ok(at(Form::Literal(constant(literal)))),
@@ -158,7 +158,7 @@ impl Reader {
         }
     }
 
-    fn entry(&mut self, offset: usize, container: &IdedExpr, key: Node, dotted: bool) -> Result<Node, Fault> {
+    fn entry(&mut self, offset: usize, container: &IdedExpr, key: Node, dotted: bool) -> Result<Node, CompileError> {
         let global = identifier(container).filter(|name| !self.loop_variables.contains(name));
         let (offset, form) = match (global.map(String::as_str), key.as_text()) {
             (Some("state"), Some(name)) => (self.offset(container), Form::State(name.into())),
@@ -169,7 +169,7 @@ impl Reader {
     }
 
     /// `[a, ?b]` is read as `optional.unwrap([optional.of(a), b])`.
-    fn list(&mut self, offset: usize, list: &ast::ListExpr) -> Result<Node, Fault> {
+    fn list(&mut self, offset: usize, list: &ast::ListExpr) -> Result<Node, CompileError> {
         let sparse = !list.optional_indices.is_empty();
         let elements = list.elements.iter().enumerate().map(|(index, element)| {
             let wrap = sparse && list.optional_indices.binary_search(&index).is_err();
@@ -180,7 +180,7 @@ impl Reader {
     }
 
     /// A map with a `?key` is read in the same way as such a list.
-    fn map(&mut self, offset: usize, map: &ast::MapExpr) -> Result<Node, Fault> {
+    fn map(&mut self, offset: usize, map: &ast::MapExpr) -> Result<Node, CompileError> {
         let sparse =
             map.entries.iter().any(|entry| matches!(&entry.expr, EntryExpr::MapEntry(entry) if entry.optional));
         let mut parts = Vec::new();
@@ -193,7 +193,7 @@ impl Reader {
         Ok(if sparse { map.inside_call(PRESENT_ENTRIES) } else { map })
     }
 
-    fn call(&mut self, offset: usize, call: &CallExpr) -> Result<Node, Fault> {
+    fn call(&mut self, offset: usize, call: &CallExpr) -> Result<Node, CompileError> {
         let (name, target) = (call.func_name.as_str(), call.target.as_deref());
         if let (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [container, key]) =
             (name, &call.args[..])
@@ -228,20 +228,23 @@ impl Reader {
         kind: MacroKind,
         range: &IdedExpr,
         (variables, rest): (&[IdedExpr], &[IdedExpr]),
-    ) -> Result<Form, Fault> {
+    ) -> Result<Form, CompileError> {
         let names: Option<Vec<String>> = variables.iter().map(|variable| identifier(variable).cloned()).collect();
         match (names.filter(|names| names.first() != names.get(1)), rest.split_last()) {
             (Some(names), Some((body, keep))) => self.macro_form(kind, range, names, keep.first(), body),
             _ if variables.len() == 1 => {
-                Err(Fault::new(self.offset(&variables[0]), "the first argument must be a name"))
+                Err(CompileError::new(self.offset(&variables[0]), "the first argument must be a name"))
             }
-            _ => Err(Fault::new(self.offset(&variables[0]), "the first two arguments must be two different names")),
+            _ => Err(CompileError::new(
+                self.offset(&variables[0]),
+                "the first two arguments must be two different names",
+            )),
         }
     }
 
     /// The parser expands the standard macros into general folds. Knowing which macro it was lets `all` stop early
     /// and `map` run in linear time.
-    fn expanded_macro(&mut self, offset: usize, fold: &ComprehensionExpr) -> Result<Form, Fault> {
+    fn expanded_macro(&mut self, offset: usize, fold: &ComprehensionExpr) -> Result<Form, CompileError> {
         let (keep, step) = match operator(&fold.loop_step) {
             Some((operators::CONDITIONAL, [test, step, _])) => (Some(test), step),
             _ => (None, &fold.loop_step),
@@ -257,7 +260,7 @@ impl Reader {
             {
                 (MacroKind::ToList, keep, &added.elements[0])
             }
-            _ => return Err(Fault::new(offset, "this macro is not supported")),
+            _ => return Err(CompileError::new(offset, "this macro is not supported")),
         };
         self.macro_form(kind, &fold.iter_range, vec![fold.iter_var.clone()], keep, body)
     }
@@ -269,7 +272,7 @@ impl Reader {
         variables: Vec<String>,
         keep: Option<&IdedExpr>,
         body: &IdedExpr,
-    ) -> Result<Form, Fault> {
+    ) -> Result<Form, CompileError> {
         let range = self.node(range)?;
         let outside = self.loop_variables.len();
         self.loop_variables.extend(variables);
@@ -311,8 +314,8 @@ fn protobuf_type(select: &ast::SelectExpr) -> Option<Value> {
     type_named(&format!("{root}.{}.{}", package.field, select.field))
 }
 
-fn no_messages(offset: usize) -> Fault {
-    Fault::new(offset, "there are no message types; use a map")
+fn no_messages(offset: usize) -> CompileError {
+    CompileError::new(offset, "there are no message types; use a map")
 }
 
 fn identifier(node: &IdedExpr) -> Option<&String> {

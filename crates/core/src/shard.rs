@@ -60,6 +60,7 @@ fn write(value: &Value, hasher: &mut Sha256) {
     }
     match value {
         Value::String(text) => hasher.update(text.as_bytes()),
+        Value::Opaque(opaque) => hasher.update(opaque.text.as_bytes()),
         Value::Bytes(bytes) => hasher.update(bytes),
         Value::Bool(flag) => hasher.update([u8::from(*flag)]),
         Value::Double(x) if !x.is_nan() => hasher.update(x.to_be_bytes()),

@@ -22,7 +22,7 @@ pub struct RuleError {
 
 impl fmt::Display for RuleError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cause = self.cause.clone().into_error().unwrap_or_default();
+        let cause = &self.cause;
         let op = shorten(self.op.to_string(), MAX_SHOWN_OP_BYTES);
         write!(f, "rules[{}].{}: {cause} (in a {op:?} event)", self.rule, self.field.as_str())
     }

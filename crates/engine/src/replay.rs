@@ -26,7 +26,7 @@ const MAX_LEADING: usize = 100;
 pub struct Replay {
     stream: Stream,
     ingest: Arc<Ingest>,
-    /// They start with the first event, since only that tells the time.
+    /// Checkers start with the first event, since only that tells the time.
     unstarted: Vec<Arc<Checker>>,
     /// The time of the last event of each file.
     previous: BTreeMap<u64, Time>,
@@ -35,7 +35,7 @@ pub struct Replay {
     lost_since: BTreeMap<u64, Position>,
     /// Lines from before any event has told the time. `None` is one that was rejected.
     leading: Vec<(u64, Option<Decoded>)>,
-    /// The recording is not the beginning.
+    /// Whether events came before the recording.
     joins: bool,
     results: Results,
 }
@@ -65,11 +65,11 @@ pub struct CheckerSummary {
     pub unknown_keys: u64,
     /// How often the search for an order was given up.
     pub over_budget: u64,
-    /// Operations that came after others that they overlap had been judged.
+    /// Operations that came after others that they overlap had been checked.
     pub too_long: u64,
-    /// Events that it was not given, since it has state and their source is not complete.
+    /// Events that the checker was not given, since it has state and their source is not complete.
     pub unfed: u64,
-    /// The first few that differ.
+    /// The first few errors that differ.
     pub error_messages: Vec<String>,
 }
 
@@ -92,18 +92,18 @@ impl Replay {
             lost_since: BTreeMap::new(),
             leading: Vec::new(),
             joins: false,
-            results: Results { summary, violations: BTreeMap::new(), effort: ShrinkBudget::PER_REPLAY },
+            results: Results { summary, violations: BTreeMap::new(), shrink_budget: ShrinkBudget::PER_REPLAY },
         }
     }
 
-    /// As a sidecar would see it: the recording is not the beginning.
+    /// Checks as a sidecar would: events came before the recording.
     pub fn joining_a_running_stream(self) -> Replay {
         Replay { joins: true, ..self }
     }
 
-    /// All evidence is then partial.
+    /// Skips the shrinking of counterexamples, so all are partial.
     pub fn without_proofs(mut self) -> Replay {
-        self.results.effort = ShrinkBudget::NONE;
+        self.results.shrink_budget = ShrinkBudget::NONE;
         self
     }
 
@@ -131,13 +131,16 @@ impl Replay {
     fn begin(&mut self, time: Time) {
         self.newest = Some(time);
         for (index, checker) in self.unstarted.drain(..).enumerate() {
-            let (id, before_any_call) = (CheckerId(index), time - checker.lookback());
-            match self.joins {
-                true => self.stream.load(id, checker, before_any_call, &mut self.results),
-                false => self.stream.load_at_start(id, checker, time),
+            if self.joins {
+                let before_any_call = time - checker.lookback();
+                self.stream.load(CheckerId(index), checker, before_any_call, &mut self.results);
+            } else {
+                self.stream.load_at_start(CheckerId(index), checker, time);
             }
         }
-        std::mem::take(&mut self.leading).into_iter().for_each(|(file, event)| self.take(file, event));
+        for (file, event) in std::mem::take(&mut self.leading) {
+            self.take(file, event);
+        }
     }
 
     fn take(&mut self, file: u64, event: Option<Decoded>) {
@@ -156,7 +159,7 @@ impl Replay {
         {
             self.stream.lose_between(since, time, &mut self.results);
         }
-        // Each node of each file has a clock. The commonest keeps the number that it came with.
+        // Each node of each file has a clock. Clock 0 is the commonest case, which then needs no hash.
         if file != 0 || !event.event.node.is_empty() {
             event.edit().provenance.clock = FixedState::default().hash_one((file, &event.event.node));
         }
@@ -192,7 +195,7 @@ impl Replay {
 struct Results {
     summary: ReplaySummary,
     violations: BTreeMap<(CheckerId, u64), Violation>,
-    effort: ShrinkBudget,
+    shrink_budget: ShrinkBudget,
 }
 
 impl Sink for Results {
@@ -221,10 +224,11 @@ impl Sink for Results {
                     }
                 }
             }
-            Report::Violation(case) => {
+            Report::Violation(raw) => {
                 checker.counts.violations += 1;
                 if self.violations.len() < KEPT_VIOLATIONS {
-                    self.violations.insert((id, case.violation.serial), case.shrink_with_fair_share(&mut self.effort));
+                    self.violations
+                        .insert((id, raw.violation.serial), raw.shrink_with_fair_share(&mut self.shrink_budget));
                 }
             }
             Report::Withdrawn { serial } => {

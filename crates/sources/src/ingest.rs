@@ -8,26 +8,27 @@ use telltale_cel::Names;
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::event::{Decoded, Rejection};
 use telltale_core::spec::{EventsSpec, SourceKind, SourceSpec, digest};
+use telltale_core::value::Value;
 
+use crate::mapping::{self, Mapping};
 use crate::record::Record;
-use crate::redact::{Path, RedactionKey};
-use crate::source::{self, Source};
+use crate::redact::{RedactedPath, RedactionKey};
 
 const MAX_SOURCES: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Ingest {
-    /// Those with the same id treat all input alike. It is empty if there is no source and nothing to redact.
+    /// Two ingests with the same id treat all input alike. The id is empty if there is no source and nothing to redact.
     pub id: Arc<str>,
-    sources: Vec<Source>,
-    redacted: Vec<Path>,
+    sources: Vec<Mapping>,
+    redacted: Vec<RedactedPath>,
 }
 
 #[derive(Debug)]
 pub struct Mapped<'a> {
     /// `None` for a record with `telltale.*` attributes that no source takes.
     pub source: Option<&'a str>,
-    /// If not, a loss of it is no gap: others are missing anyway.
+    /// Whether the source promises to leave nothing out. If not, losing the record is no gap.
     pub complete: bool,
     pub event: Result<Decoded, Rejection>,
 }
@@ -38,45 +39,54 @@ impl Ingest {
         if events.sources.len() > MAX_SOURCES {
             faults.push(Diagnostic::new("spec.events.sources", format!("there are more than {MAX_SOURCES}")));
         }
-        let mut sources: Vec<Source> = Vec::new();
+        let mut sources: Vec<Mapping> = Vec::new();
         for (index, spec) in events.sources.iter().enumerate().take(MAX_SOURCES) {
             let field = format!("spec.events.sources[{index}]");
             if sources.iter().any(|earlier| earlier.name == spec.name) {
                 faults.push(Diagnostic::new(format!("{field}.name"), "another source has this name"));
             }
-            sources.push(Source::compile(spec, &field, names, faults));
+            sources.push(Mapping::compile(spec, &field, names, faults));
         }
         let paths = events.redact.iter().enumerate().filter_map(|(index, text)| {
-            faults
-                .note(Path::parse(text).map_err(|cause| Diagnostic::new(format!("spec.events.redact[{index}]"), cause)))
+            faults.note(
+                RedactedPath::parse(text)
+                    .map_err(|cause| Diagnostic::new(format!("spec.events.redact[{index}]"), cause)),
+            )
         });
         Ingest { id: ingest_id(events).into(), redacted: paths.collect(), sources }
     }
 
-    /// Doing it twice changes nothing.
+    /// Whether any field is redacted. The whole of each event is then decoded.
+    pub fn redacts(&self) -> bool {
+        !self.redacted.is_empty()
+    }
+
+    /// Redacting an event twice changes nothing.
     pub fn redact(&self, mut decoded: Decoded, key: &RedactionKey) -> Decoded {
-        self.redacted.iter().for_each(|path| path.apply_to_event(decoded.edit(), key));
+        for path in &self.redacted {
+            path.apply_to_event(decoded.edit(), key);
+        }
         decoded
     }
 
-    /// Gives nothing for a record that is no concern of this bundle's.
+    /// Gives nothing for a record that no source takes, and that is not an event already.
     pub fn map(&self, record: &Record, key: &RedactionKey) -> Option<Mapped<'_>> {
-        // First, or a mapping could move a value out of the way of its redaction.
-        let value = self
-            .redacted
-            .iter()
-            .fold(record.value.clone(), |value, path| path.apply_to_record(record.kind, &value, key));
-        let record = Record { value, ..record.clone() };
-        let is_discreet = !self.redacted.is_empty();
-        let taken = self.sources.iter().find_map(|source| Some((Some(source), source.map(&record, is_discreet)?)));
+        // Redaction comes first, or a mapping could move a value out of its way.
+        let mut record = record.clone();
+        for path in &self.redacted {
+            record.value = path.apply_to_record(record.kind, &record.value, key);
+        }
+        let taken = self.sources.iter().find_map(|source| Some((Some(source), source.map(&record, self.redacts())?)));
         let (source, event) =
             taken.or_else(|| Some((None, record.as_event().filter(|_| record.kind != SourceKind::File)?)))?;
         let complete = source.is_some_and(|source| source.complete);
         let event = event.map(|mut decoded| {
             if !complete {
-                // Their holes, and their missing halves, would mean nothing.
+                // Among sampled events, a hole in `seq` or a `started` with no completion means nothing.
                 let event = decoded.edit();
-                (event.provenance.sampled, event.seq, event.id) = (true, None, telltale_core::value::Value::Null);
+                event.provenance.sampled = true;
+                event.seq = None;
+                event.id = Value::Null;
             }
             self.redact(decoded, key)
         });
@@ -95,7 +105,7 @@ impl Ingest {
 
     /// Whether `path` is one of those that the `pattern` of a File source stands for.
     pub fn path_matches(pattern: &str, path: &str) -> bool {
-        source::path_matches(pattern, path)
+        mapping::path_matches(pattern, path)
     }
 }
 

@@ -1,15 +1,15 @@
 //! What happens to a bundle's input before any checker sees it. A sidecar and a replay both come through here.
 //!
 //! ```text
-//! OTLP request, log line ─▶ Record ─redact─▶ source ─map─┐
+//! OTLP request, log line ─▶ Record ─redact─▶ Mapping ────┐
 //!                                                  event ─┴─redact─▶ Stream
 //! ```
 
 mod ingest;
+mod mapping;
 pub mod otlp;
 mod record;
 mod redact;
-mod source;
 
 pub use ingest::{Ingest, Mapped};
 pub use record::Record;

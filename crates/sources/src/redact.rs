@@ -4,10 +4,9 @@ use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 use telltale_core::event::Event;
 use telltale_core::spec::SourceKind;
-use telltale_core::value::redacted::{HASH_BYTES, PREFIX};
-use telltale_core::value::{Map, Value};
+use telltale_core::value::{HASH_BYTES, Map, OpaqueKind, Value};
 
-use crate::record::{OWN_FIELDS, field, object};
+use crate::record::OWN_FIELDS;
 
 const ROOTS: [&str; 8] = ["args", "result", "session", "node", "id", "span", "log", "line"];
 
@@ -21,19 +20,18 @@ impl RedactionKey {
 
     /// Null stays null, since it stands for no value.
     fn hash(&self, value: &Value) -> Value {
-        match value {
-            Value::Null => Value::Null,
-            _ if value.is_redacted() => value.clone(),
-            _ => {
-                let digest = Sha256::new_with_prefix(self.0).chain_update(whole_numbers(value).to_string()).finalize();
-                let hex: String = digest.iter().take(HASH_BYTES).map(|byte| format!("{byte:02x}")).collect();
-                Value::String(format!("{PREFIX}{hex}").into())
-            }
+        // Hashing a value that was not captured would make it equal to every other.
+        let is_kept = matches!(value.opaque_kind(), Some(OpaqueKind::Redacted | OpaqueKind::Uncaptured));
+        if is_kept || *value == Value::Null {
+            return value.clone();
         }
+        let digest = Sha256::new_with_prefix(self.0).chain_update(whole_numbers(value).to_string()).finalize();
+        // Half of the digest is kept, which also rules out extending it.
+        Value::redacted(digest.first_chunk().unwrap_or(&[0; HASH_BYTES]))
     }
 
     fn hash_name(&self, name: &SmolStr) -> SmolStr {
-        if name.is_empty() { name.clone() } else { self.hash(&Value::String(name.clone())).to_text().into() }
+        if name.is_empty() { name.clone() } else { self.hash(&Value::from_text(name)).to_text().into() }
     }
 }
 
@@ -52,14 +50,14 @@ fn whole_numbers(value: &Value) -> Value {
 
 /// Why `path` cannot be redacted, if it cannot.
 pub fn validate_redaction(path: &str) -> Result<(), String> {
-    Path::parse(path).map(drop)
+    RedactedPath::parse(path).map(drop)
 }
 
 #[derive(Debug)]
-pub struct Path(Vec<String>);
+pub struct RedactedPath(Vec<String>);
 
-impl Path {
-    pub fn parse(text: &str) -> Result<Path, String> {
+impl RedactedPath {
+    pub fn parse(text: &str) -> Result<RedactedPath, String> {
         let parts: Vec<String> = text.trim().split('.').map(String::from).collect();
         let is_plain = |part: &String| {
             !part.is_empty() && !part.contains(['[', ']', '\'', '"']) && (part == "*" || !part.contains('*'))
@@ -73,9 +71,9 @@ impl Path {
             [root] if ["span", "log", "line"].contains(&&**root) => Err(format!("name a field of `{root}`")),
             // A record has these attributes apart from the others.
             [root, attributes, own, ..] if root != "line" && attributes == "attributes" && own == OWN_FIELDS => {
-                Ok(Path([&parts[..1], &parts[2..]].concat()))
+                Ok(RedactedPath([&parts[..1], &parts[2..]].concat()))
             }
-            _ => Ok(Path(parts)),
+            _ => Ok(RedactedPath(parts)),
         }
     }
 
@@ -89,9 +87,10 @@ impl Path {
             "node" => event.node = key.hash_name(&event.node),
             _ => return,
         }
-        // It could be decoded again, and payloads keep it too.
+        // The line still has the value, and a payload that is decoded only in part holds the line.
         event.line = None;
-        (event.args, event.result) = (event.args.to_value().into(), event.result.to_value().into());
+        event.args = event.args.to_value().into();
+        event.result = event.result.to_value().into();
     }
 
     /// A path into an event also holds wherever a record has an event's fields.
@@ -105,8 +104,8 @@ impl Path {
         }
         let places = [OWN_FIELDS, "body", "attributes"]
             .into_iter()
-            .filter_map(|name| Some((name, apply(field(record, name)?, &self.0, key))));
-        let (Value::Map(whole), Value::Map(changed)) = (record, object(places)) else { return record.clone() };
+            .filter_map(|name| Some((name, apply(record.member(name)?, &self.0, key))));
+        let (Value::Map(whole), Value::Map(changed)) = (record, Value::object(places)) else { return record.clone() };
         whole.iter().chain(changed.iter()).map(|(name, value)| (name.clone(), value.clone())).collect::<Map>().into()
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use telltale_core::event::{Decoded, Rejection, decode};
+use telltale_core::event::{Decoded, Projection, Rejection, decode_with};
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::sequence::SenderId;
 use telltale_core::spec::SourceKind;
@@ -23,6 +23,8 @@ use crate::common::registry::CheckerRegistry;
 
 pub struct Admitter {
     pub key: RedactionKey,
+    /// The fields that the loaded checkers read. The rest of a line is skipped.
+    pub projection: Projection,
     pub registry: CheckerRegistry,
     output: Arc<QueueOutput>,
     warnings: Throttle,
@@ -40,6 +42,7 @@ impl Admitter {
     pub fn new(registry: CheckerRegistry, output: Arc<QueueOutput>) -> Admitter {
         Admitter {
             key: RedactionKey::default(),
+            projection: Projection::default(),
             registry,
             output,
             warnings: Throttle::new(10, Duration::from_secs(10)),
@@ -50,7 +53,8 @@ impl Admitter {
         // A run of bad lines is one gap.
         let mut lost = None;
         for (number, arrival, line) in lines.iter() {
-            match decode(line).and_then(|event| check_not_ahead(&event, arrival).map(|()| event)) {
+            match decode_with(line, &self.projection).and_then(|event| check_not_ahead(&event, arrival).map(|()| event))
+            {
                 Ok(event) => {
                     if let Some(interval) = lost.take() {
                         pipelines.lose(interval, None, &mut self.registry);

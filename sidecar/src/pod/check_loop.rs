@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::spec::SourceKind;
 use telltale_engine::Relay;
+use telltale_lang::checker::Checker;
 use telltale_receive::files::WatchList;
 use telltale_receive::{Data, Input, OtlpRequest, clock};
 use telltale_sources::{Record, otlp};
@@ -130,6 +131,8 @@ impl CheckLoop {
         if std::mem::replace(&mut self.admitter.key, key) != self.admitter.key {
             self.restart_checkers();
         }
+        self.admitter.projection =
+            Checker::fields_to_decode(local.iter().chain(&relayed).map(|loaded| &*loaded.checker));
         self.awaiting_files = local.iter().chain(&relayed).cloned().collect();
         let patterns = self.awaiting_files.iter().flat_map(|loaded| loaded.checker.ingest.files());
         self.log_files.set(patterns.map(String::from).collect(), at);

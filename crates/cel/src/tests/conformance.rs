@@ -133,10 +133,10 @@ fn run(case: &Json) -> Result<(), String> {
     }
     let got: Evaluated = match names.lower(case["expr"].as_str().unwrap(), Access::Nothing) {
         Ok(lowered) => Frame::without_event(&[]).eval(&lowered.expr, &mut locals, &mut Fuel::full()),
-        Err(fault) => Err(EvalError::Error(fault.message)),
+        Err(fault) => Err(EvalError::invalid(fault.message)),
     };
     let passes = match &got {
-        Err(cause) => case.get("evalError").is_some() && matches!(cause, EvalError::Error(_)),
+        Err(cause) => case.get("evalError").is_some() && !matches!(cause, EvalError::Unknown | EvalError::TooCostly),
         Ok(_) if case.get("evalError").is_some() => false,
         Ok(got) => is_identical(got, &case.get("value").map_or(Value::Bool(true), value)),
     };

@@ -1,7 +1,7 @@
 mod conformance;
 mod oracle;
 
-use telltale_core::event::decode;
+use telltale_core::event::{Projection, decode, decode_with};
 use telltale_core::value::{Cell, Value};
 
 use super::*;
@@ -31,7 +31,7 @@ fn eval(source: &str) -> Evaluated {
     frame.eval(&expr, &mut Vec::new(), &mut Fuel::full())
 }
 
-fn fault(source: &str) -> Fault {
+fn fault(source: &str) -> CompileError {
     with_parser_stack(|| Names::default().lower(source, Access::Everything)).unwrap().unwrap_err()
 }
 
@@ -132,14 +132,14 @@ fn errors_name_their_cause() {
         ("[1, 2].transformMapEntry(i, n, {'a': n})", "is repeated"),
         ("[].min()", "the list is empty"),
     ] {
-        assert!(matches!(eval(source), Err(EvalError::Error(message)) if message.contains(cause)), "{source}");
+        assert!(matches!(eval(source), Err(error) if error.to_string().contains(cause)), "{source}");
     }
 }
 
 #[test]
 fn a_member_that_is_copied_out_of_its_line_is_paid_for() {
     let line = format!(r#"{{"op":"a","args":{{"s":"{}"}}}}"#, "x".repeat(900));
-    let event = decode(line.as_bytes()).unwrap().event;
+    let event = decode_with(line.as_bytes(), &Projection::default()).unwrap().event;
     for source in ["args.s", "args.?s", "args"] {
         let expr = with_parser_stack(|| Names::default().lower(source, Access::Everything)).unwrap().unwrap().expr;
         let (frame, mut fuel) = (Frame { event: Some((&event, &OnlyW)), ..Frame::without_event(&[]) }, Fuel::full());

@@ -1,16 +1,16 @@
 //! Finds the JSON objects in a file or a request, however they are laid out: one to a line, pretty-printed, run
 //! together, or in an array. A broken one costs only itself.
 
-use super::Rejection;
 use super::lines::BYTE_ORDER_MARK;
+use super::{Malformed, Rejection};
 
 /// Passes on each object, and each line of anything else, with the number of the line on which it begins.
 #[derive(Debug)]
 pub struct Framer {
-    most_bytes: usize,
+    max_bytes: usize,
     piece: Vec<u8>,
     overlong: bool,
-    place: Place,
+    context: Context,
     line: u64,
     first_line: u64,
     at_line_start: bool,
@@ -18,8 +18,9 @@ pub struct Framer {
     array: Option<u64>,
 }
 
+/// What the next byte is a part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Place {
+enum Context {
     Between,
     /// After a `[`, which may begin an array of objects or a line like `[INFO] ready`.
     Bracket,
@@ -36,12 +37,12 @@ enum Place {
 }
 
 impl Framer {
-    pub fn new(most_bytes: usize) -> Framer {
+    pub fn new(max_bytes: usize) -> Framer {
         Framer {
-            most_bytes,
+            max_bytes,
             piece: Vec::new(),
             overlong: false,
-            place: Place::Between,
+            context: Context::Between,
             line: 1,
             first_line: 1,
             at_line_start: true,
@@ -49,21 +50,50 @@ impl Framer {
         }
     }
 
-    pub fn feed(&mut self, chunk: &[u8], mut emit: impl FnMut(u64, Result<&[u8], Rejection>)) {
-        for byte in chunk.iter().copied() {
+    pub fn feed(&mut self, mut chunk: &[u8], mut emit: impl FnMut(u64, Result<&[u8], Rejection>)) {
+        while let Some((&byte, rest)) = chunk.split_first() {
             self.take(byte, &mut emit);
             self.at_line_start = byte == b'\n';
             self.line += u64::from(self.at_line_start);
+            chunk = if self.at_line_start { rest } else { self.take_inside(rest) };
         }
     }
 
-    /// A way around `feed`, which looks at every byte. If `line` is a whole one and no piece is under way, `take` may
+    /// Does what `take` would, much faster, for the bytes of an object that end neither it nor its line. Gives the rest.
+    fn take_inside<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let Context::Object { mut depth, expects_value } = self.context else { return bytes };
+        let mut length = 0;
+        while let Some(byte) = bytes.get(length) {
+            match byte {
+                b'"' => match plain_string_length(&bytes[length + 1..]) {
+                    Some(string) => length += string + 1,
+                    None => break,
+                },
+                b'{' => depth += 1,
+                b'}' if depth > 1 => depth -= 1,
+                b'}' | b'\n' => break,
+                _ => {}
+            }
+            length += 1;
+        }
+        let (taken, rest) = bytes.split_at(length);
+        let expects_value = taken.trim_ascii_end().last().map_or(expects_value, |last| b"[,:".contains(last));
+        self.context = Context::Object { depth, expects_value };
+        self.overlong |= self.piece.len() + length > self.max_bytes;
+        if !self.overlong {
+            self.piece.extend_from_slice(taken);
+        }
+        rest
+    }
+
+    /// Saves `feed` its pass over the commonest input. If `line` is a whole line and no piece is under way, `take` may
     /// take it as one object. Returns whether it did.
     pub fn offer(&mut self, line: &[u8], take: impl FnOnce(u64, &[u8]) -> bool) -> bool {
-        let is_whole = self.place == Place::Between && !self.overlong && line.ends_with(b"\n");
-        let is_taken = is_whole && line.len() <= self.most_bytes && take(self.line, line.trim_ascii());
+        let is_whole = self.context == Context::Between && !self.overlong && line.ends_with(b"\n");
+        let is_taken = is_whole && line.len() <= self.max_bytes && take(self.line, line.trim_ascii());
         if is_taken {
-            (self.line, self.at_line_start) = (self.line + 1, true);
+            self.line += 1;
+            self.at_line_start = true;
         }
         is_taken
     }
@@ -74,79 +104,78 @@ impl Framer {
 
     /// Gives up the current piece, which will be rejected as too large.
     pub fn discard(&mut self) {
-        (self.piece, self.overlong) = (Vec::new(), true);
+        self.piece = Vec::new();
+        self.overlong = true;
     }
 
     pub fn finish(&mut self, mut emit: impl FnMut(u64, Result<&[u8], Rejection>)) {
         self.end(&mut emit);
         if let Some(line) = self.array.take() {
-            emit(
-                line,
-                Err(Rejection::Malformed("the array that begins here is not closed; was the file cut short?".into())),
-            );
+            emit(line, Err(Malformed::UnclosedArray.into()));
         }
     }
 
     fn take(&mut self, byte: u8, emit: &mut impl FnMut(u64, Result<&[u8], Rejection>)) {
-        match (self.place, byte) {
-            (Place::Between, b',') if self.array.is_some() => {}
-            (Place::Between, b']') if self.array.is_some() => self.array = None,
-            (Place::Between | Place::Bracket, _) if byte.is_ascii_whitespace() => {}
-            (Place::Between, _) => {
+        match (self.context, byte) {
+            (Context::Between, b',') if self.array.is_some() => {}
+            (Context::Between, b']') if self.array.is_some() => self.array = None,
+            (Context::Between | Context::Bracket, _) if byte.is_ascii_whitespace() => {}
+            (Context::Between, _) => {
                 self.first_line = self.line;
-                let place = match byte {
-                    b'{' => Place::Object { depth: 1, expects_value: false },
-                    b'[' if self.array.is_none() => Place::Bracket,
-                    _ => Place::Text,
+                let context = match byte {
+                    b'{' => Context::Object { depth: 1, expects_value: false },
+                    b'[' if self.array.is_none() => Context::Bracket,
+                    _ => Context::Text,
                 };
-                self.keep(byte, place);
+                self.keep(byte, context);
             }
-            (Place::Bracket, b'{' | b']') => {
+            (Context::Bracket, b'{' | b']') => {
                 self.piece.clear();
-                (self.array, self.place) = (Some(self.first_line), Place::Between);
+                self.array = Some(self.first_line);
+                self.context = Context::Between;
                 self.take(byte, emit);
             }
-            (Place::Text | Place::String { .. }, b'\n') => self.end(emit),
-            (Place::Bracket | Place::Text, _) => {
-                self.keep(byte, Place::Text);
+            (Context::Text | Context::String { .. }, b'\n') => self.end(emit),
+            (Context::Bracket | Context::Text, _) => {
+                self.keep(byte, Context::Text);
                 if self.piece == BYTE_ORDER_MARK {
                     self.piece.clear();
-                    self.place = Place::Between;
+                    self.context = Context::Between;
                 }
             }
-            (Place::String { depth, escaped: false }, b'"') => {
-                self.keep(byte, Place::Object { depth, expects_value: false })
+            (Context::String { depth, escaped: false }, b'"') => {
+                self.keep(byte, Context::Object { depth, expects_value: false })
             }
-            (Place::String { depth, escaped }, _) => {
-                self.keep(byte, Place::String { depth, escaped: !escaped && byte == b'\\' })
+            (Context::String { depth, escaped }, _) => {
+                self.keep(byte, Context::String { depth, escaped: !escaped && byte == b'\\' })
             }
             // A line that was cut off must not swallow those after it.
-            (Place::Object { expects_value, .. }, b'{')
+            (Context::Object { expects_value, .. }, b'{')
                 if self.at_line_start && (!expects_value || self.line == self.first_line + 1) =>
             {
                 self.end(emit);
                 self.take(byte, emit);
             }
-            (Place::Object { depth: 1, .. }, b'}') => {
-                self.keep(byte, Place::Between);
+            (Context::Object { depth: 1, .. }, b'}') => {
+                self.keep(byte, Context::Between);
                 self.end(emit);
             }
-            (Place::Object { depth, expects_value }, _) => {
-                let place = match byte {
-                    b'"' => Place::String { depth, escaped: false },
-                    b'{' => Place::Object { depth: depth + 1, expects_value: false },
-                    b'}' => Place::Object { depth: depth - 1, expects_value: false },
-                    b'[' | b',' | b':' => Place::Object { depth, expects_value: true },
-                    _ => Place::Object { depth, expects_value: expects_value && byte.is_ascii_whitespace() },
+            (Context::Object { depth, expects_value }, _) => {
+                let context = match byte {
+                    b'"' => Context::String { depth, escaped: false },
+                    b'{' => Context::Object { depth: depth + 1, expects_value: false },
+                    b'}' => Context::Object { depth: depth - 1, expects_value: false },
+                    b'[' | b',' | b':' => Context::Object { depth, expects_value: true },
+                    _ => Context::Object { depth, expects_value: expects_value && byte.is_ascii_whitespace() },
                 };
-                self.keep(byte, place);
+                self.keep(byte, context);
             }
         }
     }
 
-    fn keep(&mut self, byte: u8, place: Place) {
-        self.place = place;
-        self.overlong |= self.piece.len() >= self.most_bytes;
+    fn keep(&mut self, byte: u8, context: Context) {
+        self.context = context;
+        self.overlong |= self.piece.len() >= self.max_bytes;
         if !self.overlong {
             self.piece.push(byte);
         }
@@ -162,8 +191,13 @@ impl Framer {
         }
         self.piece.clear();
         self.piece.shrink_to(4096);
-        self.place = Place::Between;
+        self.context = Context::Between;
     }
+}
+
+/// The bytes before a string's closing quote, if it has one here and has no escape.
+fn plain_string_length(bytes: &[u8]) -> Option<usize> {
+    memchr::memchr3(b'"', b'\\', b'\n', bytes).filter(|end| bytes[*end] == b'"')
 }
 
 #[cfg(test)]

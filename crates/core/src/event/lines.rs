@@ -40,7 +40,8 @@ impl LineSplitter {
 
     /// Gives up the current line, which will be rejected as too large.
     pub fn discard(&mut self) {
-        (self.partial, self.overlong) = (Vec::new(), true);
+        self.partial = Vec::new();
+        self.overlong = true;
     }
 
     /// Ends the current line. Call it at the end of the input, which needs no last newline.

@@ -1,20 +1,32 @@
 //! One operation of the application.
+//!
+//! ```text
+//! bytes ─Framer, LineSplitter─▶ line ─decode─▶ EventBuilder ─▶ Event
+//!                    span, log record ─mapping─▶
+//! ```
 
+mod builder;
 mod decode;
-mod flat;
+mod field;
 mod framer;
 mod lines;
 mod payload;
-mod plain;
+mod projection;
+mod rejection;
+mod slots;
 mod stored;
 mod wire;
 
 use std::sync::Arc;
 
-pub use decode::{Decoded, Rejection, decode};
+pub use builder::{Decoded, EventBuilder};
+pub use decode::{decode, decode_with};
+pub use field::EventField;
 pub use framer::Framer;
 pub use lines::{LineSplitter, MAX_EVENT_BYTES};
-pub use payload::Payload;
+pub use payload::{Lookup, Payload};
+pub use projection::Projection;
+pub use rejection::{Malformed, MappingExpression, MappingFailure, Rejection};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -29,8 +41,9 @@ use crate::value::{Value, text_weight};
 pub const RESERVED_PREFIX: &str = "telltale.";
 pub const START: &str = "telltale.start";
 pub const EXIT: &str = "telltale.exit";
-/// Lines on a socket that are no events. A sender that says the first must end with the second, or it has lost some.
+/// A line with which a sender says that it queues events. If it then ends without [`FLUSHED`], it has lost some.
 pub const QUEUING: &[u8] = br#"{"op":"telltale.queuing"}"#;
+/// A line with which a sender says that its queue is empty.
 pub const FLUSHED: &[u8] = br#"{"op":"telltale.flushed"}"#;
 /// Tells a shard of a session whose events go to other shards.
 pub const ALIVE: &str = "telltale.alive";
@@ -39,7 +52,7 @@ pub const ALIVE: &str = "telltale.alive";
 pub struct Event {
     pub op: SmolStr,
     pub args: Payload,
-    /// It completes an operation whose `started` event, with the arguments, may be among those lost.
+    /// The event completes an operation whose `started` event, with the arguments, may be among those lost.
     pub args_lost: bool,
     pub result: Payload,
     pub outcome: Outcome,
@@ -51,24 +64,24 @@ pub struct Event {
     pub seq: Option<u64>,
     pub traceparent: Option<SmolStr>,
     pub provenance: Provenance,
-    /// What it was decoded from, unless more than its times, its node and its provenance have changed since.
-    pub line: Option<Arc<str>>,
+    /// The JSON that the event was decoded from. It is dropped when more than the times, node and provenance change.
+    pub line: Option<Arc<[u8]>>,
 }
 
 /// What Telltale knows of an event, beyond what the event says.
 #[derive(Clone, Debug, Default)]
 pub struct Provenance {
-    /// It had a time of its own.
+    /// The sender gave the event a time.
     pub timed: bool,
-    /// It ends an operation that a `started` event announced.
+    /// The event ends an operation that a `started` event announced.
     pub announced: bool,
-    /// It is Telltale that says that the operation timed out.
+    /// Telltale, and not the sender, says that the operation timed out.
     pub given_up: bool,
-    /// It comes from a source that may leave others out.
+    /// The event comes from a source that may leave others out.
     pub sampled: bool,
     /// The times of events with the same clock can be compared exactly.
     pub clock: u64,
-    /// Only where several pods' events are merged.
+    /// The sender's pod. It is set only where several pods' events are merged.
     pub pod: Option<Arc<str>>,
 }
 
@@ -93,7 +106,7 @@ impl Event {
         }
     }
 
-    /// For an operation that has started, and whose completion will not be seen.
+    /// The completion to assume for this `started` event, when the real one will not be seen.
     pub fn timed_out(&self, now: Time) -> Event {
         let provenance = Provenance { announced: true, given_up: true, ..self.provenance.clone() };
         let start = self.start.min(now);
@@ -105,14 +118,12 @@ impl Event {
         self.provenance.pod.as_deref()
     }
 
-    /// Reads the start of its line, where its arguments are, only to have that in the cache.
-    pub fn warm(&self) {
-        let line = self.line.as_deref().unwrap_or_default().as_bytes();
-        // Less than a cache line apart.
-        std::hint::black_box([0, 40, 80].map(|at| line.get(at).copied()));
+    /// Reads a byte of each part that a checker looks at, only to bring those into the processor's cache.
+    pub fn prefetch(&self) {
+        std::hint::black_box((self.op.len(), self.args.is_blank(), self.result.is_blank(), self.end));
     }
 
-    /// Roughly the bytes that it takes.
+    /// Roughly the bytes that the event takes.
     pub fn weight(&self) -> usize {
         let names = text_weight(&self.op) + text_weight(&self.session) + text_weight(&self.node);
         let texts = names + self.traceparent.as_ref().map_or(0, text_weight);
@@ -126,7 +137,7 @@ impl Event {
         serde_json::to_value(Wire::of(self, |time| WireTime::Text(time.to_string()))).unwrap_or_default()
     }
 
-    /// The same as a line, with times that are quicker to read.
+    /// The wire format as a line, with times that are quicker to read.
     pub fn to_line(&self) -> Option<Box<RawValue>> {
         serde_json::value::to_raw_value(&Wire::of(self, WireTime::quick)).ok()
     }

@@ -3,44 +3,63 @@
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
+use smol_str::SmolStr;
 
-use super::flat::{Flat, Members};
-use crate::value::{Cell, Map, Value};
+use super::projection::PathTree;
+use super::slots::SlottedObject;
+use crate::value::{Cell, JsonError, Map, OpaqueKind, Value};
 
+/// Every form gives the same answers. They differ only in how much is decoded already.
 #[derive(Clone, Debug, Default)]
 pub enum Payload {
     #[default]
     Empty,
-    Flat(Flat),
+    Slotted(SlottedObject),
     Value(Value),
 }
 
-impl Payload {
-    pub fn flat(line: &Arc<str>, members: Members) -> Payload {
-        if members.is_empty() { Payload::Empty } else { Payload::Flat(Flat { line: line.clone(), members }) }
-    }
+/// What a payload has at a path.
+#[derive(Debug, PartialEq)]
+pub enum Lookup<'a> {
+    Found(&'a Value),
+    /// The object at the end of the path has no such member.
+    Absent,
+    /// The path was not decoded, or it breaks off early. [`Payload::to_value`] has the answer.
+    Undecided,
+}
 
-    /// Gives nothing unless this is an object that has it.
-    pub fn member(&self, key: &Value) -> Option<Value> {
-        match (self, key) {
-            (Payload::Flat(flat), Value::String(wanted)) => flat.member(wanted.as_bytes()),
-            (Payload::Value(Value::Map(map)), _) => match map.get(key) {
-                Cell::Set(value) => Some(value.clone()),
-                Cell::Absent | Cell::Doubtful => None,
-            },
-            _ => None,
+impl<'a> Lookup<'a> {
+    #[inline]
+    pub(super) fn within(mut value: &'a Value, path: &[SmolStr]) -> Lookup<'a> {
+        for name in path {
+            let Value::Map(map) = value else { return Lookup::Undecided };
+            let Cell::Set(member) = map.get(&Value::String(name.clone())) else { return Lookup::Undecided };
+            value = member;
+        }
+        Lookup::Found(value)
+    }
+}
+
+impl Payload {
+    #[inline]
+    pub fn lookup(&self, path: &[SmolStr]) -> Lookup<'_> {
+        match self {
+            Payload::Slotted(object) => object.lookup(path),
+            Payload::Value(value) => Lookup::within(value, path),
+            Payload::Empty if path.len() == 1 => Lookup::Absent,
+            Payload::Empty => Lookup::Undecided,
         }
     }
 
-    /// Whether `to_value` has to build it.
-    pub fn is_built_on_demand(&self) -> bool {
-        !matches!(self, Payload::Value(_))
+    /// Whether `to_value` has to decode text.
+    pub fn is_decoded_on_demand(&self) -> bool {
+        matches!(self, Payload::Slotted(_))
     }
 
     pub fn to_value(&self) -> Value {
         match self {
             Payload::Empty => Map::default().into(),
-            Payload::Flat(flat) => flat.entries().map(|(name, value)| (name.into(), value)).collect::<Map>().into(),
+            Payload::Slotted(object) => Value::from_json(object.text()).unwrap_or_else(undecodable),
             Payload::Value(value) => value.clone(),
         }
     }
@@ -49,24 +68,36 @@ impl Payload {
         matches!(self, Payload::Empty) || matches!(self, Payload::Value(Value::Map(map)) if map.known_len() == Some(0))
     }
 
+    /// Whether it is an empty object or null.
     pub fn is_blank(&self) -> bool {
         self.is_empty_object() || matches!(self, Payload::Value(Value::Null))
     }
 
-    /// With only the members that `is_wanted` names, if it is flat.
-    pub fn flat_part(&self, is_wanted: impl Fn(&str) -> bool) -> Option<Payload> {
-        let Payload::Flat(flat) = self else { return None };
-        Some(Payload::flat(&flat.line, flat.members_named(is_wanted)?))
+    pub(super) fn cut_to(&self, paths: &PathTree) -> Payload {
+        match self {
+            _ if paths.is_empty() => Payload::Empty,
+            Payload::Empty => Payload::Empty,
+            Payload::Slotted(object) => object.read_part(paths).unwrap_or_else(undecodable).into(),
+            Payload::Value(value) => paths.prune(value).into(),
+        }
     }
 
-    /// Roughly the bytes that it takes, if `counted` has been counted already.
-    pub fn weight_beside(&self, counted: Option<&Arc<str>>) -> usize {
+    /// Roughly the bytes that the payload takes, if the line `counted` has been counted already.
+    pub(super) fn weight_beside(&self, counted: Option<&Arc<[u8]>>) -> usize {
         match self {
-            Payload::Flat(flat) if !counted.is_some_and(|line| Arc::ptr_eq(line, &flat.line)) => flat.line.len(),
-            Payload::Empty | Payload::Flat(_) => 0,
+            Payload::Empty => 0,
+            Payload::Slotted(object) if counted.is_some_and(|line| Arc::ptr_eq(line, &object.line)) => {
+                object.slots_weight()
+            }
+            Payload::Slotted(object) => object.slots_weight() + object.line.len(),
             Payload::Value(value) => value.weight(),
         }
     }
+}
+
+/// Skipping text checks its syntax, but not how much it would take once decoded.
+fn undecodable(cause: JsonError) -> Value {
+    Value::opaque(OpaqueKind::Uncaptured, format!("<{cause}>"))
 }
 
 impl From<Value> for Payload {
@@ -77,9 +108,6 @@ impl From<Value> for Payload {
 
 impl Serialize for Payload {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Payload::Flat(flat) => serializer.collect_map(flat.entries().map(|(name, value)| (name, value.to_json()))),
-            _ => self.to_value().to_json().serialize(serializer),
-        }
+        self.to_value().to_json().serialize(serializer)
     }
 }

@@ -1,20 +1,20 @@
 //! An event that is kept for later: as evidence, or until all that overlaps it has come.
 //!
-//! Its line takes a third to a tenth of the memory of the event.
+//! Only its line is kept where that is enough, since a line takes a fraction of the memory of an event.
 
 use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::decode::decode_text;
-use super::{Event, Provenance};
+use super::decode::decode_shared;
+use super::{Event, Projection, Provenance};
 use crate::time::Time;
 
 #[derive(Clone, Debug)]
 pub enum StoredEvent {
-    /// With what the stream may have filled in.
+    /// The line, and the fields that the stream may have filled in.
     Line {
-        line: Arc<str>,
+        line: Arc<[u8]>,
         start: Time,
         end: Time,
         node: SmolStr,
@@ -45,13 +45,16 @@ impl StoredEvent {
             }
     }
 
-    pub fn recall(&self) -> Option<Arc<Event>> {
+    /// The event again, decoded for a checker that reads `projection`.
+    pub fn load(&self, projection: &Projection) -> Option<Arc<Event>> {
         match self {
             StoredEvent::Line { line, start, end, node, provenance } => {
-                let mut event = decode_text(line.clone()).ok()?;
+                let mut event = decode_shared(line.clone(), projection).ok()?;
                 let filled = Arc::get_mut(&mut event)?;
-                (filled.start, filled.end, filled.node, filled.provenance) =
-                    (*start, *end, node.clone(), provenance.clone());
+                filled.start = *start;
+                filled.end = *end;
+                filled.node = node.clone();
+                filled.provenance = provenance.clone();
                 Some(event)
             }
             StoredEvent::Whole(event) => Some(event.clone()),

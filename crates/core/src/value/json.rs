@@ -1,14 +1,11 @@
-//! Values to and from JSON.
+//! Values as JSON.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 
 use super::{Map, Value};
 
 impl Value {
-    /// For people to read: types that JSON lacks become strings, and what is in doubt is left out.
+    /// Kinds that JSON lacks become strings, and what is in doubt is left out.
     pub fn to_json(&self) -> Json {
         match self {
             Value::Null | Value::Optional(None) => Json::Null,
@@ -18,6 +15,7 @@ impl Value {
             Value::Double(x) if x.is_finite() => (*x).into(),
             Value::Double(x) => x.to_string().into(),
             Value::String(text) => (**text).into(),
+            Value::Opaque(opaque) => (*opaque.text).into(),
             Value::Bytes(bytes) => bytes.escape_ascii().to_string().into(),
             Value::Timestamp(time) => time.to_string().into(),
             Value::Duration(duration) => format!("{}s", duration.as_secs_f64()).into(),
@@ -35,67 +33,33 @@ impl Value {
             other => other.to_string(),
         }
     }
-}
 
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(ValueVisitor)
-    }
-}
-
-struct ValueVisitor;
-
-impl<'de> Visitor<'de> for ValueVisitor {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
-        Ok(Value::Bool(flag))
-    }
-
-    fn visit_i64<E>(self, n: i64) -> Result<Value, E> {
-        Ok(Value::Int(n))
-    }
-
-    fn visit_u64<E>(self, n: u64) -> Result<Value, E> {
-        Ok(i64::try_from(n).map_or(Value::Uint(n), Value::Int))
-    }
-
-    fn visit_f64<E>(self, x: f64) -> Result<Value, E> {
-        Ok(Value::Double(x))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(text.into())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let (mut items, mut weight) = (Vec::new(), 0);
-        while let Some(item) = access.next_element::<Value>()? {
-            weight = within_limit(weight + item.weight())?;
-            items.push(item);
+    /// The value as an event holds it: with no optionals or types, with text for keys, and with numbers as JSON gives
+    /// them. So an event that a mapping built is checked as the same event in JSON would be.
+    pub fn into_event_data(self) -> Value {
+        if self.is_event_data() {
+            return self;
         }
-        Ok(Value::list(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let mut map = Map::default();
-        while let Some((key, value)) = access.next_entry()? {
-            map.insert(key, value);
-            within_limit(map.weight())?;
+        match self {
+            Value::Optional(inner) => inner.map_or(Value::Null, |inner| Value::clone(&inner).into_event_data()),
+            Value::Uint(n) => i64::try_from(n).map_or(self, Value::Int),
+            Value::List(list) => Value::list(list.items.iter().cloned().map(Value::into_event_data).collect()),
+            Value::Map(map) => {
+                let name = |key: &Value| if key.as_text().is_some() { key.clone() } else { (*key.to_text()).into() };
+                map.iter().map(|(key, value)| (name(key), value.clone().into_event_data())).collect::<Map>().into()
+            }
+            other => (*other.to_text()).into(),
         }
-        Ok(map.into())
     }
-}
 
-/// A megabyte of tiny objects would take a hundred once decoded.
-fn within_limit<E: Error>(weight: usize) -> Result<usize, E> {
-    if weight > 16 << 20 { Err(E::custom("too many values in one event")) } else { Ok(weight) }
+    fn is_event_data(&self) -> bool {
+        match self {
+            Value::Optional(_) | Value::Type(_) => false,
+            Value::Uint(n) => i64::try_from(*n).is_err(),
+            Value::Double(x) => x.is_finite(),
+            Value::List(list) => list.items.iter().all(Value::is_event_data),
+            Value::Map(map) => map.iter().all(|(key, value)| key.as_text().is_some() && value.is_event_data()),
+            _ => true,
+        }
+    }
 }

@@ -1,9 +1,9 @@
 //! Maps, which in state can be partly in doubt.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Value;
+use super::entries::Entries;
 
 /// What is known of a variable or a map entry.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +17,7 @@ pub enum Cell {
 
 #[derive(Clone, Debug, Default)]
 pub struct Map {
-    entries: BTreeMap<Value, Cell>,
+    entries: Entries<Value, Cell>,
     /// Keys that are not listed are doubtful. Only then are absent keys listed.
     open: bool,
     /// Made to hold a doubt, so that even its existence is not certain.
@@ -25,6 +25,7 @@ pub struct Map {
     doubtful_entries: usize,
     /// Entries that are set, to a map with doubt inside it.
     partial_entries: usize,
+    redacted_keys: usize,
     entries_weight: usize,
     /// The greatest that an entry has had; it never falls.
     entries_depth: usize,
@@ -60,7 +61,7 @@ impl Cell {
             (Cell::Absent, Cell::Absent) | (Cell::Doubtful, Cell::Doubtful) => true,
             (Cell::Set(Value::Map(a)), Cell::Set(Value::Map(b))) => {
                 let outline = |map: &Map| (map.open, map.tentative, map.entries.len());
-                let mut pairs = a.entries.iter().zip(&b.entries);
+                let mut pairs = a.entries.iter().zip(b.entries.iter());
                 Arc::ptr_eq(a, b) || outline(a) == outline(b) && pairs.all(|(a, b)| a.0 == b.0 && a.1.is_same(b.1))
             }
             // 1 and 1.0 are equal, but do not divide alike.
@@ -104,11 +105,21 @@ impl Cell {
 }
 
 impl Map {
-    /// A B-tree allocates a whole node for its first entry.
-    const FIRST_NODE: usize = 640;
-
     pub fn get(&self, key: &Value) -> &Cell {
         self.entries.get(key).unwrap_or(if self.open { &Cell::Doubtful } else { &Cell::Absent })
+    }
+
+    /// Like `get`, as a checker sees the map: a redacted key may stand for any key that is not redacted.
+    pub fn find(&self, key: &Value) -> &Cell {
+        let other_kind = match key {
+            Value::Null => 0,
+            _ if key.is_redacted() => self.entries.len() - self.redacted_keys,
+            _ => self.redacted_keys,
+        };
+        match self.get(key) {
+            Cell::Absent if other_kind > 0 => &Cell::Doubtful,
+            cell => cell,
+        }
     }
 
     pub fn insert(&mut self, key: Value, value: Value) {
@@ -126,7 +137,7 @@ impl Map {
 
     /// Every key of which something is recorded.
     pub fn listed_keys(&self) -> impl Iterator<Item = &Value> {
-        self.entries.keys()
+        self.entries.iter().map(|(key, _)| key)
     }
 
     /// The number of entries, if it is known which there are.
@@ -149,7 +160,8 @@ impl Map {
     }
 
     pub(super) fn weight(&self) -> usize {
-        self.entries_weight.saturating_add(if self.entries.is_empty() { size_of::<Map>() } else { Self::FIRST_NODE })
+        // The list of entries starts with room for four.
+        self.entries_weight.saturating_add(size_of::<Map>() + 2 * size_of::<(Value, Cell)>())
     }
 
     pub(super) fn depth(&self) -> usize {
@@ -157,8 +169,9 @@ impl Map {
     }
 
     fn take(&mut self, key: &Value) -> Cell {
-        let Some((key, cell)) = self.entries.remove_entry(key) else { return self.get(key).clone() };
+        let Some((key, cell)) = self.entries.remove(key) else { return self.get(key).clone() };
         self.entries_weight = self.entries_weight.saturating_sub(entry_weight(&key, &cell));
+        self.redacted_keys -= usize::from(key.is_redacted());
         if let Some(counter) = self.doubt_counter(&cell) {
             *counter -= 1;
         }
@@ -171,15 +184,21 @@ impl Map {
         if matches!(cell, Cell::Absent) && !self.open {
             return;
         }
-        self.entries_weight = self.entries_weight.saturating_add(entry_weight(&key, &cell));
+        self.count(&key, &cell);
+        self.entries.insert(key, cell);
+    }
+
+    /// Adds an entry to the totals.
+    fn count(&mut self, key: &Value, cell: &Cell) {
+        self.entries_weight = self.entries_weight.saturating_add(entry_weight(key, cell));
         self.entries_depth = self.entries_depth.max(key.depth());
-        if let Cell::Set(value) = &cell {
+        self.redacted_keys += usize::from(key.is_redacted());
+        if let Cell::Set(value) = cell {
             self.entries_depth = self.entries_depth.max(value.depth());
         }
-        if let Some(counter) = self.doubt_counter(&cell) {
+        if let Some(counter) = self.doubt_counter(cell) {
             *counter += 1;
         }
-        self.entries.insert(key, cell);
     }
 
     fn doubt_counter(&mut self, cell: &Cell) -> Option<&mut usize> {
@@ -191,15 +210,18 @@ impl Map {
     }
 }
 
-/// B-tree nodes are about half full, so each entry pays for an empty place too.
+/// The storage is about half full, so each entry pays for an empty place too.
 fn entry_weight(key: &Value, cell: &Cell) -> usize {
     key.weight().saturating_add(cell.weight()).saturating_add(size_of::<(Value, Cell)>())
 }
 
 impl FromIterator<(Value, Value)> for Map {
     fn from_iter<I: IntoIterator<Item = (Value, Value)>>(entries: I) -> Map {
+        let entries = Entries::from_pairs(entries.into_iter().map(|(key, value)| (key, Cell::Set(value))).collect());
         let mut map = Map::default();
-        entries.into_iter().for_each(|(key, value)| map.insert(key, value));
-        map
+        for (key, cell) in entries.iter() {
+            map.count(key, cell);
+        }
+        Map { entries, ..map }
     }
 }

@@ -1,8 +1,10 @@
 //! The values of events, expressions and state.
 
+mod entries;
 mod json;
 mod map;
-pub mod redacted;
+mod opaque;
+mod reader;
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -11,6 +13,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 pub use map::{Cell, Map, NotAMap};
+pub use opaque::{HASH_BYTES, Opaque, OpaqueKind};
+pub use reader::{JsonError, MAX_JSON_DEPTH, ValueBudget};
 use smol_str::SmolStr;
 
 /// A CEL value. Clones are cheap, and share their contents.
@@ -32,6 +36,8 @@ pub enum Value {
     Optional(Option<Arc<Value>>),
     /// What `type()` gives, by its name in CEL.
     Type(&'static str),
+    /// A value whose contents cannot be seen, such as a redacted one.
+    Opaque(Arc<Opaque>),
 }
 
 #[derive(Debug)]
@@ -56,6 +62,18 @@ impl Value {
         Value::List(Arc::new(List { items, weight, depth }))
     }
 
+    /// The member of a map, if this is a map and the member is known to be there.
+    pub fn member(&self, name: &str) -> Option<&Value> {
+        match self {
+            Value::Map(map) if let Cell::Set(member) = map.get(&name.into()) => Some(member),
+            _ => None,
+        }
+    }
+
+    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+        members.into_iter().map(|(name, value)| (name.into(), value)).collect::<Map>().into()
+    }
+
     pub fn optional(value: Option<Value>) -> Value {
         Value::Optional(value.map(Arc::new))
     }
@@ -65,6 +83,7 @@ impl Value {
         let contents = match self {
             Value::String(text) => text_weight(text),
             Value::Bytes(bytes) => HEADER + bytes.len(),
+            Value::Opaque(opaque) => 2 * HEADER + opaque.text.len(),
             Value::List(list) => list.weight,
             Value::Map(map) => map.weight(),
             Value::Optional(Some(inner)) => inner.weight(),
@@ -82,11 +101,12 @@ impl Value {
         }
     }
 
-    /// False for a map from state with something doubtful in it.
+    /// False for a value that was not captured, and for a map with something doubtful in it.
     pub fn is_known(&self) -> bool {
         match self {
             Value::Map(map) => map.is_known(),
             Value::Optional(Some(inner)) => inner.is_known(),
+            Value::Opaque(opaque) => opaque.kind != OpaqueKind::Uncaptured,
             _ => true,
         }
     }
@@ -106,6 +126,7 @@ impl Value {
             Value::Map(_) => "map",
             Value::Optional(_) => "optional",
             Value::Type(_) => "type",
+            Value::Opaque(_) => "opaque",
         }
     }
 
@@ -127,8 +148,13 @@ impl Value {
         matches!(self, Value::Double(x) if x.is_nan())
     }
 
+    /// Values of different kinds are ordered by this.
     fn kind(&self) -> &'static str {
-        if self.is_number() { "number" } else { self.type_name() }
+        match self {
+            Value::Int(_) | Value::Uint(_) | Value::Double(_) => "number",
+            Value::Opaque(_) => "string",
+            other => other.type_name(),
+        }
     }
 }
 
@@ -159,6 +185,7 @@ impl Ord for Value {
             (Map(a), Map(b)) => a.iter().cmp(b.iter()),
             (Optional(a), Optional(b)) => a.cmp(b),
             (Type(a), Type(b)) => a.cmp(b),
+            (String(_) | Opaque(_), String(_) | Opaque(_)) => self.as_text().cmp(&other.as_text()),
             _ => self.kind().cmp(other.kind()),
         }
     }
@@ -189,6 +216,7 @@ impl Hash for Value {
         }
         match self {
             Value::String(text) => text.hash(hasher),
+            Value::Opaque(opaque) => opaque.text.hash(hasher),
             Value::Bool(flag) => flag.hash(hasher),
             Value::Double(x) if !x.is_nan() => x.to_bits().hash(hasher),
             Value::Bytes(bytes) => bytes.hash(hasher),

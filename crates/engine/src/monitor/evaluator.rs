@@ -113,7 +113,7 @@ impl<'a> RuleEvaluator<'a> {
         for statement in &self.rule.updates {
             let (path, new) = self.effect(statement, &state.cells, certain, fuel);
             let written = state.write(self.checker, statement.variable, &path, new, when);
-            self.known(RuleField::Update, written.map_err(|not_a_map| EvalError::Error(not_a_map.to_string())));
+            self.known(RuleField::Update, written.map_err(|not_a_map| EvalError::invalid(not_a_map.to_string())));
         }
     }
 

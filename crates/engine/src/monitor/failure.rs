@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use telltale_cel::{Evaluated, Expr, Fuel, Liveness, Reading, expected};
+use telltale_cel::{Evaluated, Expr, Fuel, Liveness, ShownValue, expected};
 use telltale_core::event::Event;
 use telltale_core::text::shorten;
 use telltale_core::time::Time;
@@ -76,10 +76,9 @@ pub fn explain(
     let fuel = &mut Fuel::full();
     let mut evaluator = first.resume(checker, sessions);
     let own_message = rule.check.iter().flat_map(|check| &check.message).find_map(|message| {
-        let text = evaluator.eval(message, &first.cells, fuel).and_then(|text| match text {
-            Value::String(text) => Ok(text.to_string()),
-            other => Err(expected("a string", &other)),
-        });
+        let text = evaluator
+            .eval(message, &first.cells, fuel)
+            .and_then(|text| text.as_text().map(String::from).ok_or_else(|| expected("a string", &text)));
         evaluator.known(RuleField::MessageExpression, text)
     });
     let same_rule =
@@ -116,7 +115,7 @@ pub fn explain(
     (violation, evaluator.error)
 }
 
-fn observed(reading: &Reading, values: impl Iterator<Item = Evaluated>) -> Observed {
+fn observed(reading: &ShownValue, values: impl Iterator<Item = Evaluated>) -> Observed {
     let mut shown = Vec::new();
     for value in values.flatten() {
         let text = match value.weight() {

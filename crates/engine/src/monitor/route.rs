@@ -59,5 +59,5 @@ fn key_of(checker: &Checker, invocation: &Invocation, event: &Event, fuel: &mut 
     let Some(key) = &checker.rules[invocation.rule].key else { return Ok(Value::Null) };
     let mut evaluator = RuleEvaluator::new(checker, invocation, event, &UnknownLiveness);
     let key = evaluator.eval(key, &[], fuel).inspect(|key| fuel.pay_for_key(key));
-    evaluator.known(RuleField::Key, key).ok_or(UnresolvedKey { error: evaluator.error })
+    evaluator.known(RuleField::Key, key).filter(Value::is_known).ok_or(UnresolvedKey { error: evaluator.error })
 }

@@ -176,7 +176,7 @@ impl ReorderBuffer {
     fn prefetch_upcoming(&self) {
         for (item, _) in self.waiting.upcoming().take(PREFETCH_BATCH) {
             if let Item::Event(event) = item {
-                event.warm();
+                event.prefetch();
             }
         }
     }

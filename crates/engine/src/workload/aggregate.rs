@@ -11,7 +11,7 @@ use telltale_core::shard::{Member, Shard};
 use telltale_core::time::Time;
 use telltale_lang::checker::Checker;
 
-use super::batch::{Batch, Carried};
+use super::batch::{Batch, RelayedChecker};
 use super::merge::Merge;
 use crate::report::{CheckerId, Sink};
 
@@ -30,7 +30,7 @@ pub struct Aggregate {
 #[derive(Debug)]
 struct PodStream {
     connection: u64,
-    checkers: Vec<Carried>,
+    checkers: Vec<RelayedChecker>,
     through: Time,
 }
 
@@ -115,7 +115,7 @@ impl Aggregate {
         let clock = BuildHasherDefault::<DefaultHasher>::new().hash_one(&pod.uid);
         let mut by_reader = HashMap::<usize, Vec<_>>::new();
         for relayed in &batch.events {
-            let Some(event) = relayed.open(&pod.name, clock) else {
+            let Some(event) = relayed.decode(&pod.name, clock) else {
                 losses.malformed += 1;
                 continue;
             };
@@ -123,7 +123,7 @@ impl Aggregate {
                 by_reader.entry(*reader).or_default().push(event.clone());
             }
         }
-        for Carried { name, number, since } in &stream.checkers {
+        for RelayedChecker { name, number, since } in &stream.checkers {
             let Some((_, merge)) = self.merges.get_mut(name) else { continue };
             // Earlier batches may have come before this checker, or this pod, was known here.
             let whole_since = stream.through.max(*since);

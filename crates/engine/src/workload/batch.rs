@@ -8,17 +8,19 @@ use telltale_core::event::{Event, Provenance, decode};
 use telltale_core::gap::LostInterval;
 use telltale_core::time::Time;
 
+use super::kinds::{self, KindNote};
+
 /// Times are nanoseconds since the Unix epoch, by the pod's clock.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Batch {
-    /// All the checkers that the feed is for. Sent first, and when they change.
+    /// All the checkers that the connection carries events for. Sent first, and when they change.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) checkers: Option<Vec<Carried>>,
+    pub(super) checkers: Option<Vec<RelayedChecker>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) lost: Option<LostInterval>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) events: Vec<Relayed>,
+    pub(super) events: Vec<RelayedEvent>,
     /// All that reached the sidecar before this has now been sent, or reported lost.
     pub(super) through: Time,
 }
@@ -34,20 +36,22 @@ impl Batch {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Carried {
+pub(super) struct RelayedChecker {
     pub name: String,
-    /// What events call it.
+    /// The number by which events refer to this checker.
     pub number: usize,
-    /// The feed has all of its events that reached the sidecar after this.
+    /// The connection carries all of the checker's events that reached the sidecar after this time.
     pub since: Time,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Relayed {
+pub(super) struct RelayedEvent {
     /// Checkers, by number.
     pub to: Vec<usize>,
     pub event: Box<RawValue>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    kinds: Vec<KindNote>,
     #[serde(default, skip_serializing_if = "is_false")]
     untimed: bool,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -64,23 +68,28 @@ fn is_false(flag: &bool) -> bool {
     !flag
 }
 
-impl Relayed {
-    pub fn new(to: Vec<usize>, event: &Event) -> Option<Relayed> {
+impl RelayedEvent {
+    pub fn new(to: Vec<usize>, event: &Event) -> Option<RelayedEvent> {
         let Provenance { timed, announced, given_up, sampled, .. } = event.provenance;
         let line = event.to_line()?;
-        Some(Relayed { to, event: line, untimed: !timed, announced, given_up, args_lost: event.args_lost, sampled })
+        let kinds = kinds::notes(event)?;
+        let args_lost = event.args_lost;
+        Some(RelayedEvent { to, event: line, kinds, untimed: !timed, announced, given_up, args_lost, sampled })
     }
 
     pub fn weight(&self) -> usize {
-        size_of::<Relayed>() + self.event.get().len() + size_of_val(&self.to[..])
+        let kinds: usize = self.kinds.iter().map(KindNote::weight).sum();
+        size_of::<RelayedEvent>() + self.event.get().len() + size_of_val(&self.to[..]) + kinds
     }
 
-    pub fn open(&self, pod: &Arc<str>, clock: u64) -> Option<Arc<Event>> {
-        let Relayed { untimed, announced, given_up, args_lost, sampled, .. } = *self;
+    pub fn decode(&self, pod: &Arc<str>, clock: u64) -> Option<Arc<Event>> {
+        let RelayedEvent { untimed, announced, given_up, args_lost, sampled, .. } = *self;
         let mut decoded = decode(self.event.get().as_bytes()).ok()?;
         let provenance = Provenance { timed: !untimed, announced, given_up, sampled, clock, pod: Some(pod.clone()) };
         let event = decoded.edit();
-        (event.provenance, event.args_lost) = (provenance, args_lost);
+        event.provenance = provenance;
+        event.args_lost = args_lost;
+        kinds::restore(event, &self.kinds)?;
         Some(decoded.event)
     }
 }

@@ -7,8 +7,8 @@
 
 mod aggregate;
 mod batch;
+mod kinds;
 mod merge;
-mod projection;
 mod relay;
 
 pub use aggregate::{Aggregate, BatchLosses};

@@ -1,4 +1,4 @@
-//! A sidecar's part: it decides which shard needs which event, and keeps each shard's until they are sent.
+//! The sidecar's side of checks across pods: decides which shard needs which event, and queues it for that shard.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
@@ -6,46 +6,45 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 use telltale_cel::Fuel;
-use telltale_core::event::{ALIVE, EXIT, Event};
+use telltale_core::event::{ALIVE, EXIT, Event, Projection};
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::shard::shard_of;
 use telltale_core::spec::Outcome;
 use telltale_core::time::Time;
 use telltale_lang::checker::{Checker, Match, Rule};
 
-use super::batch::{Batch, Carried, Relayed};
-use super::projection::Projection;
+use super::batch::{Batch, RelayedChecker, RelayedEvent};
 use crate::monitor::route;
 use crate::stream::{RelayBuffer, Stream};
 
 const BATCH_WEIGHT: usize = 256 * 1024;
-/// A feed that is still up this long after a batch has delivered it.
-const DELIVERY: Duration = Duration::from_secs(30);
-const MAX_VOUCHED: usize = 1024;
+/// A batch counts as delivered if its connection is still up this long after it was sent.
+const DELIVERY_TIME: Duration = Duration::from_secs(30);
+const MAX_ANNOUNCED_SESSIONS: usize = 1024;
 
 #[derive(Debug)]
 pub struct Relay {
-    checkers: Vec<(Carried, Arc<Checker>)>,
-    numbered: usize,
+    checkers: Vec<(RelayedChecker, Arc<Checker>)>,
+    last_number: usize,
     projection: Projection,
-    /// By shard. There is none while its feed is down.
-    outlets: Vec<Option<Outlet>>,
-    /// For all of them, in bytes.
+    /// By shard. A shard has no queue while its connection is down.
+    queues: Vec<Option<ShardQueue>>,
+    /// The bytes that all the queues may hold together.
     capacity: usize,
     through: Time,
-    /// A feed that breaks may not have told of these, so the next one does.
+    /// A connection that breaks may not have delivered these losses, so the next one repeats them.
     recent_losses: Option<LostInterval>,
     /// Sessions that every shard has been told are alive, since `through` last moved.
-    vouched: HashSet<SmolStr>,
+    announced_sessions: HashSet<SmolStr>,
 }
 
 #[derive(Debug)]
-struct Outlet {
+struct ShardQueue {
     opened: Time,
-    checkers_are_news: bool,
+    has_unsent_checkers: bool,
     lost: Option<LostInterval>,
-    /// Each with how far the stream had got before it.
-    events: VecDeque<(Time, Relayed)>,
+    /// Each event, with the time that the stream had reached before it.
+    events: VecDeque<(Time, RelayedEvent)>,
     weight: usize,
 }
 
@@ -53,118 +52,129 @@ impl Relay {
     pub fn new(capacity: usize) -> Relay {
         Relay {
             checkers: Vec::new(),
-            numbered: 0,
+            last_number: 0,
             projection: Projection::default(),
-            outlets: Vec::new(),
+            queues: Vec::new(),
             capacity,
             through: Time::MIN,
             recent_losses: None,
-            vouched: HashSet::new(),
+            announced_sessions: HashSet::new(),
         }
     }
 
-    /// Makes these, each under a name that the aggregator knows, all the checkers that it relays for.
+    /// Replaces the checkers whose events are relayed. Each has the name that the aggregator knows it by.
     pub fn assign(&mut self, checkers: Vec<(String, Arc<Checker>)>, now: Time) {
         let mut known: BTreeMap<_, _> = self.checkers.drain(..).map(|(known, _)| (known.name.clone(), known)).collect();
         for (name, checker) in checkers {
-            self.numbered += 1;
-            let carried = known.remove(&name).unwrap_or(Carried { name, number: self.numbered, since: now });
-            self.checkers.push((carried, checker));
+            self.last_number += 1;
+            let relayed = known.remove(&name).unwrap_or(RelayedChecker { name, number: self.last_number, since: now });
+            self.checkers.push((relayed, checker));
         }
-        self.projection = Projection::of(self.checkers.iter().map(|(_, checker)| &**checker));
-        self.outlets.iter_mut().flatten().for_each(|outlet| outlet.checkers_are_news = true);
+        self.projection = Projection::union(self.checkers.iter().map(|(_, checker)| &checker.projection));
+        for queue in self.queues.iter_mut().flatten() {
+            queue.has_unsent_checkers = true;
+        }
     }
 
-    /// All feeds are then down.
+    /// Drops every queue, since the keys move to other shards.
     pub fn set_shards(&mut self, count: usize) {
-        self.outlets = (0..count).map(|_| None).collect();
+        self.queues = (0..count).map(|_| None).collect();
     }
 
-    /// A new feed has only what comes from `now` on. The shard takes that as a gap.
+    /// Starts the queue of a new connection. The shard takes all before `now` as a gap.
     pub fn open(&mut self, shard: usize, now: Time) {
-        let outlet = Outlet {
+        let queue = ShardQueue {
             opened: now,
-            checkers_are_news: true,
+            has_unsent_checkers: true,
             lost: self.recent_losses,
             events: VecDeque::new(),
             weight: 0,
         };
-        if let Some(slot) = self.outlets.get_mut(shard) {
-            *slot = Some(outlet);
+        if let Some(slot) = self.queues.get_mut(shard) {
+            *slot = Some(queue);
         }
     }
 
     pub fn close(&mut self, shard: usize) {
-        self.outlets.get_mut(shard).and_then(Option::take);
+        self.queues.get_mut(shard).and_then(Option::take);
     }
 
     /// Whether a whole batch is waiting for a shard.
     pub fn is_behind(&self, shard: usize) -> bool {
-        self.outlets.get(shard).and_then(Option::as_ref).is_some_and(|outlet| outlet.weight >= BATCH_WEIGHT)
+        self.queues.get(shard).and_then(Option::as_ref).is_some_and(|queue| queue.weight >= BATCH_WEIGHT)
     }
 
     /// Takes what `stream` has kept for the checkers whose `Ingest` has this id.
     /// Gives the number of events that did not reach a shard that needs them.
     pub fn drain(&mut self, stream: &mut Stream, ingest: &str, now: Time) -> u64 {
         let Some(RelayBuffer { events, lost }) = stream.take_relay_buffer() else { return 0 };
-        lost.into_iter().for_each(|lost| self.lose(lost.since, lost.until, lost.gap));
+        if let Some(lost) = lost {
+            self.lose(lost);
+        }
         events.iter().filter(|event| !self.relay(event, ingest, now)).count() as u64
     }
 
-    fn lose(&mut self, since: Time, until: Time, gap: Gap) {
-        LostInterval { since, until, gap }.merge_into(&mut self.recent_losses);
-        self.outlets
-            .iter_mut()
-            .flatten()
-            .for_each(|outlet| LostInterval { since, until, gap }.merge_into(&mut outlet.lost));
+    fn lose(&mut self, lost: LostInterval) {
+        lost.merge_into(&mut self.recent_losses);
+        for queue in self.queues.iter_mut().flatten() {
+            lost.merge_into(&mut queue.lost);
+        }
     }
 
     /// All that arrived before `now` has been drained.
     pub fn advance(&mut self, now: Time) {
         self.through = now;
-        self.recent_losses.take_if(|lost| lost.until + DELIVERY < now && self.outlets.iter().all(Option::is_some));
-        self.vouched.clear();
+        self.recent_losses.take_if(|lost| lost.until + DELIVERY_TIME < now && self.queues.iter().all(Option::is_some));
+        self.announced_sessions.clear();
     }
 
-    /// The next batch for a shard, if its feed is up. With nothing to send, that is a heartbeat.
+    /// The next batch for a shard, if its connection is up. With nothing to send, that is a heartbeat.
     pub fn take(&mut self, shard: usize) -> Option<Batch> {
-        let outlet = self.outlets.get_mut(shard)?.as_mut()?;
-        let (mut events, keep) = (Vec::new(), outlet.weight.saturating_sub(BATCH_WEIGHT));
-        while outlet.weight > keep
-            && let Some((_, event)) = outlet.events.pop_front()
+        let queue = self.queues.get_mut(shard)?.as_mut()?;
+        let mut events = Vec::new();
+        let keep = queue.weight.saturating_sub(BATCH_WEIGHT);
+        while queue.weight > keep
+            && let Some((_, event)) = queue.events.pop_front()
         {
-            outlet.weight -= event.weight();
+            queue.weight -= event.weight();
             events.push(event);
         }
-        let carried =
-            |(carried, _): &(Carried, _)| Carried { since: carried.since.max(outlet.opened), ..carried.clone() };
-        let checkers = outlet.checkers_are_news.then(|| self.checkers.iter().map(carried).collect());
-        outlet.checkers_are_news = false;
-        let through = outlet.events.front().map_or(self.through, |(through, _)| *through);
-        Some(Batch { checkers, lost: outlet.lost.take(), events, through })
+        let relayed = |(relayed, _): &(RelayedChecker, _)| RelayedChecker {
+            since: relayed.since.max(queue.opened),
+            ..relayed.clone()
+        };
+        let checkers = queue.has_unsent_checkers.then(|| self.checkers.iter().map(relayed).collect());
+        queue.has_unsent_checkers = false;
+        let through = queue.events.front().map_or(self.through, |(through, _)| *through);
+        Some(Batch { checkers, lost: queue.lost.take(), events, through })
     }
 
-    /// Returns whether every shard that needs it will get it.
+    /// Returns whether every shard that needs the event will get it.
     fn relay(&mut self, event: &Event, ingest: &str, now: Time) -> bool {
-        let shards = self.outlets.len().max(1);
+        let shards = self.queues.len().max(1);
         let is_exit = &*event.op == EXIT;
         let mut readers: Vec<Vec<usize>> = vec![Vec::new(); shards];
-        let mut watchers = Vec::new();
-        for (carried, checker) in self.checkers.iter().filter(|(_, checker)| *checker.ingest.id == *ingest) {
-            let needed_by = match checker.reads_liveness && is_exit {
-                true => (0..shards).collect(),
-                false => shards_that_need(checker, event, shards),
+        let mut liveness_readers = Vec::new();
+        for (relayed, checker) in self.checkers.iter().filter(|(_, checker)| *checker.ingest.id == *ingest) {
+            let needed_by = if checker.reads_liveness && is_exit {
+                (0..shards).collect()
+            } else {
+                shards_that_need(checker, event, shards)
             };
-            needed_by.iter().for_each(|shard| readers[*shard].push(carried.number));
-            watchers.extend((checker.reads_liveness && needed_by.len() < shards).then_some(carried.number));
+            for shard in &needed_by {
+                readers[*shard].push(relayed.number);
+            }
+            liveness_readers.extend((checker.reads_liveness && needed_by.len() < shards).then_some(relayed.number));
         }
-        if is_exit || self.vouched.len() >= MAX_VOUCHED {
-            self.vouched.clear();
+        if is_exit || self.announced_sessions.len() >= MAX_ANNOUNCED_SESSIONS {
+            self.announced_sessions.clear();
         }
-        // `alive` may ask on any shard, so all must hear that the session has spoken.
-        if !watchers.is_empty() && self.vouched.insert(event.session.clone()) {
-            let sign = Event::synthetic(ALIVE, event.session.clone(), event.node.clone(), event.end);
-            (0..shards).for_each(|shard| _ = self.enqueue(shard, watchers.clone(), &sign, now));
+        // `alive` may ask on any shard, so every shard must learn that the session is alive.
+        if !liveness_readers.is_empty() && self.announced_sessions.insert(event.session.clone()) {
+            let alive = Event::synthetic(ALIVE, event.session.clone(), event.node.clone(), event.end);
+            for shard in 0..shards {
+                self.enqueue(shard, liveness_readers.clone(), &alive, now);
+            }
         }
         let needed: Vec<_> = readers.into_iter().enumerate().filter(|(_, readers)| !readers.is_empty()).collect();
         if needed.is_empty() {
@@ -175,15 +185,15 @@ impl Relay {
     }
 
     fn enqueue(&mut self, shard: usize, readers: Vec<usize>, event: &Event, now: Time) -> bool {
-        let capacity = self.capacity / self.outlets.len().max(1);
-        let Some(Some(outlet)) = self.outlets.get_mut(shard) else { return false };
-        let Some(relayed) = (outlet.weight <= capacity).then(|| Relayed::new(readers, event)).flatten() else {
+        let capacity = self.capacity / self.queues.len().max(1);
+        let Some(Some(queue)) = self.queues.get_mut(shard) else { return false };
+        let Some(relayed) = (queue.weight <= capacity).then(|| RelayedEvent::new(readers, event)).flatten() else {
             LostInterval { since: event.end.min(now), until: event.end.max(now), gap: Gap::Loss }
-                .merge_into(&mut outlet.lost);
+                .merge_into(&mut queue.lost);
             return false;
         };
-        outlet.weight += relayed.weight();
-        outlet.events.push_back((self.through, relayed));
+        queue.weight += relayed.weight();
+        queue.events.push_back((self.through, relayed));
         true
     }
 }

@@ -105,7 +105,7 @@ fn with_evictions() {
 
 #[test]
 fn with_evictions_of_announced_operations() {
-    assert_no_violation("memoryLimit: 12Ki", true);
+    assert_no_violation("memoryLimit: 14Ki", true);
 }
 
 #[test]

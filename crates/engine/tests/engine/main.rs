@@ -20,8 +20,9 @@ mod yaml_traps;
 use serde_json::{Value as Json, json};
 use telltale_core::counts::Counts;
 use telltale_core::diagnostic::Diagnostics;
-use telltale_core::event::decode;
+use telltale_core::event::decode_with;
 use telltale_engine::{Bundle, Replay, ReplaySummary};
+use telltale_lang::checker::Checker;
 
 /// A bundle of one checker. Its `params` and `events` are lifted into the bundle.
 fn compile(mut checker: Json) -> Result<Bundle, Diagnostics> {
@@ -37,8 +38,9 @@ fn yaml(text: &str) -> Json {
 
 fn replay<'a>(bundle: &Bundle, lines: impl IntoIterator<Item = &'a str>) -> ReplaySummary {
     let mut replay = Replay::new(bundle.checkers.clone(), 64 << 20);
+    let projection = Checker::fields_to_decode(bundle.checkers.iter().map(|checker| &**checker));
     for line in lines {
-        match decode(line.as_bytes()) {
+        match decode_with(line.as_bytes(), &projection) {
             Ok(event) => replay.push(0, event),
             Err(_) => replay.reject(0),
         }

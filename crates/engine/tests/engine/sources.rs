@@ -258,6 +258,14 @@ fn what_a_hash_cannot_tell_is_inconclusive() {
         ("size(args.v) == 1", [0, 0, 1, 0]),
         ("args.v < args.other", [0, 0, 1, 0]),
         ("args.v.matches('^a')", [0, 0, 1, 0]),
+        ("args.v in {'a': true}", [0, 0, 1, 0]),
+        ("'a' in {args.v: true}", [0, 0, 1, 0]),
+        ("args.w in {args.v: true}", [1, 0, 0, 0]),
+        ("args.other in {args.v: true}", [0, 1, 0, 0]),
+        ("[args.v, 'b'].join('/') == 'a/b'", [0, 0, 1, 0]),
+        ("'%s/b'.format([args.v]) == args.w + '/b'", [1, 0, 0, 0]),
+        ("args.v + 1 == 2", [0, 0, 1, 0]),
+        ("args.v.field == 1", [0, 0, 1, 0]),
     ] {
         let bundle = compile(json!({"events": {"redact": ["args.*"]}, "rules": [{"assert": assertion}]})).unwrap();
         let summary = replay(&bundle, [r#"{"op":"x","args":{"v":"a","w":"a","other":"b"}}"#]);
@@ -285,5 +293,50 @@ fn a_misspelt_redaction_gets_a_warning() {
         let bundle =
             compile(json!({"events": {"redact": [path]}, "rules": [{"assert": "args.card == result.card"}]})).unwrap();
         assert_eq!(bundle.warnings.iter().any(|warning| warning.to_string().contains("did you mean `card`")), warns);
+    }
+}
+
+#[test]
+fn text_that_only_looks_redacted_and_numbers_past_64_bits_are_not_misread() {
+    let wide = "1267650600228229401496703205377";
+    let line = format!(
+        r#"{{"op":"x","args":{{"text":"x redacted:{}","a":{wide},"same":{wide},"next":1267650600228229401496703205378}}}}"#,
+        "0".repeat(32)
+    );
+    for (assertion, counts) in [
+        ("size(args.text) < 10", [0, 1, 0, 0]),
+        ("args.a == args.same", [1, 0, 0, 0]),
+        ("args.a == args.next", [0, 1, 0, 0]),
+        ("args.a == 1", [0, 1, 0, 0]),
+        ("args.a < args.next", [0, 0, 1, 0]),
+    ] {
+        let bundle = compile(json!({"rules": [{"assert": assertion}]})).unwrap();
+        assert_eq!(verdicts(replay(&bundle, [&*line]).checkers[0].counts), counts, "{assertion}");
+    }
+}
+
+#[test]
+fn an_error_in_a_condition_is_never_taken_for_a_missing_field() {
+    let bundle = bundle(r#"sources: [{name: s, type: File, path: logs/app.log, if: "int(line.code) < 300"}]"#);
+    let error = mapped(&bundle, &line(r#"{"op":"put","code":"reply has no code"}"#));
+    assert!(error.as_str().unwrap().starts_with("`if`: cannot convert"), "{error}");
+    assert_eq!(mapped(&bundle, &line(r#"{"op":"put","ratio":NaN}"#)), Json::Null);
+}
+
+#[test]
+fn a_record_that_would_take_too_much_memory_costs_only_itself() {
+    let crowded = Span { events: vec![Default::default(); 200_000], ..Span::default() };
+    let spans = vec![crowded, Span { name: "next".into(), ..Span::default() }];
+    let scope_spans = vec![ScopeSpans { spans, ..Default::default() }];
+    let request =
+        ExportTraceServiceRequest { resource_spans: vec![ResourceSpans { scope_spans, ..Default::default() }] };
+    let in_json = json!({"resourceSpans": [{"scopeSpans": [{"spans": [{"events": vec![json!({}); 200_000]}, {"name": "next"}]}]}]});
+    for (encoding, request) in
+        [(Encoding::Protobuf, request.encode_to_vec()), (Encoding::Json, in_json.to_string().into())]
+    {
+        let mut read = Vec::new();
+        otlp::read(Signal::Traces, encoding, &request, |record| read.push(record.err().map(|cause| cause.to_string())))
+            .unwrap();
+        assert_eq!(read, [Some("too many values in one event".into()), None], "{encoding:?}");
     }
 }

@@ -9,7 +9,8 @@ use telltale_core::time::Time;
 use telltale_engine::{Aggregate, Batch, BatchLosses, CheckerId, Relay, Stream};
 
 use crate::tally::Tally;
-use crate::{compile, yaml};
+use crate::{compile, verdicts, yaml};
+use telltale_sources::{Record, RedactionKey};
 
 const ANY: &str = r#"{scope: Workload, order: Linearizable, rules: [{ops: [put], assert: "args.value != 0"}]}"#;
 
@@ -94,4 +95,37 @@ fn what_no_checker_reads_stays_in_the_pod() {
         assert_eq!((&sent["args"], &sent["result"]), (&args, &result), "{rule}");
         assert!(!batch.contains("secret"), "{batch}");
     }
+}
+
+#[test]
+fn a_shard_sees_the_kinds_that_json_lacks() {
+    let checker = r#"{scope: Workload,
+        events: {maxDelay: 0s, redact: [line.user], sources: [{name: s, type: File, path: a/b, complete: true, event: {op: "'put'",
+            args: "{'b': [1, b'\\xff\\x00'], 't': timestamp(5), 'd': duration('1.5s'), 'm': {'u/' + line.user: line.wide}}"}}]},
+        rules: [{assert: "args.b[1] == b'\\xff\\x00' && args.t == timestamp(5) && args.d == duration('1500ms')"},
+            {assert: "args.m.all(key, key == 'u/ann')"}, {assert: "args.m.all(key, size(args.m[key]) == 0)"}]}"#;
+    let checker = compile(yaml(checker)).unwrap().checkers.remove(0);
+    let record = Record::of_line(&"a/b".into(), br#"{"user":"ann","wide":1e999}"#).unwrap().unwrap();
+    let event = checker.ingest.map(&record, &RedactionKey::default()).unwrap().event.unwrap();
+    let at = |seconds: i64| Time(seconds * 1_000_000_000);
+    let tally = &mut Tally::default();
+
+    let mut stream = Stream::new("pod", 1 << 20);
+    let mut relay = Relay::new(1 << 20);
+    stream.set_relayed(true);
+    relay.assign(vec![("case".into(), checker.clone())], at(0));
+    relay.set_shards(1);
+    relay.open(0, at(0));
+    stream.push(SenderId(0), event, at(1), tally);
+    relay.drain(&mut stream, &checker.ingest.id, at(1));
+    relay.advance(at(2));
+    let batch = serde_json::to_string(&relay.take(0)).unwrap();
+
+    let mut aggregate = Aggregate::new(Shard::default(), 1 << 20);
+    aggregate.load(CheckerId(0), "case", checker, 100, at(0), tally);
+    aggregate.set_members("case", &[Member::default()], at(0), tally);
+    aggregate.confirm_members(at(0), tally);
+    aggregate.take(&Member::default(), 1, serde_json::from_str(&batch).unwrap(), at(2), tally);
+    aggregate.advance(at(2), tally);
+    assert_eq!(verdicts(tally.counts), [1, 0, 2, 0], "{batch}");
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use telltale_cel::{Access, Expr, Fault, Frame, Fuel, Lowered, Names};
+use telltale_cel::{Access, CompileError, EvalError, Expr, Frame, Fuel, Lowered, Names};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::event::{EXIT, RESERVED_PREFIX, START};
+use telltale_core::event::{EXIT, Projection, RESERVED_PREFIX, START};
 use telltale_core::quantity::parse_bytes;
 use telltale_core::spec::{AfterGap, CheckerSpec, EventsSpec, OnUnknown, Order, Outcome, Program, RuleSpec};
 use telltale_core::text::{is_dns_label, suggestion};
@@ -81,7 +81,7 @@ impl Compiler {
         self.field(field, parse_duration(text?))
     }
 
-    fn located<T>(&mut self, field: &str, source: &str, compiled: Result<T, Fault>) -> Option<T> {
+    fn located<T>(&mut self, field: &str, source: &str, compiled: Result<T, CompileError>) -> Option<T> {
         self.faults.note(compiled.map_err(|fault| Diagnostic::new(field, fault.message).at(source, fault.offset)))
     }
 
@@ -127,11 +127,17 @@ impl Compiler {
             }
         }
 
+        let mut projection = Projection::default();
+        for expr in rules.iter().flat_map(Rule::expressions) {
+            expr.add_reads_to(&mut projection);
+        }
+
         let mut params = settings.param_sources.clone();
         params.retain(|name, _| self.names.used_params.contains(name));
         let checker = CheckerSpec { examples: Vec::new(), ..spec.clone() };
         Checker {
             program: Program { checker, params, events: settings.events.clone() },
+            projection,
             timing: settings.timing,
             ingest: settings.ingest.clone(),
             recovery,
@@ -165,7 +171,7 @@ impl Compiler {
                     .collect::<Result<_, _>>()?;
                 let value = statement.value.map(|value| constant(&value, &cells, &mut self.names)).transpose()?;
                 let written = cells[statement.variable].write(&path, value.map_or(Cell::Absent, Cell::Set));
-                written.map_err(|not_a_map| Fault::new(0, not_a_map.to_string()))
+                written.map_err(|not_a_map| CompileError::new(0, not_a_map.to_string()))
             });
             self.located(&format!("initial[{i}]"), source, ran);
         }
@@ -299,12 +305,13 @@ impl Compiler {
     }
 }
 
-fn constant(expr: &Expr, state: &[Cell], names: &mut Names) -> Result<Value, Fault> {
+fn constant(expr: &Expr, state: &[Cell], names: &mut Names) -> Result<Value, CompileError> {
     let mut fuel = Fuel::full();
     let value = Frame::without_event(state).eval(expr, &mut Vec::new(), &mut fuel);
     // The cost counts as well as the size, so that small values cannot keep the compiler busy.
     names.hold(value.as_ref().map_or(0, Value::weight) + fuel.spent() as usize)?;
-    value.map_err(|cause| {
-        Fault::new(0, cause.into_error().unwrap_or_else(|| "it reads state that is not set yet".into()))
+    value.map_err(|cause| match cause {
+        EvalError::Unknown => CompileError::new(0, "it reads state that is not set yet"),
+        other => CompileError::new(0, other.to_string()),
     })
 }

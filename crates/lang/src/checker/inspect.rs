@@ -1,6 +1,7 @@
 //! Static analysis of a rule's expressions, which the engine uses to skip work and to shrink counterexamples.
 
-use telltale_cel::{EventField, Expr};
+use telltale_cel::Expr;
+use telltale_core::event::EventField;
 
 use super::{Rule, Statement};
 

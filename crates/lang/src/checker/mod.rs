@@ -13,9 +13,9 @@ pub use compile::{DEFAULT_WARMUP, Settings, compile};
 pub use revision::revision;
 use smol_str::SmolStr;
 pub use statement::{Statement, assignment_sign, target_and_value};
-use telltale_cel::{Expr, Reading, Withheld, with_parser_stack};
+use telltale_cel::{Expr, ShownValue, Withheld, with_parser_stack};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::event::{Event, RESERVED_PREFIX};
+use telltale_core::event::{Event, Projection, RESERVED_PREFIX};
 use telltale_core::spec::{Order, Outcome, Program};
 use telltale_core::value::{Cell, Value};
 use telltale_sources::Ingest;
@@ -26,6 +26,8 @@ pub struct Checker {
     pub program: Program,
     /// The bundle's mappings and redactions, which events go through first.
     pub ingest: Arc<Ingest>,
+    /// What the rules read of `args` and `result`.
+    pub projection: Projection,
     pub timing: Timing,
     pub recovery: Recovery,
     pub variables: Vec<Variable>,
@@ -41,6 +43,14 @@ impl Checker {
     pub fn compile(program: &Program) -> Result<Checker, Diagnostics> {
         with_parser_stack(|| compile(&program.checker, &mut Settings::compile(&program.params, &program.events)?))
             .map_err(|cause| Diagnostic::new("", cause).in_checker(&program.checker.name))?
+    }
+
+    /// What to decode of each event that `checkers` may be given.
+    pub fn fields_to_decode<'a>(checkers: impl IntoIterator<Item = &'a Checker>) -> Projection {
+        let needed = |checker: &'a Checker| {
+            if checker.ingest.redacts() { Projection::everything() } else { &checker.projection }
+        };
+        Projection::union(checkers.into_iter().map(needed))
     }
 
     pub fn name(&self) -> &str {
@@ -125,7 +135,7 @@ pub struct Rule {
 pub struct Check {
     pub assertion: Expr,
     pub text: String,
-    pub readings: Vec<Reading>,
+    pub readings: Vec<ShownValue>,
     /// Whether a lost event could explain its failure.
     pub needs_history: bool,
     pub within: Option<Expr>,

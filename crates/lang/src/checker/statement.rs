@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use telltale_cel::{Access, Expr, Fault, Lowered, Names};
+use telltale_cel::{Access, CompileError, Expr, Lowered, Names};
 
 #[derive(Debug)]
 pub struct Statement {
@@ -17,9 +17,9 @@ pub struct Statement {
 const FORMS: &str = "write `state.NAME = expression`, `state.NAME[key] = expression` or `delete state.NAME`";
 
 impl Statement {
-    pub fn compile(source: &str, names: &mut Names, access: Access) -> Result<Statement, Fault> {
-        let (target, value) = target_and_value(source).ok_or(Fault::new(0, FORMS))?;
-        let not_a_target = Fault::new(target.start, FORMS);
+    pub fn compile(source: &str, names: &mut Names, access: Access) -> Result<Statement, CompileError> {
+        let (target, value) = target_and_value(source).ok_or(CompileError::new(0, FORMS))?;
+        let not_a_target = CompileError::new(target.start, FORMS);
         if !source[target.clone()].trim_start().starts_with("state") {
             return Err(not_a_target);
         }
@@ -45,14 +45,14 @@ pub fn target_and_value(source: &str) -> Option<(Range<usize>, Option<Range<usiz
 }
 
 /// Compiles a `let`, and binds its name for the expressions after it.
-pub fn bind(source: &str, names: &mut Names) -> Result<Expr, Fault> {
-    let sign = assignment_sign(source).ok_or(Fault::new(0, "write `name = expression`"))?;
+pub fn bind(source: &str, names: &mut Names) -> Result<Expr, CompileError> {
+    let sign = assignment_sign(source).ok_or(CompileError::new(0, "write `name = expression`"))?;
     let name = source[..sign].trim();
     if !is_identifier(name) {
-        return Err(Fault::new(0, format!("{name:?} cannot be a name; write `name = expression`")));
+        return Err(CompileError::new(0, format!("{name:?} cannot be a name; write `name = expression`")));
     }
     if names.is_taken(name) {
-        return Err(Fault::new(0, format!("the name `{name}` is already in use")));
+        return Err(CompileError::new(0, format!("the name `{name}` is already in use")));
     }
     let value = lower_part(source, sign + 1..source.len(), names, Access::Everything);
     // Bound even after a fault, so that its uses do not each raise another.
@@ -66,9 +66,9 @@ pub fn is_identifier(name: &str) -> bool {
         && !matches!(name, "true" | "false" | "null" | "in")
 }
 
-fn lower_part(source: &str, part: Range<usize>, names: &mut Names, access: Access) -> Result<Lowered, Fault> {
+fn lower_part(source: &str, part: Range<usize>, names: &mut Names, access: Access) -> Result<Lowered, CompileError> {
     let start = part.start;
-    names.lower(&source[part], access).map_err(|fault| Fault { offset: start + fault.offset, ..fault })
+    names.lower(&source[part], access).map_err(|fault| CompileError { offset: start + fault.offset, ..fault })
 }
 
 /// The first `=` that is not in a string or a comparison.

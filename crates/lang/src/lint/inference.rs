@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use cel::common::ast::operators as op;
-use telltale_cel::{
-    EvalError, EventField, Expr, Form, Frame, Fuel, Function, Macro, MacroKind, Node, Style, type_named,
-};
+use telltale_cel::{EvalError, Expr, Form, Frame, Fuel, Function, Macro, MacroKind, Node, Style, type_named};
+use telltale_core::event::EventField;
 use telltale_core::value::Value;
 
 use super::comparisons::Matching;
@@ -244,7 +243,9 @@ impl<'a> Inference<'a> {
         let constants = operands.iter().map(|operand| operand.value.clone().map(Expr::Constant));
         let expr = build(constants.collect::<Option<_>>()?);
         let value = Frame::without_event(&[]).eval(&expr, &mut Vec::new(), self.fuel.as_mut()?);
-        if let Err(EvalError::Error(cause)) = &value {
+        if let Err(cause) = &value
+            && !matches!(cause, EvalError::Unknown | EvalError::TooCostly)
+        {
             self.note(node.offset, NoteKind::Warning, format!("this is always an error: {cause}"));
         }
         value.ok()

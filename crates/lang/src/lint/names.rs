@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use telltale_cel::{EventField, Form, Node, type_named};
+use telltale_cel::{Form, Node, type_named};
 use telltale_core::diagnostic::Diagnostic;
+use telltale_core::event::EventField;
 use telltale_core::text::suggestion;
 
 use super::inference::Fact;

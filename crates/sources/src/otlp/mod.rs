@@ -1,13 +1,13 @@
 //! OTLP export requests, in protobuf or JSON, read one record at a time.
 //!
 //! Generated decoders build a whole request at once, and two bytes of input can be an empty span of hundreds. Here a
-//! request takes no more memory than its largest record.
+//! request takes no more memory than its largest record. Both encodings fill in an [`item::Item`].
 
+mod item;
 mod json;
 mod protobuf;
-mod shape;
 
-pub(super) use shape::fields_of;
+pub(crate) use item::fields_of;
 use telltale_core::event::Rejection;
 use telltale_core::spec::SourceKind;
 
@@ -33,7 +33,7 @@ impl Signal {
         }
     }
 
-    /// Of a JSON object that is an export request, as a collector's file exporter writes them.
+    /// The signal of a JSON object that is an export request, as a collector's file exporter writes them.
     pub fn of_json(object: &[u8]) -> Option<Signal> {
         let first_name =
             object.strip_prefix(b"{")?.trim_ascii_start().strip_prefix(b"\"")?.split(|byte| *byte == b'"').next()?;
@@ -52,12 +52,9 @@ pub fn read(
     request: &[u8],
     mut visit: impl FnMut(Result<Record, Rejection>),
 ) -> Result<(), Rejection> {
-    let visit = &mut |origin: &shape::Origin, item: Result<_, Rejection>| {
-        visit(item.and_then(|item| shape::record(signal, origin, &item)).map(|value| Record {
-            kind: signal.kind(),
-            path: None,
-            value,
-        }));
+    let visit = &mut |origin: &item::Origin, item: Result<item::Item, Rejection>| {
+        let value = item.and_then(|item| item.into_value(signal, origin));
+        visit(value.map(|value| Record { kind: signal.kind(), path: None, value }));
     };
     match encoding {
         Encoding::Protobuf => protobuf::read(signal, request, visit),

@@ -46,7 +46,8 @@ impl LinearCapture {
 
 impl Capture for LinearCapture {
     fn replayer<'a>(&'a self, checker: &'a Checker) -> Box<dyn Replayer + 'a> {
-        let linearized = self.linearized.iter().filter_map(|op| Some((op.clone(), op.stored.recall()?)));
+        let linearized =
+            self.linearized.iter().filter_map(|op| Some((op.clone(), op.stored.load(&checker.projection)?)));
         let pending_ops =
             self.pending.iter().chain([&self.failed]).map(|pending| (pending.op.clone(), pending.event.clone()));
         Box::new(LinearReplayer { checker, failures: &self.failures, ops: linearized.chain(pending_ops).collect() })

@@ -107,7 +107,7 @@ impl KeyHistory {
             if self.checked_through.time > self.lost_at {
                 key_context.context.report(Report::Lost(Loss::TooLong));
             }
-            self.remove_assumed_time_out(&op);
+            self.remove_assumed_time_out(&op, key_context.context.checker);
             key_context.context.withdraw(op.call.earlier_by(key_context.context.config.skew), Some(key_context.key));
             self.recover(key_context.context.checker, self.checked_through.time);
         }
@@ -120,8 +120,8 @@ impl KeyHistory {
 
     /// Removes the time-out that a gap assumed for `op`, now that `op` has completed. It would otherwise slow the
     /// search for `maxUnknown`.
-    fn remove_assumed_time_out(&mut self, op: &Op) {
-        let Some(real) = op.stored.recall().filter(|event| event.provenance.announced) else { return };
+    fn remove_assumed_time_out(&mut self, op: &Op, checker: &Checker) {
+        let Some(real) = op.stored.load(&checker.projection).filter(|event| event.provenance.announced) else { return };
         let is_assumed = |assumed: &Event| {
             assumed.provenance.given_up && assumed.start == real.start && operation_id(assumed) == operation_id(&real)
         };
@@ -219,7 +219,7 @@ impl KeyHistory {
                 self.drop_op(&dropped.op, key_context);
             }
         }
-        match op.stored.recall().filter(|_| !self.search.is_full()) {
+        match op.stored.load(&key_context.context.checker.projection).filter(|_| !self.search.is_full()) {
             Some(event) => self.search.admit(key_context.context.checker, op, event, required),
             None => self.drop_op(&op, key_context),
         }

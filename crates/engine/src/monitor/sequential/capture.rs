@@ -126,7 +126,8 @@ impl Capture for SequentialCapture {
         let mut steps: Vec<ReplayStep> = Vec::new();
         for write in writes.into_values() {
             let is_failed = write.position == self.cause;
-            let event = if is_failed { Some(self.failure.event.clone()) } else { write.stored.recall() };
+            let event =
+                if is_failed { Some(self.failure.event.clone()) } else { write.stored.load(&checker.projection) };
             match steps.last_mut().filter(|step| step.position == write.position) {
                 Some(step) => step.invocations.push(write.invocation.clone()),
                 None => steps.extend(event.map(|event| ReplayStep {

@@ -144,9 +144,7 @@ impl Execution<'_> {
     fn check(&mut self, evaluator: &mut RuleEvaluator, event: &Arc<Event>, check: &Check) {
         let Some(within) = &check.within else { return self.conclude(evaluator, event, self.position, check, true) };
         let within = evaluator.eval(within, &self.key.state.cells, self.fuel).and_then(|within| match within {
-            Value::Duration(within) => {
-                within.try_into().map_err(|_| EvalError::Error("the duration is negative".into()))
-            }
+            Value::Duration(within) => within.try_into().map_err(|_| EvalError::invalid("the duration is negative")),
             other => Err(expected("a duration", &other)),
         });
         let within: Option<Duration> = evaluator.known(RuleField::WithinExpression, within);

@@ -1,28 +1,32 @@
-//! One entry of `spec.events.sources`, compiled.
+//! One entry of `spec.events.sources`, compiled: which records it takes, and how each becomes an event.
+
+use std::sync::Arc;
 
 use telltale_cel::{Access, EvalError, Evaluated, Expr, Frame, Fuel, Names, truth};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::event::{Decoded, Rejection};
-use telltale_core::spec::{SourceKind, SourceSpec};
+use telltale_core::event::{
+    Decoded, EventBuilder, EventField, Malformed, MappingExpression, MappingFailure, Rejection,
+};
+use telltale_core::spec::{Outcome, SourceKind, SourceSpec};
 use telltale_core::text::{is_dns_label, suggestion};
 use telltale_core::value::Value;
 
 use crate::record::Record;
 
 #[derive(Debug)]
-pub struct Source {
+pub struct Mapping {
     pub name: String,
     kind: SourceKind,
     pub path: Option<String>,
     pub complete: bool,
     condition: Option<Expr>,
-    mapping: Option<Vec<(&'static str, Expr)>>,
+    fields: Option<Vec<(EventField, Expr)>>,
 }
 
-impl Source {
-    pub fn compile(spec: &SourceSpec, field: &str, names: &mut Names, faults: &mut Diagnostics) -> Source {
+impl Mapping {
+    pub fn compile(spec: &SourceSpec, field: &str, names: &mut Names, faults: &mut Diagnostics) -> Mapping {
         let is_file = spec.kind == SourceKind::File;
-        let is_sound = |path: &str| {
+        let is_valid_path = |path: &str| {
             path.rsplit_once('/').is_some_and(|(folder, _)| !folder.contains('*'))
                 && path.split('/').all(|part| !matches!(part, "" | "." | ".."))
         };
@@ -31,7 +35,7 @@ impl Source {
             ("name", !is_dns_label(&spec.name), "it must be at most 63 lower-case letters, digits and `-`"),
             (
                 "path",
-                is_file && !spec.path.as_deref().is_some_and(is_sound),
+                is_file && !spec.path.as_deref().is_some_and(is_valid_path),
                 "a File source needs VOLUME/PATH, such as logs/app.log, with any `*` in its last part",
             ),
             ("path", !is_file && spec.path.is_some(), "only a File source has a path"),
@@ -48,21 +52,26 @@ impl Source {
                 .lower(source, Access::Nothing)
                 .map_err(|fault| Diagnostic::new(&field, fault.message).at(source, fault.offset));
             let expr = faults.note(lowered)?.expr;
-            misspelt(&expr, spec.kind).into_iter().for_each(|message| faults.push(Diagnostic::new(&field, message)));
+            if let Some(message) = misspelt(&expr, spec.kind) {
+                faults.push(Diagnostic::new(&field, message));
+            }
             Some(expr)
         };
         let condition = spec.condition.as_deref().and_then(|source| lower("if", source));
-        let mapping = spec.event.as_ref().map(|event| {
-            event.fields().filter_map(|(name, source)| Some((name, lower(&format!("event.{name}"), source)?))).collect()
+        let fields = spec.event.as_ref().map(|event| {
+            event
+                .fields()
+                .filter_map(|(name, source)| Some((EventField::named(name)?, lower(&format!("event.{name}"), source)?)))
+                .collect()
         });
         names.unbind_all();
-        Source {
+        Mapping {
             name: spec.name.clone(),
             kind: spec.kind,
             path: spec.path.clone(),
             complete: spec.complete == Some(true),
             condition,
-            mapping,
+            fields,
         }
     }
 
@@ -70,53 +79,68 @@ impl Source {
         self.kind == kind && self.path.as_deref().zip(path).is_none_or(|(pattern, path)| path_matches(pattern, path))
     }
 
-    /// Gives nothing if it does not take the record. If it `is_discreet`, no error has a value in it.
-    pub fn map(&self, record: &Record, is_discreet: bool) -> Option<Result<Decoded, Rejection>> {
+    /// Gives nothing if this source does not take the record. With `hides_values`, no error quotes a value.
+    pub fn map(&self, record: &Record, hides_values: bool) -> Option<Result<Decoded, Rejection>> {
         if !self.reads(record.kind, record.path.as_deref()) {
             return None;
         }
-        let (locals, fuel) = (&mut vec![Ok(record.value.clone())], &mut Fuel::full());
-        let mut eval = |expr: &Expr| -> Evaluated { Frame::without_event(&[]).eval(expr, locals, fuel) };
-        let failed = |name: &str, cause: EvalError| {
-            let cause = match cause.into_error() {
-                None => "it needs a value that is redacted".into(),
-                Some(cause) if !is_discreet => cause,
-                Some(cause) if is_missing(&cause) => "it reads a field that is missing".into(),
-                Some(_) => "an error, whose text could hold a redacted value".into(),
-            };
-            Rejection::Malformed(format!("`{name}`: {cause}"))
-        };
-        match self.condition.as_ref().map_or(Ok(true), |condition| truth(eval(condition))) {
+        let mut mapper = Mapper { locals: vec![Ok(record.value.clone())], fuel: Fuel::full(), hides_values };
+        match self.condition.as_ref().map_or(Ok(true), |condition| truth(mapper.eval(condition))) {
             Ok(true) => {}
             Ok(false) => return None,
-            Err(EvalError::Error(cause)) if is_missing(&cause) => return record.whole().err().map(Err),
-            Err(cause) => return Some(Err(failed("if", cause))),
+            // The field that is missing may be among attributes that were dropped.
+            Err(cause) if cause.is_missing() => return record.ensure_no_attribute_was_dropped().err().map(Err),
+            Err(cause) => return Some(Err(mapper.rejection(MappingExpression::Condition, &cause))),
         }
-        let Some(mapping) = &self.mapping else { return record.as_event() };
-        let (mut fields, mut no_result) = (serde_json::Map::new(), None);
-        for (name, expr) in mapping {
-            match eval(expr) {
-                Ok(Value::Optional(None)) => {}
-                Ok(value) => drop(fields.insert((*name).into(), value.to_json())),
-                Err(cause) if *name == "result" => no_result = Some(failed("event.result", cause)),
-                Err(cause) => return Some(Err(failed(&format!("event.{name}"), cause))),
-            }
-        }
-        let event = record.event_with(fields).map_err(|rejection| match rejection {
-            Rejection::Malformed(cause) if is_discreet => {
-                Rejection::Malformed(cause.split(", not ").next().unwrap_or_default().into())
-            }
-            other => other,
-        });
-        // An operation that did not succeed has no result to find.
-        Some(event.and_then(|decoded| {
-            no_result.filter(|_| decoded.event.outcome == telltale_core::spec::Outcome::Ok).map_or(Ok(decoded), Err)
-        }))
+        let event = match &self.fields {
+            Some(fields) => mapper.build(fields, record),
+            None => record.as_event()?,
+        };
+        Some(if hides_values { event.map_err(Rejection::without_values) } else { event })
     }
 }
 
-fn is_missing(cause: &str) -> bool {
-    cause.contains(" has no ")
+/// Evaluates a source's expressions on one record.
+struct Mapper {
+    locals: Vec<Evaluated>,
+    fuel: Fuel,
+    hides_values: bool,
+}
+
+impl Mapper {
+    fn eval(&mut self, expr: &Expr) -> Evaluated {
+        Frame::without_event(&[]).eval(expr, &mut self.locals, &mut self.fuel)
+    }
+
+    fn build(&mut self, fields: &[(EventField, Expr)], record: &Record) -> Result<Decoded, Rejection> {
+        let mut event = EventBuilder::default();
+        let mut no_result = None;
+        for (field, expr) in fields {
+            match self.eval(expr) {
+                Ok(Value::Optional(None)) => {}
+                Ok(Value::Optional(Some(value))) => event.set(*field, Arc::unwrap_or_clone(value))?,
+                Ok(value) => event.set(*field, value)?,
+                Err(cause) if *field == EventField::Result => no_result = Some(cause),
+                Err(cause) => return Err(self.rejection(MappingExpression::Field(*field), &cause)),
+            }
+        }
+        let decoded = record.finish_event(event)?;
+        // An operation that did not succeed has no result to find.
+        match no_result.filter(|_| decoded.event.outcome == Outcome::Ok) {
+            Some(cause) => Err(self.rejection(MappingExpression::Field(EventField::Result), &cause)),
+            None => Ok(decoded),
+        }
+    }
+
+    fn rejection(&self, expression: MappingExpression, cause: &EvalError) -> Rejection {
+        let cause = match cause {
+            EvalError::Unknown => MappingFailure::NeedsOpaqueValue,
+            _ if !self.hides_values => MappingFailure::Quoted(cause.to_string()),
+            _ if cause.is_missing() => MappingFailure::MissingField,
+            _ => MappingFailure::Withheld,
+        };
+        Malformed::Mapping { expression, cause }.into()
+    }
 }
 
 /// A field that no span or log record has would make `if` pass over them all in silence.

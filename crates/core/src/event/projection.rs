@@ -1,0 +1,112 @@
+//! The paths under `args` and `result` that checkers read. Only those are decoded, and only those leave the pod.
+
+use std::sync::{Arc, LazyLock};
+
+use smol_str::SmolStr;
+
+use super::{Event, EventField};
+use crate::value::{Map, Value};
+
+/// Clones are cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Projection {
+    pub(super) args: Arc<PathTree>,
+    pub(super) result: Arc<PathTree>,
+}
+
+/// What is read of one value: all of it, some of its members, or nothing.
+#[derive(Clone, Debug, Default)]
+pub(super) struct PathTree {
+    pub is_whole: bool,
+    /// A member's index here is its slot. There are none if the value is read whole.
+    pub members: Vec<(SmolStr, PathTree)>,
+}
+
+impl Projection {
+    pub fn everything() -> &'static Projection {
+        static EVERYTHING: LazyLock<Projection> = LazyLock::new(|| {
+            let whole = Arc::new(PathTree { is_whole: true, members: Vec::new() });
+            Projection { args: whole.clone(), result: whole }
+        });
+        &EVERYTHING
+    }
+
+    /// Adds the value at `path` under `field`. Fields other than `args` and `result` are always decoded.
+    pub fn add(&mut self, field: EventField, path: &[SmolStr]) {
+        match field {
+            EventField::Args => Arc::make_mut(&mut self.args).add(path),
+            EventField::Result => Arc::make_mut(&mut self.result).add(path),
+            _ => {}
+        }
+    }
+
+    pub fn union<'a>(projections: impl IntoIterator<Item = &'a Projection>) -> Projection {
+        let mut union = Projection::default();
+        for projection in projections {
+            Arc::make_mut(&mut union.args).merge(&projection.args);
+            Arc::make_mut(&mut union.result).merge(&projection.result);
+        }
+        union
+    }
+
+    /// A copy of `event` that holds nothing of `args` and `result` but these paths.
+    pub fn apply(&self, event: &Event) -> Event {
+        Event {
+            args: event.args.cut_to(&self.args),
+            result: event.result.cut_to(&self.result),
+            line: None,
+            ..event.clone()
+        }
+    }
+}
+
+impl PathTree {
+    pub fn is_empty(&self) -> bool {
+        !self.is_whole && self.members.is_empty()
+    }
+
+    /// A member's slot, and what is read of it.
+    #[inline]
+    pub fn member(&self, name: &str) -> Option<(usize, &PathTree)> {
+        let slot = self.members.iter().position(|(own, _)| own == name)?;
+        Some((slot, &self.members[slot].1))
+    }
+
+    /// Leaves out of `value` what is not read. A list is kept whole.
+    pub fn prune(&self, value: &Value) -> Value {
+        match value {
+            Value::Map(map) if !self.is_whole => {
+                let kept =
+                    |(key, value): (&Value, &Value)| Some((key.clone(), self.member(key.as_text()?)?.1.prune(value)));
+                map.iter().filter_map(kept).collect::<Map>().into()
+            }
+            other => other.clone(),
+        }
+    }
+
+    fn add(&mut self, path: &[SmolStr]) {
+        match path.split_first() {
+            _ if self.is_whole => {}
+            None => *self = PathTree { is_whole: true, members: Vec::new() },
+            Some((name, rest)) => self.member_mut(name).add(rest),
+        }
+    }
+
+    fn merge(&mut self, other: &PathTree) {
+        if other.is_whole {
+            self.add(&[]);
+        } else if !self.is_whole {
+            for (name, paths) in &other.members {
+                self.member_mut(name).merge(paths);
+            }
+        }
+    }
+
+    fn member_mut(&mut self, name: &SmolStr) -> &mut PathTree {
+        let slot = self.member(name).map_or(self.members.len(), |(slot, _)| slot);
+        if slot == self.members.len() {
+            self.members.push((name.clone(), PathTree::default()));
+        }
+        &mut self.members[slot].1
+    }
+}

@@ -1,0 +1,129 @@
+//! A JSON object of which only the members that checkers read are decoded. Its text stays, for evidence.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use jiter::{Jiter, Peek};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::payload::Lookup;
+use super::projection::PathTree;
+use crate::value::{JsonError, Map, Value, ValueBudget};
+
+#[derive(Clone, Debug)]
+pub struct SlottedObject {
+    /// The whole line of the event, and the object's place in it.
+    pub(super) line: Arc<[u8]>,
+    pub(super) range: Range<u32>,
+    pub(super) paths: Arc<PathTree>,
+    pub(super) slots: Slots,
+}
+
+/// The members that were found, in the order of the text.
+pub(super) type Slots = SmallVec<[FilledSlot; 2]>;
+
+#[derive(Clone, Debug)]
+pub(super) struct FilledSlot {
+    /// The member's index in its `PathTree`.
+    slot: u32,
+    /// The place in `Slots` of the object that has this member, counted from 1. The outermost object is 0.
+    parent: u32,
+    /// There is none for an object that is read only in part. Its members follow it.
+    value: Option<Value>,
+}
+
+/// Reads the object that `json` is at. Returns whether it has any member, read or not.
+#[inline(always)]
+pub(super) fn fill(
+    slots: &mut Slots,
+    parent: u32,
+    paths: &PathTree,
+    json: &mut Jiter,
+    budget: &mut ValueBudget,
+) -> Result<bool, JsonError> {
+    let mut next = json.known_object()?.map(|name| paths.member(name));
+    let has_members = next.is_some();
+    while let Some(member) = next {
+        match member {
+            None => json.next_skip()?,
+            Some((slot, inner)) if inner.is_whole || json.peek()? != Peek::Object => {
+                slots.push(FilledSlot { slot: slot as u32, parent, value: Some(Value::read(json, budget)?) });
+            }
+            Some((slot, inner)) => {
+                slots.push(FilledSlot { slot: slot as u32, parent, value: None });
+                fill_inner(slots, inner, json, budget)?;
+            }
+        }
+        next = json.next_key()?.map(|name| paths.member(name));
+    }
+    Ok(has_members)
+}
+
+/// Apart from `fill`, so that the outermost call can be inlined.
+fn fill_inner(
+    slots: &mut Slots,
+    paths: &PathTree,
+    json: &mut Jiter,
+    budget: &mut ValueBudget,
+) -> Result<(), JsonError> {
+    fill(slots, slots.len() as u32, paths, json, budget).map(drop)
+}
+
+impl SlottedObject {
+    #[inline]
+    pub(super) fn lookup(&self, path: &[SmolStr]) -> Lookup<'_> {
+        let mut paths = &*self.paths;
+        let mut parent = 0;
+        let mut rest = path;
+        while let Some((name, after)) = rest.split_first() {
+            let Some((slot, inner)) = paths.member(name) else { break };
+            // Of two members with one name, the later counts.
+            let is_member = |filled: &FilledSlot| filled.slot == slot as u32 && filled.parent == parent;
+            let Some(place) = self.slots.iter().rposition(is_member) else {
+                return if after.is_empty() { Lookup::Absent } else { Lookup::Undecided };
+            };
+            if let Some(value) = &self.slots[place].value {
+                return Lookup::within(value, after);
+            }
+            paths = inner;
+            parent = place as u32 + 1;
+            rest = after;
+        }
+        Lookup::Undecided
+    }
+
+    pub(super) fn text(&self) -> &[u8] {
+        self.line.get(self.range.start as usize..self.range.end as usize).unwrap_or_default()
+    }
+
+    /// Decodes `paths` from the text, which may be other paths than those in the slots.
+    pub(super) fn read_part(&self, paths: &PathTree) -> Result<Value, JsonError> {
+        read_part(&mut Jiter::new(self.text()), paths, &mut ValueBudget::default())
+    }
+
+    /// Roughly the bytes that the slots hold outside this struct.
+    pub(super) fn slots_weight(&self) -> usize {
+        let spilled = if self.slots.spilled() { self.slots.capacity() * size_of::<FilledSlot>() } else { 0 };
+        let values = self.slots.iter().filter_map(|filled| filled.value.as_ref());
+        values.fold(spilled, |sum, value| sum + value.weight() - size_of::<Value>())
+    }
+}
+
+fn read_part(json: &mut Jiter, paths: &PathTree, budget: &mut ValueBudget) -> Result<Value, JsonError> {
+    if paths.is_whole || json.peek()? != Peek::Object {
+        return Value::read(json, budget);
+    }
+    let mut entries = Vec::new();
+    let mut next = json.known_object()?.map(|name| paths.member(name));
+    while let Some(member) = next {
+        match member {
+            Some((slot, inner)) => {
+                entries.push((paths.members[slot].0.as_str().into(), read_part(json, inner, budget)?))
+            }
+            None => json.next_skip()?,
+        }
+        next = json.next_key()?.map(|name| paths.member(name));
+    }
+    Ok(Map::from_iter(entries).into())
+}
