@@ -5,17 +5,14 @@
 //! | Layer | Job |
 //! |---|---|
 //! | `app` | Parses the command line, and runs one command |
-//! | `commands`, `check`, `record` | Each command's flags and steps |
-//! | `cluster`, `input`, `recording` | Read the Kubernetes API, and files |
+//! | `commands` | Each command's flags and steps |
+//! | `cluster`, `input` | Read the Kubernetes API, and files |
 //! | `output` | Writes to the terminal, and draws what `telltale_view` describes |
 
 mod app;
-mod check;
 mod cluster;
 mod commands;
 mod input;
 mod output;
-mod record;
-mod recording;
 
 pub use app::{command, main};

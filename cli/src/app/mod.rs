@@ -8,9 +8,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::invocation::Invocation;
-use crate::commands::{cluster, derive, gate, lint, mutate};
+use crate::commands::{check, cluster, derive, gate, lint, mutate, record};
 use crate::output::{BAD_INPUT, print, warn};
-use crate::{check, record};
 
 #[derive(Parser)]
 #[command(name = "telltale", version, about = "Semantic checkers that earn the right to page")]

@@ -1,8 +1,10 @@
 //! Each command's flags and steps. A command's `run` returns its exit status.
 
+pub mod check;
 pub mod cluster;
 pub mod derive;
 pub mod gate;
 pub mod lint;
 pub mod mutate;
+pub mod record;
 mod traces;

@@ -7,8 +7,8 @@ use telltale_core::text::printable;
 use telltale_infer::{Test, Trace, TraceReader};
 use telltale_sources::Ingest;
 
+use crate::input::recording::Recording;
 use crate::output::warn;
-use crate::recording::Recording;
 use telltale_core::event::Projection;
 
 /// Traces are held in memory, in more than one form.

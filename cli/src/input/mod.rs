@@ -1,6 +1,7 @@
 //! Opens a file as text, however it was saved.
 
 pub mod bundle;
+pub mod recording;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read};

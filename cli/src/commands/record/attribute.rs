@@ -109,7 +109,7 @@ mod tests {
     use telltale_core::sequence::SenderId;
 
     use super::*;
-    use crate::record::line::{BEGIN, END, trace_line};
+    use crate::commands::record::line::{BEGIN, END, trace_line};
 
     /// Not a whole second, at any step.
     fn at(step: i64) -> Time {

@@ -6,8 +6,8 @@ use telltale_engine::Replay;
 use telltale_lang::checker::Checker;
 
 use crate::input;
+use crate::input::recording::{Line, Recording};
 use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
-use crate::recording::{Line, Recording};
 
 const VIOLATED: u8 = 1;
 const MEMORY_BUDGET: usize = 2 << 30;
