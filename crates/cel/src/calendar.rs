@@ -1,9 +1,10 @@
 //! The ranges of timestamps and durations, and their parts. `None` from an accessor means that it has no such overload.
 
 use jiff::civil::DateTime;
-use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use telltale_core::text::shorten;
+use telltale_core::time::zone;
 use telltale_core::value::Value;
 
 use super::error::{EvalError, Evaluated};
@@ -42,15 +43,4 @@ pub fn clock_part(
         [Value::Duration(duration)] => Some(Ok(Value::Int(of_duration(*duration)))),
         _ => part(operands, of_time),
     }
-}
-
-/// An IANA name, or an offset such as `-02:30`. The database is built in, so every sidecar gives the same answer.
-fn zone(name: &str) -> Option<TimeZone> {
-    let Some((hours, minutes)) = name.split_once(':') else {
-        return TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown());
-    };
-    let hours = hours.parse::<i8>().ok().map(i32::from).filter(|hours| hours.abs() < 24)?;
-    let minutes = minutes.parse::<u8>().ok().map(i32::from).filter(|minutes| *minutes < 60)?;
-    let seconds = (hours.abs() * 60 + minutes) * 60;
-    Offset::from_seconds(if name.starts_with('-') { -seconds } else { seconds }).ok().map(TimeZone::fixed)
 }

@@ -72,6 +72,9 @@ pub fn merge(operands: &[Value]) -> Option<Evaluated> {
 }
 
 pub fn insert_new(map: &mut Map, key: &Value, value: &Value) -> Result<(), EvalError> {
+    if !key.is_known() {
+        return Err(EvalError::Unknown);
+    }
     if map.get(key).presence() == Some(true) {
         return Err(EvalError::invalid(format!("the key {} is repeated", shorten(key.to_string(), 60))));
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use telltale_core::text::shorten;
-use telltale_core::time::parse_signed_duration;
+use telltale_core::time::{parse_local, parse_signed_duration};
 use telltale_core::value::{Cell, Value};
 
 use super::calendar::timestamp_in_range;
@@ -91,6 +91,7 @@ pub fn string(from: &[Value]) -> Option<Evaluated> {
     let text = match &from[0] {
         Value::Null | Value::List(_) | Value::Map(_) | Value::Optional(_) | Value::Type(_) => return None,
         redacted if redacted.is_redacted() => return Some(Ok(redacted.clone())),
+        hidden if hidden.hides_its_text() => return Some(Err(EvalError::Unknown)),
         Value::Bytes(bytes) => String::from_utf8(bytes.to_vec()).ok(),
         Value::Double(x) => Some(x.to_string()),
         other => Some(other.to_text()),
@@ -118,6 +119,10 @@ pub fn duration(from: &[Value]) -> Option<Evaluated> {
 pub fn timestamp(from: &[Value]) -> Option<Evaluated> {
     let time = match &from[0] {
         Value::Timestamp(time) => Some(*time),
+        Value::String(text) if parse_local(text).is_some() => {
+            let cause = "the time has no zone; a source can give the text as `start` or `end`, and set `timeZone`";
+            return Some(Err(EvalError::invalid(cause)));
+        }
         Value::String(text) => text.parse().ok(),
         Value::Int(seconds) => Timestamp::from_second(*seconds).ok(),
         _ => return None,

@@ -61,6 +61,11 @@ pub(super) fn known(value: Evaluated) -> Evaluated {
     value.and_then(|value| if value.is_known() { Ok(value) } else { Err(EvalError::Unknown) })
 }
 
+/// Unlike `known`, this lets through what was not captured, which can be carried in a list or a map.
+pub(super) fn undoubted(value: Evaluated) -> Evaluated {
+    value.and_then(|value| if value.has_doubt() { Err(EvalError::Unknown) } else { Ok(value) })
+}
+
 /// Where both operands are needed, an error wins over an unknown: no state would have mended it.
 pub(super) fn both<A, B>(a: Result<A, EvalError>, b: Result<B, EvalError>) -> Result<(A, B), EvalError> {
     match (a, b) {

@@ -32,7 +32,9 @@ pub struct Function {
     body: fn(&[Value]) -> Option<Evaluated>,
     /// Whether the function is of use on an opaque value. The size or the order of a hash says nothing.
     pub takes_opaque: bool,
-    /// It does not look inside the entries of its operands, so neither their size nor doubt there matters.
+    /// Whether the function can have an answer for a map with doubt in it.
+    pub takes_doubt: bool,
+    /// It does not look inside the entries of its operands, so their size does not matter.
     pub is_shallow: bool,
     surcharge: Surcharge,
 }
@@ -61,6 +63,7 @@ const fn method(
         operands,
         body,
         takes_opaque: false,
+        takes_doubt: false,
         is_shallow: false,
         surcharge: Surcharge::None,
     }
@@ -71,8 +74,8 @@ const fn date_part(name: &'static str, body: fn(&[Value]) -> Option<Evaluated>) 
 }
 
 pub static FUNCTIONS: &[Function] = &[
-    global(op::EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(Value::Bool))).taking_opaque(),
-    global(op::NOT_EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(|same| Value::Bool(!same)))).taking_opaque(),
+    global(op::EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(Value::Bool))).comparing(),
+    global(op::NOT_EQUALS, 2, |v| Some(operators::equal(&v[0], &v[1]).map(|same| Value::Bool(!same)))).comparing(),
     global(op::LESS, 2, |v| operators::ordered(&v[0], &v[1], |order| order.is_lt())),
     global(op::LESS_EQUALS, 2, |v| operators::ordered(&v[0], &v[1], |order| order.is_le())),
     global(op::GREATER, 2, |v| operators::ordered(&v[0], &v[1], |order| order.is_gt())),
@@ -145,7 +148,7 @@ pub static FUNCTIONS: &[Function] = &[
 fn keeping_redaction(operands: &[Value], text: Option<Evaluated>) -> Option<Evaluated> {
     let holds = |test| operands.iter().any(|operand| operand.any(test));
     match text {
-        Some(Ok(_)) if holds(|value| !value.is_known()) => Some(Err(EvalError::Unknown)),
+        Some(Ok(_)) if holds(Value::hides_its_text) => Some(Err(EvalError::Unknown)),
         Some(Ok(Value::String(text))) if holds(Value::is_redacted) => Some(Ok(operators::partly_redacted(&text))),
         other => other,
     }
@@ -157,7 +160,11 @@ impl Function {
     }
 
     const fn shallow(self) -> Function {
-        Function { is_shallow: true, ..self }
+        Function { is_shallow: true, takes_doubt: true, ..self }
+    }
+
+    const fn comparing(self) -> Function {
+        Function { takes_opaque: true, takes_doubt: true, ..self }
     }
 
     pub fn find(name: &str, style: Style, operands: usize) -> Option<&'static Function> {

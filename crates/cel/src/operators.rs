@@ -2,9 +2,8 @@
 
 use std::cmp::Ordering;
 
-use telltale_core::value::OpaqueKind;
-use telltale_core::value::Value;
 use telltale_core::value::Value::{Bool, Bytes, Double, Duration, Int, List, Map, Optional, Timestamp, Uint};
+use telltale_core::value::{self, Cell, OpaqueKind, Value};
 
 use super::calendar::{duration_in_range, timestamp_in_range};
 use super::error::{EvalError, Evaluated};
@@ -14,13 +13,31 @@ use super::error::{EvalError, Evaluated};
 pub fn equal(a: &Value, b: &Value) -> Result<bool, EvalError> {
     match (a, b) {
         (List(a), List(b)) if a.items.len() == b.items.len() => all_equal(a.items.iter().zip(&b.items)),
-        (Map(a), Map(b)) if a.known_len() == b.known_len() && a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0) => {
-            all_equal(a.iter().zip(b.iter()).map(|(a, b)| (a.1, b.1)))
-        }
+        (Map(map), _) | (_, Map(map)) if map.is_tentative() => Err(EvalError::Unknown),
+        (Map(a), Map(b)) => equal_maps(a, b),
         (Optional(Some(a)), Optional(Some(b))) => equal(a, b),
         _ if a.is_opaque() || b.is_opaque() => equal_if_opaque(a, b),
         _ => Ok(a == b && !a.is_nan()),
     }
+}
+
+/// One entry that is known to differ settles it, whatever else is in doubt.
+fn equal_maps(a: &value::Map, b: &value::Map) -> Result<bool, EvalError> {
+    if let Some((a_length, b_length)) = a.known_len().zip(b.known_len()) {
+        if a_length != b_length {
+            return Ok(false);
+        }
+        if a.iter().zip(b.iter()).all(|(a, b)| a.0 == b.0) {
+            return all_equal(a.iter().zip(b.iter()).map(|(a, b)| (a.1, b.1)));
+        }
+    }
+    let lacks = |map: &value::Map, key: &Value| key.is_known() && matches!(map.find(key), Cell::Absent);
+    let differs = |(key, cell): (&Value, &Cell)| match (cell, b.get(key)) {
+        (Cell::Set(own), Cell::Set(other)) => key.is_known() && equal(own, other) == Ok(false),
+        _ => cell.presence() == Some(true) && lacks(b, key),
+    };
+    let is_extra = |(key, cell): (&Value, &Cell)| cell.presence() == Some(true) && lacks(a, key);
+    if a.cells().any(differs) || b.cells().any(is_extra) { Ok(false) } else { Err(EvalError::Unknown) }
 }
 
 fn equal_if_opaque(a: &Value, b: &Value) -> Result<bool, EvalError> {
@@ -28,6 +45,8 @@ fn equal_if_opaque(a: &Value, b: &Value) -> Result<bool, EvalError> {
     match (a, b) {
         (Value::Null, _) | (_, Value::Null) => Ok(false),
         _ if !a.is_known() || !b.is_known() => Err(EvalError::Unknown),
+        // Digests of different lengths were made in different ways.
+        _ if a.as_digest().map(str::len) != b.as_digest().map(str::len) => Err(EvalError::Unknown),
         _ if a == b => Ok(true),
         _ if a.opaque_kind() == b.opaque_kind() => Ok(false),
         (Int(_) | Uint(_), wide) | (wide, Int(_) | Uint(_)) if is_wide(wide) => Ok(false),
@@ -44,7 +63,7 @@ fn add_opaque(a: &Value, b: &Value) -> Evaluated {
 
 /// Text that was built from a redacted value. With nothing added, it is that value still.
 pub fn partly_redacted(text: &str) -> Value {
-    let whole = Value::from_text(text);
+    let whole = Value::from_name(text);
     if whole.is_opaque() { whole } else { Value::opaque(OpaqueKind::PartlyRedacted, text) }
 }
 

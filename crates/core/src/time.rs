@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use jiff::civil::DateTime;
+use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -46,6 +48,25 @@ fn rfc_3339(text: &str) -> Option<Timestamp> {
         let zone = words.next().map(|zone| if matches!(zone, "UTC" | "GMT") { "Z" } else { zone })?;
         format!("{date}{}{zone}", time.map(|time| format!("T{time}")).unwrap_or_default()).parse().ok()
     })
+}
+
+/// Reads a date and a time of day that have no zone, such as `2026-01-02 15:04:05,123` or `2026/01/02 15:04:05`.
+pub fn parse_local(text: &str) -> Option<DateTime> {
+    if !text.contains(':') || rfc_3339(text).is_some() {
+        return None;
+    }
+    text.replacen('/', "-", 2).parse().ok().filter(|_| !text.get(10..).unwrap_or_default().contains(['+', '-']))
+}
+
+/// An IANA name, or an offset such as `-02:30`. The database is built in, so every sidecar gives the same answer.
+pub fn zone(name: &str) -> Option<TimeZone> {
+    let Some((hours, minutes)) = name.split_once(':') else {
+        return TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown());
+    };
+    let hours = hours.parse::<i8>().ok().map(i32::from).filter(|hours| hours.abs() < 24)?;
+    let minutes = minutes.parse::<u8>().ok().map(i32::from).filter(|minutes| *minutes < 60)?;
+    let seconds = (hours.abs() * 60 + minutes) * 60;
+    Offset::from_seconds(if name.starts_with('-') { -seconds } else { seconds }).ok().map(TimeZone::fixed)
 }
 
 fn unix_nanos(text: &str) -> Option<i128> {

@@ -9,6 +9,8 @@ use telltale_core::value::{HASH_BYTES, Map, OpaqueKind, Value};
 use crate::record::OWN_FIELDS;
 
 const ROOTS: [&str; 8] = ["args", "result", "session", "node", "id", "span", "log", "line"];
+/// The length of a digest once it is redacted. No sender's has this length, so it is not hashed twice.
+const KEYED_DIGEST_BYTES: usize = HASH_BYTES + 1;
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct RedactionKey([u8; 32]);
@@ -20,18 +22,26 @@ impl RedactionKey {
 
     /// Null stays null, since it stands for no value.
     fn hash(&self, value: &Value) -> Value {
-        // Hashing a value that was not captured would make it equal to every other.
-        let is_kept = matches!(value.opaque_kind(), Some(OpaqueKind::Redacted | OpaqueKind::Uncaptured));
-        if is_kept || *value == Value::Null {
+        // Hashing a value that was not captured would make it equal to every other. Its text may be the secret.
+        if value.has_uncaptured() {
+            return Value::opaque(OpaqueKind::Uncaptured, "<Redacted>");
+        }
+        let is_hashed = value.opaque_kind() == Some(OpaqueKind::Redacted)
+            || value.as_digest().is_some_and(|hex| hex.len() == 2 * KEYED_DIGEST_BYTES);
+        if is_hashed || *value == Value::Null {
             return value.clone();
         }
         let digest = Sha256::new_with_prefix(self.0).chain_update(whole_numbers(value).to_string()).finalize();
+        // The hash of a digest says nothing about the hash of a value that was sent whole.
+        if value.any(|part| part.as_digest().is_some()) {
+            return Value::digest(&hex::encode(&digest[..KEYED_DIGEST_BYTES]));
+        }
         // Half of the digest is kept, which also rules out extending it.
         Value::redacted(digest.first_chunk().unwrap_or(&[0; HASH_BYTES]))
     }
 
     fn hash_name(&self, name: &SmolStr) -> SmolStr {
-        if name.is_empty() { name.clone() } else { self.hash(&Value::from_text(name)).to_text().into() }
+        if name.is_empty() { name.clone() } else { self.hash(&Value::from_name(name)).to_text().into() }
     }
 }
 

@@ -1,5 +1,6 @@
 mod conformance;
 mod oracle;
+mod uncertainty;
 
 use telltale_core::event::{Projection, decode, decode_with};
 use telltale_core::value::{Cell, Value};
@@ -89,7 +90,7 @@ fn these_are_unknown() {
         "size(state.absent)",
         "state.partial == state.known",
         "[state.partial]",
-        "state.partial.all(k, true)",
+        "state.partial.all(k, k == 'a')",
         "state.?doubtful.orValue(0)",
         "state.doubtful ? 1 : 1",
         "state.doubtful && args.none",

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::{Event, EventField, MAX_EVENT_BYTES, Malformed, Payload, Provenance, Rejection};
 use crate::spec::Outcome;
 use crate::text::shorten;
-use crate::time::Time;
+use crate::time::{Time, parse_local};
 use crate::value::{JsonError, MAX_JSON_DEPTH, Value};
 
 /// Thousands of sessions are remembered by name, outside the memory budget.
@@ -175,7 +175,10 @@ pub(super) fn time(field: &'static str, value: &Value) -> Result<Time, Rejection
         Value::Double(seconds) => Time::parse(&seconds.to_string()),
         _ => None,
     };
-    time.ok_or_else(|| wrong_time(field, value))
+    time.ok_or_else(|| match value.as_text().and_then(parse_local) {
+        Some(_) => wrong(field, "a time with a zone (add one, such as Z, or set `timeZone` in its source)", value),
+        None => wrong_time(field, value),
+    })
 }
 
 fn outcome(value: &Value) -> Result<Outcome, Rejection> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use smol_str::SmolStr;
 
 use super::{Event, EventField};
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, is_marker};
 
 /// Clones are cheap.
 #[derive(Clone, Debug, Default)]
@@ -87,8 +87,9 @@ impl PathTree {
     fn add(&mut self, path: &[SmolStr]) {
         match path.split_first() {
             _ if self.is_whole => {}
-            None => *self = PathTree { is_whole: true, members: Vec::new() },
-            Some((name, rest)) => self.member_mut(name).add(rest),
+            // An object that was cut down to a member with a marker's name would pass for a marker.
+            Some((name, rest)) if !is_marker(name) => self.member_mut(name).add(rest),
+            _ => *self = PathTree { is_whole: true, members: Vec::new() },
         }
     }
 

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use super::payload::Lookup;
 use super::projection::PathTree;
-use crate::value::{JsonError, Map, Value, ValueBudget};
+use crate::value::{JsonError, Map, Value, ValueBudget, is_marker};
 
 #[derive(Clone, Debug)]
 pub struct SlottedObject {
@@ -33,7 +33,33 @@ pub(super) struct FilledSlot {
     value: Option<Value>,
 }
 
-/// Reads the object that `json` is at. Returns whether it has any member, read or not.
+/// What an object's first member says of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    Empty,
+    Ordinary,
+    /// It may stand for an opaque value, which has no members. [`read_again`] has the answer.
+    Marked,
+}
+
+impl Shape {
+    #[inline(always)]
+    fn of(first_name: Option<&str>) -> Shape {
+        match first_name {
+            None => Shape::Empty,
+            Some(name) if is_marker(name) => Shape::Marked,
+            Some(_) => Shape::Ordinary,
+        }
+    }
+}
+
+/// Decodes all that `json` has passed since `start`.
+#[cold]
+pub(super) fn read_again(json: &Jiter, start: usize, budget: &mut ValueBudget) -> Result<Value, JsonError> {
+    Value::read(&mut Jiter::new(json.slice_to_current(start)), budget)
+}
+
+/// Reads the object that `json` is at.
 #[inline(always)]
 pub(super) fn fill(
     slots: &mut Slots,
@@ -41,9 +67,10 @@ pub(super) fn fill(
     paths: &PathTree,
     json: &mut Jiter,
     budget: &mut ValueBudget,
-) -> Result<bool, JsonError> {
-    let mut next = json.known_object()?.map(|name| paths.member(name));
-    let has_members = next.is_some();
+) -> Result<Shape, JsonError> {
+    let first_name = json.known_object()?;
+    let shape = Shape::of(first_name);
+    let mut next = first_name.map(|name| paths.member(name));
     while let Some(member) = next {
         match member {
             None => json.next_skip()?,
@@ -57,7 +84,7 @@ pub(super) fn fill(
         }
         next = json.next_key()?.map(|name| paths.member(name));
     }
-    Ok(has_members)
+    Ok(shape)
 }
 
 /// Apart from `fill`, so that the outermost call can be inlined.
@@ -67,7 +94,12 @@ fn fill_inner(
     json: &mut Jiter,
     budget: &mut ValueBudget,
 ) -> Result<(), JsonError> {
-    fill(slots, slots.len() as u32, paths, json, budget).map(drop)
+    let start = json.current_index();
+    let place = slots.len();
+    if fill(slots, place as u32, paths, json, budget)? == Shape::Marked {
+        slots[place - 1].value = Some(read_again(json, start, budget)?);
+    }
+    Ok(())
 }
 
 impl SlottedObject {
@@ -115,7 +147,10 @@ fn read_part(json: &mut Jiter, paths: &PathTree, budget: &mut ValueBudget) -> Re
         return Value::read(json, budget);
     }
     let mut entries = Vec::new();
-    let mut next = json.known_object()?.map(|name| paths.member(name));
+    let start = json.current_index();
+    let first_name = json.known_object()?;
+    let shape = Shape::of(first_name);
+    let mut next = first_name.map(|name| paths.member(name));
     while let Some(member) = next {
         match member {
             Some((slot, inner)) => {
@@ -124,6 +159,9 @@ fn read_part(json: &mut Jiter, paths: &PathTree, budget: &mut ValueBudget) -> Re
             None => json.next_skip()?,
         }
         next = json.next_key()?.map(|name| paths.member(name));
+    }
+    if shape == Shape::Marked {
+        return Ok(paths.prune(&read_again(json, start, budget)?));
     }
     Ok(Map::from_iter(entries).into())
 }

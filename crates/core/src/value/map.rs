@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Value;
 use super::entries::Entries;
+use super::{OpaqueKind, Value};
 
 /// What is known of a variable or a map entry.
 #[derive(Clone, Debug, Default)]
@@ -22,13 +22,47 @@ pub struct Map {
     open: bool,
     /// Made to hold a doubt, so that even its existence is not certain.
     tentative: bool,
-    doubtful_entries: usize,
-    /// Entries that are set, to a map with doubt inside it.
-    partial_entries: usize,
-    redacted_keys: usize,
+    counts: Counts,
     entries_weight: usize,
     /// The greatest that an entry has had; it never falls.
     entries_depth: usize,
+}
+
+/// How many entries there are of each kind that makes answers uncertain.
+#[derive(Clone, Debug, Default)]
+struct Counts {
+    doubtful: u32,
+    /// Entries that are set, to a map with doubt inside it.
+    partial: u32,
+    uncaptured_values: u32,
+    uncaptured_keys: u32,
+    redacted_keys: u32,
+    digest_keys: u32,
+}
+
+impl Counts {
+    /// Calls `change` with each count that the entry belongs to.
+    #[inline]
+    fn update(&mut self, key: &Value, cell: &Cell, change: impl Fn(&mut u32)) {
+        match key.opaque_kind() {
+            Some(OpaqueKind::Redacted | OpaqueKind::PartlyRedacted) => change(&mut self.redacted_keys),
+            Some(OpaqueKind::Digest) => change(&mut self.digest_keys),
+            Some(OpaqueKind::Uncaptured) => change(&mut self.uncaptured_keys),
+            Some(OpaqueKind::WideNumber) | None => {}
+        }
+        match cell {
+            _ if cell.presence().is_none() => change(&mut self.doubtful),
+            Cell::Set(value) if !value.is_known() => {
+                if value.has_doubt() {
+                    change(&mut self.partial);
+                }
+                if value.has_uncaptured() {
+                    change(&mut self.uncaptured_values);
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 /// A path ran through a value that has no entries. It holds that value's type.
@@ -65,7 +99,10 @@ impl Cell {
                 Arc::ptr_eq(a, b) || outline(a) == outline(b) && pairs.all(|(a, b)| a.0 == b.0 && a.1.is_same(b.1))
             }
             // 1 and 1.0 are equal, but do not divide alike.
-            (Cell::Set(a), Cell::Set(b)) => a.type_name() == b.type_name() && a.is_known() && b.is_known() && a == b,
+            (Cell::Set(a), Cell::Set(b)) => {
+                let outline = |value: &Value| (value.type_name(), value.has_uncaptured());
+                outline(a) == outline(b) && !a.has_doubt() && !b.has_doubt() && a == b
+            }
             _ => false,
         }
     }
@@ -92,6 +129,10 @@ impl Cell {
             Cell::Absent => Arc::new(Map { tentative: true, ..Map::default() }),
             Cell::Doubtful => Arc::new(Map { tentative: true, open: true, ..Map::default() }),
             Cell::Set(Value::Map(map)) => map,
+            // An opaque value may be a map, with any entries.
+            Cell::Set(Value::Opaque(opaque)) if opaque.kind != OpaqueKind::WideNumber => {
+                Arc::new(Map { tentative: true, open: true, ..Map::default() })
+            }
             Cell::Set(other) => return Err(NotAMap(other.type_name())),
         };
         let inner = Arc::make_mut(&mut map);
@@ -105,20 +146,30 @@ impl Cell {
 }
 
 impl Map {
+    /// A map that may have any entries.
+    pub fn with_unlisted_entries() -> Map {
+        Map { open: true, ..Map::default() }
+    }
+
     pub fn get(&self, key: &Value) -> &Cell {
         self.entries.get(key).unwrap_or(if self.open { &Cell::Doubtful } else { &Cell::Absent })
     }
 
-    /// Like `get`, as a checker sees the map: a redacted key may stand for any key that is not redacted.
+    /// Like `get`, as a checker sees the map: an opaque key may stand for any key of another kind.
     pub fn find(&self, key: &Value) -> &Cell {
-        let other_kind = match key {
-            Value::Null => 0,
-            _ if key.is_redacted() => self.entries.len() - self.redacted_keys,
-            _ => self.redacted_keys,
-        };
         match self.get(key) {
-            Cell::Absent if other_kind > 0 => &Cell::Doubtful,
+            Cell::Absent if self.has_key_of_another_kind(key) => &Cell::Doubtful,
             cell => cell,
+        }
+    }
+
+    fn has_key_of_another_kind(&self, key: &Value) -> bool {
+        let Counts { redacted_keys, digest_keys, uncaptured_keys, .. } = self.counts;
+        match key {
+            Value::Null => false,
+            _ if key.is_redacted() => self.entries.len() > redacted_keys as usize,
+            _ if key.as_digest().is_some() => self.entries.len() > digest_keys as usize,
+            _ => redacted_keys + digest_keys + uncaptured_keys > 0,
         }
     }
 
@@ -140,13 +191,32 @@ impl Map {
         self.entries.iter().map(|(key, _)| key)
     }
 
-    /// The number of entries, if it is known which there are.
-    pub fn known_len(&self) -> Option<usize> {
-        (!self.open && self.doubtful_entries == 0).then_some(self.entries.len())
+    /// Every entry of which something is recorded, in key order.
+    pub fn cells(&self) -> impl Iterator<Item = (&Value, &Cell)> {
+        self.entries.iter()
     }
 
-    pub fn is_known(&self) -> bool {
-        self.known_len().is_some() && self.partial_entries == 0 && !self.tentative
+    /// Whether there can be no entry but those of `cells`. Keys that were not captured may have run together.
+    pub fn lists_every_key(&self) -> bool {
+        !self.open && self.counts.uncaptured_keys == 0
+    }
+
+    /// Whether the map may not be there at all.
+    pub fn is_tentative(&self) -> bool {
+        self.tentative
+    }
+
+    /// The number of entries, if it is known which there are.
+    pub fn known_len(&self) -> Option<usize> {
+        (self.lists_every_key() && self.counts.doubtful == 0).then_some(self.entries.len())
+    }
+
+    pub(super) fn has_doubt(&self) -> bool {
+        self.open || self.tentative || self.counts.doubtful + self.counts.partial > 0
+    }
+
+    pub(super) fn has_uncaptured(&self) -> bool {
+        self.counts.uncaptured_keys + self.counts.uncaptured_values > 0
     }
 
     /// Ends the doubt about keys that are not listed: they are absent.
@@ -171,10 +241,7 @@ impl Map {
     fn take(&mut self, key: &Value) -> Cell {
         let Some((key, cell)) = self.entries.remove(key) else { return self.get(key).clone() };
         self.entries_weight = self.entries_weight.saturating_sub(entry_weight(&key, &cell));
-        self.redacted_keys -= usize::from(key.is_redacted());
-        if let Some(counter) = self.doubt_counter(&cell) {
-            *counter -= 1;
-        }
+        self.counts.update(&key, &cell, |count| *count -= 1);
         cell
     }
 
@@ -192,21 +259,10 @@ impl Map {
     fn count(&mut self, key: &Value, cell: &Cell) {
         self.entries_weight = self.entries_weight.saturating_add(entry_weight(key, cell));
         self.entries_depth = self.entries_depth.max(key.depth());
-        self.redacted_keys += usize::from(key.is_redacted());
         if let Cell::Set(value) = cell {
             self.entries_depth = self.entries_depth.max(value.depth());
         }
-        if let Some(counter) = self.doubt_counter(cell) {
-            *counter += 1;
-        }
-    }
-
-    fn doubt_counter(&mut self, cell: &Cell) -> Option<&mut usize> {
-        match cell {
-            _ if cell.presence().is_none() => Some(&mut self.doubtful_entries),
-            Cell::Set(value) if !value.is_known() => Some(&mut self.partial_entries),
-            _ => None,
-        }
+        self.counts.update(key, cell, |count| *count += 1);
     }
 }
 

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 pub use map::{Cell, Map, NotAMap};
+pub(crate) use opaque::is_marker;
 pub use opaque::{HASH_BYTES, Opaque, OpaqueKind};
 pub use reader::{JsonError, MAX_JSON_DEPTH, ValueBudget};
 use smol_str::SmolStr;
@@ -44,7 +45,8 @@ pub enum Value {
 pub struct List {
     pub items: Vec<Value>,
     weight: usize,
-    depth: usize,
+    depth: u32,
+    has_uncaptured: bool,
 }
 
 /// What an allocation costs beyond its contents.
@@ -59,7 +61,8 @@ impl Value {
     pub fn list(items: Vec<Value>) -> Value {
         let weight = items.iter().fold(2 * HEADER, |sum, item| sum.saturating_add(item.weight()));
         let depth = items.iter().map(Value::depth).max().unwrap_or(0) + 1;
-        Value::List(Arc::new(List { items, weight, depth }))
+        let has_uncaptured = items.iter().any(Value::has_uncaptured);
+        Value::List(Arc::new(List { items, weight, depth: depth as u32, has_uncaptured }))
     }
 
     /// The member of a map, if this is a map and the member is known to be there.
@@ -94,20 +97,41 @@ impl Value {
 
     pub fn depth(&self) -> usize {
         match self {
-            Value::List(list) => list.depth,
+            Value::List(list) => list.depth as usize,
             Value::Map(map) => map.depth(),
             Value::Optional(Some(inner)) => inner.depth() + 1,
             _ => 0,
         }
     }
 
-    /// False for a value that was not captured, and for a map with something doubtful in it.
+    /// Whether all of the value is known, as a key must be.
+    #[inline]
     pub fn is_known(&self) -> bool {
         match self {
-            Value::Map(map) => map.is_known(),
-            Value::Optional(Some(inner)) => inner.is_known(),
-            Value::Opaque(opaque) => opaque.kind != OpaqueKind::Uncaptured,
+            Value::List(_) | Value::Map(_) | Value::Optional(_) | Value::Opaque(_) => {
+                !self.has_doubt() && !self.has_uncaptured()
+            }
             _ => true,
+        }
+    }
+
+    /// Whether this is a map of state with something doubtful in it. No list holds such a map.
+    pub fn has_doubt(&self) -> bool {
+        match self {
+            Value::Map(map) => map.has_doubt(),
+            Value::Optional(Some(inner)) => inner.has_doubt(),
+            _ => false,
+        }
+    }
+
+    /// Whether this value, or one inside it, was not captured.
+    pub fn has_uncaptured(&self) -> bool {
+        match self {
+            Value::List(list) => list.has_uncaptured,
+            Value::Map(map) => map.has_uncaptured(),
+            Value::Optional(Some(inner)) => inner.has_uncaptured(),
+            Value::Opaque(opaque) => opaque.kind == OpaqueKind::Uncaptured,
+            _ => false,
         }
     }
 

@@ -122,6 +122,11 @@ fn read_map(json: &mut Jiter, budget: &mut ValueBudget, depth: usize) -> Result<
         entries.push((key, read_at(json, peek, budget, depth + 1)?));
         next = json.next_key()?.map(Value::from_text);
     }
+    if let [(name, value)] = &entries[..]
+        && let Some(opaque) = Value::from_marker(name, value)
+    {
+        return Ok(opaque);
+    }
     Ok(Map::from_iter(entries).into())
 }
 

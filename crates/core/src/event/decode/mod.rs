@@ -8,7 +8,7 @@ use jiter::{Jiter, Peek};
 
 use super::builder::{self, Decoded, EventBuilder};
 use super::projection::{PathTree, Projection};
-use super::slots::{self, Slots, SlottedObject};
+use super::slots::{self, Shape, Slots, SlottedObject};
 use super::{Event, EventField, Malformed, Payload, Rejection};
 use crate::time::Time;
 use crate::value::{Value, ValueBudget};
@@ -94,8 +94,10 @@ fn read_payload(
     }
     let start = json.current_index();
     let mut slots = Slots::new();
-    if !slots::fill(&mut slots, 0, paths, json, budget)? {
-        return Ok(Payload::Empty);
+    match slots::fill(&mut slots, 0, paths, json, budget)? {
+        Shape::Ordinary => {}
+        Shape::Empty => return Ok(Payload::Empty),
+        Shape::Marked => return Ok(slots::read_again(json, start, budget)?.into()),
     }
     // Strings that were skipped have not been checked.
     let text = json.slice_to_current(start);

@@ -7,7 +7,8 @@ use crate::value::OpaqueKind;
 
 const NAMES: [&str; 3] = ["k", "v", "é"];
 const SCALARS: &str = r#""a" "" "é" "a\"b" "\u0041" "a_text_too_long_to_be_kept_inline" true false null 0 7 -7 1.5 -0.25 1e3
-    9223372036854775807 9223372036854775808 [1] [{"k":[]}]"#;
+    9223372036854775807 9223372036854775808 [1] [{"k":[]}] "<Order>" {"telltale.uncaptured":"<x>"}
+    {"telltale.digest":"0f"} {"telltale.digest":"0f","k":1}"#;
 
 fn random_value(rng: &mut StdRng, depth: usize) -> String {
     if depth == 0 || rng.random_bool(0.3) {
@@ -48,6 +49,10 @@ fn slots_agree_with_a_whole_decode_and_with_serde() {
             broken += 1;
             continue;
         };
+        // A digest that the inserted character has spoilt is shown as a value that was not captured.
+        if line.matches(r#"digest":""#).count() != line.matches(r#"digest":"0f""#).count() {
+            continue;
+        }
         let json: serde_json::Value = serde_json::from_str(&line).unwrap();
         let args = json.get("args").cloned().unwrap_or(serde_json::json!({}));
         assert_eq!(slotted.event.args.to_value().to_json(), args, "{line}");
@@ -61,6 +66,10 @@ fn slots_agree_with_a_whole_decode_and_with_serde() {
                     found += 1;
                 }
                 Lookup::Absent => {
+                    let parent = path[..path.len() - 1]
+                        .iter()
+                        .try_fold(whole.event.args.to_value(), |value, name| value.member(name).cloned());
+                    assert!(matches!(parent, Some(Value::Map(_))), "{path:?} in {line}");
                     assert!(
                         at(path).is_none() && at(&path[..path.len() - 1]).unwrap().is_object(),
                         "{path:?} in {line}"
@@ -101,6 +110,7 @@ fn a_rejection_names_its_cause() {
         (r#"{"op":"a","op":"b"}"#, "`op` is given twice"),
         (r#"{"op":"a","outcome":"maybe"}"#, "ok, fail, unknown or started"),
         (r#"{"op":"a","time":"noon"}"#, "`time` must be"),
+        (r#"{"op":"a","time":"2026-01-02 15:04:05,123"}"#, "`timeZone`"),
         (r#"{"op":"a","end":-1.5}"#, "`end` must be"),
         (r#"{"op":"a","start":2,"end":1}"#, "`end` is before `start`"),
         (r#"{"op":"a","seq":-1}"#, "`seq` must be"),
@@ -139,4 +149,34 @@ fn an_event_survives_being_shown_as_evidence() {
     let shown = decode(line.as_bytes()).unwrap().event.to_json();
     assert_eq!((&shown["session"], &shown["args"][0]), (&"7".into(), &u64::MAX.into()));
     assert_eq!(decode(shown.to_string().as_bytes()).unwrap().event.to_json(), shown);
+}
+
+#[test]
+fn an_opaque_value_keeps_its_kind_through_slots_a_projection_and_its_json() {
+    use OpaqueKind::{Digest, Uncaptured};
+    let mut projection = Projection::default();
+    projection.add(EventField::Args, &["v".into(), "inner".into()]);
+    projection.add(EventField::Result, &["inner".into()]);
+    for (text, kind) in [
+        (r#""<Order>""#, Some(Uncaptured)),
+        (r#""<Über_2>""#, Some(Uncaptured)),
+        (r#"{"telltale.uncaptured":"<Order>"}"#, Some(Uncaptured)),
+        (r#"{ "telltale\u002euncaptured" : "a generator" }"#, Some(Uncaptured)),
+        (r#"{"telltale.uncaptured":null}"#, Some(Uncaptured)),
+        (r#"{"telltale.digest":"0F"}"#, Some(Digest)),
+        (r#"{"telltale.digest":"not hex"}"#, Some(Uncaptured)),
+        (r#"{"telltale.digest":"0f","inner":1}"#, None),
+        (r#""<div>""#, None),
+        (r#""<A B>""#, None),
+        (r#""<>""#, None),
+        (r#""<Order> ""#, None),
+    ] {
+        let line = format!(r#"{{"op":"a","args":{{"v":{text}}},"result":{text}}}"#);
+        for decoded in [decode(line.as_bytes()), decode_with(line.as_bytes(), &projection)] {
+            let relayed = projection.apply(&decoded.unwrap().event).to_line().unwrap();
+            let event = decode(relayed.get().as_bytes()).unwrap().event;
+            let kinds = [event.args.to_value().member("v").unwrap(), &event.result.to_value()].map(Value::opaque_kind);
+            assert_eq!(kinds, [kind; 2], "{text}");
+        }
+    }
 }

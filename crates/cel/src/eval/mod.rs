@@ -1,5 +1,7 @@
 //! Runs an expression, within a cost limit.
 
+mod loops;
+
 use std::sync::Arc;
 
 use smol_str::SmolStr;
@@ -11,8 +13,8 @@ use super::collections::insert_new;
 use super::cost::{
     BYTES_READ_PER_UNIT, BYTES_WRITTEN_PER_UNIT, COST_PER_EVALUATION, Fuel, MAX_VALUE_BYTES, MAX_VALUE_DEPTH,
 };
-use super::error::{EvalError, Evaluated, MissingEntry, append, as_optional, both, expected, known, truth};
-use super::expr::{Entry, Expr, Loop, LoopBody};
+use super::error::{EvalError, Evaluated, MissingEntry, append, as_optional, both, expected, known, truth, undoubted};
+use super::expr::{Entry, Expr};
 use super::functions::Function;
 use super::operators::{any, equal};
 use super::pattern::Pattern;
@@ -132,7 +134,7 @@ impl Evaluator<'_> {
             },
             Expr::FlatMap(operands) => match self.optional(&operands[0])? {
                 Some(value) => {
-                    as_optional(self.eval_with(&(Arc::unwrap_or_clone(value), None), &operands[1])).map(Value::Optional)
+                    as_optional(self.eval_with([Ok(Arc::unwrap_or_clone(value))], &operands[1])).map(Value::Optional)
                 }
                 None => Ok(Value::Optional(None)),
             },
@@ -146,7 +148,7 @@ impl Evaluator<'_> {
             Expr::Matches(text, pattern) => self.eval(text).and_then(|text| self.search(&text, pattern)),
             Expr::MatchesComputed(operands) => self.matches_computed(operands),
             Expr::Alive(session) => {
-                let session = self.eval(session)?;
+                let session = known(self.eval(session))?;
                 let name = session.as_text().ok_or_else(|| expected("a session's name", &session))?;
                 let alive = self.frame.event.and_then(|(_, sessions)| sessions.alive(name));
                 alive.map(Value::Bool).ok_or(EvalError::Unknown)
@@ -159,7 +161,7 @@ impl Evaluator<'_> {
     }
 
     fn call(&mut self, function: &Function, operands: &[Expr]) -> Evaluated {
-        let whole = !function.is_shallow;
+        let whole = !function.takes_doubt;
         match operands {
             [left, right] => {
                 let (left, right) = both(self.operand(left, whole), self.operand(right, whole))?;
@@ -305,7 +307,7 @@ impl Evaluator<'_> {
     #[inline(always)]
     fn operand(&mut self, expr: &Expr, whole: bool) -> Evaluated {
         let value = self.eval(expr);
-        if whole { known(value) } else { value }
+        if whole { undoubted(value) } else { value }
     }
 
     fn map(&mut self, parts: &[Expr]) -> Evaluated {
@@ -338,68 +340,15 @@ impl Evaluator<'_> {
         undecided.map_or(Ok(Value::Bool(!decisive)), Err)
     }
 
-    fn run_loop(&mut self, looping: &Loop) -> Evaluated {
-        let range = self.eval(&looping.range)?;
-        let two = looping.two_variables;
-        let bindings: Box<dyn Iterator<Item = Binding>> = match &range {
-            Value::List(list) if two => Box::new((0..).zip(&list.items).map(|(i, item)| (Value::Int(i), Some(item)))),
-            Value::List(list) => Box::new(list.items.iter().map(|item| (item.clone(), None))),
-            Value::Map(map) if map.known_len().is_none() => return Err(EvalError::Unknown),
-            Value::Map(map) => Box::new(map.iter().map(|(key, value)| (key.clone(), two.then_some(value)))),
-            other => return Err(expected("a list or a map to loop over", other)),
-        };
-        match &looping.body {
-            LoopBody::All(test) => self.decide(false, bindings, |this, binding| this.eval_with(&binding, test)),
-            LoopBody::Exists(test) => self.decide(true, bindings, |this, binding| this.eval_with(&binding, test)),
-            LoopBody::ExistsOne(test) => {
-                let mut hits = 0;
-                self.collect(bindings, Some(test), &Expr::Constant(Value::Null), |_, _| hits += 1)?;
-                Ok(Value::Bool(hits == 1))
-            }
-            LoopBody::Collect { keep, element } => {
-                let mut items = Vec::new();
-                self.collect(bindings, keep.as_ref(), element, |_, item| items.push(item))?;
-                self.built(Value::list(items))
-            }
-            LoopBody::CollectByKey { keep, element } => {
-                // Its keys are compared as they are put in.
-                self.read(&range)?;
-                let mut map = Map::default();
-                self.collect(bindings, keep.as_ref(), element, |key, value| map.insert(key, value))?;
-                self.built(map.into())
-            }
-        }
-    }
-
-    /// Gives `take` the first variable and the element, for each binding that is kept.
-    fn collect<'v>(
-        &mut self,
-        bindings: impl Iterator<Item = Binding<'v>>,
-        keep: Option<&Expr>,
-        element: &Expr,
-        mut take: impl FnMut(Value, Value),
-    ) -> Result<(), EvalError> {
-        for binding in bindings {
-            if keep.map_or(Ok(true), |keep| truth(self.eval_with(&binding, keep)))? {
-                self.spend(size_of::<Value>() / BYTES_WRITTEN_PER_UNIT)?;
-                let element = known(self.eval_with(&binding, element))?;
-                take(binding.0, element);
-            }
-        }
-        Ok(())
-    }
-
-    fn eval_with(&mut self, (first, second): &Binding, expr: &Expr) -> Evaluated {
+    /// Evaluates `expr` with more locals.
+    fn eval_with(&mut self, locals: impl IntoIterator<Item = Evaluated>, expr: &Expr) -> Evaluated {
         let outside = self.locals.len();
-        self.locals.extend([Some(first), *second].into_iter().flatten().cloned().map(Ok));
+        self.locals.extend(locals);
         let value = self.eval(expr);
         self.locals.truncate(outside);
         value
     }
 }
-
-/// The values of a loop's one or two variables.
-type Binding<'a> = (Value, Option<&'a Value>);
 
 fn cell_of(container: &Value, key: &Value, entry: &Entry) -> Result<Cell, EvalError> {
     match (container, key.as_whole()) {
@@ -420,7 +369,7 @@ fn missing(entry: &Entry, key: &Value, container_type: Option<&'static str>) -> 
 
 /// An event keeps its names as text, also when they are redacted.
 fn name(text: &SmolStr) -> Value {
-    if text.is_heap_allocated() { Value::from_text(text) } else { Value::String(text.clone()) }
+    if text.is_heap_allocated() { Value::from_name(text) } else { Value::String(text.clone()) }
 }
 
 fn value_in(cell: Cell) -> Result<Option<Value>, EvalError> {
