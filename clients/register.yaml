@@ -6,6 +6,7 @@ spec:
   workload: {selector: {matchLabels: {app: clients}}}
   checkers:
   - name: register
+    scope: Pod
     rules:
     - {ops: [put], update: ["state.value = args.value"]}
     - {ops: [get], assert: "result == state.value"}

@@ -115,6 +115,7 @@ spec:
       A loop that has sent a heartbeat sends the next in the time that it named, unless it stops on purpose or its
       process ends, as with systemd's watchdog:
       https://www.freedesktop.org/software/systemd/man/249/sd_watchdog_enabled.html
+    scope: Pod
     key: "args.name"
     afterGap: Reset
     warmup: 0s

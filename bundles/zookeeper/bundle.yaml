@@ -21,6 +21,7 @@ spec:
     description: A session never sees an older state than it has seen, on any server, and its writes apply in the order sent.
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/consistency-guarantees/
     severity: Critical
+    scope: Pod
     key: "[session, result.sessionId]"
     afterGap: Reset
     warmup: 0s

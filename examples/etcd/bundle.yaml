@@ -17,6 +17,7 @@ spec:
   - name: reads-see-the-last-write
     description: A read returns what was last written. Each pod has keys of its own, and one writer.
     severity: Critical
+    scope: Pod
     key: "args.key"
     rules:
     - {ops: [put], update: ["state.value = args.value"]}
@@ -32,6 +33,7 @@ spec:
   - name: watch-is-complete
     description: An open watch is told of every change to its key, from its start revision on, within two seconds.
     severity: Critical
+    scope: Pod
     key: "args.key"
     afterGap: Reset
     warmup: 0s   # after a reset it only knows of fewer watches and changes, which accuses nobody
@@ -78,6 +80,7 @@ spec:
   # Plausible, and wrong: deleting a key that is not there changes nothing. The gate holds it in staging.
   - name: writes-advance-the-revision
     description: Every write gives the store a higher revision.
+    scope: Pod
     key: "session"
     rules:
     - ops: [put, delete]

@@ -22,6 +22,7 @@ spec:
   checkers:
   - name: reads-see-the-last-write
     description: A read returns what was last written. Each pod has a store of its own, and one writer.
+    scope: Pod
     key: "args.key"
     rules:
     - {ops: [put], update: ["state.value = args.value"]}

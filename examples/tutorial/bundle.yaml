@@ -10,6 +10,7 @@ spec:
   - name: fresh-reads
     description: A read gives the item's current price.
     severity: Critical
+    scope: Pod
     key: "args.item"
     rules:
     - {ops: [put], update: ["state.cents = args.cents"]}

@@ -115,7 +115,8 @@ async fn validate(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>
     match timeout(VALIDATION_TIMEOUT, compiling).await.ok().flatten() {
         Some(Ok(bundle)) => {
             let first_line = |warning: String| warning.lines().next().unwrap_or_default().to_owned();
-            with_warnings(allowed, bundle.compiled.warnings.iter().map(ToString::to_string).map(first_line).collect())
+            let warnings = bundle.compiled.warnings.iter().cloned().chain(bundle.live_warnings());
+            with_warnings(allowed, warnings.map(|warning| first_line(warning.to_string())).collect())
         }
         Some(Err(faults)) => allowed.deny(format!("\n{faults}")),
         None => with_warnings(allowed, vec!["the bundle was not validated in time; see its Ready condition".into()]),

@@ -29,8 +29,13 @@ pub fn run(args: &Args) -> Result<u8> {
     for path in &args.bundles {
         let manifests = read(path).and_then(|file| Manifest::parse_all(&file).map_err(|fault| refusal(path, fault)));
         for manifest in manifests.map_err(&mut refuse).unwrap_or_default() {
-            match validate(path, &manifest) {
-                Ok(bundle) if args.strict && warnings(&manifest, &bundle).next().is_some() => {
+            let validated = validate(path, &manifest);
+            let live: Vec<_> = validated.iter().flat_map(ValidBundle::live_warnings).collect();
+            for warning in &live {
+                warn(&format!("warning: {}: {warning}", path.display()));
+            }
+            match validated {
+                Ok(bundle) if args.strict && warnings(&manifest, &bundle).chain(&live).next().is_some() => {
                     refuse(refusal(path, format!("bundle {:?} has warnings, and --strict allows none", manifest.name)))
                 }
                 Ok(bundle) => {

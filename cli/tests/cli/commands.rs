@@ -98,6 +98,18 @@ fn a_warning_fails_lint_only_when_it_is_strict() {
 }
 
 #[test]
+fn lint_names_a_missing_scope_and_check_of_one_file_does_not() {
+    let mut unscoped = tempfile::NamedTempFile::new().unwrap();
+    write!(unscoped, "{}", include_str!("../../../examples/etcd/bundle.yaml").replace("    scope: Pod\n", "")).unwrap();
+    let bundle = unscoped.path().to_str().unwrap();
+    for (args, expected) in [(&["lint", bundle][..], 0), (&["lint", "--strict", bundle][..], 2)] {
+        let (status, _, err) = telltale(args, "");
+        assert!(status == expected && err.contains("add `scope: Workload`"), "{err}");
+    }
+    assert!(!telltale(&["check", bundle, "-"], PUT).2.contains("scope"));
+}
+
+#[test]
 fn gate_answers_and_refuses_nonsense() {
     let gate = |checks, false_positives, rate| {
         telltale(

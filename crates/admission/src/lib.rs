@@ -7,6 +7,7 @@ use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::text::is_dns_label;
 use telltale_crds::{CheckerRolloutSpec, Plan, RolloutSpec};
 use telltale_engine::Bundle;
+use telltale_lang::lint::live_warnings;
 
 /// Each checker's program has its own copy of the params that it reads, and a sidecar holds them all.
 const MAX_PROGRAM_BYTES: usize = 1 << 20;
@@ -49,6 +50,11 @@ impl ValidBundle {
             Some(compiled) => faults.or(ValidBundle { name: name.into(), rollout, compiled }),
             None => Err(faults),
         }
+    }
+
+    /// What would work in a replay, but not in a cluster. The compiled bundle has the other warnings.
+    pub fn live_warnings(&self) -> impl Iterator<Item = Diagnostic> {
+        self.compiled.checkers.iter().flat_map(|checker| live_warnings(checker))
     }
 
     pub fn rollouts(&self) -> impl Iterator<Item = CheckerRolloutSpec> {

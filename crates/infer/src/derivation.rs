@@ -134,7 +134,7 @@ impl Derivation {
     pub fn add(&mut self, validated: ValidatedChecker, pattern: Pattern, asserted: bool, scope: Scope) {
         let ValidatedChecker { mut checker, sources, own_checks, other_checks } = validated;
         if checker.rules.iter().any(|rule| !rule.update.is_empty()) {
-            checker.scope = Some(scope).filter(|scope| *scope == Scope::Workload);
+            checker.scope = Some(scope);
         }
         let stem = checker.name[..checker.name.floor_char_boundary(MAX_STEM)].to_owned();
         let mut names = [checker.name.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));

@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 use telltale_core::spec::Program;
 use telltale_engine::Bundle;
+use telltale_lang::lint::live_warnings;
 use telltale_lang::manifest::Manifest;
 
 use crate::{compile, yaml};
@@ -67,10 +68,11 @@ fn types_that_settle_slowly_are_dyn() {
 fn the_example_bundles_are_clean() {
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
     let failures = std::fs::read_dir(format!("{examples}/failures")).unwrap().map(|folder| folder.unwrap().path());
-    for folder in failures.chain([format!("{examples}/etcd").into()]) {
+    for folder in failures.chain(["etcd", "otel", "tutorial"].map(|name| format!("{examples}/{name}").into())) {
         for manifest in Manifest::parse_all(&std::fs::read(folder.join("bundle.yaml")).unwrap()).unwrap() {
             let bundle = Bundle::compile(&manifest.spec).unwrap_or_else(|faults| panic!("{folder:?}: {faults}"));
-            assert_eq!([manifest.warnings, bundle.warnings].concat(), [], "{folder:?}");
+            let live = bundle.checkers.iter().flat_map(|checker| live_warnings(checker)).collect();
+            assert_eq!([manifest.warnings, bundle.warnings, live].concat(), [], "{folder:?}");
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod comparisons;
 mod inference;
+mod live;
 mod names;
 mod parsed;
 mod redactions;
@@ -18,6 +19,7 @@ mod types;
 use std::collections::{BTreeMap, BTreeSet};
 
 use inference::Fact;
+pub use live::live_warnings;
 use parsed::ParsedChecker;
 pub use redactions::misspelt_redactions;
 use telltale_cel::{Form, Fuel};

@@ -1,4 +1,4 @@
-//! What `order` changes in the findings.
+//! What `order`, `scope` and `afterGap` change in the findings.
 
 use telltale_cel::with_parser_stack;
 
@@ -27,5 +27,25 @@ fn only_a_reference_model_runs_a_rule_for_an_operation_that_timed_out() {
     assert_eq!(warnings("Linearizable", &rule("")), [""; 0]);
     for found in [warnings("Sequential", &rule("")), warnings("Linearizable", &rule(", onUnknown: Skip"))] {
         assert!(matches!(&found[..], [only] if only.contains("never runs")), "{found:?}");
+    }
+}
+
+#[test]
+fn what_cannot_work_live_is_named() {
+    let seen = r#"rules: [{assert: "!(id in state.seen)", update: ["state.seen[id] = true"]}]"#;
+    for (fields, expected) in [
+        ("rules: [{assert: args.fine}]".into(), &[][..]),
+        (r#"rules: [{assert: "alive(session)"}]"#.into(), &["scope"]),
+        (format!("scope: Pod, {seen}"), &[]),
+        (format!("initial: ['state.seen = {{}}'], {seen}"), &["initial", "scope"]),
+        (format!("scope: Workload, afterGap: Unknown, initial: ['state.seen = {{}}'], {seen}"), &["initial"]),
+        (format!("scope: Pod, afterGap: Reset, initial: ['state.seen = {{}}'], {seen}"), &[]),
+        (format!("scope: Pod, retain: {{seen: 1m}}, initial: ['state.seen = {{}}'], {seen}"), &[]),
+        (format!("scope: Pod, retain: {{seen: 1m}}, initial: ['state.seen[1] = true'], {seen}"), &["initial"]),
+    ] {
+        let fields: String = fields;
+        let program = serde_saphyr::from_str(&format!("checker: {{name: c, {fields}}}")).unwrap();
+        let checker = crate::checker::Checker::compile(&program).unwrap();
+        assert_eq!(live_warnings(&checker).map(|found| found.field).collect::<Vec<_>>(), expected, "{fields}");
     }
 }
