@@ -360,6 +360,12 @@ spec:
                               description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                               nullable: true
                               type: string
+                            timeZone:
+                              description: >-
+                                The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
+                                it they are errors.
+                              nullable: true
+                              type: string
                             type:
                               description: >-
                                 Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,
@@ -1328,6 +1334,12 @@ spec:
                                   description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                                   nullable: true
                                   type: string
+                                timeZone:
+                                  description: >-
+                                    The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
+                                    it they are errors.
+                                  nullable: true
+                                  type: string
                                 type:
                                   description: >-
                                     Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,
@@ -2071,6 +2083,12 @@ spec:
                                   type: string
                                 path:
                                   description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
+                                  nullable: true
+                                  type: string
+                                timeZone:
+                                  description: >-
+                                    The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
+                                    it they are errors.
                                   nullable: true
                                   type: string
                                 type:
@@ -2831,6 +2849,12 @@ spec:
                                     type: string
                                   path:
                                     description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
+                                    nullable: true
+                                    type: string
+                                  timeZone:
+                                    description: >-
+                                      The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
+                                      it they are errors.
                                     nullable: true
                                     type: string
                                   type:

@@ -103,6 +103,9 @@ impl TraceLoader {
                 }
             }
         }
+        if let Some(format) = recording.other_format() {
+            warn(&format!("warning: {}: {format}", path.display()));
+        }
         self.total.merge(reader.finish());
         Ok(())
     }

@@ -1,7 +1,10 @@
 //! Opens a file as text, however it was saved.
 
 pub mod bundle;
+mod format;
+mod pieces;
 pub mod recording;
+pub mod time_field;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read};

@@ -7,6 +7,7 @@ use telltale_core::event::Decoded;
 use telltale_core::sequence::SenderId;
 use telltale_core::spec::SourceKind;
 use telltale_core::time::Time;
+use telltale_sources::LogLine;
 use telltale_sources::otlp::{Encoding, Signal};
 
 /// The one sender of all requests and log files, which have no lasting connection to tell processes apart.
@@ -51,7 +52,7 @@ pub enum Data {
     /// `path` is VOLUME/PATH.
     LogLine {
         path: Arc<str>,
-        line: Vec<u8>,
+        line: Box<LogLine>,
     },
     /// The sender has closed its connection.
     Closed,

@@ -71,14 +71,11 @@ impl Ingest {
 
     /// Gives nothing for a record that no source takes, and that is not an event already.
     pub fn map(&self, record: &Record, key: &RedactionKey) -> Option<Mapped<'_>> {
-        // Redaction comes first, or a mapping could move a value out of its way.
-        let mut record = record.clone();
-        for path in &self.redacted {
-            record.value = path.apply_to_record(record.kind, &record.value, key);
-        }
-        let taken = self.sources.iter().find_map(|source| Some((Some(source), source.map(&record, self.redacts())?)));
-        let (source, event) =
-            taken.or_else(|| Some((None, record.as_event().filter(|_| record.kind != SourceKind::File)?)))?;
+        let (source, event) = match self.map_by_source(record, key) {
+            Some((source, event)) => (Some(source), event),
+            None if record.kind == SourceKind::File => return None,
+            None => (None, self.redacted(record, &record.value, key).as_event()?),
+        };
         let complete = source.is_some_and(|source| source.complete);
         let event = event.map(|mut decoded| {
             if !complete {
@@ -91,6 +88,38 @@ impl Ingest {
             self.redact(decoded, key)
         });
         Some(Mapped { source: source.map(|source| &*source.name), complete, event })
+    }
+
+    fn map_by_source(&self, record: &Record, key: &RedactionKey) -> Option<(&Mapping, Result<Decoded, Rejection>)> {
+        if self.sources.is_empty() {
+            return None;
+        }
+        let line = record.line.as_deref();
+        let damage = line.and_then(|line| line.damage.as_ref());
+        let whole = self.redacted(record, &record.value, key);
+        let taken = self.sources.iter().find_map(|source| {
+            let event = match line.and_then(|line| line.envelope.as_ref()).filter(|_| source.reads_envelope) {
+                Some(envelope) => source.map(&self.redacted(record, envelope, key), self.redacts()),
+                None if damage.is_some() => None,
+                None => source.map(&whole, self.redacts()),
+            };
+            Some((source, event?))
+        });
+        taken.or_else(|| {
+            let (line, damage) = line.zip(damage)?;
+            let has_lost = |source: &&Mapping| {
+                !(source.reads_envelope && line.envelope.is_some())
+                    && damage.objects.iter().any(|object| source.might_take(&line.path, object))
+            };
+            let source = self.sources.iter().filter(has_lost).min_by_key(|source| !source.complete)?;
+            Some((source, Err(damage.cause.clone())))
+        })
+    }
+
+    /// `record` with `value` for its own, redacted. That comes first, or a mapping could move a value out of its way.
+    fn redacted(&self, record: &Record, value: &Value, key: &RedactionKey) -> Record {
+        let redact = |value, path: &RedactedPath| path.apply_to_record(record.kind, &value, key);
+        Record { kind: record.kind, value: self.redacted.iter().fold(value.clone(), redact), line: record.line.clone() }
     }
 
     /// Whether the loss of a record of this kind is a gap. A log line's `path` is VOLUME/PATH.
@@ -117,6 +146,7 @@ fn ingest_id(events: &EventsSpec) -> String {
             "type": source.kind,
             "path": source.path,
             "complete": source.complete.filter(|complete| *complete),
+            "timeZone": source.time_zone,
             "if": source.condition.as_deref().map(str::trim),
             "maps": event.as_ref().map(|_| true),
             "event": event.map(Iterator::collect::<BTreeMap<_, _>>),

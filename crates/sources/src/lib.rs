@@ -6,11 +6,14 @@
 //! ```
 
 mod ingest;
+mod log;
 mod mapping;
 pub mod otlp;
 mod record;
 mod redact;
+mod times;
 
 pub use ingest::{Ingest, Mapped};
+pub use log::{LogLine, LogReader};
 pub use record::Record;
 pub use redact::{RedactionKey, validate_redaction};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use telltale_cel::{Access, EvalError, Evaluated, Expr, Frame, Fuel, Names, truth};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::event::{
@@ -9,9 +10,12 @@ use telltale_core::event::{
 };
 use telltale_core::spec::{Outcome, SourceKind, SourceSpec};
 use telltale_core::text::{is_dns_label, suggestion};
+use telltale_core::time::zone;
 use telltale_core::value::Value;
 
+use crate::log::docker;
 use crate::record::Record;
+use crate::times;
 
 #[derive(Debug)]
 pub struct Mapping {
@@ -19,6 +23,9 @@ pub struct Mapping {
     kind: SourceKind,
     pub path: Option<String>,
     pub complete: bool,
+    /// The source is written for Docker's own object, and not for the line inside it.
+    pub reads_envelope: bool,
+    zone: Option<TimeZone>,
     condition: Option<Expr>,
     fields: Option<Vec<(EventField, Expr)>>,
 }
@@ -31,7 +38,13 @@ impl Mapping {
                 && path.split('/').all(|part| !matches!(part, "" | "." | ".."))
         };
         let lacks_op = spec.kind != SourceKind::Spans && spec.event.as_ref().is_some_and(|event| event.op.is_none());
+        let zone = spec.time_zone.as_deref().map(zone);
         for (name, wrong, message) in [
+            (
+                "timeZone",
+                matches!(zone, Some(None)),
+                "write a name such as UTC or Europe/Paris, or an offset such as -02:30",
+            ),
             ("name", !is_dns_label(&spec.name), "it must be at most 63 lower-case letters, digits and `-`"),
             (
                 "path",
@@ -58,18 +71,27 @@ impl Mapping {
             Some(expr)
         };
         let condition = spec.condition.as_deref().and_then(|source| lower("if", source));
-        let fields = spec.event.as_ref().map(|event| {
+        let fields: Option<Vec<_>> = spec.event.as_ref().map(|event| {
             event
                 .fields()
                 .filter_map(|(name, source)| Some((EventField::named(name)?, lower(&format!("event.{name}"), source)?)))
                 .collect()
         });
         names.unbind_all();
+        let mut read = Vec::new();
+        for expr in condition.iter().chain(fields.iter().flatten().map(|(_, expr)| expr)) {
+            add_fields_read(expr, &mut read);
+        }
+        let reads_envelope = fields.is_some()
+            && read.contains(&Some("log"))
+            && read.iter().all(|name| name.is_some_and(|name| docker::FIELDS.contains(&name)));
         Mapping {
             name: spec.name.clone(),
             kind: spec.kind,
             path: spec.path.clone(),
             complete: spec.complete == Some(true),
+            reads_envelope,
+            zone: zone.flatten(),
             condition,
             fields,
         }
@@ -79,9 +101,20 @@ impl Mapping {
         self.kind == kind && self.path.as_deref().zip(path).is_none_or(|(pattern, path)| path_matches(pattern, path))
     }
 
+    /// Whether the source might take `object`, which was found in a damaged line of the file at `path`.
+    pub fn might_take(&self, path: &str, object: &Value) -> bool {
+        let lacks_op = || matches!(object, Value::Map(members) if members.get(&"op".into()).presence() == Some(false));
+        if !self.reads(SourceKind::File, Some(path)) || self.fields.is_none() && lacks_op() {
+            return false;
+        }
+        let mut mapper = Mapper { locals: vec![Ok(object.clone())], fuel: Fuel::full(), hides_values: true };
+        let holds = self.condition.as_ref().map_or(Ok(true), |condition| truth(mapper.eval(condition)));
+        holds.unwrap_or_else(|cause| !cause.is_missing())
+    }
+
     /// Gives nothing if this source does not take the record. With `hides_values`, no error quotes a value.
     pub fn map(&self, record: &Record, hides_values: bool) -> Option<Result<Decoded, Rejection>> {
-        if !self.reads(record.kind, record.path.as_deref()) {
+        if !self.reads(record.kind, record.line.as_ref().map(|line| &*line.path)) {
             return None;
         }
         let mut mapper = Mapper { locals: vec![Ok(record.value.clone())], fuel: Fuel::full(), hides_values };
@@ -93,8 +126,8 @@ impl Mapping {
             Err(cause) => return Some(Err(mapper.rejection(MappingExpression::Condition, &cause))),
         }
         let event = match &self.fields {
-            Some(fields) => mapper.build(fields, record),
-            None => record.as_event()?,
+            Some(fields) => mapper.build(fields, record, self.zone.as_ref()),
+            None => record.as_event_in(self.zone.as_ref())?,
         };
         Some(if hides_values { event.map_err(Rejection::without_values) } else { event })
     }
@@ -112,19 +145,35 @@ impl Mapper {
         Frame::without_event(&[]).eval(expr, &mut self.locals, &mut self.fuel)
     }
 
-    fn build(&mut self, fields: &[(EventField, Expr)], record: &Record) -> Result<Decoded, Rejection> {
+    fn build(
+        &mut self,
+        fields: &[(EventField, Expr)],
+        record: &Record,
+        zone: Option<&TimeZone>,
+    ) -> Result<Decoded, Rejection> {
         let mut event = EventBuilder::default();
         let mut no_result = None;
+        let mut written_end = None;
         for (field, expr) in fields {
-            match self.eval(expr) {
-                Ok(Value::Optional(None)) => {}
-                Ok(Value::Optional(Some(value))) => event.set(*field, Arc::unwrap_or_clone(value))?,
-                Ok(value) => event.set(*field, value)?,
-                Err(cause) if *field == EventField::Result => no_result = Some(cause),
+            let value = match self.eval(expr) {
+                Ok(Value::Optional(None)) => continue,
+                Ok(Value::Optional(Some(value))) => Arc::unwrap_or_clone(value),
+                Ok(value) => value,
+                Err(cause) if *field == EventField::Result => {
+                    no_result = Some(cause);
+                    continue;
+                }
                 Err(cause) => return Err(self.rejection(MappingExpression::Field(*field), &cause)),
+            };
+            if matches!(field, EventField::Start | EventField::End) && value != Value::Null {
+                // A line's start stands for its end too, unless an end follows.
+                written_end = (*field == EventField::End || record.kind == SourceKind::File).then(|| value.clone());
+                event.set(*field, times::in_zone(field.name(), value, zone)?)?;
+            } else {
+                event.set(*field, value)?;
             }
         }
-        let decoded = record.finish_event(event)?;
+        let decoded = record.finish_event(event, written_end.as_ref())?;
         // An operation that did not succeed has no result to find.
         match no_result.filter(|_| decoded.event.outcome == Outcome::Ok) {
             Some(cause) => Err(self.rejection(MappingExpression::Field(EventField::Result), &cause)),
@@ -153,6 +202,17 @@ fn misspelt(expr: &Expr, kind: SourceKind) -> Option<String> {
         return Some(format!("a {} has no field `{name}`{}", kind.variable(), suggestion(name, known.iter().copied())));
     }
     expr.parts().into_iter().find_map(|part| misspelt(part, kind))
+}
+
+/// Adds the name of each field of the record that `expr` reads, and `None` where it reads the whole record.
+fn add_fields_read<'a>(expr: &'a Expr, names: &mut Vec<Option<&'a str>>) {
+    match expr {
+        Expr::Entry(entry) if let (Expr::Local(0), Expr::Constant(name)) = (&entry.container, &entry.key) => {
+            names.push(name.as_text());
+        }
+        Expr::Local(0) => names.push(None),
+        _ => expr.parts().into_iter().for_each(|part| add_fields_read(part, names)),
+    }
 }
 
 /// `*` stands for any text with no `/` in it.

@@ -2,10 +2,16 @@
 
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use smol_str::format_smolstr;
 use telltale_core::event::{Decoded, EventBuilder, EventField, Malformed, Rejection};
 use telltale_core::spec::{Outcome, SourceKind};
 use telltale_core::value::Value;
+
+use crate::log::LogLine;
+use crate::log::damage::Damage;
+use crate::log::prefix::Prefix;
+use crate::times;
 
 /// Where a span or a log record has its `telltale.*` attributes, in the shape of an event.
 pub(crate) const OWN_FIELDS: &str = "telltale";
@@ -13,21 +19,57 @@ pub(crate) const OWN_FIELDS: &str = "telltale";
 #[derive(Clone, Debug)]
 pub struct Record {
     pub(crate) kind: SourceKind,
-    /// The file that a log line is from.
-    pub(crate) path: Option<Arc<str>>,
+    /// Null for a log line that is not one JSON object.
     pub(crate) value: Value,
+    pub(crate) line: Option<Arc<LineContext>>,
+}
+
+/// What is known of a log line beside its object.
+#[derive(Debug)]
+pub(crate) struct LineContext {
+    pub path: Arc<str>,
+    number: u64,
+    counted_from: u64,
+    prefix: Prefix,
+    pub envelope: Option<Value>,
+    pub damage: Option<Damage>,
 }
 
 impl Record {
-    /// Gives nothing for a line of plain text.
-    pub fn of_line(path: &Arc<str>, line: &[u8]) -> Option<Result<Record, Rejection>> {
-        let is_json =
-            line.strip_prefix(b"{").is_some_and(|rest| matches!(rest.trim_ascii_start(), [] | [b'"' | b'}', ..]));
-        is_json.then(|| Ok(Record { kind: SourceKind::File, path: Some(path.clone()), value: Value::from_json(line)? }))
+    /// `path` is VOLUME/PATH.
+    pub fn of_line(path: &Arc<str>, line: &LogLine) -> Record {
+        let (value, damage) = match Value::from_json(&line.text) {
+            Ok(object) if line.text.starts_with(b"{") => (object, None),
+            Ok(_) => (Value::Null, Some(Damage::of(&line.text, None))),
+            Err(error) => (Value::Null, Some(Damage::of(&line.text, Some(error)))),
+        };
+        let context = LineContext {
+            path: path.clone(),
+            number: line.number,
+            counted_from: line.counted_from,
+            prefix: line.prefix.clone(),
+            envelope: line.envelope.clone(),
+            damage,
+        };
+        Record { kind: SourceKind::File, value, line: Some(Arc::new(context)) }
+    }
+
+    /// Where a log line is, for messages.
+    pub fn place(&self) -> Option<String> {
+        let LineContext { path, number, counted_from, .. } = self.line.as_deref()?;
+        Some(match counted_from {
+            0 => format!("{path}, line {number}"),
+            byte => format!("{path}, line {number} after byte {byte}"),
+        })
     }
 
     /// The event that the record is with no mapping, if it is one.
     pub fn as_event(&self) -> Option<Result<Decoded, Rejection>> {
+        self.as_event_in(None)
+    }
+
+    /// `zone` is for times that have none.
+    pub(crate) fn as_event_in(&self, zone: Option<&TimeZone>) -> Option<Result<Decoded, Rejection>> {
         let own = match self.kind {
             SourceKind::File => Some(&self.value).filter(|line| line.member("op").is_some()),
             SourceKind::Spans | SourceKind::Logs => self.value.member(OWN_FIELDS),
@@ -36,12 +78,17 @@ impl Record {
         let build = || {
             let mut event = EventBuilder::default();
             for (name, value) in fields.iter() {
-                if let Some(field) = name.as_text().and_then(EventField::named) {
-                    event.set(field, value.clone())?;
+                match name.as_text().and_then(EventField::named) {
+                    Some(field @ (EventField::Start | EventField::End)) => {
+                        event.set(field, times::in_zone(field.name(), value.clone(), zone)?)?;
+                    }
+                    Some(field) => event.set(field, value.clone())?,
+                    None => {}
                 }
             }
-            event.set_time(own.member("time").unwrap_or(&Value::Null))?;
-            self.finish_event(event)
+            event.set_time(&times::in_zone("time", own.member("time").cloned().unwrap_or(Value::Null), zone)?)?;
+            let written_end = ["end", "time", "start"].into_iter().find_map(|name| own.member(name));
+            self.finish_event(event, written_end)
         };
         Some(build())
     }
@@ -53,8 +100,12 @@ impl Record {
         }
     }
 
-    /// Fills in what the record itself says, where `event` does not.
-    pub(crate) fn finish_event(&self, mut event: EventBuilder) -> Result<Decoded, Rejection> {
+    /// Fills in what the record itself says, where `event` does not. `written_end` is the value that gave it its end.
+    pub(crate) fn finish_event(
+        &self,
+        mut event: EventBuilder,
+        written_end: Option<&Value>,
+    ) -> Result<Decoded, Rejection> {
         self.ensure_no_attribute_was_dropped()?;
         let defaults = [
             (EventField::Op, event.op.is_none(), &["name", "eventName"][..]),
@@ -76,7 +127,14 @@ impl Record {
         {
             event.set(EventField::Traceparent, Value::String(format_smolstr!("00-{trace}-{span}-01")))?;
         }
-        event.build()
+        let mut decoded = event.build()?;
+        if decoded.end().is_some() {
+            let _slack = times::slack(self.kind, &decoded.event, written_end);
+        }
+        if let Some(line) = &self.line {
+            line.prefix.fill_in(&mut decoded);
+        }
+        Ok(decoded)
     }
 
     /// A field that OTLP defines. A log line's fields mean only what a mapping says.

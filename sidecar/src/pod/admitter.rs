@@ -122,8 +122,10 @@ impl Admitter {
                 Err(rejection) => {
                     self.output.metrics.dropped((&rejection).into(), is_first.into());
                     let source = mapped.source.map_or(origin.name.into(), |name| format!("source {name}"));
-                    self.output.tail.dropped(origin, format_args!("{source}: {rejection}"));
-                    self.warn(&format!("a record of {source} is dropped: {rejection}"));
+                    let place = record.as_ref().ok().and_then(Record::place).map(|place| place + ": ");
+                    let why = format!("{}{rejection}", place.unwrap_or_default());
+                    self.output.tail.dropped(origin, format_args!("{source}: {why}"));
+                    self.warn(&format!("a record of {source} is dropped: {why}"));
                     if mapped.complete {
                         self.output.metrics.gap(GapCause::Dropped);
                         pipeline.stream.lose(arrival, arrival, Gap::Loss, &mut self.registry);
@@ -132,6 +134,7 @@ impl Admitter {
             }
         }
         if !is_taken {
+            self.output.metrics.ignored(origin.name);
             let why = "no source takes it, and it has no telltale.* attribute";
             self.output.tail.show(|| json!({"from": origin.name, "ignored": why}));
         }

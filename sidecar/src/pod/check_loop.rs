@@ -107,9 +107,8 @@ impl CheckLoop {
                 }
             }
             Data::LogLine { path, line } => {
-                if let Some(record) = Record::of_line(&path, &line) {
-                    self.admitter.admit_record(&mut self.pipelines, envelope, SourceKind::File, Some(&path), record);
-                }
+                let record = Ok(Record::of_line(&path, &line));
+                self.admitter.admit_record(&mut self.pipelines, envelope, SourceKind::File, Some(&path), record);
             }
             Data::Closed => {
                 for pipeline in self.pipelines.iter_mut() {

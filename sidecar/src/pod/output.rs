@@ -86,6 +86,7 @@ impl Output for QueueOutput {
                 return self.push_events(input, 1);
             }
             Data::Otlp(request) if request.is_repeat => self.metrics.dropped(DropReason::Resend, 1),
+            Data::LogLine { line, .. } if line.is_plain_text() => self.metrics.ignored(input.origin.name),
             // Records are counted on the checking thread, and only those that a bundle takes.
             Data::Otlp(_) | Data::LogLine { .. } | Data::Closed => self.queue.push(Message::Input(input)),
         }

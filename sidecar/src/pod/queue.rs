@@ -47,7 +47,7 @@ impl Message {
             Data::Lines(lines) => lines.weight(),
             Data::Event(event) => event.weight(),
             Data::Otlp(request) => request.body.len(),
-            Data::LogLine { line, .. } => line.len(),
+            Data::LogLine { line, .. } => line.weight(),
             Data::Closed => return 0,
         };
         bytes + size_of::<Message>()

@@ -64,3 +64,24 @@ fn truncation_is_a_gap_and_the_copy_is_not_read_again() {
     sidecar.await_metric(READ, read + next.start - 50);
     assert_eq!(sidecar.metric(VIOLATIONS), Some(0));
 }
+
+#[test]
+fn prefixed_and_split_lines_are_read_and_every_other_line_is_accounted_for() {
+    const TIME: &str = "2020-01-02T03:04:05.123456789Z";
+    let (sidecar, log, read) = following("logs/app.log");
+    let now = telltale_receive::clock::now();
+    append(&log, &format!("{now} {{\"n\":2}}\n\x1B[36mweb-1  | \x1B[0m{now} {{\"n\":3}}\n{now} stdout P {{\"n\"\n"));
+    fs::rename(&log, log.with_extension("log.2")).unwrap();
+    append(&log, &format!("{now} stdout F :4}}\n{TIME} stdout F plain text\n"));
+    for part in ["{\"n\":", "5}\n"] {
+        append(&log, &format!("{}\n", json!({"log": part, "stream": "stdout", "time": now.to_string()})));
+    }
+    sidecar.await_metric(READ, read + 4);
+    sidecar.await_metric(r#"telltale_records_ignored_total{source="file"}"#, 1);
+    let dropped = r#"telltale_gaps_total{cause="dropped"}"#;
+    assert_eq!(sidecar.metric(dropped), Some(0));
+
+    append(&log, "INFO {\"n\":6}\n");
+    sidecar.await_metric(dropped, 1);
+    eventually("the line is named", || sidecar.times_logged("logs/app.log, line 5: there is other text") == 1);
+}

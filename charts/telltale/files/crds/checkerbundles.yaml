@@ -345,6 +345,12 @@ spec:
                           description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                           nullable: true
                           type: string
+                        timeZone:
+                          description: >-
+                            The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
+                            it they are errors.
+                          nullable: true
+                          type: string
                         type:
                           description: >-
                             Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,

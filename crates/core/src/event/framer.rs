@@ -184,10 +184,12 @@ impl Framer {
     fn end(&mut self, emit: &mut impl FnMut(u64, Result<&[u8], Rejection>)) {
         // Control-Z ends a file that came through DOS's `copy`.
         let piece = self.piece.trim_ascii();
+        // A line of text may be one part of a longer line, so the spaces at its end count.
+        let untrimmed = self.piece.strip_suffix(b"\r").unwrap_or(&self.piece);
         if std::mem::take(&mut self.overlong) {
             emit(self.first_line, Err(Rejection::TooLarge));
         } else if !matches!(piece, b"" | b"\x1A") {
-            emit(self.first_line, Ok(piece));
+            emit(self.first_line, Ok(if self.context == Context::Text { untrimmed } else { piece }));
         }
         self.piece.clear();
         self.piece.shrink_to(4096);

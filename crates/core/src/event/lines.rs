@@ -12,9 +12,15 @@ pub struct LineSplitter {
     partial: Vec<u8>,
     overlong: bool,
     lines: u64,
+    keeps_spaces: bool,
 }
 
 impl LineSplitter {
+    /// For a log, where a line may be one part of a longer line, and so the spaces at its end count.
+    pub fn keeping_spaces() -> LineSplitter {
+        LineSplitter { keeps_spaces: true, ..LineSplitter::default() }
+    }
+
     pub fn feed(&mut self, chunk: &[u8], mut emit: impl FnMut(u64, Result<&[u8], Rejection>)) {
         for piece in lines(chunk) {
             let text = piece.strip_suffix(b"\n");
@@ -52,7 +58,8 @@ impl LineSplitter {
 
     fn end(&mut self, line: &[u8], mut emit: impl FnMut(u64, Result<&[u8], Rejection>)) {
         self.lines += 1;
-        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
+        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+        let line = if self.keeps_spaces { line.strip_suffix(b"\r").unwrap_or(line) } else { line.trim_ascii() };
         if std::mem::take(&mut self.overlong) {
             emit(self.lines, Err(Rejection::TooLarge));
         } else if !line.is_empty() {

@@ -46,6 +46,10 @@ pub enum Malformed {
     NameTooLong(&'static str),
     #[error("`end` is before `start`")]
     EndBeforeStart,
+    #[error("`{0}` is a local time that comes twice or never, as the clocks change; write times with their offset")]
+    AmbiguousTime(&'static str),
+    #[error("there is other text on the line with its JSON object, and it is no prefix that Telltale knows")]
+    TextAroundObject,
     #[error("this JSON does not have the shape of an OTLP request")]
     NotOtlpJson,
     #[error("not a valid OTLP protobuf message")]
@@ -69,7 +73,7 @@ pub enum MappingExpression {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MappingFailure {
-    #[error("it needs a value that is redacted, or a number that does not fit 64 bits")]
+    #[error("it needs a value that is redacted or was not captured, or a number that does not fit 64 bits")]
     NeedsOpaqueValue,
     /// The evaluator's own words, which may quote the record.
     #[error("{0}")]

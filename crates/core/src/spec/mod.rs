@@ -178,6 +178,9 @@ pub struct SourceSpec {
     /// True if nothing is sampled or left out. Only then does it feed checkers with state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub complete: Option<bool>,
+    /// The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without it they are errors.
+    #[serde(rename = "timeZone", skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
     /// Which records it takes. One that lacks a field that this reads is not taken.
     #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
     pub condition: Option<String>,

@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 use telltale_core::event::decode;
 use telltale_engine::{Bundle, Replay};
 use telltale_sources::otlp::{Encoding, Signal};
-use telltale_sources::{Record, RedactionKey, otlp};
+use telltale_sources::{LogReader, Record, RedactionKey, otlp};
 
 use crate::{compile, replay, verdicts, yaml};
 
@@ -39,7 +39,7 @@ fn records(signal: Signal, encoding: Encoding, request: &[u8]) -> Vec<Record> {
 }
 
 fn line(text: &str) -> Record {
-    Record::of_line(&"logs/app.log".into(), text.as_bytes()).unwrap().unwrap()
+    Record::of_line(&"logs/app.log".into(), &LogReader::default().read(1, text.as_bytes()).unwrap().unwrap())
 }
 
 fn span(attributes: Json) -> Record {
@@ -170,9 +170,55 @@ fn a_log_line_is_mapped_passed_over_or_refused_with_its_cause() {
         assert_eq!(mapped(&bundle, &line(text)), expected, "{text}");
     }
     assert!(mapped(&bundle, &line(r#"{"level":"high"}"#)).as_str().unwrap().starts_with("`if`"));
-    let kinds = ["plain", "{braces} in text", r#"{"cut"#]
-        .map(|text| Record::of_line(&"a".into(), text.as_bytes()).map(|record| record.is_ok()));
-    assert_eq!(kinds, [None, None, Some(false)]);
+}
+
+#[test]
+fn a_damaged_line_is_refused_only_if_a_source_might_have_taken_it() {
+    let bundle = bundle(r#"sources: [{name: s, type: File, path: logs/app.log, if: "line.level == 20"}]"#);
+    for (text, cause) in [
+        ("plain", None),
+        ("{braces} in text {}", None),
+        (r#"got {"level":1,"op":"a"} and {"op":"a"}"#, None),
+        (r#"body: {"op":"a","lev"#, None),
+        (r#"{"level":1,"ratio":nan}"#, None),
+        (r#"{"level":1} ms"#, None),
+        (r#"{"cut"#, Some("not valid JSON")),
+        ("{", Some("not valid JSON")),
+        (r#"{"op":"a","level":2"#, Some("not valid JSON")),
+        (r#"{"level":1,"te{"level":20,"op":"a"}"#, Some("not valid JSON")),
+        (r#"{"level":1}{"level":20,"op":"a"}"#, Some("not valid JSON")),
+        (r#"INFO {a} {"level":20,"op":"a"} ms"#, Some("other text")),
+        (r#"[{"level":20,"op":"a"}]"#, Some("other text")),
+        (r#".{"level":20,"op":"a","cu"#, Some("other text")),
+    ] {
+        let said = mapped(&bundle, &line(text));
+        assert!(cause.map_or(said.is_null(), |cause| said.to_string().contains(cause)), "{text}: {said}");
+    }
+}
+
+#[test]
+fn a_source_that_reads_only_dockers_own_fields_gets_dockers_object() {
+    let bundle = bundle(r#"sources: [{name: s, type: File, path: logs/app.log, event: {op: "line.log.trim()"}}]"#);
+    let event = mapped(&bundle, &line(r#"{"log":"ready\n","stream":"stdout","time":"2026-01-02T03:04:05Z"}"#));
+    assert_eq!([&event["op"], &event["end"]], ["ready", "2026-01-02T03:04:05Z"]);
+}
+
+#[test]
+fn redaction_neither_equates_nor_shows_what_was_not_captured() {
+    let args = r#"{"u":{"telltale.uncaptured":"4111-1111"},"list":["<Card>"],"d":{"telltale.digest":"aa"},
+        "same":{"telltale.digest":"aa"},"text":"a"}"#;
+    let bundle = |assertion| compile(json!({"events": {"redact": ["args.*"]}, "rules": [{"assert": assertion}]}));
+    let event = format!(r#"{{"op":"x","args":{args}}}"#);
+    for (assertion, counts) in [
+        ("args.u == args.text", [0, 0, 1, 0]),
+        ("args.list == args.text", [0, 0, 1, 0]),
+        ("args.d == args.text", [0, 0, 1, 0]),
+        ("args.d != args.same", [0, 1, 0, 0]),
+    ] {
+        let summary = replay(&bundle(assertion).unwrap(), [&*event]);
+        assert_eq!(verdicts(summary.checkers[0].counts), counts, "{assertion}");
+        assert!(!format!("{:?}", summary.violations).contains(SECRET));
+    }
 }
 
 #[test]
@@ -236,6 +282,7 @@ fn sources_and_redaction_are_in_the_revision_but_their_names_and_order_of_paths_
     for other in [
         "{sources: [{name: a, type: Spans, complete: true}], redact: [args.a, args.b]}",
         "{sources: [{name: a, type: Spans}]}",
+        "{sources: [{name: a, type: Spans, timeZone: UTC}], redact: [args.a, args.b]}",
     ] {
         assert_ne!(base, revision(other));
     }

@@ -10,7 +10,7 @@ use telltale_engine::{Aggregate, Batch, BatchLosses, CheckerId, Relay, Stream};
 
 use crate::tally::Tally;
 use crate::{compile, verdicts, yaml};
-use telltale_sources::{Record, RedactionKey};
+use telltale_sources::{LogReader, Record, RedactionKey};
 
 const ANY: &str = r#"{scope: Workload, order: Linearizable, rules: [{ops: [put], assert: "args.value != 0"}]}"#;
 
@@ -101,11 +101,14 @@ fn what_no_checker_reads_stays_in_the_pod() {
 fn a_shard_sees_the_kinds_that_json_lacks() {
     let checker = r#"{scope: Workload,
         events: {maxDelay: 0s, redact: [line.user], sources: [{name: s, type: File, path: a/b, complete: true, event: {op: "'put'",
-            args: "{'b': [1, b'\\xff\\x00'], 't': timestamp(5), 'd': duration('1.5s'), 'm': {'u/' + line.user: line.wide}}"}}]},
+            args: "{'b': [1, b'\\xff\\x00'], 't': timestamp(5), 'd': duration('1.5s'), 'o': line.opaque, 'm': {'u/' + line.user: line.wide}}"}}]},
         rules: [{assert: "args.b[1] == b'\\xff\\x00' && args.t == timestamp(5) && args.d == duration('1500ms')"},
+            {assert: "args.o.exists(o, o == args.o[2])"}, {assert: "args.o[0] == args.o[1] || size(args.o[1]) > 0"},
             {assert: "args.m.all(key, key == 'u/ann')"}, {assert: "args.m.all(key, size(args.m[key]) == 0)"}]}"#;
     let checker = compile(yaml(checker)).unwrap().checkers.remove(0);
-    let record = Record::of_line(&"a/b".into(), br#"{"user":"ann","wide":1e999}"#).unwrap().unwrap();
+    let line =
+        br#"{"user":"ann","wide":1e999,"opaque":["<Order>",{"telltale.uncaptured":"x"},{"telltale.digest":"aa"}]}"#;
+    let record = Record::of_line(&"a/b".into(), &LogReader::default().read(1, line).unwrap().unwrap());
     let event = checker.ingest.map(&record, &RedactionKey::default()).unwrap().event.unwrap();
     let at = |seconds: i64| Time(seconds * 1_000_000_000);
     let tally = &mut Tally::default();
@@ -127,5 +130,5 @@ fn a_shard_sees_the_kinds_that_json_lacks() {
     aggregate.confirm_members(at(0), tally);
     aggregate.take(&Member::default(), 1, serde_json::from_str(&batch).unwrap(), at(2), tally);
     aggregate.advance(at(2), tally);
-    assert_eq!(verdicts(tally.counts), [1, 0, 2, 0], "{batch}");
+    assert_eq!(verdicts(tally.counts), [2, 0, 3, 0], "{batch}");
 }

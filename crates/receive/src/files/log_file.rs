@@ -14,8 +14,13 @@ const HEAD_BYTES: usize = 256;
 const READ_BYTES: usize = 64 * 1024;
 
 pub enum FileEvent<'a> {
-    /// With the path of its file.
-    Line(&'a Arc<str>, &'a [u8]),
+    /// Lines are numbered from the byte `counted_from`, where the file was opened.
+    Line {
+        path: &'a Arc<str>,
+        counted_from: u64,
+        number: u64,
+        text: &'a [u8],
+    },
     Error(FileError),
 }
 
@@ -46,6 +51,7 @@ pub struct LogFile {
     head: Vec<u8>,
     head_before_truncation: Vec<u8>,
     lines: LineSplitter,
+    counted_from: u64,
     /// The file was opened in the middle of a line, whose rest is skipped.
     is_mid_line: bool,
     pub grew_at: Instant,
@@ -74,7 +80,8 @@ impl LogFile {
             offset,
             head,
             head_before_truncation: Vec::new(),
-            lines: LineSplitter::default(),
+            lines: LineSplitter::keeping_spaces(),
+            counted_from: offset,
             is_mid_line: last != [b'\n'],
             grew_at: Instant::now(),
             named_at: Instant::now(),
@@ -97,7 +104,8 @@ impl LogFile {
             report(FileEvent::Error(FileError::Truncated { path: self.path.clone() }));
             self.head_before_truncation = std::mem::replace(&mut self.head, head);
             self.offset = 0;
-            self.lines = LineSplitter::default();
+            self.lines = LineSplitter::keeping_spaces();
+            self.counted_from = 0;
             self.is_mid_line = false;
             return Ok(true);
         }
@@ -109,7 +117,7 @@ impl LogFile {
             new = &new[end.unwrap_or(length)..];
             self.is_mid_line = end.is_none();
         }
-        self.lines.feed(new, |_, line| report(line_event(&self.path, line)));
+        self.lines.feed(new, |number, line| report(line_event(&self.path, self.counted_from, number, line)));
         if length > 0 {
             self.grew_at = Instant::now();
         }
@@ -117,13 +125,18 @@ impl LogFile {
     }
 
     pub fn close(mut self, report: &mut dyn FnMut(FileEvent)) {
-        self.lines.finish(|_, line| report(line_event(&self.path, line)));
+        self.lines.finish(|number, line| report(line_event(&self.path, self.counted_from, number, line)));
     }
 }
 
-fn line_event<'a>(path: &'a Arc<str>, line: Result<&'a [u8], Rejection>) -> FileEvent<'a> {
+fn line_event<'a>(
+    path: &'a Arc<str>,
+    counted_from: u64,
+    number: u64,
+    line: Result<&'a [u8], Rejection>,
+) -> FileEvent<'a> {
     match line {
-        Ok(line) => FileEvent::Line(path, line),
+        Ok(text) => FileEvent::Line { path, counted_from, number, text },
         Err(_) => FileEvent::Error(FileError::LineTooLong { path: path.clone() }),
     }
 }

@@ -1,6 +1,7 @@
 //! Follows JSON log files, on a blocking thread. A file is its own queue, so reading waits while the output is full.
 
 mod folder;
+mod joiner;
 mod log_file;
 mod watch_list;
 
@@ -13,6 +14,7 @@ use telltale_core::time::Time;
 pub use watch_list::WatchList;
 
 use self::folder::Folder;
+use self::joiner::{Joined, Joiner};
 use self::log_file::FileEvent;
 use crate::clock;
 use crate::input::{CONNECTIONLESS, Data, Input, Origin};
@@ -31,12 +33,19 @@ pub struct FileSource {
     root: PathBuf,
     watch_list: Arc<WatchList>,
     folders: BTreeMap<String, Folder>,
+    joiner: Joiner,
     caught_up_at: Instant,
 }
 
 impl FileSource {
     pub fn new(root: PathBuf, watch_list: Arc<WatchList>) -> FileSource {
-        FileSource { root, watch_list, folders: BTreeMap::new(), caught_up_at: Instant::now() }
+        FileSource {
+            root,
+            watch_list,
+            folders: BTreeMap::new(),
+            joiner: Joiner::default(),
+            caught_up_at: Instant::now(),
+        }
     }
 
     /// Opens new files, and reads some of each. Returns whether there may be more to read.
@@ -47,7 +56,15 @@ impl FileSource {
             by_folder.entry(pattern.rsplit_once('/').unwrap_or_default().0).or_default().push(pattern.clone());
         }
         self.folders.retain(|name, _| by_folder.contains_key(name.as_str()));
-        let report = &mut |event: FileEvent| send(output, event, changed_at);
+        let now = Instant::now();
+        for line in self.joiner.overdue(now) {
+            send(output, line, changed_at);
+        }
+        let report = &mut |event: FileEvent| {
+            if let Some(joined) = self.joiner.take(event, now) {
+                send(output, joined, changed_at);
+            }
+        };
         let mut is_behind = false;
         for (name, patterns) in by_folder {
             let folder = self.folders.entry(name.into()).or_insert_with(|| Folder::new(&self.root, name));
@@ -85,14 +102,13 @@ impl Source for FileSource {
 }
 
 /// `wanted_since` is when the watch list last changed.
-fn send(output: &dyn Output, event: FileEvent, wanted_since: Time) {
-    match event {
-        FileEvent::Line(path, line) if line.starts_with(b"{") => {
-            let data = Data::LogLine { path: path.clone(), line: line.into() };
+fn send(output: &dyn Output, joined: Joined, wanted_since: Time) {
+    match joined {
+        Ok((path, line)) => {
+            let data = Data::LogLine { path, line: Box::new(line) };
             drop(output.send(Input { origin: Origin::FILE, sender: CONNECTIONLESS, arrival: clock::now(), data }));
         }
-        FileEvent::Line(..) => {}
-        FileEvent::Error(error) => {
+        Err(error) => {
             let until = clock::now();
             let since = if matches!(error, FileError::Skipped) { wanted_since.min(until) } else { until };
             let cause = LossCause::File(error);

@@ -8,6 +8,7 @@ mod json;
 mod protobuf;
 
 pub(crate) use item::fields_of;
+use jiter::Jiter;
 use telltale_core::event::Rejection;
 use telltale_core::spec::SourceKind;
 
@@ -45,6 +46,21 @@ impl Signal {
     }
 }
 
+/// Whether a JSON object is an export request of metrics or profiles, and holds nothing else.
+pub fn is_other_signal(object: &[u8]) -> bool {
+    let is_other = |name: &str| {
+        matches!(name, "resourceMetrics" | "resource_metrics" | "resourceProfiles" | "resource_profiles" | "dictionary")
+    };
+    let mut json = Jiter::new(object).with_allow_inf_nan();
+    let mut next = json.next_object().map(|name| name.map(is_other));
+    let mut members = 0;
+    while matches!(next, Ok(Some(true))) && json.next_skip().is_ok() {
+        members += 1;
+        next = json.next_key().map(|name| name.map(is_other));
+    }
+    members > 0 && matches!(next, Ok(None))
+}
+
 /// Visits each span or log record, or why it cannot be read. It fails if the request around them cannot be.
 pub fn read(
     signal: Signal,
@@ -54,7 +70,7 @@ pub fn read(
 ) -> Result<(), Rejection> {
     let visit = &mut |origin: &item::Origin, item: Result<item::Item, Rejection>| {
         let value = item.and_then(|item| item.into_value(signal, origin));
-        visit(value.map(|value| Record { kind: signal.kind(), path: None, value }));
+        visit(value.map(|value| Record { kind: signal.kind(), value, line: None }));
     };
     match encoding {
         Encoding::Protobuf => protobuf::read(signal, request, visit),

@@ -24,6 +24,7 @@ pub const FROM_SIDECAR: &str = "sidecar";
 pub struct Metrics {
     registry: Registry,
     events: Family<SourceLabels, Counter>,
+    ignored: Family<SourceLabels, Counter>,
     /// In the order of `DropReason::ALL`. A flood may count a drop and a gap for each event, so neither is looked up.
     dropped: Vec<Counter>,
     /// In the order of `GapCause::ALL`.
@@ -51,6 +52,11 @@ impl Default for Metrics {
         let mut root = Registry::with_prefix("telltale");
         let registry = &mut root;
         let events: Family<_, Counter> = register(registry, "events", "Events received, including those then dropped");
+        let ignored: Family<_, Counter> =
+            register(registry, "records_ignored", "Records and lines that no source takes");
+        for origin in Origin::ALL.iter().filter(|origin| origin.records.is_some()) {
+            ignored.get_or_create_owned(&SourceLabels { source: origin.name });
+        }
         let dropped: Family<_, Counter> = register(registry, "events_dropped", "Events that reached no checker");
         let gaps: Family<_, Counter> = register(registry, "gaps", "Losses that made checkers doubt their state");
         for source in Origin::ALL.iter().map(|origin| origin.name).chain([FROM_SIDECAR]) {
@@ -58,6 +64,7 @@ impl Default for Metrics {
         }
         Metrics {
             events,
+            ignored,
             dropped: DropReason::ALL
                 .iter()
                 .map(|&reason| dropped.get_or_create_owned(&DropLabels { reason }))
@@ -87,6 +94,10 @@ impl Default for Metrics {
 impl Metrics {
     pub fn received(&self, source: &'static str, events: u64) {
         self.events.get_or_create(&SourceLabels { source }).inc_by(events);
+    }
+
+    pub fn ignored(&self, source: &'static str) {
+        self.ignored.get_or_create(&SourceLabels { source }).inc();
     }
 
     pub fn dropped(&self, reason: DropReason, events: u64) {

@@ -1,21 +1,26 @@
+mod files;
+mod untimed;
+
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use telltale_core::text::printable;
 use telltale_engine::Replay;
 use telltale_lang::checker::Checker;
 
+use self::files::Rejections;
+use self::untimed::UntimedEvents;
 use crate::input;
 use crate::input::recording::{Line, Recording};
 use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
 
 const VIOLATED: u8 = 1;
 const MEMORY_BUDGET: usize = 2 << 30;
-const NAMED_REJECTIONS: u64 = 20;
 
 /// Replay recorded events through a bundle's checkers
 ///
-/// Exits 1 on a violation; else 2 on a bad bundle, a rejected event or a checker error; else 0.
+/// Exits 1 on a violation; else 2 on a bad bundle, a rejected event, a file that gives no event, missing times that a checker needs, or a checker error; else 0.
 #[derive(clap::Args)]
 pub struct Args {
     /// A CheckerBundle manifest
@@ -47,25 +52,35 @@ pub fn run(args: &Args) -> Result<u8> {
     let open = |path| Recording::open(path, &ingest, &projection);
     let mut recordings = args.events.iter().map(PathBuf::as_path).map(open).collect::<Result<Vec<_>>>()?;
     recordings.iter_mut().filter(|_| args.sort).try_for_each(Recording::sort)?;
-    let mut replay = Replay::new(bundle.compiled.checkers, MEMORY_BUDGET);
-    let mut rejected = 0;
+    let checkers = bundle.compiled.checkers;
+    let mut replay = Replay::new(checkers.clone(), MEMORY_BUDGET);
+    let mut rejections = Rejections::new(recordings.len());
+    let mut untimed = UntimedEvents::new(&checkers, recordings.len());
     while let Some((file, line)) = earliest(&mut recordings)? {
         match line.event {
-            Ok(event) => replay.push(file as u64, event),
+            Ok(event) => {
+                if event.end().is_none() {
+                    untimed.count(file, &event.event);
+                }
+                replay.push(file as u64, event);
+            }
             Err(cause) => {
                 replay.reject(file as u64);
-                rejected += 1;
-                if rejected <= NAMED_REJECTIONS {
-                    let place = format!("{}: line {}", recordings[file].path.display(), line.number);
-                    warn(&format!("error: {place}: {}", printable(&cause.to_string())));
-                }
+                rejections.add(file, line.number, cause);
             }
         }
     }
     let summary = replay.finish();
-    for recording in recordings.iter().filter(|recording| recording.ignored() > 0) {
-        warn(&format!("note: {}: no source takes {} of its records", recording.path.display(), recording.ignored()));
-    }
+    let complaints = untimed.complaints(&recordings);
+    let mut messages = rejections.messages(&recordings);
+    messages.extend(recordings.iter().flat_map(files::messages));
+    messages.extend(
+        complaints.iter().map(|complaint| {
+            format!("{}: {}", if complaint.is_error { "error" } else { "warning" }, complaint.message)
+        }),
+    );
+    messages.extend(scope_warnings(&checkers, &recordings));
+    messages.iter().for_each(|message| warn(&printable(message)));
     report::caveats(&summary).iter().for_each(|caveat| warn(caveat));
     match args.output {
         Output::Text => print(&report::text(&summary))?,
@@ -75,13 +90,33 @@ pub fn run(args: &Args) -> Result<u8> {
         std::fs::write(page, report::html(&args.bundle.display().to_string(), &summary))
             .with_context(|| format!("cannot write {}", page.display()))?;
     }
-    Ok(if summary.checkers.iter().any(|checker| checker.counts.violations > 0) {
-        VIOLATED
-    } else if summary.rejected > 0 || summary.checkers.iter().any(|checker| checker.counts.errors > 0) {
-        BAD_INPUT
-    } else {
-        0
-    })
+    let lacks_times = |checker| complaints.iter().any(|complaint| complaint.is_error && complaint.checker == checker);
+    let mut counts = summary.checkers.iter().map(|checker| checker.counts).enumerate();
+    if counts.clone().any(|(checker, counts)| counts.violations > 0 && !lacks_times(checker)) {
+        return Ok(VIOLATED);
+    }
+    let is_bad = summary.rejected > 0
+        || recordings.iter().any(Recording::is_unread)
+        || counts.any(|(checker, counts)| counts.errors > 0 || lacks_times(checker));
+    Ok(if is_bad { BAD_INPUT } else { 0 })
+}
+
+/// Every checker is given the events of all files, which is right only if their senders share the data.
+fn scope_warnings(checkers: &[Arc<Checker>], recordings: &[Recording]) -> Vec<String> {
+    let merged = match recordings {
+        [only] if only.contents().has_several_writers => "the lines of several pods or containers",
+        [_] => return Vec::new(),
+        _ => "several files",
+    };
+    let unscoped = checkers.iter().filter(|checker| checker.has_state() && checker.program.checker.scope.is_none());
+    let warning = |checker: &Arc<Checker>| {
+        format!(
+            "warning: checker {:?} has state and no `scope`, and is given {merged} as one history; add \
+             `scope: Workload` if their senders share the data, or else `scope: Pod` and check each apart",
+            checker.name()
+        )
+    };
+    unscoped.map(warning).collect()
 }
 
 /// A line with no time of its own belongs with the one before it, so it goes first.
