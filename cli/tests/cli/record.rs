@@ -223,6 +223,20 @@ fn a_client_that_ends_without_flushing_spoils_the_run() {
 }
 
 #[test]
+fn hellos_and_vouches_are_not_recorded_and_an_announced_operation_counts_once() {
+    let run = Run::start();
+    let hello = json!({"op": "telltale.hello", "args": {"name": "suite (pid 1)"}}).to_string();
+    let vouch = json!({"op": "telltale.vouch", "time": 1}).to_string();
+    let [started, ended] =
+        ["started", "ok"].map(|outcome| json!({"op": "put", "id": 1, "outcome": outcome}).to_string());
+    drop(run.send(&[hello, vouch.clone(), begin("a"), started, vouch, ended, end("a", true)]));
+    let (_, summary, out) = run.exit(0);
+    assert!(summary.contains("Recorded 1 event of 1 test") && !summary.contains("left out"), "{summary}");
+    let ops: Vec<_> = trace(&out, "a").iter().map(|event| event["op"].clone()).collect();
+    assert_eq!(ops, ["telltale.test.begin", "put", "put", "telltale.test.end"]);
+}
+
+#[test]
 fn a_trace_that_cannot_be_written_loses_nothing() {
     let run = Run::start();
     std::fs::create_dir(run.out.path().join("a.ndjson")).unwrap();

@@ -14,7 +14,7 @@ pub struct Recording {
     pub tests: Vec<Test>,
     /// Whether any test was marked. If none was, a run that had events is one test.
     pub has_marks: bool,
-    /// Events that belong to no one test, and are not kept.
+    /// Operations that belong to no one test, and are not kept.
     pub outside: usize,
     pub losses: u64,
     pub first_loss: Option<SpoilCause>,
@@ -37,7 +37,8 @@ impl RunLog {
         // A sender that marks tests has said that the rest of its events are in none.
         let (own, others): (Vec<_>, _) =
             self.unplaced.into_iter().partition(|event| self.tests_by_sender.contains_key(&event.sender));
-        let outside = own.len() + self.undated.len() + place_by_time(others, &mut self.tests);
+        let left_out = own.iter().chain(&self.undated).filter(|event| event.is_operation).count();
+        let outside = left_out + place_by_time(others, &mut self.tests);
         for test in &mut self.tests {
             test.events.sort_by_key(|event| (event.end, event.bytes.start));
         }
@@ -78,7 +79,7 @@ impl RunLog {
     }
 }
 
-/// `tests` are in the order of their starts. Gives the number of events that found no place.
+/// `tests` are in the order of their starts. Gives the number of operations that found no place.
 fn place_by_time(mut events: Vec<SpooledEvent>, tests: &mut [Test]) -> usize {
     events.sort_by_key(|event| event.start);
     let mut running = Vec::new();
@@ -94,7 +95,7 @@ fn place_by_time(mut events: Vec<SpooledEvent>, tests: &mut [Test]) -> usize {
             tests[only].events.push(event);
             continue;
         }
-        outside += 1;
+        outside += usize::from(event.is_operation);
         for index in &running {
             tests[*index].spoil(&SpoilCause::AmbiguousEvent);
         }

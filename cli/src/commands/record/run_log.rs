@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 use telltale_core::event::Decoded;
 use telltale_core::sequence::{Continuity, SenderId, SeqTracker};
+use telltale_core::spec::Outcome;
 use telltale_core::text::shorten;
 use telltale_core::time::Time;
 
@@ -14,6 +15,8 @@ use super::line::{ASSERT, BEGIN, END, written_end};
 use super::spoil::SpoilCause;
 
 const PING: &str = "telltale.ping";
+/// Lines that are about their sender, and are no part of any test.
+const ABOUT_SENDER: [&str; 2] = ["telltale.hello", "telltale.vouch"];
 const MAX_EVENTS: usize = 10_000_000;
 const MAX_SPOOL_BYTES: u64 = 8 << 30;
 const MAX_TESTS: usize = 200_000;
@@ -48,7 +51,8 @@ pub struct Test {
 pub struct SpooledEvent {
     /// Where the event's line is in the spool.
     pub bytes: Range<u64>,
-    pub is_assertion: bool,
+    /// Not so for an assertion, or for the `started` event that announces an operation.
+    pub is_operation: bool,
     pub sender: SenderId,
     /// By this machine's clock: the event's own times if they are usable, and else its arrival.
     pub start: Time,
@@ -158,6 +162,9 @@ impl RunLog {
 
     /// Returns whether the event's line, of `length` bytes, must be added to the spool.
     pub fn add(&mut self, sender: SenderId, event: &Decoded, length: usize, arrival: Time) -> bool {
+        if ABOUT_SENDER.contains(&&*event.event.op) {
+            return false;
+        }
         // A test may fake its clock, and whole seconds are too coarse to tell tests apart.
         let timing =
             Timing::of(event, arrival, |start, end| start >= self.began && end <= arrival && start.0 % SECOND != 0);
@@ -238,7 +245,7 @@ impl RunLog {
     fn keep(&mut self, sender: SenderId, decoded: &Decoded, length: usize, timing: Timing) {
         let event = SpooledEvent {
             bytes: self.spooled_bytes..self.spooled_bytes + length as u64,
-            is_assertion: decoded.event.op == ASSERT,
+            is_operation: decoded.event.op != ASSERT && decoded.event.outcome != Outcome::Started,
             sender,
             start: timing.start,
             end: timing.end,

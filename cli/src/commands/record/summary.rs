@@ -57,7 +57,7 @@ fn advice(recording: &Recording, events: usize) -> Option<&'static str> {
 }
 
 fn operations(test: &Test) -> usize {
-    test.events.iter().filter(|event| !event.is_assertion).count()
+    test.events.iter().filter(|event| event.is_operation).count()
 }
 
 fn counted(count: usize, noun: &str) -> String {
