@@ -37,6 +37,7 @@ up: debug-images ## a throwaway cluster that has the images, with nothing instal
 # The cluster tests mostly wait, so those of the bundles run beside them.
 test: can-run-cluster test-build debug-images servers ## unit, property, server and cluster tests; ONLY=word picks some by name
 	$(call python-tests,$(DEBUG)) clients/python tests/soak $(PICKED)
+	$(call python-tests,$(DEBUG)) clients/conformance $(PICKED)
 	@(env --default-signal=INT $(call python-tests,$(DEBUG)) bundles $(PICKED)) & \
 	TELLTALE_TEST_PYTEST=$(PYTEST) scripts/with-cluster sh -c 'scripts/install >/dev/null || exit; \
 	  nice -n 19 env TELLTALE_SEEDS=100 $(RUST_TESTS) --test machine -- $(if $(ONLY),$(ONLY),$(LONG_TEST)) & \
@@ -81,7 +82,7 @@ lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, actionlint, shellcheck, ruff
 	$(MYPY) --python-version 3.9 clients/python/src
 	MYPYPATH=clients/python/src $(MYPY) --ignore-missing-imports $(wildcard bundles/*/telltale_*.py) \
 	  examples/kazoo examples/otel examples/tutorial examples/shelf/serve.py examples/shelf/shelf.py
-	$(MYPY) --ignore-missing-imports tests/bench
+	MYPYPATH=clients/python/src $(MYPY) --ignore-missing-imports tests/bench
 	MYPYPATH=clients/python/src $(MYPY) $(filter-out tests/soak/test_%,$(wildcard tests/soak/*.py))
 
 generate: ## the CRD manifests and docs/reference, from their sources
@@ -116,6 +117,7 @@ debug-images: can-run-cluster
 
 servers:
 	@scripts/tools
+	@scripts/tools senders
 	@scripts/servers
 
 can-run-cluster:

@@ -75,7 +75,7 @@ class _Reporter:
         """Gives the function that ends the operation, with a response or an error. Neither raises."""
         try:
             op, args = events.describe_request(call, request)
-            operation = self.session.operation(op, args, announce=op in ("etcd.write", "etcd.revoke"))
+            operation = self.session.operation(op, args)
         except Exception:
             self.report_loss()
             return lambda response, error: None

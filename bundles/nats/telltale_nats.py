@@ -145,18 +145,18 @@ def _report_deletion(cluster: str, request: str, body: bytes = b"", *_: object) 
 
 @contextlib.contextmanager
 def _gap(known: _Configurations) -> Iterator[None]:
-    """No rule can reach every key, so this loses an event before and after."""
-    # A gap dates from its session's previous event, so an old session would withdraw old violations.
+    """No rule can reach every key, so this loses an event before and after. Verdicts wait in between."""
+    # A gap dates from its session's previous event, so it is short only in a new session.
     session = telltale.Session()
     cycle: list[object] = []
     cycle.append(cycle)
     session.emit("reconfigure")
     session.emit("reconfigure", cycle)
-    try:
-        yield
-    finally:
-        known.sweeps += 1
-        session.emit("reconfigure", cycle)
+    with session.operation("reconfigure", cycle):
+        try:
+            yield
+        finally:
+            known.sweeps += 1
 
 
 @dataclass

@@ -111,7 +111,7 @@ class _Try:
         space = f"{server}/{int(pool.connection_kwargs.get('db') or 0)}"
         for index, step in steps:
             args = {"space": space, "key": commands.key_text(step.key), **step.args}
-            self._open.append((index, step, _session.operation(step.op, args, announce=True)))
+            self._open.append((index, step, _session.operation(step.op, args)))
 
     def _parse(self, command: Command) -> tuple[str, list[bytes]]:
         first, *rest = (bytes(self._encoder.encode(word)) for word in command)
@@ -176,16 +176,15 @@ class _Flush:
     """A command that may change any key. No rule can reach every key, so it is made a gap."""
 
     def __init__(self) -> None:
-        # A gap dates from its session's previous event, so an old session would withdraw old violations.
-        self._session = telltale.Session()
-        self._operation = self._session.operation("flush", announce=True)
-        self._lose_an_event()
-
-    def end(self, *, is_over: bool) -> None:
-        self._lose_an_event()
-        (self._operation.ok if is_over else self._operation.unknown)()
-
-    def _lose_an_event(self) -> None:
+        # A gap dates from its session's previous event, so it is short only in a new session.
+        session = telltale.Session()
+        self._operation = session.operation("flush")
         cycle: list[object] = []
         cycle.append(cycle)
-        self._session.emit("flush", cycle)
+        session.emit("flush", cycle)
+        # Verdicts wait until this ends, and then it is a second gap.
+        self._lost = session.operation("flush", cycle)
+
+    def end(self, *, is_over: bool) -> None:
+        self._lost.unknown()
+        (self._operation.ok if is_over else self._operation.unknown)()

@@ -62,13 +62,13 @@ def effect(name: str, key: Key, *, fail: Errors = ()) -> telltale.Operation:
 
 def adjust(name: str, amount: int, *, fail: Errors = ()) -> telltale.Operation:
     """Surrounds a change of the total, up to its commit. A withdrawal is negative."""
-    return _session.operation("adjust", {"name": name, **_whole("amount", amount)}, fail=fail, announce=True)
+    return _session.operation("adjust", {"name": name, **_whole("amount", amount)}, fail=fail)
 
 
 @contextlib.contextmanager
 def audit(name: str) -> Iterator[Audit]:
     """Surrounds a reading of the total, from before its snapshot is taken. The block calls `found`."""
-    operation = _session.operation("audit", {"name": name}, announce=True)
+    operation = _session.operation("audit", {"name": name})
     try:
         yield Audit(operation)
     finally:

@@ -103,8 +103,7 @@ class _Listener:
         if described := events.describe_request(request):
             op, args = described
             args["ensemble"] = self.ensemble
-            is_announced = bool(args.get("creates") or args.get("deletes"))
-            self.pending[xid] = request, self.session.operation(op, args, announce=is_announced)
+            self.pending[xid] = request, self.session.operation(op, args)
 
     def answered(self, header: Any, buffer: bytes, offset: int) -> None:
         if header.xid not in self.pending:

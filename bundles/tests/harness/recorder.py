@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 
-_NOT_EVENTS = (b'{"op":"telltale.queuing"}', b'{"op":"telltale.flushed"}')
+_NOT_EVENTS = tuple(b'{"op":"telltale.%s"' % name for name in (b"hello", b"vouch", b"queuing", b"flushed"))
 
 
 class Recorder:
@@ -40,7 +40,7 @@ class Recorder:
             rest = b""
             while data := sender.recv(1 << 20):
                 *lines, rest = (rest + data).split(b"\n")
-                events = [line + b"\n" for line in lines if line not in _NOT_EVENTS]
+                events = [line + b"\n" for line in lines if not line.startswith(_NOT_EVENTS)]
                 with self._lock, self._file.open("ab") as file:
                     file.writelines(events)
                     self.lines += len(events)

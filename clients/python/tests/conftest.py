@@ -35,11 +35,13 @@ class Wire:
             connection.settimeout(60)
             self.lines = connection.makefile("rb")
 
-    def read(self, count, *fields):
+    def read(self, count, *fields, started=False):
+        """The next events, with or without the announcements."""
         if not self.lines:
             self.accept()
-        lines = (line for line in self.lines if not line.endswith((b'.queuing"}\n', b'.flushed"}\n')))
-        events = [json.loads(next(lines)) for _ in range(count)]
+        numbered = (event for event in map(json.loads, self.lines) if "seq" in event)
+        wanted = (event for event in numbered if started or event.get("outcome") != "started")
+        events = [next(wanted) for _ in range(count)]
         return [[event.get(field) for field in fields] for event in events] if fields else events
 
 
@@ -48,7 +50,7 @@ def wire(path):
     with socket.socket(socket.AF_UNIX) as listener:
         listener.settimeout(60)
         listener.bind(path)
-        listener.listen()
+        listener.listen(1024)
         wire = Wire(listener)
         yield wire
         if wire.lines:

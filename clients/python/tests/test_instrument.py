@@ -96,6 +96,7 @@ def test_a_task_is_not_hidden_by_another_tasks_call(wire):
 
     asyncio.run(main())
     assert wire.read(3, "op") == [["fetch"], ["fetch"], ["put"]]
+    assert telltale.stats().passed_over == 3
 
 
 def test_a_class_is_left_alone_if_it_must_be(path, run):

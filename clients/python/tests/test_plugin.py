@@ -47,7 +47,7 @@ def traces(wire):
     for event in map(json.loads, wire.lines):
         if event["op"] == "telltale.test.begin":
             trace = found[event["args"]["name"].split("::")[1]] = []
-        if event["op"] not in ("telltale.queuing", "telltale.flushed"):
+        if "seq" in event and event["outcome"] != "started":
             trace.append(event)
     return found
 
@@ -92,14 +92,14 @@ def test_only_a_test_that_passed_in_every_phase_has_passed(wire, run_suite):
         def test_xfailed(): pytest.xfail()
         @pytest.mark.xfail
         def test_xpassed(): pass
-        def test_passed(): assert "x" * 2_000_000 != object()
+        def test_passed(): assert "x" * 2_000_000 != object() != 7
         def test_interrupted(): raise KeyboardInterrupt
     """
     run_suite(tests)
     found = traces(wire)
     assert len(found) == 8
     assert [name for name, trace in found.items() if trace[-1]["result"] != {"passed": False}] == ["test_passed"]
-    assert found["test_passed"][1]["args"]["values"] == ["<object>"]
+    assert found["test_passed"][1]["args"]["values"] == [7]
 
 
 def test_what_a_test_leaves_behind_does_not_teach_in_another(wire, run_suite):

@@ -1,6 +1,5 @@
 import asyncio
 import concurrent.futures
-import contextlib
 import copy
 import inspect
 
@@ -39,13 +38,6 @@ class Store:
 
     def call(self, function):
         return function()
-
-    def keys(self):
-        yield from self.data
-
-    @contextlib.contextmanager
-    def lock(self):
-        yield
 
     def _private(self):
         return 1
@@ -90,12 +82,11 @@ def test_the_rest_of_the_object_works_and_is_not_reported(wire):
     store.data = {"a": 1}
     assert isinstance(store, Store) and not callable(store) and not hasattr(store, "absent")
     assert (store, hash(store), repr(store), len(store)) == (inner, hash(inner), repr(inner), 1)
-    assert (list(store.keys()), store._private(), store.callback) == (["a"], 1, print)
+    assert (store._private(), store.callback) == (1, print)
     assert copy.deepcopy(store).data == inner.data == {"a": 1}
-    assert list(store.call(inner.keys)) == ["a"]
-    with store as entered, store.lock():
+    with store as entered:
         entered.get("a")
-    assert wire.read(1, "op", "seq") == [["get", 1]]
+    assert wire.read(1, "op", "seq") == [["get", 2]]
 
 
 def test_a_builtin_can_be_wrapped(wire):
@@ -137,7 +128,7 @@ def test_an_operation_ends_when_what_it_returned_does(wire):
     ]
 
 
-def test_methods_are_chosen_and_shaped_and_a_shaper_that_raises_leaves_a_hole(wire):
+def test_methods_are_chosen_and_shaped_and_a_result_that_cannot_be_shaped_is_not_captured(wire):
     store = telltale.wrap(
         Store(),
         methods=["get"],
@@ -149,6 +140,6 @@ def test_methods_are_chosen_and_shaped_and_a_shaper_that_raises_leaves_a_hole(wi
         store.put("a", value)
         assert store.get("a") == value
     assert wire.read(2, "op", "args", "result", "traceparent", "seq") == [
-        ["get", ["get", "a"], {"inverse": 0.5}, "t", 1],
-        ["telltale.ping", None, None, None, 3],
+        ["get", ["get", "a"], {"inverse": 0.5}, "t", 2],
+        ["get", ["get", "a"], {"telltale.uncaptured": "<ZeroDivisionError>"}, "t", 4],
     ]

@@ -14,20 +14,21 @@
 //! ```
 #![warn(missing_docs)]
 
+mod connection;
 mod line;
 mod names;
-mod queue;
-mod writer;
+mod outbox;
+mod sender;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::process;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use line::Line;
-use queue::Counter;
+use outbox::{Call, Counter};
+use sender::Sender;
 use serde::Serialize;
-use writer::Sender;
 
 /// One connection to the sidecar, with its queue and its thread. Clones share them.
 #[derive(Clone)]
@@ -39,7 +40,7 @@ pub struct Client(Option<Arc<Sender>>);
 pub struct Stats {
     /// The size of the events that wait to be written. It is never over 4 MiB.
     pub queued_bytes: usize,
-    /// Events that did not fit in the queue, or could not be serialized.
+    /// Events that did not fit in the queue, or whose arguments could not be serialized.
     pub dropped: u64,
 }
 
@@ -52,7 +53,7 @@ impl Client {
     /// Sends to a Unix socket, which need not exist yet. With an empty path, the client does nothing.
     pub fn new(socket: impl Into<PathBuf>) -> Client {
         let socket = socket.into();
-        Client(if socket.as_os_str().is_empty() { None } else { Sender::start(socket).map(Arc::new) })
+        Client((!socket.as_os_str().is_empty()).then(|| Sender::new(socket, process::id())))
     }
 
     /// Whether it has a socket to send to. If not, there is no need to build arguments.
@@ -68,23 +69,24 @@ impl Client {
     /// A session whose name the caller keeps unique. A name over 256 bytes is shortened.
     pub fn named_session(&self, name: &str) -> Session {
         let name = names::fitted(name);
-        let link = self.0.clone().map(|sender| {
-            let counter = sender.queue.counter(&name);
-            Link { sender, counter }
-        });
+        let link = self.sender().map(|sender| Link::new(sender, name.clone()));
         Session(Arc::new(Identity { name, node: None, link }))
     }
 
     /// Waits until all that is queued has been written, and says whether it was. Call it before the process ends.
     ///
-    /// If time runs out, it takes up to 100 ms more to tell the sidecar of a gap, since the rest may never come.
+    /// If the process ends before the rest is written, the sidecar sees a gap.
     pub fn flush(&self, timeout: Duration) -> bool {
-        self.0.as_ref().is_none_or(|sender| sender.flush(timeout))
+        self.sender().is_none_or(|sender| sender.flush(timeout))
     }
 
     /// The queue's size and losses.
     pub fn stats(&self) -> Stats {
-        self.0.as_ref().map(|sender| sender.queue.stats()).unwrap_or_default()
+        self.sender().map(|sender| sender.stats()).unwrap_or_default()
+    }
+
+    fn sender(&self) -> Option<&Arc<Sender>> {
+        Some(self.0.as_ref()?.in_process(process::id()))
     }
 }
 
@@ -95,19 +97,38 @@ pub struct Session(Arc<Identity>);
 struct Identity {
     name: String,
     node: Option<String>,
-    link: Option<Link>,
+    link: Option<Arc<Link>>,
 }
 
-#[derive(Clone)]
+/// A session in one process.
 struct Link {
+    name: String,
     sender: Arc<Sender>,
     counter: Arc<Counter>,
+    in_child: OnceLock<Arc<Link>>,
+}
+
+impl Link {
+    fn new(sender: &Arc<Sender>, name: String) -> Arc<Link> {
+        Arc::new(Link { counter: sender.counter(&name), name, sender: sender.clone(), in_child: OnceLock::new() })
+    }
+
+    fn in_process(&self, pid: u32) -> &Link {
+        if self.sender.pid == pid {
+            return self;
+        }
+        let child = self.in_child.get_or_init(|| {
+            let sender = self.sender.in_process(pid);
+            Link::new(sender, names::fitted(&format!("{}-{}", self.name, sender.tag)))
+        });
+        child.in_process(pid)
+    }
 }
 
 impl Session {
-    /// The `session` of its events.
+    /// The `session` of its events. In a forked child it gains a suffix.
     pub fn name(&self) -> &str {
-        &self.0.name
+        self.link().map_or(&self.0.name, |link| &link.name)
     }
 
     /// The same session, with a `node` on the events that are sent through the returned handle.
@@ -119,26 +140,45 @@ impl Session {
 
     /// Reports something that takes no time, such as a notification.
     pub fn emit(&self, op: &str, args: impl Serialize, result: impl Serialize) {
-        self.operation(op, args).ok(result);
+        let Some(link) = self.link() else { return };
+        let call = self.call(link, op, None, &args);
+        let mut fields = Vec::new();
+        line::add_result(&mut fields, &result, room_after(&call));
+        link.sender.push(|outbox, now| outbox.emit(&call, &fields, now));
     }
 
-    /// Begins an operation, and serializes its arguments. Call it before the request is sent.
+    /// Begins an operation, and tells the sidecar of it. Call it before the request is sent.
     pub fn operation(&self, op: &str, args: impl Serialize) -> Operation {
-        Operation(self.0.link.is_some().then(|| {
-            let mut line = Line::new(op);
-            line.value("args", &args);
-            if let Some(node) = &self.0.node {
-                line.value("node", node);
-            }
-            Open { session: self.clone(), line, start: line::now(), is_announced: false, is_traced: false }
+        Operation(self.link().map(|link| {
+            let id = names::next_id();
+            let call = Arc::new(self.call(link, op, Some(id), &args));
+            let room = room_after(&call);
+            link.sender.push(|outbox, now| outbox.begin(id, call, now));
+            Open { sender: link.sender.clone(), id, fields: Vec::new(), room }
         }))
     }
 
-    fn send(&self, line: &Line) {
-        if let Some(link) = &self.0.link {
-            link.sender.queue.push(&link.counter, line);
-        }
+    fn link(&self) -> Option<&Link> {
+        Some(self.0.link.as_ref()?.in_process(process::id()))
     }
+
+    fn call(&self, link: &Link, op: &str, id: Option<u64>, args: &impl Serialize) -> Call {
+        let mut head = Vec::with_capacity(256);
+        let is_named = line::add_field(&mut head, "op", op, line::MAX_BYTES)
+            && id.is_none_or(|id| line::add_field(&mut head, "id", &id, line::MAX_BYTES));
+        if let Some(comma) = head.first_mut() {
+            *comma = b'{';
+        }
+        let short_head = head.len();
+        let is_whole = is_named
+            && line::add_field(&mut head, "args", args, line::MAX_BYTES)
+            && self.0.node.as_ref().is_none_or(|node| line::add_field(&mut head, "node", node, line::MAX_BYTES));
+        Call { counter: link.counter.clone(), head: is_whole.then_some(head), short_head }
+    }
+}
+
+fn room_after(call: &Call) -> usize {
+    line::MAX_BYTES - call.head.as_ref().map_or(0, Vec::len)
 }
 
 /// An operation under way. If it is dropped, as by `?`, a panic or a cancelled future, its outcome is `unknown`.
@@ -146,32 +186,26 @@ impl Session {
 pub struct Operation(Option<Open>);
 
 struct Open {
-    session: Session,
-    line: Line,
-    start: u64,
-    is_announced: bool,
-    is_traced: bool,
+    sender: Arc<Sender>,
+    id: u64,
+    /// The fields that only the completion has, and the most bytes that those may take.
+    fields: Vec<u8>,
+    room: usize,
 }
 
 impl Operation {
     /// Sets the W3C trace context. Only the first counts, and one that is too long is left out.
     pub fn with_traceparent(mut self, traceparent: &str) -> Operation {
-        if let Some(open) = self.0.as_mut().filter(|open| !open.is_traced && traceparent.len() <= names::MAX_BYTES) {
-            open.line.value("traceparent", traceparent);
-            open.is_traced = true;
+        if let Some(open) =
+            self.0.as_mut().filter(|open| open.fields.is_empty() && traceparent.len() <= names::MAX_BYTES)
+        {
+            line::add_field(&mut open.fields, "traceparent", traceparent, open.room);
         }
         self
     }
 
-    /// Sends a `started` event now, so that checkers know of the operation even if it hangs or the process dies.
-    pub fn announce(mut self) -> Operation {
-        if let Some(open) = self.0.as_mut().filter(|open| !open.is_announced) {
-            open.line.value("id", &names::next_id());
-            open.is_announced = true;
-            let mut started = open.line.clone();
-            started.outcome("started", open.start, open.start);
-            open.session.send(&started);
-        }
+    /// Changes nothing, since every operation is announced.
+    pub fn announce(self) -> Operation {
         self
     }
 
@@ -191,13 +225,12 @@ impl Operation {
     }
 
     fn end(&mut self, outcome: &str, result: Option<impl Serialize>) {
-        let Some(mut open) = self.0.take() else { return };
-        // The clock may have been set back.
-        open.line.outcome(outcome, open.start, line::now().max(open.start));
+        // One that began before a fork is the parent's to report.
+        let Some(mut open) = self.0.take().filter(|open| open.sender.pid == process::id()) else { return };
         if let Some(result) = result {
-            open.line.value("result", &result);
+            line::add_result(&mut open.fields, &result, open.room);
         }
-        open.session.send(&open.line);
+        open.sender.push(|outbox, now| outbox.end(open.id, outcome, &open.fields, now));
     }
 }
 

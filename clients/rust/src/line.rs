@@ -2,70 +2,44 @@
 
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::SystemTime;
 
 use serde::Serialize;
+use serde_json::json;
 use serde_json::ser::{Formatter, Serializer};
 
-/// The sidecar's limit, less room for `session` and `seq`.
-const MAX_BYTES: usize = (1 << 20) - 2048;
+/// The sidecar's limit, less room for the fields that have a bound of their own.
+pub const MAX_BYTES: usize = (1 << 20) - 8192;
 /// Under the sidecar's limit. It also ends a cycle before the stack overflows.
 const MAX_DEPTH: usize = 100;
 
-/// Lacks `session`, `seq` and the closing brace, which the queue adds. It is `None` once a value has failed.
-#[derive(Clone)]
-pub struct Line(Option<Vec<u8>>);
-
-impl Line {
-    pub fn new(op: &str) -> Line {
-        let mut line = Line(Some(Vec::with_capacity(256)));
-        line.field(b"{\"", "op", op);
-        line
+/// Adds a field to a line, unless the line would pass `max_bytes` or the value does not serialize. Says whether it did.
+pub fn add_field(line: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized), max_bytes: usize) -> bool {
+    let before = line.len();
+    for part in [b",\"", name.as_bytes(), b"\":"] {
+        line.extend_from_slice(part);
     }
-
-    pub fn ping() -> Line {
-        let mut line = Line::new("telltale.ping");
-        line.value("time", &now());
-        line
+    let mut serializer = Serializer::with_formatter(Bounded(line, max_bytes), OneLine { depth: 0 });
+    let is_added = catch_unwind(AssertUnwindSafe(|| value.serialize(&mut serializer).is_ok())).unwrap_or(false);
+    if !is_added {
+        line.truncate(before);
     }
+    is_added
+}
 
-    pub fn value(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
-        self.field(b",\"", name, value);
-    }
-
-    pub fn outcome(&mut self, outcome: &str, start: u64, end: u64) {
-        self.value("outcome", outcome);
-        self.value("start", &start);
-        self.value("end", &end);
-    }
-
-    pub fn bytes(&self) -> Option<&[u8]> {
-        self.0.as_deref()
-    }
-
-    fn field(&mut self, opening: &[u8], name: &str, value: &(impl Serialize + ?Sized)) {
-        let Some(bytes) = &mut self.0 else { return };
-        for part in [opening, name.as_bytes(), b"\":"] {
-            bytes.extend_from_slice(part);
-        }
-        let mut serializer = Serializer::with_formatter(Bounded(bytes), OneLine { depth: 0 });
-        if !catch_unwind(AssertUnwindSafe(|| value.serialize(&mut serializer).is_ok())).unwrap_or(false) {
-            self.0 = None;
-        }
+/// Adds `result`, or the mark of a value that was not captured.
+pub fn add_result<T: Serialize>(fields: &mut Vec<u8>, result: &T, max_bytes: usize) {
+    if !add_field(fields, "result", result, max_bytes) {
+        let name: String = std::any::type_name::<T>().chars().take(100).collect();
+        add_field(fields, "result", &json!({"telltale.uncaptured": format!("<{name}>")}), MAX_BYTES);
     }
 }
 
-/// Unix time in microseconds.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
-}
-
-struct Bounded<'a>(&'a mut Vec<u8>);
+struct Bounded<'a>(&'a mut Vec<u8>, usize);
 
 impl Write for Bounded<'_> {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > MAX_BYTES {
+        if self.0.len() + bytes.len() > self.1 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         self.0.extend_from_slice(bytes);

@@ -1,6 +1,7 @@
 //! Names for sessions, and ids for operations.
 
 use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
+use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
@@ -9,12 +10,18 @@ use std::time::SystemTime;
 pub const MAX_BYTES: usize = 256;
 
 pub fn unique() -> String {
-    // A pid is not enough: a restarted container has the same one.
-    static PROCESS: LazyLock<String> = LazyLock::new(|| {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "host".into());
-        format!("{host}-{:012x}", RandomState::new().hash_one(SystemTime::now()) >> 16)
-    });
-    fitted(&format!("{}-{}", *PROCESS, next_id()))
+    static HOST: LazyLock<String> = LazyLock::new(|| std::env::var("HOSTNAME").unwrap_or_else(|_| "host".into()));
+    fitted(&format!("{}-{}-{}", *HOST, random(), next_id()))
+}
+
+/// A pid is not enough: a restarted container has the same one. Nor is the seed, which a forked child inherits.
+pub fn random() -> String {
+    format!("{:012x}", RandomState::new().hash_one((SystemTime::now(), std::process::id())) >> 16)
+}
+
+pub fn program() -> String {
+    let path = std::env::args_os().next().unwrap_or_default();
+    Path::new(&path).file_name().unwrap_or_default().to_string_lossy().chars().take(100).collect()
 }
 
 pub fn next_id() -> u64 {

@@ -55,7 +55,7 @@ impl Sidecar {
         until("a violation", || {
             session.emit("put", json!({"value": 1}), ());
             session.emit("get", (), 2);
-            self.metric("telltale_violations_total") > self.metric("telltale_violations_withdrawn_total")
+            self.metric("telltale_violations_total") > 0
         });
     }
 }
@@ -95,7 +95,7 @@ fn calls_return_while_the_sidecar_is_frozen_and_it_learns_of_the_loss() {
 }
 
 #[test]
-fn a_flush_that_runs_out_of_time_is_a_gap() {
+fn a_flush_that_runs_out_of_time_says_so_and_loses_nothing() {
     let folder = TempDir::new().unwrap();
     let socket = folder.path().join("s");
     let (sidecar, client) = (Sidecar::start(&socket), Client::new(&socket));
@@ -103,8 +103,9 @@ fn a_flush_that_runs_out_of_time_is_a_gap() {
     (0..3).for_each(|_| client.session().emit("big", "x".repeat(1_000_000), ()));
     assert_eq!((client.flush(Duration::ZERO), client.stats().dropped), (false, 0));
     sidecar.signal("-CONT");
-    until("a gap", || sidecar.metric(SEQ_GAPS) > 0);
     assert!(client.flush(PATIENCE));
+    until("the events", || sidecar.metric("telltale_events_total") >= 3);
+    assert_eq!(sidecar.metric(SEQ_GAPS), 0);
 }
 
 #[test]

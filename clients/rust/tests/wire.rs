@@ -2,7 +2,7 @@
 #![cfg(test)]
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ fn accept(listener: &UnixListener) -> UnixStream {
 
 fn events(listener: &UnixListener) -> impl Iterator<Item = Value> + use<> {
     let lines = BufReader::new(accept(listener)).lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap());
-    lines.filter(|line: &Value| line["op"] != "telltale.queuing" && line["op"] != "telltale.flushed")
+    lines.filter(|line: &Value| line["seq"].is_u64())
 }
 
 fn pick(event: &Value, fields: &[&str]) -> Value {
@@ -75,7 +75,16 @@ fn each_ending_has_its_outcome() {
     let events: Vec<_> = events(&listener).collect();
     assert_eq!(
         events.iter().map(|event| pick(event, &["seq", "outcome", "result"])).collect::<Value>(),
-        json!([[1, "started", null], [2, "ok", 2], [3, "fail", "no"], [4, "unknown", null], [5, "unknown", null]])
+        json!([
+            [1, "started", null],
+            [2, "ok", 2],
+            [3, "started", null],
+            [4, "fail", "no"],
+            [5, "started", null],
+            [6, "unknown", null],
+            [7, "started", null],
+            [8, "unknown", null]
+        ])
     );
     assert_eq!(pick(&events[1], &["op", "args", "session", "node", "traceparent"]), json!(["put", [1], "s", "n", "t"]));
     assert_eq!(pick(&events[0], &["id", "start"]), pick(&events[1], &["id", "start"]));
@@ -104,9 +113,9 @@ fn a_bad_value_is_converted_or_leaves_a_hole() {
     let (client, listener, _folder) = listen();
     let session = client.session();
     session.emit("a", Panics, ());
-    session.emit("a", (), Cycle);
+    session.emit("a", Cycle, ());
     session.emit("a", "x".repeat(1 << 20), ());
-    session.emit("a", BTreeMap::from([((1, 2), 3)]), ());
+    session.operation("a", BTreeMap::from([((1, 2), 3)])).ok(());
     session.emit("a", (u128::MAX, -1i128, f64::NAN, RawValue::from_string("[\n1\n]".into()).unwrap()), ());
     let events: Vec<_> = events(&listener).take(5).collect();
     for (event, seq) in events.iter().zip([2, 4, 6, 8]) {
@@ -116,18 +125,23 @@ fn a_bad_value_is_converted_or_leaves_a_hole() {
 }
 
 #[test]
-fn a_new_connection_begins_with_a_gap_and_a_whole_line() {
+fn a_result_that_cannot_be_sent_is_not_captured_and_its_operation_still_ends() {
     let (client, listener, _folder) = listen();
-    let session = client.named_session("s");
-    // More than the kernel buffers, so the connection breaks in the middle of it.
-    session.emit("big", "x".repeat(1_000_000), ());
-    accept(&listener).read_exact(&mut [0; 100]).unwrap();
-    let events: Vec<_> = events(&listener).take(3).collect();
-    assert_eq!(
-        events.iter().map(|event| pick(event, &["op", "seq"])).collect::<Value>(),
-        json!([["telltale.ping", 2], ["big", 1], ["telltale.ping", 2]])
-    );
-    assert!(events[0]["session"] != "s" && events[2]["session"] == "s");
+    client.session().operation("get", "key").ok("x".repeat(4 << 20));
+    let ended = events(&listener).nth(1).unwrap();
+    let result = json!({"telltale.uncaptured": "<alloc::string::String>"});
+    assert_eq!(pick(&ended, &["args", "outcome", "result", "seq"]), json!(["key", "ok", result, 2]));
+}
+
+#[test]
+fn while_an_operation_that_cannot_be_announced_is_open_the_sender_is_queuing() {
+    let (client, listener, _folder) = listen();
+    let put = client.session().operation("put", Cycle);
+    let _events = accept(&listener);
+    let mut guard = BufReader::new(accept(&listener)).lines().map(Result::unwrap).skip(1);
+    assert_eq!(guard.next().unwrap(), r#"{"op":"telltale.queuing"}"#);
+    put.ok(());
+    assert_eq!(guard.collect::<Vec<_>>(), [r#"{"op":"telltale.flushed"}"#]);
 }
 
 #[test]
@@ -143,17 +157,4 @@ fn with_nobody_listening_the_queue_is_bounded_and_a_session_that_is_gone_shows_i
     let listener = UnixListener::bind(folder.path().join("s")).unwrap();
     let ping = events(&listener).find(|event| event["session"] == "gone").unwrap();
     assert_eq!(pick(&ping, &["op", "seq"]), json!(["telltale.ping", 2]));
-}
-
-#[test]
-fn a_flush_and_the_end_of_the_client_each_say_that_nothing_is_queued() {
-    let (client, listener, _folder) = listen();
-    let session = client.named_session("s");
-    session.emit("a", (), ());
-    assert!(client.flush(PATIENCE) && client.flush(PATIENCE));
-    session.emit("b", (), ());
-    drop((client, session));
-    let lines = BufReader::new(accept(&listener)).lines();
-    let ops: Vec<_> = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["op"].take()).collect();
-    assert_eq!(ops, ["telltale.queuing", "a", "telltale.flushed", "b", "telltale.flushed"]);
 }

@@ -15,6 +15,7 @@ pub mod http;
 mod input;
 mod limits;
 mod loss;
+mod process_lock;
 mod reader;
 pub mod socket;
 mod source;

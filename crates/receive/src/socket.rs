@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use crate::input::{Origin, new_sender};
 use crate::limits::{MAX_CONNECTIONS, MemoryLimits};
 use crate::loss::{Loss, LossCause};
+use crate::process_lock::ProcessLock;
 use crate::reader::EventReader;
 use crate::source::{Backpressure, Output, Shutdown, Source};
 
@@ -32,13 +33,14 @@ const MAX_DRAINED_CONNECTIONS: usize = 16 * MAX_CONNECTIONS;
 /// At a shutdown it still reads all that was written before, also on connections that it has yet to accept.
 pub struct SocketSource {
     listener: UnixListener,
+    folder: Arc<Path>,
     limits: MemoryLimits,
 }
 
 impl SocketSource {
     pub fn bind(path: &Path, limits: MemoryLimits) -> Result<SocketSource> {
         let listener = bind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
-        Ok(SocketSource { listener, limits })
+        Ok(SocketSource { listener, folder: path.with_file_name(".").into(), limits })
     }
 }
 
@@ -53,7 +55,8 @@ impl Source for SocketSource {
                 () = shutdown.requested() => break,
                 Some(_) = connections.join_next() => {}
                 accepted = acceptor.accept_or_refuse(|| report(LossCause::TooManyConnections)) => {
-                    connections.spawn(read(accepted, output.clone(), self.limits.clone(), shutdown.clone()));
+                    let folder = self.folder.clone();
+                    connections.spawn(read(accepted, folder, output.clone(), self.limits.clone(), shutdown.clone()));
                 }
             }
         }
@@ -81,17 +84,31 @@ fn bind(path: &Path) -> Result<UnixListener> {
     Ok(listener)
 }
 
-async fn read(accepted: Accepted<UnixListener>, output: Arc<dyn Output>, limits: MemoryLimits, mut shutdown: Shutdown) {
+async fn read(
+    accepted: Accepted<UnixListener>,
+    folder: Arc<Path>,
+    output: Arc<dyn Output>,
+    limits: MemoryLimits,
+    mut shutdown: Shutdown,
+) {
     let Accepted { mut stream, permit: _permit, .. } = accepted;
     let mut reader = EventReader::for_connection(&*output, &limits);
     let mut shutdown = pin!(shutdown.requested());
+    // The outer `None` is until the first read.
+    let mut lock: Option<Option<ProcessLock>> = None;
+    let mut has_process_ended = false;
     loop {
         let received = tokio::select! {
             biased;
             () = &mut shutdown => break,
             received = next_chunk(&mut stream) => received,
+            () = ProcessLock::released(lock.flatten(), &folder) => {
+                has_process_ended = true;
+                break;
+            }
         };
         let Some(buffer) = received else { return reader.finish_connection() };
+        lock.get_or_insert_with(|| ProcessLock::named_in(&buffer));
         let length = buffer.len();
         reader.read(&buffer);
         drop(buffer);
@@ -103,6 +120,10 @@ async fn read(accepted: Accepted<UnixListener>, output: Arc<dyn Output>, limits:
         }
     }
     if let Ok(stream) = stream.into_std() {
+        if has_process_ended {
+            // What was written is still read, and then the connection ends as if it had been closed.
+            drop(stream.shutdown(std::net::Shutdown::Both));
+        }
         drain(stream, reader);
     }
 }

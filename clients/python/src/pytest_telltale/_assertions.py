@@ -44,8 +44,11 @@ class Assertions:
         """pytest asks this of each comparison in an assertion, just before it says that the assertion passed."""
         for value in (left, right) if self.room > 0 else ():
             with contextlib.suppress(Exception):
-                copy = _values.snapshot(value)
-                if len(_values.encode(copy)) <= _MAX_BYTES and copy not in self.compared.values:
+                copy = _values.snapshot(value, _values.CHEAP)
+                data, _ = _values.encode(copy, _values.WHOLE)
+                # Two values that were not captured would look equal.
+                is_captured = _values.UNCAPTURED.encode() not in data
+                if is_captured and len(data) <= _MAX_BYTES and copy not in self.compared.values:
                     self.compared.values.append(copy)
 
     def pytest_assertion_pass(self, orig: str) -> None:

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from . import _context, _values
+from . import _context, _sender, _values
 from ._proxy import proxy
 from ._session import Operation, Session
 
@@ -29,6 +29,7 @@ def reporting(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     arguments: Callable[[], object],
+    limits: _values.Limits,
     shape: Callable[[str, Any], object] | None,
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The same arguments, with a stand-in for each function. A stand-in equals its function, so it can be removed."""
@@ -37,7 +38,7 @@ def reporting(
     registered: list[object] = []
     # If this fails, so does each event, which leaves a hole.
     with contextlib.suppress(Exception):
-        registered.append(_values.snapshot(arguments()))
+        registered.append(_values.snapshot(arguments(), limits))
     test = _context.test
 
     def stand_in(parameter: str, function: Any) -> Any:
@@ -48,8 +49,13 @@ def reporting(
             if _context.test is test:
                 given = {"args": args, **kwargs} if kwargs else args[0] if len(args) == 1 else args
                 operation = Operation()
-                operation._begin(session, op, lambda: registered[0], (), False, None)
-                operation._end(b"ok", lambda: shape(op, given) if shape else given)
+                operation._begin(session, op, lambda: registered[0], _values.WHOLE, (), None, takes_time=False)
+                if shape:
+                    operation._end(b"ok", operation._encode(lambda: shape(op, given), _values.WHOLE))
+                else:
+                    operation._end(b"ok", operation._encode(lambda: given, _values.CHEAP))
+            else:
+                _sender.active().passed_over += 1
             with _context.in_call(False):
                 return function(*args, **kwargs)
 

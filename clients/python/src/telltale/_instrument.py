@@ -9,8 +9,9 @@ from types import CoroutineType, MethodType
 from typing import Any
 
 from . import _context, _sender
+from ._follow import Closing
 from ._session import Errors, Session
-from ._wrap import REPORTS_ITSELF, Choice, Closing, Reporter, disguised, signature_of
+from ._wrap import REPORTS_ITSELF, Choice, Reporter, disguised, signature_of
 
 # By `id`, since an object may have no hash, or be equal to another.
 _sessions: dict[int, Session] = {}
@@ -35,7 +36,7 @@ def instrument(
     """
     if not _sender.is_enabled():
         return []
-    choice, reporter = Choice(methods, skip), Reporter(fail, announce, callbacks, args, result, traceparent)
+    choice, reporter = Choice(methods, skip), Reporter(fail, callbacks, args, result, traceparent)
     shared = Session()
     reported = []
     for name in dir(cls):
@@ -62,6 +63,7 @@ def _reporting(name: str, function: Callable[..., Any], reporter: Reporter, shar
 
     def call(target: object, /, *args: Any, **kwargs: Any) -> Any:
         if _context.is_in_call():
+            _sender.active().passed_over += 1
             return function(target, *args, **kwargs)
 
         def outermost(*args: Any, **kwargs: Any) -> Any:

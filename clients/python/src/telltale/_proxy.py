@@ -12,7 +12,7 @@ _NOT_FORWARDED = {
 }
 
 
-class _Proxy:
+class Proxy:
     __slots__ = ("__weakref__", "state")
 
     def __getattribute__(self, name: str) -> Any:
@@ -27,6 +27,10 @@ def proxy(target: object, intercept: Callable[[str, Any], Any]) -> Any:
     stand_in = _class_for(kind)()
     object.__setattr__(stand_in, "state", (target, intercept))
     return stand_in
+
+
+def target_of(stand_in: object) -> object:
+    return _state(stand_in)[0]
 
 
 def _state(stand_in: object) -> Any:
@@ -44,7 +48,7 @@ def _class_for(kind: type) -> type:
                     members[name] = _forward(name)
                 elif member is None:
                     members[name] = None
-    return type(kind.__name__, (_Proxy,), {**members, "__slots__": ()})
+    return type(kind.__name__, (Proxy,), {**members, "__slots__": ()})
 
 
 def _forward(name: str) -> Callable[..., Any]:
@@ -53,7 +57,7 @@ def _forward(name: str) -> Callable[..., Any]:
     def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
         target, intercept = _state(self)
         if name != "__setattr__":
-            args = tuple(_state(arg)[0] if issubclass(type(arg), _Proxy) else arg for arg in args)
+            args = tuple(_state(arg)[0] if issubclass(type(arg), Proxy) else arg for arg in args)
         result = intercept(name, getattr(target, name))(*args, **kwargs)
         # After `with client as c`, calls on `c` must still be seen.
         return self if keeps_proxy and result is target else result

@@ -1,44 +1,49 @@
-"""The process's one queue, and the thread that writes it to the socket."""
+"""The process's one sender. Callers write their own events; a thread vouches, and writes what had to be queued."""
 
 from __future__ import annotations
 
+import _thread
 import atexit
+import collections
 import contextlib
 import hashlib
 import itertools
 import os
 import socket
 import sys
-import threading
 import time
 import weakref
 from dataclasses import dataclass
+from typing import Any
 
-from . import _values
+from . import _host, _values
+from ._connection import Connection, ProcessLock, connect
+from ._outbox import MAX_BYTES, Call, Counter, Outbox
 
-MAX_BYTES = 4 << 20
 MAX_NAME_BYTES = 256
-# One ping is enough to show a gap. The others only keep the same loss from showing again later.
-_MAX_OWED = 1024
-# After a write, so that a busy application's events share the next one.
-_PAUSE = 0.005
-_RETRY = 0.05
-_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
-# A connection that begins with the first and does not end with the second is a gap: its queue died with it.
+_VOUCH_SECONDS = 0.05
+_DRAIN_SECONDS = 0.002
+# The lock's holder may be running a signal handler or a finalizer that waits for this thread.
+_LOCK_SECONDS = 0.05
+_WRITE_BYTES = 64 << 10
 _QUEUING = b'{"op":"telltale.queuing"}\n'
 _FLUSHED = b'{"op":"telltale.flushed"}\n'
+_STANDING_VOUCH = b'{"op":"telltale.vouch","args":{"standing":true}}\n'
 
 
 @dataclass(frozen=True)
 class Stats:
-    """The size of the events that wait, and the number that did not fit or could not be serialized."""
+    """The size of the events that wait, and counts of all that this process did not report in full."""
 
     queued_bytes: int
+    # Events that did not fit, or whose arguments could not be serialized.
     dropped: int
-
-
-def now() -> int:
-    return time.time_ns() // 1000
+    # Events with a value that was not captured.
+    uncaptured: int = 0
+    # Calls that are `unknown` since they returned something whose end cannot be seen.
+    unfollowed: int = 0
+    # Calls that were left out, such as those made inside another instrumented call.
+    passed_over: int = 0
 
 
 def fitted(name: str) -> str:
@@ -49,162 +54,220 @@ def fitted(name: str) -> str:
     return f"{data[: MAX_NAME_BYTES - 17].decode(errors='ignore')}-{hashlib.sha256(data).hexdigest()[:16]}"
 
 
-def _ping() -> bytes:
-    return b'{"op":"telltale.ping","time":%d' % now()
-
-
-class Counter:
-    """A session's count. It changes only under the sender's lock, so events are queued in its order."""
-
-    def __init__(self, name: str, seq: int = 0) -> None:
-        self.name = name
-        self.quoted = _values.encode(name)
-        self.seq = seq
-
-    def number(self, event: bytes) -> bytes:
-        self.seq += 1
-        return b'%s,"session":%s,"seq":%d}\n' % (event, self.quoted, self.seq)
-
-
 class Sender:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, has_missed_fork: bool = False) -> None:
         self.path = path
+        self.pid = os.getpid()
         # A pid is not enough: a restarted container has the same one.
         self.tag = os.urandom(6).hex()
         self.ids = itertools.count(1)
-        self.queued = 0
-        self.dropped = 0
-        self._connection: socket.socket | None = None
-        # Reentrant, since a signal handler or a finalizer may report in the middle of a report.
-        self._lock = threading.RLock()
-        self._changed = threading.Condition(self._lock)
-        self._waiting = bytearray()
+        self.uncaptured = self.unfollowed = self.passed_over = 0
+        self.children: dict[int, Sender] = {}
+        self._has_missed_fork = has_missed_fork
         self._sessions: weakref.WeakValueDictionary[str, Counter] = weakref.WeakValueDictionary()
-        # Sessions that are owed a ping, to show a hole even if they never send again.
-        self._owed: set[Counter] = set()
-        # Holds from a drop until its pings are queued, so that no event overtakes the news of a loss.
-        self._is_full = False
+        self._sessions_lock = _thread.RLock()
+        # Events go through this, so that one can be handed over without the lock.
+        self._inbox: collections.deque[tuple[Call, bytes, bytes, int]] = collections.deque()
+        self._refused = 0
+        # Connections that have said `queuing`. While one is open, this process's death is a gap.
+        self._guards: list[Connection] = []
+        self._is_stuck = False
+        self._is_closed = False
+        self._lock: Any = _thread.RLock()
+        # The lock covers the rest.
+        self._outbox = Outbox(self.tag)
+        self._connection: Connection | None = None
+        self._process_lock: ProcessLock | None = None
+        self._is_broken = False
+        self._has_begun = False
         self._has_thread = False
-        self._has_broken = False
-        self._is_flushed = True
+        self._has_thread_run = False
+        self._is_standing = False
 
     def unique_name(self) -> str:
         return fitted(f"{socket.gethostname()}-{self.tag}-{next(self.ids)}")
 
     def counter(self, name: str) -> Counter:
         """Sessions with one name share a count, or each would look like a hole in the other."""
-        with self._lock:
+        try:
+            self._sessions_lock.acquire(timeout=_LOCK_SECONDS)
             return self._sessions.setdefault(name, Counter(name))
+        finally:
+            with contextlib.suppress(RuntimeError):
+                self._sessions_lock.release()
 
-    def push(self, counter: Counter, event: bytes | None) -> None:
-        """Takes an event that lacks `session`, `seq` and its closing brace, or None for one that is lost."""
-        with self._lock:
-            self._is_flushed = False
-            if event is None or self._is_full or not self._append(counter, event):
-                counter.seq += 1
-                self.dropped += 1
-                # A bad value costs only its own event: a ping takes its place.
-                self._is_full = self._is_full or event is not None or not self._append(counter, _ping())
-                if self._is_full and len(self._owed) < _MAX_OWED:
-                    self._owed.add(counter)
-            self._changed.notify_all()
-            if self._has_thread:
-                return
-            self._has_thread = True
-        self._start()
+    def push(self, call: Call, outcome: bytes, result: bytes = b"") -> None:
+        """When this returns, the event is in the socket, or the sidecar has been told that some are queued."""
+        size = max(len(call.head or b"") + len(result), 256)
+        if call.is_taken or len(self._inbox) * size <= MAX_BYTES:
+            call.is_taken = True
+            self._inbox.append((call, outcome, result, _host.now()))
+        else:
+            call.head = None
+            self._refused += 1
+        self._work()
 
     def flush(self, timeout: float) -> bool:
-        deadline = time.monotonic() + min(timeout, threading.TIMEOUT_MAX)
-        with self._lock:
-            if self._drains_by(deadline):
-                if not self._is_flushed:
-                    self._is_flushed = True
-                    self._waiting += _FLUSHED
-                    self.queued += len(_FLUSHED)
-                    self._changed.notify_all()
-                    self._drains_by(deadline)
-                return True
-        # The kernel takes a new connection and its first line even for a frozen sidecar.
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as warning:
-            warning.setblocking(False)
-            warning.connect(self.path)
-            warning.send(self._gap(), _NO_SIGPIPE)
-        return False
-
-    def _drains_by(self, deadline: float) -> bool:
-        return self._changed.wait_for(lambda: not (self.queued or self._owed), deadline - time.monotonic())
-
-    def _append(self, counter: Counter, event: bytes) -> bool:
-        if self.queued + len(event) + len(counter.quoted) + 40 > MAX_BYTES:
-            return False
-        line = counter.number(event)
-        self.queued += len(line)
-        self._waiting += line
+        deadline = time.monotonic() + timeout
+        while self._has_begun or self._inbox:
+            self._work()
+            if not (self._inbox or self._outbox.lines):
+                break
+            # A signal handler cannot wait for the code that it interrupted.
+            if time.monotonic() >= deadline or self._lock._is_owned() or self._is_closed:
+                return False
+            time.sleep(_DRAIN_SECONDS)
         return True
 
-    def _gap(self) -> bytes:
-        """A count that begins at 2 is a gap. It stands for sessions that are gone, and cannot be pinged."""
-        return Counter(self.unique_name(), 1).number(_ping())
-
-    def _start(self) -> None:
-        try:
-            threading.Thread(target=self._run, name="telltale", daemon=True).start()
-        except RuntimeError:
-            self._has_thread = False
-        # A child of multiprocessing ends without running atexit.
-        if util := sys.modules.get("multiprocessing.util"):
-            util.Finalize(None, _flush_child, exitpriority=-100)
-
-    def _run(self) -> None:
-        while True:
-            self._write(self._take())
-            with self._lock:
-                self.queued = len(self._waiting)
-                self._changed.notify_all()
-            time.sleep(_PAUSE)
-
-    def _take(self) -> bytearray:
-        with self._lock:
-            self._changed.wait_for(lambda: self._waiting or self._owed)
-            for counter in list(self._owed):
-                if self._append(counter, _ping()):
-                    self._owed.remove(counter)
-            self._is_full = self._is_full and bool(self._owed)
-            batch, self._waiting = self._waiting, bytearray()
-            return batch
-
-    def _write(self, lines: bytearray) -> None:
-        sent = 0
-        while sent < len(lines):
-            is_connected = self._connection is not None
-            try:
-                if self._connection is None:
-                    self._connection = socket.socket(socket.AF_UNIX)
-                    # The application may have set a default time-out.
-                    self._connection.settimeout(None)
-                    self._connection.connect(self.path)
-                    self._connection.sendall(_QUEUING + (self._gap() if self._has_broken else b""), _NO_SIGPIPE)
-                else:
-                    sent += self._connection.send(memoryview(lines)[sent:], _NO_SIGPIPE)
-            except OSError:
-                self.disconnect()
-                # The next connection must begin with the start of a line.
-                sent = lines.rfind(b"\n", 0, sent) + 1
-                if is_connected:
-                    self._has_broken = True
-                    with self._lock:
-                        live = [ref() for ref in self._sessions.valuerefs()]
-                        self._owed.update(counter for counter in live if counter and counter.seq)
-                time.sleep(_RETRY)
+    def stats(self) -> Stats:
+        dropped = self._outbox.dropped + self._refused
+        return Stats(len(self._outbox.lines), dropped, self.uncaptured, self.unfollowed, self.passed_over)
 
     def disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            with contextlib.suppress(OSError):
-                connection.close()
+        """For good. It takes no lock, since in a forked child the lock's holder may be gone."""
+        self._is_closed = True
+        self._close_connections()
+        if self._process_lock:
+            self._process_lock.close()
+
+    def _work(self, *, vouches: bool = False) -> None:
+        if self._is_closed:
+            return
+        if self._lock._is_owned():
+            return self._guard()  # A signal handler or a finalizer. The interrupted code takes its event.
+        try:
+            if not self._lock.acquire(timeout=0 if self._is_stuck else _LOCK_SECONDS):
+                if not vouches:
+                    self._is_stuck = True
+                    self._guard()
+                return
+            # If a signal handler raises, it is not known what was written.
+            was_broken, self._is_broken = self._is_broken, True
+            if was_broken:
+                self._break()
+            self._step(vouches)
+            if self._inbox and self._guards:
+                self._step(False)
+            self._is_broken = False
+        finally:
+            try:
+                self._lock.release()
+            except RuntimeError:
+                pass
+
+    def _step(self, vouches: bool) -> None:
+        if not self._has_thread:
+            self._start()
+        # An event that is handed over after this is dated after the vouch, and its call has yet to begin.
+        now = _host.now()
+        self._is_stuck = False
+        for _ in range(len(self._inbox)):
+            self._outbox.add(*self._inbox[0])
+            self._inbox.popleft()
+        if self._refused:
+            refused, self._refused = self._refused, 0
+            self._outbox.lose_unnumbered(refused)
+        if not self._write(now):
+            self._break()
+            self._write(now)
+        if self._connection is None:
+            return
+        if self._outbox.is_behind():
+            self._guard()
+            # With no thread, nothing would write the queue until the next call, and verdicts would wait for that.
+            if not self._has_thread and self._outbox.lines and not self._outbox.open:
+                self._break()
+            return
+        if self._guards:
+            self._end_guards()
+        if vouches:
+            self._has_thread_run = True
+            self._vouch(b'{"op":"telltale.vouch","time":%d}\n' % self._outbox.date(now))
+        elif not (self._has_thread_run or self._is_standing):
+            self._outbox.lines += _STANDING_VOUCH
+            self._is_standing = True
+            self._step(False)
+
+    def _write(self, now: int) -> bool:
+        """Writes what the socket takes. Gives False if the connection broke."""
+        outbox = self._outbox
+        connection = self._connection = self._connection or connect(self.path, self._hello())
+        while connection:
+            outbox.recover(now)
+            sent = connection.send(bytes(outbox.lines[:_WRITE_BYTES])) if outbox.lines else 0
+            if not sent:
+                return sent is not None
+            del outbox.lines[:sent]
+        return True
+
+    def _vouch(self, line: bytes) -> None:
+        """A vouch that finds no room is left out, so that an idle process queues nothing."""
+        sent = self._connection.send(line) if self._connection else 0
+        if sent not in (0, len(line)):
+            self._break()
+
+    def _hello(self) -> bytes:
+        if self._process_lock is None and self._lock._is_owned():
+            with contextlib.suppress(OSError, ImportError):
+                self._process_lock = ProcessLock(self.path)
+        args = b'"name":' + _values.quoted(f"{_host.program()[:100]} (pid {self.pid})")
+        if lock := self._process_lock:
+            args += b',"lock":{"inode":%d,"byte":%d}' % (lock.stat.st_ino, lock.byte)
+        return b'{"op":"telltale.hello","args":{%s}}\n' % args
+
+    def _guard(self) -> None:
+        """It needs no lock. The kernel takes a new connection and its first lines even for a frozen sidecar."""
+        if not self._guards and (guard := connect(self.path, self._hello() + _QUEUING)):
+            self._guards.append(guard)
+
+    def _end_guards(self) -> None:
+        # In this order, so that a caller without the lock either finds no guard, or has its event noticed.
+        guards, self._guards = self._guards, []
+        if self._inbox or self._refused:
+            self._guards += guards
+            return
+        self._is_standing = False
+        for guard in guards:
+            guard.send(_FLUSHED)
+            guard.close()
+
+    def _break(self) -> None:
+        """Ends the connection as a gap, and gives up what is queued."""
+        self._guard()
+        self._close_connections()
+        self._is_standing = False
+        live = [ref() for ref in self._sessions.valuerefs()]
+        self._outbox.restart(counter for counter in live if counter)
+
+    def _close_connections(self) -> None:
+        connections = [*self._guards, self._connection]
+        self._guards, self._connection = [], None
+        for connection in filter(None, connections):
+            connection.close()
+
+    def _start(self) -> None:
+        if _host.can_run_threads(has_missed_fork=self._has_missed_fork):
+            self._has_thread = _host.start_thread(self._run)
+        # A child of multiprocessing ends without running atexit.
+        if not self._has_begun and (util := sys.modules.get("multiprocessing.util")):
+            util.Finalize(None, _flush_child, exitpriority=-100)
+        self._has_begun = True
+
+    def _run(self) -> None:
+        # A green thread lives on in a forked child.
+        while not self._is_closed and self.pid == os.getpid():
+            with contextlib.suppress(Exception):
+                self._work(vouches=True)
+            _host.sleep(_DRAIN_SECONDS if self._guards and self._outbox.lines else _VOUCH_SECONDS)
 
 
 current = Sender(os.environ.get("TELLTALE_SOCKET", ""))
+
+
+def active() -> Sender:
+    """This process's sender. Some servers, such as uWSGI, fork without running Python's hooks."""
+    sender = current
+    return sender if sender.pid == os.getpid() else _after_fork(sender, has_missed_fork=True)
 
 
 def is_enabled() -> bool:
@@ -215,14 +278,14 @@ def is_enabled() -> bool:
 def flush(timeout: float = 1.0) -> bool:
     """Waits until all that is queued has been written, and says whether it was. It also runs at exit.
 
-    If time runs out, the sidecar is told of a gap, since the rest may never come.
+    If the process ends before the rest is written, the sidecar sees a gap.
     """
-    return current.flush(timeout)
+    return active().flush(timeout)
 
 
 def stats() -> Stats:
     """The queue's size and losses, in this process."""
-    return Stats(current.queued, current.dropped)
+    return active().stats()
 
 
 def _flush_child() -> None:
@@ -230,13 +293,15 @@ def _flush_child() -> None:
         flush()
 
 
-def _after_fork() -> None:
+def _after_fork(parent: Sender, *, has_missed_fork: bool) -> Sender:
     """The queue is the parent's to send, and the sidecar must see the parent's connection close when it does."""
     global current
-    current.disconnect()
-    current = Sender(current.path)
+    parent.disconnect()
+    # Two threads may notice the fork at once.
+    current = parent.children.setdefault(os.getpid(), Sender(parent.path, has_missed_fork=has_missed_fork))
+    return current
 
 
 atexit.register(flush)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=lambda: _after_fork(current, has_missed_fork=False))

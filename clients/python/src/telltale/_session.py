@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import socket
 import sys
 from collections.abc import Callable
@@ -10,9 +9,12 @@ from types import MappingProxyType, TracebackType
 from typing import Union
 
 from . import _context, _sender, _values
+from ._outbox import STARTED, Call, Counter
 
 Errors = Union[type[BaseException], tuple[type[BaseException], ...]]
 _EMPTY: object = MappingProxyType({})
+# The rest of a line is for the result.
+_MAX_ARGS_BYTES = _values.MAX_BYTES - 1024
 
 
 class Session:
@@ -22,9 +24,9 @@ class Session:
     """
 
     def __init__(self, name: str | None = None, *, node: str | None = None) -> None:
-        sender = _sender.current
+        sender = _sender.active()
         self._link = sender, sender.counter(sender.unique_name() if name is None else _sender.fitted(name))
-        self._node = b"" if node is None else b',"node":' + _values.encode(_sender.fitted(node))
+        self._node = b"" if node is None else b',"node":' + _values.quoted(_sender.fitted(node))
 
     @property
     def name(self) -> str:
@@ -33,7 +35,10 @@ class Session:
 
     def emit(self, op: str, args: object = _EMPTY, result: object = _EMPTY, *, traceparent: str | None = None) -> None:
         """Reports something that takes no time, such as a notification."""
-        self.operation(op, args, traceparent=traceparent).ok(result)
+        if _sender.current.path:
+            operation = Operation()
+            operation._begin(self, op, lambda: args, _values.WHOLE, (), lambda: traceparent, takes_time=False)
+            operation.ok(result)
 
     def operation(
         self,
@@ -44,18 +49,18 @@ class Session:
         announce: bool = False,
         traceparent: str | None = None,
     ) -> Operation:
-        """Begins an operation, and copies its arguments. Call it before the request is sent.
+        """Begins an operation, and tells the sidecar of it. Call it before the request is sent.
 
-        `fail` names the exceptions which mean that it had no effect. `announce` sends a `started` event now, so that
-        checkers know of it even if it hangs or the process dies.
+        `fail` names the exceptions which mean that it had no effect. `announce` changes nothing, since every operation
+        is announced.
         """
         operation = Operation()
         if _sender.current.path:
-            operation._begin(self, op, lambda: args, fail, announce, lambda: traceparent)
+            operation._begin(self, op, lambda: args, _values.WHOLE, fail, lambda: traceparent)
         return operation
 
-    def _linked(self) -> tuple[_sender.Sender, _sender.Counter]:
-        link, sender = self._link, _sender.current
+    def _linked(self) -> tuple[_sender.Sender, Counter]:
+        link, sender = self._link, _sender.active()
         if link[0] is not sender:
             link = self._link = sender, sender.counter(_sender.fitted(f"{link[1].name}-{sender.tag}"))
         return link
@@ -72,19 +77,21 @@ class Operation:
     """
 
     # It holds one item while the operation is open. Popping is atomic, so two threads cannot both end it.
-    _open: list[tuple[_sender.Sender, _sender.Counter]] | None = None
+    _open: list[_sender.Sender] | None = None
 
     def ok(self, result: object = _EMPTY) -> None:
         """It took effect."""
-        self._end(b"ok", lambda: result)
+        if self._open:
+            self._end(b"ok", self._encode(lambda: result, _values.WHOLE))
 
     def fail(self, result: object = _EMPTY) -> None:
         """It is known to have had no effect. A time-out or a broken connection is `unknown` instead."""
-        self._end(b"fail", lambda: result)
+        if self._open:
+            self._end(b"fail", self._encode(lambda: result, _values.WHOLE))
 
     def unknown(self) -> None:
         """It may take effect, now or later."""
-        self._end(b"unknown", dict)
+        self._end(b"unknown", b"{}")
 
     def __enter__(self) -> Operation:
         return self
@@ -110,50 +117,57 @@ class Operation:
         session: Session,
         op: str,
         args: Callable[[], object],
+        limits: _values.Limits,
         fail: Errors,
-        announce: bool,
         traceparent: Callable[[], str | None] | None,
+        *,
+        takes_time: bool = True,
     ) -> None:
         sender, counter = session._linked()
         if _context.test is not None:
             _context.test.note_operation()
         self._fail = fail
-        self._head: bytes | None = None
-        with contextlib.suppress(Exception):
-            head = b'{"op":%s,"args":%s%s' % (_values.encode(op), _values.encode(args()), session._node)
-            self._head = head + _trace(traceparent) + (b',"id":%d' % next(sender.ids) if announce else b"")
-        self._start = _sender.now()
-        self._open = [(sender, counter)]
-        if announce:
-            sender.push(counter, self._event(b"started", self._start, b"{}"))
+        name, fields = b'""', None
+        try:
+            name = _values.quoted(op) if type(op) is str else _values.encode(op, _values.CHEAP)[0]
+            data, is_whole = _values.encode(args(), limits, _MAX_ARGS_BYTES)
+            fields = b',"args":%s%s%s' % (data, session._node, _trace(traceparent))
+            sender.uncaptured += not is_whole
+        except Exception:
+            pass  # Which keys it touches is not known, so it leaves a hole.
+        self._call = Call(counter, name, next(sender.ids) if takes_time else None, fields)
+        self._open = [sender]
+        if takes_time:
+            sender.push(self._call, STARTED)
 
-    def _raised(self, kind: type[BaseException]) -> None:
+    def _encode(self, result: Callable[[], object], limits: _values.Limits) -> bytes:
+        try:
+            data, is_whole = _values.encode(result(), limits, _values.MAX_BYTES - len(self._call.head or b""))
+        except Exception as error:
+            return self._omit(type(error))
+        if not is_whole:
+            _sender.active().uncaptured += 1
+        return data
+
+    def _omit(self, kind: type) -> bytes:
+        _sender.active().uncaptured += 1
+        return _values.uncaptured(kind)
+
+    def _raised(self, kind: type[BaseException], *, may_fail: bool = True) -> None:
         if self._open:
-            self._end(b"fail" if _had_no_effect(kind, self._fail) else b"unknown", lambda: {"error": kind.__name__})
+            outcome = b"fail" if may_fail and _had_no_effect(kind, self._fail) else b"unknown"
+            self._end(outcome, b'{"error":%s}' % _values.quoted(kind.__name__))
 
-    def _end(self, outcome: bytes, result: Callable[[], object]) -> None:
+    def _end(self, outcome: bytes, result: bytes) -> None:
         if not self._open:
             return
         try:
-            sender, counter = self._open.pop()
+            sender = self._open.pop()
         except IndexError:
             return
-        if sender is not _sender.current:
-            return  # It began before a fork, so it is the parent's to report.
-        event = None
-        try:
-            # The clock may have been set back.
-            event = self._event(outcome, max(_sender.now(), self._start), _values.encode(result()))
-        except Exception:
-            pass
-        finally:
-            # Even KeyboardInterrupt leaves a hole.
-            sender.push(counter, event)
-
-    def _event(self, outcome: bytes, end: int, result: bytes) -> bytes | None:
-        if self._head is None or len(self._head) + len(result) > _values.MAX_BYTES:
-            return None
-        return b'%s,"outcome":"%s","result":%s,"start":%d,"end":%d' % (self._head, outcome, result, self._start, end)
+        # One that began before a fork is the parent's to report.
+        if sender is _sender.active():
+            sender.push(self._call, outcome, result)
 
 
 def _trace(traceparent: Callable[[], str | None] | None) -> bytes:
@@ -161,7 +175,7 @@ def _trace(traceparent: Callable[[], str | None] | None) -> bytes:
     try:
         value = traceparent and traceparent()
         if isinstance(value, str) and value.isascii() and len(value) <= _sender.MAX_NAME_BYTES:
-            return b',"traceparent":' + _values.encode(value)
+            return b',"traceparent":' + _values.quoted(value)
     except Exception:
         pass
     return b""

@@ -5,13 +5,12 @@ from __future__ import annotations
 import fnmatch
 import functools
 import inspect
-import sys
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
-from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, TypeVar, cast
 
-from . import _callbacks, _sender
+from . import _callbacks, _sender, _values
+from ._follow import Follower, relay
 from ._proxy import proxy
 from ._session import Errors, Operation, Session
 
@@ -38,11 +37,11 @@ def wrap(
     `skip` leaves out names, which may have wildcards. `callbacks` also reports calls of the functions that a method is
     given. `args` and `result` are given the method's name, and its arguments by name or its return value. They return
     what to report, and must not change what they are given. `traceparent` is asked at each call. With no sidecar, this
-    gives `obj` itself.
+    gives `obj` itself. `announce` changes nothing, since every call is announced.
     """
     if not _sender.is_enabled():
         return obj
-    reporter = Reporter(fail, announce, callbacks, args, result, traceparent)
+    reporter = Reporter(fail, callbacks, args, result, traceparent)
     return cast(T, proxy(obj, _Wrapped(obj, session or Session(), Choice(methods, skip), reporter).intercept))
 
 
@@ -57,9 +56,6 @@ class Choice:
         return not name.startswith("_") if self.methods is None else name in self.methods
 
     def takes(self, name: str, member: Any) -> bool:
-        for function in (member, inspect.unwrap(member)):
-            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-                return False
         is_skipped = any(fnmatch.fnmatchcase(name, pattern) for pattern in self.skip)
         return self.may_take(name) and not is_skipped and getattr(member, REPORTS_ITSELF, False) is not True
 
@@ -85,6 +81,7 @@ class _Wrapped:
                 known = self.known[name] = member, self.reporting(name, member) if self.wants(name, member) else member
             return known[1]
         except Exception:
+            _sender.active().passed_over += 1
             return member
 
     def wants(self, name: str, member: Any) -> bool:
@@ -115,7 +112,16 @@ def disguised(call: Callable[..., Any], method: Callable[..., Any]) -> Callable[
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)
 
-    return functools.wraps(method)(call_async if inspect.iscoroutinefunction(method) else call)
+    def call_generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from call(*args, **kwargs))
+
+    if inspect.iscoroutinefunction(method):
+        return functools.wraps(method)(call_async)
+    if inspect.isasyncgenfunction(method):
+        return functools.wraps(method)(relay(call))
+    # A generator that `types.coroutine` has marked can be awaited, and a relay of it could not.
+    is_awaitable = getattr(getattr(method, "__code__", None), "co_flags", 0) & inspect.CO_ITERABLE_COROUTINE
+    return functools.wraps(method)(call_generator if inspect.isgeneratorfunction(method) and not is_awaitable else call)
 
 
 @dataclass
@@ -123,7 +129,6 @@ class Reporter:
     """Gives a call's event its shape, for `wrap` and `instrument` alike."""
 
     fail: Errors
-    announce: bool
     callbacks: bool
     args: Callable[[str, dict[str, Any]], object] | None
     result: Callable[[str, Any], object] | None
@@ -145,76 +150,18 @@ class Reporter:
                 named = _callbacks.masked(named)
             return self.args(name, named) if self.args else named
 
+        limits = _values.WHOLE if self.args else _values.CHEAP
         passed = args, kwargs
         if self.callbacks:
-            passed = _callbacks.reporting(session, name, signature, args, kwargs, arguments, self.result)
+            passed = _callbacks.reporting(session, name, signature, args, kwargs, arguments, limits, self.result)
         operation = Operation()
-        operation._begin(session, name, arguments, self.fail, self.announce, self.traceparent)
+        operation._begin(session, name, arguments, limits, self.fail, self.traceparent)
         try:
             value = method(*passed[0], **passed[1])
         except BaseException as error:
             operation._raised(type(error))
             raise
-        return self.follow(target, name, operation, value)
-
-    def follow(self, target: object, name: str, operation: Operation, value: Any) -> Any:
-        """Ends the operation when its value is ready, which may be later."""
-
-        def succeed(value: object) -> None:
-            operation._end(b"ok", lambda: self.result(name, value) if self.result else value)
-
-        async def finish(awaitable: Awaitable[Any]) -> Any:
-            with operation:
-                value = await awaitable
-                succeed(value)
-                return value
-
-        def settle(future: Any) -> None:
-            if future.cancelled():
-                operation.unknown()
-            elif (error := future.exception()) is not None:
-                operation._raised(type(error))
-            else:
-                succeed(future.result())
-
-        def intercept(attribute: str, member: Any) -> Any:
-            if attribute == "__await__":
-                return lambda: finish(value).__await__()
-            return (lambda: finish(member())) if attribute == "__aenter__" else member
-
-        if type(value) is CoroutineType:
-            return finish(Closing(value))
-        if _is_future(type(value)):
-            value.add_done_callback(settle)
-        elif issubclass(type(value), Awaitable) and value is not target:
-            return proxy(value, intercept)
-        elif type(value) in (GeneratorType, AsyncGeneratorType):
-            # Its work is yet to come, and has no one end. An announcement must still be answered.
-            if self.announce:
-                operation.unknown()
-            operation._open = None
-        else:
-            succeed(value)
-        return value
-
-
-class Closing:
-    """If a wrapper is cancelled before it runs, Python would warn that the coroutine inside was never awaited."""
-
-    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        self.coroutine = coroutine
-
-    def __await__(self) -> Generator[Any, None, Any]:
-        return self.coroutine.__await__()
-
-    def __del__(self) -> None:
-        self.coroutine.close()
-
-
-def _is_future(kind: type) -> bool:
-    # Neither is imported here: an application that has not loaded them has none of their futures.
-    modules = (sys.modules.get("asyncio"), sys.modules.get("concurrent.futures"))
-    return any(issubclass(kind, getattr(module, "Future", ())) for module in modules)
+        return Follower(operation, target, functools.partial(self.result, name) if self.result else None).follow(value)
 
 
 def _bind(signature: inspect.Signature | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

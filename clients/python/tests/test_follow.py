@@ -1,0 +1,128 @@
+"""Calls whose work goes on after they have returned."""
+
+import asyncio
+import contextlib
+import inspect
+import io
+import threading
+
+import pytest
+
+import telltale
+
+
+class Promise:
+    def rawlink(self, callback):
+        pass
+
+
+class Store:
+    def __init__(self):
+        self.log = []
+
+    def steps(self):
+        try:
+            self.log.append((yield 1))
+        except KeyError:
+            yield "caught"
+        return "returned"
+
+    async def stream(self):
+        try:
+            self.log.append((yield 1))
+        except KeyError:
+            yield "caught"
+        finally:
+            await asyncio.sleep(0)
+            self.log.append("closed")
+
+    @contextlib.contextmanager
+    def lock(self):
+        yield "held"
+
+    @contextlib.asynccontextmanager
+    async def lease(self):
+        yield "held"
+
+    def give(self, make):
+        return make()
+
+
+@pytest.fixture(params=["wrap", "instrument"])
+def store(request, wire):
+    if request.param == "wrap":
+        return telltale.wrap(Store(), fail=LookupError)
+    kind = type("Store", (Store,), {})
+    telltale.instrument(kind, fail=LookupError)
+    return kind()
+
+
+def mark():
+    telltale.Session().emit("mark")
+
+
+def told(wire, count):
+    return " ".join(op if op == "mark" else outcome for op, outcome in wire.read(count, "op", "outcome", started=True))
+
+
+def test_a_generator_is_open_until_it_is_exhausted(wire, store):
+    assert inspect.isgeneratorfunction(store.steps)
+    steps = store.steps()
+    assert next(steps) == 1
+    mark()
+    with pytest.raises(StopIteration, match="returned"):
+        steps.send("sent")
+    assert (told(wire, 3), store.log) == ("started mark ok", ["sent"])
+
+    steps = store.steps()
+    assert (next(steps), steps.throw(KeyError())) == (1, "caught")
+    with pytest.raises(IndexError):
+        steps.throw(IndexError())
+    next(store.steps())
+    store.give(Store().steps)
+    assert told(wire, 6) == "started unknown started unknown started unknown"
+
+
+def test_an_async_generator_is_open_until_it_is_exhausted(wire, store):
+    async def main():
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+        stream = store.stream()
+        assert await stream.asend(None) == 1
+        mark()
+        with pytest.raises(StopAsyncIteration):
+            await stream.asend("sent")
+        left_open.append(store.stream())
+        assert (await left_open[0].asend(None), await left_open[0].athrow(KeyError())) == (1, "caught")
+
+    errors, left_open = [], []
+    assert inspect.isasyncgenfunction(store.stream)
+    asyncio.run(main())
+    assert (told(wire, 5), store.log, errors) == ("started mark ok started unknown", ["sent", "closed", "closed"], [])
+
+
+def test_a_context_manager_is_open_until_its_block_ends(wire, store):
+    async def main():
+        async with store.lease() as held:
+            mark()
+        return held
+
+    with store.lock() as held:
+        mark()
+    assert (held, asyncio.run(main())) == ("held", "held")
+    with pytest.raises(KeyError), store.lock():
+        raise KeyError
+    store.lock()
+    assert told(wire, 10) == "started mark ok started mark ok started unknown started unknown"
+
+
+@pytest.mark.parametrize("make", [Promise, threading.Lock, threading.Event, io.BytesIO, lambda: map(print, [])])
+def test_what_cannot_be_followed_is_unknown_and_counted(wire, store, make):
+    made = make()
+    assert store.give(lambda: made) is made
+    assert wire.read(1, "outcome", "result") == [["unknown", {"error": "NotFollowed"}]]
+    assert telltale.stats().unfollowed == 1
+
+
+def test_a_response_that_the_application_shapes_is_ok(wire):
+    telltale.wrap(Store(), result=lambda op, response: response.getvalue()).give(lambda: io.StringIO("body"))
+    assert wire.read(1, "outcome", "result") == [["ok", "body"]]
