@@ -7,6 +7,7 @@ from pathlib import Path
 import fleet
 import instructions
 import peers
+import python_client
 import replays
 import shards
 import sidecars
@@ -23,6 +24,8 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "checkers": replays.more_checkers,
     "socket": sidecars.over_its_socket,
     "detection": sidecars.detection,
+    "python-detection": python_client.detection,
+    "python-cost": python_client.call_cost,
     "etcd": sidecars.beside_etcd,
     "shards": shards.two_against_one,
     "fleet": fleet.quarantine,
