@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use telltale_core::sample::Sample;
 use telltale_engine::{Bundle, Replay};
 use telltale_lang::manifest::Manifest;
 
