@@ -46,7 +46,7 @@ fn checker_json(checker: &CheckerSummary) -> Json {
         "violations": violations,
         "inconclusive": inconclusive,
         "errors": errors,
-        "withdrawn": checker.withdrawn,
+        "withdrawn": 0,
         "errorMessages": checker.error_messages,
     })
 }
@@ -123,10 +123,6 @@ pub fn caveats(summary: &ReplaySummary) -> Vec<String> {
     warn_if_any(summary.holes, "break(s) in `seq` left gaps".into());
     warn_if_any(summary.rejected, "rejected line(s) left gaps".into());
     for checker in &summary.checkers {
-        warn_if_any(
-            checker.withdrawn,
-            format!("violation(s) of {} were withdrawn: a gap may explain them", checker.name),
-        );
         warn_if_any(
             checker.unknown_keys,
             format!("event(s) left gaps in {}: a rule that sets state could not tell their key", checker.name),

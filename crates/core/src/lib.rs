@@ -8,6 +8,7 @@ pub mod event;
 pub mod gap;
 pub mod position;
 pub mod quantity;
+pub mod reason;
 pub mod sample;
 pub mod sequence;
 pub mod shard;

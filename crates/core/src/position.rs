@@ -12,7 +12,7 @@ pub struct Position {
 }
 
 impl Position {
-    pub fn before(time: Time) -> Position {
+    pub const fn before(time: Time) -> Position {
         Position { time, arrival: 0 }
     }
 

@@ -30,8 +30,37 @@ impl Time {
         i64::try_from(i128::from(whole) * unit_of(whole)).ok().map(Time)
     }
 
+    /// Zero if `earlier` is later.
+    #[inline]
+    pub fn since(self, earlier: Time) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_nanosecond(self.0.into()).unwrap_or_default()
+    }
+}
+
+/// A short uncertainty of an instant, in whole microseconds. Every event has one, so it is kept small.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Slack(u32);
+
+impl Slack {
+    pub fn at_least(duration: Duration) -> Slack {
+        Slack(duration.as_nanos().div_ceil(1_000).try_into().unwrap_or(u32::MAX))
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.0 == 0
+    }
+}
+
+impl Add<Slack> for Time {
+    type Output = Time;
+
+    #[inline]
+    fn add(self, slack: Slack) -> Time {
+        Time(self.0.saturating_add(i64::from(slack.0) * 1_000))
     }
 }
 

@@ -20,8 +20,9 @@
 //!
 //! # Invariants
 //!
-//! - Missing evidence never causes a violation. After a gap, state is unknown and checks on it are inconclusive. A loss
-//!   that is detected late withdraws the violations that it may explain.
+//! - Missing evidence never causes a violation. After a gap, state is unknown and checks on it are inconclusive.
+//! - A violation is final. A failed check that read state is first held as a suspect, until the senders have vouched
+//!   past it. It becomes a violation only if it then fails in every order that the operations' times allow.
 //! - Memory and search are bounded. Whatever is dropped to stay within a bound is reported as a [`Loss`].
 //!
 //! # Terms
@@ -30,6 +31,8 @@
 //! |---|---|
 //! | gap | A point in the stream before which events may be missing |
 //! | watermark | The time up to which events have been delivered. An event that ends before it is late. |
+//! | vouch | A sender's word that all its operations that began before some time have been reported or announced |
+//! | suspect | A failed check that waits until nothing more can explain it |
 //! | monitor | A running checker, with its state for every key |
 //! | invocation | One rule applied to one event, or to one element of the rule's `each` |
 //! | weight | An estimate of memory use, in bytes |
@@ -39,19 +42,22 @@ mod bundle;
 mod counterexample;
 mod error;
 mod monitor;
+mod open_ops;
 mod replay;
 mod report;
 mod sessions;
 mod state;
 mod stream;
 mod violation;
+mod vouched;
 mod workload;
 
 pub use bundle::{Bundle, MAX_CHECKERS};
 pub use counterexample::{RawViolation, ShrinkBudget};
 pub use error::{RuleError, RuleField};
 pub use replay::{CheckerSummary, Replay, ReplaySummary};
-pub use report::{CheckerId, Loss, Report, Sink};
-pub use stream::{Admission, Stream};
+pub use report::{CheckerId, Inconclusive, Loss, Report, Sink};
+pub use stream::{Admission, SlowestSender, Stream};
 pub use violation::{Counterexample, Observed, Violation};
+pub use vouched::Vouched;
 pub use workload::{Aggregate, Batch, BatchLosses, Relay};

@@ -14,12 +14,13 @@ use telltale_lang::checker::Checker;
 use telltale_sources::{Ingest, RedactionKey};
 
 use crate::counterexample::ShrinkBudget;
-use crate::report::{CheckerId, Loss, Report, Sink};
+use crate::report::{CheckerId, Inconclusive, Loss, Report, Sink};
 use crate::stream::Stream;
 use crate::violation::Violation;
 
 const KEPT_VIOLATIONS: usize = 10_000;
 const KEPT_ERRORS: usize = 5;
+const KEPT_REASONS: usize = 1_000;
 /// With this many lines and no time among them, the recording is taken to have none.
 const MAX_LEADING: usize = 100;
 
@@ -60,7 +61,8 @@ pub struct CheckerSummary {
     pub name: String,
     pub is_linearizable: bool,
     pub counts: Counts,
-    pub withdrawn: u64,
+    /// The inconclusive checks. Past a thousand kinds, further ones have an empty `op`.
+    pub reasons: BTreeMap<Inconclusive, u64>,
     pub evictions: u64,
     pub unknown_keys: u64,
     /// How often the search for an order was given up.
@@ -92,7 +94,7 @@ impl Replay {
             lost_since: BTreeMap::new(),
             leading: Vec::new(),
             joins: false,
-            results: Results { summary, violations: BTreeMap::new(), shrink_budget: ShrinkBudget::PER_REPLAY },
+            results: Results { summary, shrink_budget: ShrinkBudget::PER_REPLAY },
         }
     }
 
@@ -109,6 +111,10 @@ impl Replay {
 
     /// Takes the next event of a file. Events of several files must come merged by time.
     pub fn push(&mut self, file: u64, event: Decoded) {
+        // A recording is complete at its end, so it needs no vouches.
+        if event.event.is_about_sender() {
+            return;
+        }
         self.line(file, Some(self.ingest.redact(event, &RedactionKey::default())));
     }
 
@@ -130,9 +136,12 @@ impl Replay {
 
     fn begin(&mut self, time: Time) {
         self.newest = Some(time);
+        let first = self.leading.last().and_then(|(_, event)| event.as_ref()).filter(|event| event.end().is_some());
+        let start = first.map_or(time, |first| first.event.start);
         for (index, checker) in self.unstarted.drain(..).enumerate() {
             if self.joins {
-                let before_any_call = time - checker.lookback();
+                let before_any_call =
+                    if checker.is_linearizable() { time - checker.timing.max_duration } else { start };
                 self.stream.load(CheckerId(index), checker, before_any_call, &mut self.results);
             } else {
                 self.stream.load_at_start(CheckerId(index), checker, time);
@@ -160,8 +169,11 @@ impl Replay {
             self.stream.lose_between(since, time, &mut self.results);
         }
         // Each node of each file has a clock. Clock 0 is the commonest case, which then needs no hash.
-        if file != 0 || !event.event.node.is_empty() {
-            event.edit().provenance.clock = FixedState::default().hash_one((file, &event.event.node));
+        // Events that have no time are ordered by their file alone.
+        let node = if event.end().is_some() { event.event.node.as_str() } else { "" };
+        if file != 0 || !node.is_empty() {
+            let clock = FixedState::default().hash_one((file, node));
+            event.edit().provenance.clock = clock;
         }
         self.previous.insert(file, time);
         self.newest = self.newest.max(Some(time));
@@ -186,15 +198,14 @@ impl Replay {
             self.stream.lose_between(since, self.newest.unwrap_or_default(), &mut self.results);
         }
         self.stream.finish(self.newest, &mut self.results);
-        let mut violations: Vec<_> = self.results.violations.into_iter().map(|((id, _), v)| (id.0, v)).collect();
-        violations.sort_by_key(|(_, violation)| violation.time);
-        ReplaySummary { violations, ..self.results.summary }
+        let mut summary = self.results.summary;
+        summary.violations.sort_by_key(|(checker, violation)| (violation.time, *checker, violation.serial));
+        summary
     }
 }
 
 struct Results {
     summary: ReplaySummary,
-    violations: BTreeMap<(CheckerId, u64), Violation>,
     shrink_budget: ShrinkBudget,
 }
 
@@ -207,7 +218,13 @@ impl Sink for Results {
         let Some(checker) = self.summary.checkers.get_mut(id.0) else { return };
         match report {
             Report::Passed { .. } => checker.counts.passed += 1,
-            Report::Inconclusive => checker.counts.inconclusive += 1,
+            Report::Inconclusive(mut check) => {
+                checker.counts.inconclusive += 1;
+                if checker.reasons.len() >= KEPT_REASONS && !checker.reasons.contains_key(&check) {
+                    check.op = "".into();
+                }
+                *checker.reasons.entry(check).or_default() += 1;
+            }
             Report::Lost(Loss::Eviction) => checker.evictions += 1,
             Report::Lost(Loss::UnknownKey) => checker.unknown_keys += 1,
             Report::Lost(Loss::SearchBudget) => checker.over_budget += 1,
@@ -226,16 +243,9 @@ impl Sink for Results {
             }
             Report::Violation(raw) => {
                 checker.counts.violations += 1;
-                if self.violations.len() < KEPT_VIOLATIONS {
-                    self.violations
-                        .insert((id, raw.violation.serial), raw.shrink_with_fair_share(&mut self.shrink_budget));
+                if self.summary.violations.len() < KEPT_VIOLATIONS {
+                    self.summary.violations.push((id.0, raw.shrink_with_fair_share(&mut self.shrink_budget)));
                 }
-            }
-            Report::Withdrawn { serial } => {
-                checker.counts.violations -= 1;
-                checker.counts.inconclusive += 1;
-                checker.withdrawn += 1;
-                self.violations.remove(&(id, serial));
             }
         }
     }

@@ -1,5 +1,8 @@
 //! The results that monitors report, and the sink that receives them.
 
+use smol_str::SmolStr;
+use telltale_core::reason::Reason;
+
 use crate::counterexample::RawViolation;
 use crate::error::RuleError;
 
@@ -26,15 +29,28 @@ pub enum Report {
     Passed {
         proving: bool,
     },
+    /// It is final: nothing that comes later withdraws it.
     Violation(Box<RawViolation>),
-    Inconclusive,
+    Inconclusive(Inconclusive),
     Error(Box<RuleError>),
-    /// A loss was detected that may explain the violation with this serial, which now counts as inconclusive.
-    Withdrawn {
-        serial: u64,
-    },
     /// A gap that affects only this checker.
     Lost(Loss),
+}
+
+impl Report {
+    pub(crate) fn inconclusive(reason: Reason, rule: usize, op: &SmolStr) -> Report {
+        Report::Inconclusive(Inconclusive { reason, rule, op: op.clone() })
+    }
+}
+
+/// A check that could not be decided.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Inconclusive {
+    pub reason: Reason,
+    /// The rule's index in its checker.
+    pub rule: usize,
+    /// The checked event's `op`. Senders choose it, so a table of these needs a bound.
+    pub op: SmolStr,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -58,6 +58,11 @@ impl State {
         state
     }
 
+    /// A state whose variables never expire, until they are next set.
+    pub fn of(cells: Cells) -> State {
+        State { cells, ..State::default() }
+    }
+
     /// The state of a key of which nothing is stored. `lost_at` is when it was last lost, if ever.
     pub fn blank(checker: &Checker, lost_at: Option<Time>) -> State {
         match (lost_at, checker.recovery) {

@@ -204,7 +204,7 @@ impl Sink for CheckerRegistry {
                     entry.unproving += 1;
                 }
             }
-            Report::Inconclusive => {
+            Report::Inconclusive(_) => {
                 counts.inconclusive = 1;
                 entry.unreported.inconclusive += 1;
             }
@@ -232,21 +232,6 @@ impl Sink for CheckerRegistry {
                     self.evidence.submit(loaded, raw);
                 } else {
                     self.evidence.submit_without_evidence(loaded);
-                }
-            }
-            Report::Withdrawn { serial } => {
-                counts.inconclusive = 1;
-                let raised = entry
-                    .mode_changes
-                    .iter()
-                    .rfind(|(first, _)| *first <= serial)
-                    .map_or(loaded.mode, |(_, mode)| *mode);
-                if let Some((_, series)) = in_mode(raised) {
-                    series.withdraw();
-                }
-                self.reports.withdraw(&loaded.id, raised);
-                if entry.withdrawal_log.allows(clock::now()) {
-                    warn!(bundle, checker, serial, "a violation is withdrawn: lost events may explain it");
                 }
             }
             Report::Lost(loss) => {

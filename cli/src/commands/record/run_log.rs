@@ -200,7 +200,7 @@ impl RunLog {
         let numbered = event.event.seq.map(|seq| (seq, event.fingerprint));
         match self.seq.follow(sender, &event.event.session, numbered, timing.is_own, timing) {
             Continuity::Resend => return true,
-            Continuity::Unbroken => {}
+            Continuity::Unbroken(_) => {}
             Continuity::Broken(previous) => {
                 let is_first_of_session = previous.arrival == timing.arrival;
                 let since = if is_first_of_session { Timing { end: timing.start, ..timing } } else { previous };

@@ -34,13 +34,17 @@ pub use stored::StoredEvent;
 use wire::{Wire, WireTime};
 
 use crate::spec::Outcome;
-use crate::time::Time;
+use crate::time::{Slack, Time};
 use crate::value::{Value, text_weight};
 
 /// Operations under this prefix match only rules that name them.
 pub const RESERVED_PREFIX: &str = "telltale.";
 pub const START: &str = "telltale.start";
 pub const EXIT: &str = "telltale.exit";
+/// The line with which a sender makes itself known, before its first operation. `args.name` names it.
+pub const HELLO: &str = "telltale.hello";
+/// A sender's word that each of its operations that began before this event's time has been reported or announced.
+pub const VOUCH: &str = "telltale.vouch";
 /// A line with which a sender says that it queues events. If it then ends without [`FLUSHED`], it has lost some.
 pub const QUEUING: &[u8] = br#"{"op":"telltale.queuing"}"#;
 /// A line with which a sender says that its queue is empty.
@@ -79,7 +83,13 @@ pub struct Provenance {
     pub given_up: bool,
     /// The event comes from a source that may leave others out.
     pub sampled: bool,
-    /// The times of events with the same clock can be compared exactly.
+    /// The event has no time, and is not from the only file, connection or request. Its arrival orders it only among
+    /// the events of its own clock.
+    pub unordered: bool,
+    /// How much later than `end` the operation may really have ended.
+    pub slack: Slack,
+    /// The times of events with the same clock can be compared exactly. A receiver gives each request's events that
+    /// have no time a clock of their own.
     pub clock: u64,
     /// The sender's pod. It is set only where several pods' events are merged.
     pub pod: Option<Arc<str>>,
@@ -111,6 +121,18 @@ impl Event {
         let provenance = Provenance { announced: true, given_up: true, ..self.provenance.clone() };
         let start = self.start.min(now);
         Event { outcome: Outcome::Unknown, start, end: now, seq: None, line: None, provenance, ..self.clone() }
+    }
+
+    /// The latest that the operation can have ended, by its own clock. Events are ordered by this.
+    #[inline]
+    pub fn latest_end(&self) -> Time {
+        self.end + self.provenance.slack
+    }
+
+    /// Whether this is a sender's hello or vouch, and no operation.
+    #[inline]
+    pub fn is_about_sender(&self) -> bool {
+        matches!(&*self.op, HELLO | VOUCH)
     }
 
     /// The pod that sent it, where several pods' events are merged.

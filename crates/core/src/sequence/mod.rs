@@ -3,6 +3,7 @@
 mod seq;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hashlink::LinkedHashMap;
 use smol_str::SmolStr;
@@ -11,11 +12,13 @@ pub use self::seq::{Continuity, SeqTracker};
 use crate::event::{Decoded, EXIT, Event, Payload};
 use crate::position::Position;
 use crate::spec::Outcome;
-use crate::time::Time;
+use crate::time::{Slack, Time};
 use crate::value::{Map, Value};
 
 /// The most sessions that are remembered.
 pub const MAX_SESSIONS: usize = 10_000;
+/// A longer step back is taken at its word, so that one wrong time cannot hold back the rest of its session.
+const MAX_CLOCK_STEP: Duration = Duration::from_secs(10);
 
 /// A connection to the socket, a replayed file, or the pod as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,14 +63,22 @@ impl Sequencer {
     }
 
     /// Follows the event's `seq`, and completes it from its `started` event if there is one. Gives nothing for a resend.
-    pub fn take(&mut self, sender: SenderId, decoded: &mut Decoded, position: Position) -> Option<Sequenced> {
+    ///
+    /// An event never goes before one that it is known to follow, whatever its clock says. `position` is moved for that.
+    pub fn take(&mut self, sender: SenderId, decoded: &mut Decoded, position: &mut Position) -> Option<Sequenced> {
         let event = &decoded.event;
         let numbered = event.seq.map(|seq| (seq, decoded.fingerprint));
-        let missing_since = match self.seq.follow(sender, &event.session, numbered, event.provenance.timed, position) {
+        let missing_since = match self.seq.follow(sender, &event.session, numbered, event.provenance.timed, *position) {
             Continuity::Resend => return None,
-            Continuity::Unbroken => None,
+            Continuity::Unbroken(previous) => {
+                if previous.is_some_and(|previous| keep_after(previous.time, decoded, position)) {
+                    self.seq.move_last(sender, &decoded.event.session, *position);
+                }
+                None
+            }
             Continuity::Broken(since) => Some(since),
         };
+        let event = &decoded.event;
         self.has_lost_events |= missing_since.is_some();
         let mut given_up = Vec::new();
         if &*event.op == EXIT {
@@ -83,11 +94,17 @@ impl Sequencer {
                 event.args = inherit(&started.args, std::mem::take(&mut event.args));
                 event.line = None;
                 event.provenance.announced = true;
+                keep_after(started.latest_end(), decoded, position);
             } else if self.has_lost_events && event.args.is_blank() {
                 decoded.edit().args_lost = true;
             }
         }
         Some(Sequenced { given_up, missing_since })
+    }
+
+    /// The `started` events of the operations that have not ended.
+    pub fn open_operations(&self) -> impl Iterator<Item = &Arc<Event>> {
+        self.pending.values().map(|(_, started)| started)
     }
 
     /// Gives an unknown outcome for each operation that the sender left open, and an exit for each of its sessions.
@@ -121,6 +138,18 @@ impl Sequencer {
         let gone: Vec<_> = gone.map(|(key, _)| key.clone()).collect();
         gone.iter().filter_map(|key| self.remove(key)).map(|started| started.timed_out(now)).collect()
     }
+}
+
+/// Widens an event that seems to end before `earlier`, which it follows. Returns whether it did.
+#[inline]
+fn keep_after(earlier: Time, decoded: &mut Decoded, position: &mut Position) -> bool {
+    let has_stepped_back = position.time < earlier && earlier <= decoded.event.end + MAX_CLOCK_STEP;
+    if has_stepped_back {
+        let event = decoded.edit();
+        event.provenance.slack = Slack::at_least(earlier.since(event.end));
+        *position = position.moved_to(event.latest_end());
+    }
+    has_stepped_back
 }
 
 /// A completion may add arguments of its own to those that it inherits.

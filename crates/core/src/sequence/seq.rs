@@ -11,7 +11,8 @@ const RECENT_EVENTS: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Continuity<P> {
-    Unbroken,
+    /// With the position of the previous event of its count, if there is one.
+    Unbroken(Option<P>),
     Resend,
     /// Events after this position may be missing.
     Broken(P),
@@ -97,11 +98,11 @@ impl<P: Copy> SeqTracker<P> {
     ) -> Continuity<P> {
         // Only a live stream ends a sender's sessions when it closes. Elsewhere sessions matter only for their counts.
         if numbered.is_none() && (self.mode != Mode::Live || self.is_up_to_date(sender, session)) {
-            return Continuity::Unbroken;
+            return Continuity::Unbroken(None);
         }
         let key = (sender, session.clone());
         let mut count = self.counts.get(&key).copied().flatten();
-        let mut continuity = Continuity::Unbroken;
+        let mut continuity = Continuity::Unbroken(None);
         if let Some((seq, fingerprint)) = numbered {
             let fingerprint = if timed { fingerprint } else { fingerprint.wrapping_add(self.tests_begun) };
             let previous = count.or_else(|| self.carried_over(session, seq, fingerprint, timed));
@@ -116,7 +117,7 @@ impl<P: Copy> SeqTracker<P> {
                 Some(previous) if previous.seq.checked_add(1) != Some(seq) => Continuity::Broken(previous.position),
                 // A count that begins above 1 has lost its beginning, unless a recording begins there.
                 None if seq > 1 && (self.mode != Mode::Replay || self.has_forgotten) => Continuity::Broken(position),
-                _ => Continuity::Unbroken,
+                _ => Continuity::Unbroken(previous.map(|previous| previous.position)),
             };
             self.next_count_id += 1;
             let id = previous.map_or(self.next_count_id, |previous| previous.id);
@@ -129,6 +130,15 @@ impl<P: Copy> SeqTracker<P> {
             self.forget_excess();
         }
         continuity
+    }
+
+    /// Corrects the position of the event that was just followed.
+    pub fn move_last(&mut self, sender: SenderId, session: &SmolStr, position: P) {
+        let own = self.counts.peek_mut(&(sender, session.clone()));
+        let latest = self.latest.peek_mut(session).map(|latest| &mut latest.count);
+        for count in own.into_iter().chain(latest).flatten() {
+            count.position = position;
+        }
     }
 
     /// Whether the caches can be left alone: their order matters only once there are many sessions.

@@ -45,16 +45,16 @@ pub struct CheckerSpec {
     /// Critical, Warning (the default) or Info.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub severity: Option<Severity>,
-    /// Pod (the default) checks each pod's events apart. Workload checks those of all the pods in a namespace together.
+    /// Pod checks each pod's events apart. Workload checks those of all the pods in a namespace together. With neither, a checker that has state judges only while its workload has one pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
-    /// Sequential (the default) takes events by their end. Linearizable accepts any order of operations that overlap.
+    /// Sequential (the default) takes events by their end, and tries a failure in other orders. Linearizable needs one order to fit all operations. Reported tries no other order, for rules that allow for overlap themselves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<Order>,
     /// An expression over the event. Each of its values has its own copy of the state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// After events were lost, state is doubtful until set (Unknown, the default), or starts again (Reset).
+    /// After events were lost, state is doubtful until set (Unknown, the default), starts again (Reset), or stays (Keep).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_gap: Option<AfterGap>,
     /// With afterGap: Reset, how long failures are inconclusive after a gap. The default is 10s.
@@ -146,10 +146,10 @@ pub struct EventsSpec {
     /// How long after its end an event may arrive. The default is 100ms, or 10s with any source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_delay: Option<String>,
-    /// For Linearizable checkers, how long an unannounced operation may run. The default is 10s.
+    /// How long an unannounced operation may run, and so how long a verdict waits for a sender that does not vouch. The default is 10s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_duration: Option<String>,
-    /// For Linearizable checkers, how long after its start a timed-out operation may take effect. The default is 10m.
+    /// How long after its start a timed-out operation may take effect. The default is 10m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_unknown: Option<String>,
     /// For Workload checkers, how far two pods' clocks may differ. The default is 5ms, and 0s in a replay.
@@ -284,12 +284,14 @@ pub enum Scope {
 pub enum Order {
     Sequential,
     Linearizable,
+    Reported,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum AfterGap {
     Unknown,
     Reset,
+    Keep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! The recent history of one key, kept in case of a violation.
 
 use std::collections::VecDeque;
+use std::collections::vec_deque::Iter;
 
 const MAX_ENTRIES: usize = 64;
 const MAX_WEIGHT: usize = 256 * 1024;
@@ -14,7 +15,7 @@ pub trait HistoryEntry {
     fn weight(&self) -> usize;
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HistoryWindow<T> {
     /// Oldest first.
     entries: VecDeque<T>,
@@ -30,7 +31,7 @@ impl<T> Default for HistoryWindow<T> {
 }
 
 impl<T: HistoryEntry> HistoryWindow<T> {
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub fn iter(&self) -> Iter<'_, T> {
         self.entries.iter()
     }
 
@@ -38,13 +39,13 @@ impl<T: HistoryEntry> HistoryWindow<T> {
         self.weight
     }
 
-    /// `sharers` is how many windows may hold the same event.
-    pub fn push(&mut self, entry: T, sharers: usize) {
+    /// `sharers` is how many windows may hold the same event. `dropped` is told of each entry that is not kept.
+    pub fn push(&mut self, entry: T, sharers: usize, mut dropped: impl FnMut(&T)) {
         if sharers > 1 && entry.weight() > MAX_SHARED_WEIGHT {
-            return;
+            return dropped(&entry);
         }
         while self.entries.len() >= MAX_ENTRIES || self.weight > MAX_WEIGHT {
-            self.remove(self.oldest_of_the_commonest());
+            self.remove(self.oldest_of_the_commonest(), &mut dropped);
         }
         self.weight += entry.weight();
         self.kinds |= 1 << kind(&entry);
@@ -53,10 +54,14 @@ impl<T: HistoryEntry> HistoryWindow<T> {
         self.entries.push_back(entry);
     }
 
-    /// Drops all but a few entries. Call it when a write is about to overwrite the whole state.
-    pub fn trim(&mut self) {
+    /// Drops all but a few entries, and those that are `recent`. Call it when a write overwrites the whole state.
+    pub fn trim(&mut self, recent: impl Fn(&T) -> bool, mut dropped: impl FnMut(&T)) {
         while self.entries.len() > KEPT_BY_TRIM {
-            self.remove(self.oldest_of_the_commonest());
+            let index = self.oldest_of_the_commonest();
+            if recent(&self.entries[index]) {
+                break;
+            }
+            self.remove(index, &mut dropped);
         }
     }
 
@@ -73,8 +78,11 @@ impl<T: HistoryEntry> HistoryWindow<T> {
         self.entries.iter().position(|entry| Some(counts[kind(entry)]) == most).unwrap_or(0)
     }
 
-    fn remove(&mut self, index: usize) {
-        self.weight -= self.entries.remove(index).map_or(0, |entry| entry.weight());
+    fn remove(&mut self, index: usize, dropped: &mut impl FnMut(&T)) {
+        if let Some(entry) = self.entries.remove(index) {
+            self.weight -= entry.weight();
+            dropped(&entry);
+        }
     }
 }
 

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use telltale_cel::Liveness;
 use telltale_core::event::{Event, START};
 use telltale_core::position::Position;
+use telltale_core::reason::Reason;
 use telltale_core::shard::{Shard, bucket_of};
-use telltale_core::time::Time;
+use telltale_core::time::{NANOSECOND, Time};
 use telltale_core::value::Value;
-use telltale_lang::checker::{Checker, Match};
+use telltale_lang::checker::{Checker, Match, Recovery};
 
+use super::Completeness;
 use super::evaluator::Invocation;
-use super::failure::{Failure, explain};
-use super::retractions::RetractionLog;
+use super::interval::Interval;
 use super::route::UnresolvedKey;
-use crate::counterexample::{Capture, RawViolation};
+use super::suspects::{Suspect, Suspects};
+use crate::counterexample::RawViolation;
 use crate::report::{CheckerId, Loss, Report, Sink};
 use crate::violation::Violation;
 
@@ -34,7 +35,14 @@ pub struct MonitorConfig {
 /// The state that a monitor keeps under either algorithm.
 #[derive(Debug, Default)]
 pub struct MonitorState {
-    pub retractions: RetractionLog,
+    pub suspects: Suspects,
+    /// How many violations have been reported.
+    pub violations: u64,
+    /// Whether every sender vouches, and so announces its operations.
+    pub all_vouch: bool,
+    /// Whether any operation has taken time.
+    pub has_durations: bool,
+    pub has_other_pods: bool,
     /// When `telltale.start` is next due.
     pub start_at: Option<Time>,
     /// The keys that the last `telltale.start` ran on. Losing one of them requires another start.
@@ -65,77 +73,102 @@ impl MonitorContext<'_> {
         self.sink.is_suspended(self.id)
     }
 
-    /// Counts checks that will never be decided.
-    pub fn report_inconclusive(&mut self, checks: usize) {
-        for _ in 0..checks {
-            self.report(Report::Inconclusive);
-        }
-    }
-
     pub fn owns(&self, key: &Value) -> bool {
         self.config.shard.owns(key) && self.config.canary.is_none_or(|buckets| bucket_of(key) < buckets)
     }
 
-    pub fn describe_violation(
-        &mut self,
-        first: &Failure,
-        others: &[Failure],
-        key: &Value,
-        time: Time,
-        sessions: &dyn Liveness,
-    ) -> Violation {
-        let (violation, error) = explain(self.checker, first, others, key, time, sessions);
+    /// How long before its end a lost operation may have taken effect.
+    pub fn lookback(&self) -> Duration {
+        let MonitorState { all_vouch, has_durations, .. } = *self.monitor_state;
+        let may_be_long = self.checker.is_linearizable() || self.checker.rechecks_order() && has_durations;
+        if may_be_long && !all_vouch { self.checker.timing.max_duration } else { Duration::ZERO }
+    }
+
+    /// Why a check at `position` that reads state could not be a violation, if it could not.
+    #[inline]
+    pub fn obstacle(&self, position: Position, is_deadline: bool, completeness: &Completeness) -> Option<Reason> {
+        let explains_it = |since: Position| {
+            position > since.earlier_by(self.lookback() + self.config.skew)
+                && (is_deadline || !matches!(self.checker.recovery, Recovery::Keep))
+        };
+        if !completeness.all_reported {
+            Some(Reason::SenderBehind)
+        } else if completeness.missing_since.is_some_and(explains_it) {
+            Some(Reason::LostEvents)
+        } else if self.monitor_state.has_other_pods && self.checker.lacks_scope() {
+            Some(Reason::NoScope)
+        } else {
+            None
+        }
+    }
+
+    /// Whether a sender is so far behind that a failure at `time` might never get its verdict.
+    #[inline]
+    pub fn is_held_up(&self, time: Time, completeness: &Completeness) -> bool {
+        let until = completeness.vouched.until;
+        until < time && until + self.checker.timing.max_duration < time
+    }
+
+    /// Holds a failed check until nothing more can explain it.
+    pub fn hold(&mut self, suspect: Suspect) {
+        let first_review = suspect.interval.end + self.config.skew + NANOSECOND;
+        self.monitor_state.suspects.add(suspect, first_review);
+    }
+
+    pub fn report_violation(&mut self, suspect: Suspect) {
+        let (violation, error) = suspect.failed.describe(self.checker, &suspect.key);
         if let Some(error) = error {
             self.report(Report::Error(error));
         }
-        violation
-    }
-
-    /// Numbers and reports a violation. If it `needs_history`, it is withdrawn should an event from before `position`
-    /// turn out to be missing.
-    pub fn report_violation(
-        &mut self,
-        violation: Violation,
-        position: Position,
-        needs_history: bool,
-        capture: Box<dyn Capture>,
-    ) {
-        let serial = self.monitor_state.retractions.register(position, &violation.key, needs_history);
-        let raw = RawViolation { violation: Violation { serial, ..violation }, checker: self.checker.clone(), capture };
+        let violation = Violation { serial: self.monitor_state.violations, ..violation };
+        self.monitor_state.violations += 1;
+        let raw = RawViolation { violation, checker: self.checker.clone(), capture: suspect.failed };
         self.report(Report::Violation(Box::new(raw)));
     }
 
-    /// Withdraws the violations after `since`, of one key or of all.
-    pub fn withdraw(&mut self, since: Position, key: Option<&Value>) {
-        for serial in self.monitor_state.retractions.withdraw(since, key) {
-            self.report(Report::Withdrawn { serial });
+    pub fn report_undecided(&mut self, suspects: &[Suspect], reason: Reason) {
+        for suspect in suspects {
+            self.report(Report::inconclusive(reason, suspect.rule, &suspect.event.op));
+        }
+    }
+
+    /// Makes the suspects after `since` inconclusive, those of one key or of all, since a missed write may explain them.
+    pub fn excuse(&mut self, since: Position, key: Option<&Value>, reason: Reason) {
+        let may_be_explained: fn(&Suspect) -> bool = match self.checker.recovery {
+            Recovery::Keep => |suspect| suspect.is_deadline,
+            Recovery::Doubt | Recovery::Reset { .. } => |_| true,
+        };
+        let excused = self.monitor_state.suspects.remove_after(since, key, may_be_explained);
+        self.report_undecided(&excused, reason);
+    }
+
+    /// Tells a key's suspects of a write, which may have taken effect before they failed.
+    #[inline]
+    pub fn note_write(&mut self, key: &Value, event: &Arc<Event>, interval: &Interval) {
+        if self.monitor_state.suspects.len() > 0 {
+            let crowded = self.monitor_state.suspects.note_write(key, event, interval, self.config.skew);
+            self.report_undecided(&crowded, Reason::SearchBudget);
         }
     }
 
     /// Reports a rule whose key could not be computed. Returns whether that is a gap, which it is if the rule sets
     /// state: any key may have missed the update.
-    pub fn report_unresolved_key(
-        &mut self,
-        invocation: &Invocation,
-        unresolved: UnresolvedKey,
-        event: &Event,
-        now: Time,
-    ) -> bool {
+    pub fn report_unresolved_key(&mut self, invocation: &Invocation, unresolved: UnresolvedKey, event: &Event) -> bool {
         let rule = &self.checker.rules[invocation.rule];
         // Every shard receives such an event, so only the shard that owns the null key counts it.
         match unresolved.error {
             _ if !self.owns(&Value::Null) => {}
             Some(error) => self.report(Report::Error(error)),
-            None if rule.check.is_some() && invocation.matched == Match::Run => self.report(Report::Inconclusive),
+            None if rule.check.is_some() && invocation.matched == Match::Run => {
+                let reason = if event.args_lost { Reason::LostEvents } else { Reason::UncapturedValue };
+                self.report(Report::inconclusive(reason, invocation.rule, &event.op));
+            }
             None => {}
         }
         // Starts must not cause gaps, since gaps cause starts.
         let is_gap = !rule.updates.is_empty() && &*event.op != START;
         if is_gap {
             self.report(Report::Lost(Loss::UnknownKey));
-            if event.end < now && !self.checker.is_linearizable() {
-                self.withdraw(Position::before(event.end), None);
-            }
         }
         is_gap
     }

@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use telltale_cel::{EvalError, Evaluated, Expr, Frame, Fuel, Liveness, MAX_VALUE_DEPTH, truth};
 use telltale_core::event::Event;
+use telltale_core::reason::Reason;
 use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::{Checker, Match, Rule, Statement};
 
 use crate::error::{RuleError, RuleField};
 use crate::state::{State, TimeRange};
+
+/// A larger value is not searched only to name a reason.
+const MAX_INSPECTED_WEIGHT: usize = 4096;
 
 /// A rule that an event matches, for one element of its `each`.
 #[derive(Clone, Debug)]
@@ -17,6 +21,8 @@ pub struct Invocation {
     pub matched: Match,
     /// `None` unless the rule has `each`.
     pub element: Option<Arc<Element>>,
+    /// False where a search must run the rule's updates whatever its assertion says.
+    pub asserts: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -57,16 +63,10 @@ impl<'a> RuleEvaluator<'a> {
         sessions: &'a dyn Liveness,
     ) -> RuleEvaluator<'a> {
         let bound = |element: &Arc<Element>| vec![Ok(element.item.clone()), Ok(Value::Int(element.index))];
-        let locals = invocation.element.as_ref().map(bound).unwrap_or_default();
-        RuleEvaluator {
-            checker,
-            rule: &checker.rules[invocation.rule],
-            invocation,
-            event,
-            sessions,
-            locals,
-            error: None,
-        }
+        let rule = &checker.rules[invocation.rule];
+        let unbound = || if rule.each.is_some() { vec![Err(EvalError::Unknown); 2] } else { Vec::new() };
+        let locals = invocation.element.as_ref().map_or_else(unbound, bound);
+        RuleEvaluator { checker, rule, invocation, event, sessions, locals, error: None }
     }
 
     pub fn eval(&mut self, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Evaluated {
@@ -108,10 +108,34 @@ impl<'a> RuleEvaluator<'a> {
         applies
     }
 
+    /// Why the rule's check is unknown in `state`.
+    #[cold]
+    pub fn why_unknown(&mut self, state: &[Cell]) -> Reason {
+        let Some(check) = self.rule.check.as_ref().filter(|_| !self.event.args_lost) else { return Reason::LostEvents };
+        let fuel = &mut Fuel::full();
+        let is_hidden = |value: Value| value.weight() <= MAX_INSPECTED_WEIGHT && value.any(Value::is_opaque);
+        let reads_hidden = check.readings.iter().any(|read| self.eval(&read.expr, state, fuel).is_ok_and(is_hidden));
+        if reads_hidden || !check.needs_history { Reason::UncapturedValue } else { Reason::UnknownState }
+    }
+
     /// Applies the rule's updates. If it is not `certain` that they happened, their targets become doubtful.
     pub fn update(&mut self, state: &mut State, certain: bool, when: TimeRange, fuel: &mut Fuel) {
+        self.update_observed(state, certain, when, fuel, |_, _, _| {});
+    }
+
+    /// Like `update`. `before_write` is told of each target: the state, the variable, and the path within it.
+    #[inline]
+    pub fn update_observed(
+        &mut self,
+        state: &mut State,
+        certain: bool,
+        when: TimeRange,
+        fuel: &mut Fuel,
+        mut before_write: impl FnMut(&State, usize, &[Value]),
+    ) {
         for statement in &self.rule.updates {
             let (path, new) = self.effect(statement, &state.cells, certain, fuel);
+            before_write(state, statement.variable, &path);
             let written = state.write(self.checker, statement.variable, &path, new, when);
             self.known(RuleField::Update, written.map_err(|not_a_map| EvalError::invalid(not_a_map.to_string())));
         }

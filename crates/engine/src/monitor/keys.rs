@@ -165,6 +165,15 @@ impl<M: KeyData> KeyTable<M> {
         self.next_wake = self.wakes.first().map(|(wake, _)| *wake);
     }
 
+    /// Opens the key at `index`. The indexes are those below `len`, and `forget` moves the last key to a lower one.
+    pub fn open_at(&mut self, index: usize) -> KeyHandle {
+        KeyHandle(index)
+    }
+
+    pub fn len(&self) -> usize {
+        self.stored.len()
+    }
+
     /// Marks every key as lost, and returns what was stored.
     pub fn lose_all(&mut self, now: Time) -> impl Iterator<Item = (Value, M)> + use<M> {
         std::mem::replace(self, KeyTable::new(Some(now))).stored.into_iter().map(|(key, stored)| (key, stored.data))
@@ -191,6 +200,7 @@ impl<M: KeyData> KeyTable<M> {
         // After a reset, an eviction matters only until its warm-up is over.
         let matters = |evicted: &EvictionFilter| match recovery {
             Recovery::Doubt => true,
+            Recovery::Keep => false,
             Recovery::Reset { warmup } => evicted.last_at + warmup > now,
         };
         let mut evicted = self.losses.evicted.take().filter(matters).unwrap_or_default();
@@ -213,7 +223,7 @@ impl<M: KeyData> KeyTable<M> {
 }
 
 /// A hash that is the same in every process, so that replays are deterministic.
-pub fn key_hash(key: &Value) -> u64 {
+fn key_hash(key: &Value) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
 }
 

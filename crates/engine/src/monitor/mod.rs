@@ -1,33 +1,43 @@
 //! A monitor is one running checker. It receives events in the order of their end, the passing of time, and gaps.
 //!
-//! [`Monitor`] handles what both orders share: suspension, `telltale.start` and the memory limit. The checking itself
-//! is done by an [`Algorithm`]: [`sequential`] or [`linear`].
+//! [`Monitor`] handles what all orders share: suspension, `telltale.start` and the memory limit. The checking itself is
+//! done by an [`Algorithm`]: [`sequential`] or [`linear`]. An algorithm hands each failed check to [`suspects`], where
+//! it waits until [`review`] gives it a final verdict.
 
 mod context;
 mod evaluator;
 mod failure;
+mod indeterminate;
+mod interval;
 mod keys;
 mod linear;
-mod retractions;
+mod review;
 mod route;
+mod search;
 mod sequential;
+mod suspects;
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use context::MonitorConfig;
 use context::{MonitorContext, MonitorState};
+use review::Reviewer;
 pub use route::route;
 use smol_str::SmolStr;
 use telltale_core::event::{Event, START};
 use telltale_core::gap::Gap;
 use telltale_core::position::Position;
-use telltale_core::time::Time;
+use telltale_core::reason::Reason;
+use telltale_core::time::{Time, sooner};
 use telltale_core::value::Value;
 use telltale_lang::checker::Checker;
 
+use crate::open_ops::OpenOps;
 use crate::report::{CheckerId, Loss, Report, Sink};
 use crate::sessions::Sessions;
+use crate::vouched::Vouched;
 
 /// How complete the stream is at this point, which decides whether a failure can be reported as a violation.
 #[derive(Clone, Copy)]
@@ -37,12 +47,19 @@ pub struct Completeness<'a> {
     pub missing_since: Option<Position>,
     /// Whether every pod has reported up to this point.
     pub all_reported: bool,
+    pub vouched: Vouched,
+    pub open: Option<&'a OpenOps>,
 }
 
 impl Completeness<'_> {
     /// Nothing is known to be complete, so no failure is a violation.
-    pub const UNKNOWN: Completeness<'static> =
-        Completeness { sessions: None, missing_since: None, all_reported: false };
+    pub const UNKNOWN: Completeness<'static> = Completeness {
+        sessions: None,
+        missing_since: None,
+        all_reported: false,
+        vouched: Vouched::BY_NONE,
+        open: None,
+    };
 }
 
 /// The checking algorithm for one value of a checker's `order`.
@@ -58,14 +75,14 @@ trait Algorithm: Debug + Send {
     /// Lets time pass, up to and including `now`.
     fn advance(&mut self, now: Time, completeness: Completeness, context: &mut MonitorContext);
     /// The next time at which `advance` has work to do. Before it, `note_time` is enough.
-    fn next_wake(&self, checker: &Checker, config: MonitorConfig) -> Option<Time>;
+    fn next_wake(&self, checker: &Checker, config: MonitorConfig, monitor_state: &MonitorState) -> Option<Time>;
     fn note_time(&mut self, _now: Time) {}
     /// Any key may have missed an event before `now`.
     fn gap(&mut self, now: Time, gap: Gap, completeness: Completeness, context: &mut MonitorContext);
     /// Drops the state of every key without checking anything. A gap must come before the next event.
     fn discard_state(&mut self, now: Time, context: &mut MonitorContext);
     /// Notes an event that was not delivered because the checker is suspended.
-    fn note_skipped(&mut self, _event: &Event) {}
+    fn note_skipped(&mut self, event: &Event);
     /// No more events will come.
     fn finish(&mut self, completeness: Completeness, context: &mut MonitorContext);
     fn weight(&self) -> usize;
@@ -82,6 +99,7 @@ pub struct Monitor {
     config: MonitorConfig,
     monitor_state: MonitorState,
     algorithm: Box<dyn Algorithm>,
+    reviewer: Reviewer,
     is_suspended: bool,
 }
 
@@ -99,6 +117,7 @@ impl Monitor {
             config,
             monitor_state: MonitorState { start_at: Some(start), ..MonitorState::default() },
             algorithm,
+            reviewer: Reviewer::default(),
             is_suspended: false,
         }
     }
@@ -109,14 +128,40 @@ impl Monitor {
         (&mut **algorithm, MonitorContext { id: *id, checker, config: *config, monitor_state, sink })
     }
 
+    /// Like `split`, for the reviewer.
+    fn split_reviewer<'a>(&'a mut self, sink: &'a mut dyn Sink) -> (&'a mut Reviewer, MonitorContext<'a>) {
+        let Monitor { id, checker, config, monitor_state, reviewer, .. } = self;
+        (reviewer, MonitorContext { id: *id, checker, config: *config, monitor_state, sink })
+    }
+
     /// Joins a stream that was running before `now`, which is a gap.
     pub fn join_at(&mut self, now: Time, sink: &mut dyn Sink) {
         self.monitor_state.joined = Some(now);
         self.gap(now, Gap::Join, sink);
     }
 
-    pub fn set_withdrawable(&mut self, violations: usize) {
-        self.monitor_state.retractions.capacity = violations;
+    pub fn set_room_for_suspects(&mut self, bytes: usize) {
+        self.reviewer.room = bytes;
+    }
+
+    pub fn set_all_vouch(&mut self, all_vouch: bool) {
+        self.monitor_state.all_vouch = all_vouch;
+    }
+
+    pub fn set_skew(&mut self, skew: Duration) {
+        self.config.skew = skew;
+    }
+
+    /// Without a `scope`, the state may be shared with other pods, whose writes are not seen here.
+    pub fn set_has_other_pods(&mut self, has_other_pods: bool, now: Time, sink: &mut dyn Sink) {
+        let before = std::mem::replace(&mut self.monitor_state.has_other_pods, has_other_pods);
+        if before == has_other_pods || !self.checker.lacks_scope() {
+            return;
+        }
+        self.excuse(Position::before(Time::MIN), Reason::NoScope, sink);
+        if !has_other_pods {
+            self.gap_ahead(now, Gap::Join, sink);
+        }
     }
 
     /// Records that an event ending at the future `time` was dropped.
@@ -132,7 +177,7 @@ impl Monitor {
     }
 
     pub fn weight(&self) -> usize {
-        self.algorithm.weight()
+        self.algorithm.weight().saturating_add(self.monitor_state.suspects.weight())
     }
 
     pub fn observe(&mut self, event: &Arc<Event>, position: Position, completeness: Completeness, sink: &mut dyn Sink) {
@@ -165,7 +210,7 @@ impl Monitor {
     }
 
     fn suspend(&mut self, now: Time, sink: &mut dyn Sink) {
-        self.withdraw(Position::before(now), sink);
+        self.excuse(Position::before(Time::MIN), Reason::Suspended, sink);
         let (algorithm, mut context) = self.split(sink);
         algorithm.discard_state(now, &mut context);
         context.report(Report::Lost(Loss::Suspended));
@@ -183,7 +228,7 @@ impl Monitor {
         let Some(sets_state) = matched.map(|rule| !rule.updates.is_empty()).max() else { return };
         sink.record(self.id, Report::Lost(Loss::Unfed));
         if sets_state {
-            self.withdraw(Position::before(event.start), sink);
+            self.excuse(Position::before(event.start), Reason::LostEvents, sink);
             self.gap(now, Gap::Loss, sink);
         }
     }
@@ -194,8 +239,12 @@ impl Monitor {
         if self.is_suspended {
             return Time::MIN;
         }
-        let wake = self.algorithm.next_wake(&self.checker, self.config).unwrap_or(Time::MAX);
-        self.monitor_state.start_at.map_or(wake, |start| start.min(wake))
+        let wake = self.algorithm.next_wake(&self.checker, self.config, &self.monitor_state);
+        let MonitorState { start_at, suspects, .. } = &self.monitor_state;
+        if suspects.weight() > self.reviewer.room {
+            return Time::MIN;
+        }
+        sooner(sooner(wake, *start_at), suspects.next_review()).unwrap_or(Time::MAX)
     }
 
     /// Updates the monitor's clock, since `advance` is called only when it has work to do.
@@ -215,6 +264,8 @@ impl Monitor {
             algorithm.observe(&event, Position::before(start), completeness, &mut context);
         }
         algorithm.advance(now, completeness, &mut context);
+        let (reviewer, mut context) = self.split_reviewer(sink);
+        reviewer.advance(now, completeness, &mut context);
         if self.sync_suspension(now, sink) {
             self.stay_within_limit(now, sink);
         }
@@ -232,20 +283,26 @@ impl Monitor {
     pub fn finish(mut self, completeness: Completeness, sink: &mut dyn Sink) {
         let (algorithm, mut context) = self.split(sink);
         algorithm.finish(completeness, &mut context);
+        let (reviewer, mut context) = self.split_reviewer(sink);
+        reviewer.finish(completeness, &mut context);
     }
 
-    /// Withdraws the violations that an event missing after `since` may explain.
-    pub fn withdraw(&mut self, since: Position, sink: &mut dyn Sink) {
-        let since = since.earlier_by(self.checker.lookback() + self.config.skew);
+    /// Makes the suspects inconclusive that an event missing after `since` may explain.
+    pub fn excuse(&mut self, since: Position, reason: Reason, sink: &mut dyn Sink) {
         let (_, mut context) = self.split(sink);
-        context.withdraw(since, None);
+        context.excuse(since.earlier_by(context.lookback() + context.config.skew), None, reason);
     }
 
-    /// Drops counterexample history, or else evicts one key. Returns whether anything was freed.
+    /// Drops counterexample history, or else a key or a suspect. Returns whether anything was freed.
     pub fn make_room(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
+        let suspects_outweigh_state = self.monitor_state.suspects.weight() > self.algorithm.weight();
         let (algorithm, mut context) = self.split(sink);
         if algorithm.shed_evidence() {
             return true;
+        }
+        if suspects_outweigh_state {
+            let (reviewer, mut context) = self.split_reviewer(sink);
+            return reviewer.drop_newest(&mut context);
         }
         let Some(key) = algorithm.evict(now, &mut context) else { return false };
         context.report(Report::Lost(Loss::Eviction));

@@ -26,13 +26,15 @@ pub fn route(
 ) {
     for (index, rule) in checker.rules.iter().enumerate() {
         let Some(matched) = matches(rule, event) else { continue };
-        let whole = Invocation { rule: index, matched, element: None };
+        let whole = Invocation { rule: index, matched, element: None, asserts: true };
         let Some(each) = &rule.each else {
             let key = key_of(checker, &whole, event, fuel);
             visit(whole, key, fuel);
             continue;
         };
         let mut evaluator = RuleEvaluator::new(checker, &whole, event, &UnknownLiveness);
+        // `each` is compiled before `item` and `index` are bound.
+        evaluator.locals.clear();
         let elements = evaluator.eval(each, &[], fuel).and_then(|elements| match elements {
             Value::List(elements) => Ok(elements),
             other => Err(expected("a list", &other)),
@@ -40,7 +42,7 @@ pub fn route(
         let finished = elements.and_then(|elements| {
             for (position, item) in (0..).zip(&elements.items) {
                 let element = Element { item: item.clone(), index: position, count: elements.items.len() };
-                let invocation = Invocation { rule: index, matched, element: Some(Arc::new(element)) };
+                let invocation = Invocation { rule: index, matched, element: Some(Arc::new(element)), asserts: true };
                 let key = key_of(checker, &invocation, event, fuel);
                 visit(invocation, key, fuel);
                 if fuel.is_spent() {

@@ -1,10 +1,13 @@
-//! Tracks how complete a reorder buffer's input is: live sessions, pending gaps, and how far every pod has reported.
+//! Tracks how complete a reorder buffer's input is: live sessions, open operations, pending gaps, and how far the senders
+//! have reported.
 
 use telltale_core::position::Position;
 use telltale_core::time::Time;
 
 use crate::monitor::Completeness;
+use crate::open_ops::OpenOps;
 use crate::sessions::Sessions;
+use crate::vouched::Vouched;
 
 #[derive(Debug)]
 pub struct CompletenessTracker {
@@ -14,11 +17,19 @@ pub struct CompletenessTracker {
     pending_gaps: Option<(Position, usize)>,
     /// Every pod has reported up to this time.
     pub reported_until: Time,
+    pub vouched: Vouched,
+    pub open: OpenOps,
 }
 
 impl CompletenessTracker {
     pub fn new() -> CompletenessTracker {
-        CompletenessTracker { sessions: None, pending_gaps: None, reported_until: Time::MAX }
+        CompletenessTracker {
+            sessions: None,
+            pending_gaps: None,
+            reported_until: Time::MAX,
+            vouched: Vouched::BY_NONE,
+            open: OpenOps::default(),
+        }
     }
 
     /// Notes a gap that has entered the buffer: events after `since` are missing.
@@ -28,7 +39,8 @@ impl CompletenessTracker {
     }
 
     /// Notes that a gap has left the buffer.
-    pub fn pass_gap(&mut self) {
+    pub fn pass_gap(&mut self, now: Time) {
+        self.open.note_gap(now);
         if let Some(sessions) = &mut self.sessions {
             sessions.forget_all();
         }
@@ -38,6 +50,12 @@ impl CompletenessTracker {
     #[inline]
     pub fn at(&self, now: Time) -> Completeness<'_> {
         let missing_since = self.pending_gaps.map(|(since, _)| since);
-        Completeness { sessions: self.sessions.as_ref(), missing_since, all_reported: now <= self.reported_until }
+        Completeness {
+            sessions: self.sessions.as_ref(),
+            missing_since,
+            all_reported: now <= self.reported_until,
+            vouched: self.vouched,
+            open: Some(&self.open),
+        }
     }
 }

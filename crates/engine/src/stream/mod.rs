@@ -8,12 +8,15 @@ mod monitors;
 mod queue;
 mod relay_buffer;
 mod reorder;
+mod senders;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use relay_buffer::RelayBuffer;
 pub(crate) use reorder::ReorderBuffer;
+pub use senders::SlowestSender;
+use senders::{Channels, Senders};
 use smol_str::SmolStr;
 use telltale_core::event::{Decoded, Event, Provenance};
 use telltale_core::gap::Gap;
@@ -24,6 +27,7 @@ use telltale_lang::checker::Checker;
 
 use crate::monitor::MonitorConfig;
 use crate::report::{CheckerId, Sink};
+use crate::vouched::Vouched;
 
 /// What the stream found out about an event on its arrival.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +46,8 @@ pub struct Admission {
 pub struct Stream {
     kind: StreamKind,
     sequencer: Sequencer,
+    senders: Senders,
+    channels: Channels,
     /// Each buffer with its `maxDelay`, shortest first.
     buffers: Vec<(Duration, ReorderBuffer)>,
     node: SmolStr,
@@ -67,6 +73,8 @@ impl Stream {
         Stream {
             kind,
             sequencer: Sequencer::new(kind, memory_budget / 8),
+            senders: Senders::default(),
+            channels: Channels::default(),
             buffers: Vec::new(),
             node: node.into(),
             memory_budget: memory_budget - memory_budget / 8,
@@ -119,7 +127,9 @@ impl Stream {
         let delay = checker.timing.max_delay;
         let present = if self.kind == StreamKind::Live { now } else { Time::MAX };
         let index = self.buffers.binary_search_by_key(&delay, |(delay, _)| *delay).unwrap_or_else(|index| {
-            self.buffers.insert(index, (delay, ReorderBuffer::new(now - delay, present, self.node.clone())));
+            let mut buffer = ReorderBuffer::new(now - delay, present, self.node.clone());
+            buffer.inherit_open(self.sequencer.open_operations());
+            self.buffers.insert(index, (delay, buffer));
             index
         });
         &mut self.buffers[index].1
@@ -147,22 +157,48 @@ impl Stream {
         self.share_budget();
     }
 
-    /// Takes an event. If it has no time of its own, it happened at `arrival`.
+    /// Says whether a checker's workload has other pods. While it has, a checker with no `scope` cannot tell a failure
+    /// from another pod's doing. The end of that is a gap for it.
+    pub fn set_has_other_pods(&mut self, id: CheckerId, has_other_pods: bool, now: Time, sink: &mut dyn Sink) {
+        let now = now.max(self.now);
+        for buffer in self.buffers() {
+            buffer.set_has_other_pods(id, has_other_pods, now, sink);
+        }
+    }
+
+    /// How far the senders have vouched for the events pushed so far.
+    pub fn vouched(&self) -> Vouched {
+        self.senders.vouched(self.now)
+    }
+
+    /// The sender that verdicts wait for longest.
+    pub fn slowest_sender(&self) -> Option<SlowestSender<'_>> {
+        self.senders.slowest()
+    }
+
+    /// Takes an event, a hello or a vouch. If it has no time of its own, it happened at `arrival`.
     pub fn push(&mut self, sender: SenderId, mut decoded: Decoded, arrival: Time, sink: &mut dyn Sink) -> Admission {
         self.note_present(arrival);
         let Provenance { timed, sampled, .. } = decoded.event.provenance;
-        if !timed {
-            let event = decoded.edit();
-            event.end = arrival.max(self.now);
-            event.start = event.end;
+        if decoded.event.is_about_sender() {
+            self.senders.note_word(sender, &decoded.event, decoded.end().unwrap_or(arrival));
+            return Admission::default();
+        }
+        if timed {
+            self.channels.note(sender, 0);
+        } else {
+            self.place_untimed(sender, decoded.edit(), arrival);
         }
         if decoded.event.node.is_empty() && !self.node.is_empty() {
             decoded.edit().node = self.node.clone();
         }
-        let position = self.next_position(decoded.event.end);
-        let Some(taken) = self.sequencer.take(sender, &mut decoded, position) else {
+        let mut position = self.next_position(decoded.event.latest_end());
+        let Some(taken) = self.sequencer.take(sender, &mut decoded, &mut position) else {
             return Admission { resend: true, ..Admission::default() };
         };
+        if self.kind == StreamKind::Live {
+            self.senders.note_event(sender, &decoded.event, arrival);
+        }
         self.any_timed |= timed;
         self.last_untimed = Some(position).filter(|_| !self.any_timed);
         if let Some(since) = taken.missing_since {
@@ -179,10 +215,21 @@ impl Stream {
         Admission { resend: false, after_hole, is_first_seen, late: late && !sampled }
     }
 
+    fn place_untimed(&mut self, sender: SenderId, event: &mut Event, arrival: Time) {
+        event.end = arrival.max(self.now);
+        event.start = event.end;
+        match self.kind {
+            StreamKind::Live => event.provenance.clock = self.channels.clock_of(sender, event),
+            StreamKind::Replay => self.channels.note(sender, 0),
+        }
+        event.provenance.unordered = self.channels.are_several();
+    }
+
     /// The sender has gone: its open operations are unknown, and its sessions exit.
     pub fn close(&mut self, sender: SenderId, now: Time, sink: &mut dyn Sink) {
         self.note_present(now);
         let position = self.next_position(now.max(self.now));
+        self.senders.close(sender);
         let events = self.sequencer.close(sender, &self.node, position.time);
         self.enqueue_all(events, position, sink);
     }
@@ -213,7 +260,9 @@ impl Stream {
     pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
         self.now = self.now.max(now);
         self.note_present(now);
+        let vouched = if self.kind == StreamKind::Live { self.vouched() } else { Vouched::BY_NONE };
         for (delay, buffer) in &mut self.buffers {
+            buffer.set_vouched(vouched);
             buffer.release(self.now - *delay, sink);
         }
     }

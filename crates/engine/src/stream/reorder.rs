@@ -1,12 +1,15 @@
 //! The reorder buffer: holds events until the watermark passes them, and delivers them to monitors in order.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use smol_str::SmolStr;
 use telltale_core::event::Event;
 use telltale_core::gap::Gap;
 use telltale_core::position::Position;
+use telltale_core::reason::Reason;
 use telltale_core::time::{NANOSECOND, Time};
+use telltale_core::value::Value;
 use telltale_lang::checker::Checker;
 
 use super::completeness::CompletenessTracker;
@@ -14,9 +17,8 @@ use super::monitors::MonitorSet;
 use super::queue::MostlySortedQueue;
 use crate::monitor::{Completeness, Monitor, MonitorConfig};
 use crate::report::{CheckerId, Sink};
+use crate::vouched::Vouched;
 
-/// One violation can be tracked for withdrawal per this many bytes of the memory budget. It takes a sixteenth of that.
-const BUDGET_PER_WITHDRAWABLE: usize = 512;
 const GAP_WEIGHT: usize = 128;
 const PREFETCH_BATCH: usize = 32;
 
@@ -72,14 +74,24 @@ impl ReorderBuffer {
         if config.live || checker.reads_liveness {
             self.completeness.sessions.get_or_insert_default();
         }
-        self.monitors.add(Monitor::new(id, checker, config, start));
+        let mut monitor = Monitor::new(id, checker, config, start);
+        monitor.set_all_vouch(self.completeness.vouched.by_all);
+        self.monitors.add(monitor);
+    }
+
+    /// Takes over the operations that were announced before this buffer was made.
+    pub fn inherit_open<'a>(&mut self, started: impl Iterator<Item = &'a Arc<Event>>) {
+        for event in started {
+            self.completeness.open.observe(event);
+        }
     }
 
     /// Call this after any change of the checkers. `sharers` is how many buffers share the budget.
     pub fn set_budget(&mut self, bytes: usize, sharers: usize) {
         self.memory_budget = bytes;
-        let withdrawable = bytes / BUDGET_PER_WITHDRAWABLE / (sharers * self.monitors.len()).max(1);
-        self.monitors.each(self.watermark, |monitor| monitor.set_withdrawable(withdrawable));
+        // Few checkers fail in bulk at once, so the share stops shrinking at four of them.
+        let for_suspects = bytes / 4 / (sharers * self.monitors.len()).clamp(1, 4);
+        self.monitors.each(self.watermark, |monitor| monitor.set_room_for_suspects(for_suspects));
     }
 
     /// Adds a checker to a running stream, or swaps in new prose for one that is there.
@@ -110,6 +122,24 @@ impl ReorderBuffer {
         self.completeness.reported_until = time;
     }
 
+    /// Says how far the senders have vouched for the events pushed so far.
+    #[inline]
+    pub fn set_vouched(&mut self, vouched: Vouched) {
+        if std::mem::replace(&mut self.completeness.vouched, vouched).by_all != vouched.by_all {
+            self.monitors.each(self.watermark, |monitor| monitor.set_all_vouch(vouched.by_all));
+        }
+    }
+
+    /// Sets how far the clocks of different pods may differ.
+    #[allow(dead_code)]
+    pub fn set_skew(&mut self, skew: Duration) {
+        self.monitors.each(self.watermark, |monitor| monitor.set_skew(skew));
+    }
+
+    pub fn set_has_other_pods(&mut self, id: CheckerId, has_other_pods: bool, now: Time, sink: &mut dyn Sink) {
+        self.monitors.with(id, self.watermark, |monitor| monitor.set_has_other_pods(has_other_pods, now, sink));
+    }
+
     /// Returns whether the event is late.
     pub fn push(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
         let late = position.time < self.watermark;
@@ -117,7 +147,7 @@ impl ReorderBuffer {
             if self.completeness.sessions.as_mut().is_some_and(|sessions| sessions.observe_late(&event)) {
                 self.monitors.each(self.watermark, |monitor| {
                     if monitor.checker.reads_liveness {
-                        monitor.withdraw(Position::before(event.end), sink);
+                        monitor.excuse(Position::before(event.end), Reason::LateEvent, sink);
                     }
                 });
             }
@@ -130,7 +160,7 @@ impl ReorderBuffer {
 
     /// Events between the two positions are missing.
     pub fn lose(&mut self, since: Position, until: Position, gap: Gap, sink: &mut dyn Sink) {
-        self.monitors.each(self.watermark, |monitor| monitor.withdraw(since, sink));
+        self.monitors.each(self.watermark, |monitor| monitor.excuse(since, Reason::LostEvents, sink));
         self.completeness.expect_gap(since);
         self.hold(Item::Gap(gap), until.max(since).max(Position::before(self.watermark)), sink);
     }
@@ -139,6 +169,7 @@ impl ReorderBuffer {
         while self.waiting.first_key().is_some_and(|(position, _)| position.time <= until) {
             self.release_first(sink);
         }
+        self.completeness.open.expire(until);
         self.pass_time(until, sink);
         // Time alone makes a Linearizable checker search, and keep what it finds.
         self.stay_within_budget(sink);
@@ -152,8 +183,7 @@ impl ReorderBuffer {
             self.pass_time(end + NANOSECOND, sink);
         }
         // Only a recording is complete at its end. A live stream may have events still on their way.
-        let whole =
-            Completeness { sessions: self.completeness.sessions.as_ref(), missing_since: None, all_reported: true };
+        let whole = Completeness { missing_since: None, all_reported: true, ..self.completeness.at(self.watermark) };
         let completeness = if end.is_some() { whole } else { Completeness::UNKNOWN };
         for monitor in self.monitors.into_monitors(self.watermark) {
             monitor.finish(completeness, sink);
@@ -189,7 +219,8 @@ impl ReorderBuffer {
         let Some(((position, _), (item, weight))) = self.waiting.pop_first() else { return };
         self.waiting_weight -= weight;
         match item {
-            Item::Event(_) if position.time > self.present => {
+            Item::Event(event) if position.time > self.present => {
+                self.track_open(&event);
                 self.monitors.each(self.watermark, |monitor| monitor.skip_to(position.time, sink));
             }
             Item::Event(event) => {
@@ -201,7 +232,7 @@ impl ReorderBuffer {
             }
             Item::Gap(gap) => {
                 self.pass_time(position.time.min(self.present), sink);
-                self.completeness.pass_gap();
+                self.completeness.pass_gap(self.watermark);
                 self.monitors.each(self.watermark, |monitor| {
                     if position.time > self.present {
                         monitor.gap_ahead(position.time, gap, sink);
@@ -223,6 +254,24 @@ impl ReorderBuffer {
     }
 
     fn deliver(&mut self, event: &Arc<Event>, position: Position, sink: &mut dyn Sink) {
+        self.deliver_one(event, position, sink);
+        // Over the budget, the oldest open operation is given up, so that whatever it may have set is in doubt.
+        while self.completeness.open.weight() > self.memory_budget / 4
+            && let Some(oldest) = self.completeness.open.oldest()
+        {
+            self.deliver_one(&Arc::new(oldest.started.timed_out(position.time)), position, sink);
+        }
+    }
+
+    #[inline]
+    fn track_open(&mut self, event: &Arc<Event>) {
+        if !matches!(event.id, Value::Null) {
+            self.completeness.open.observe(event);
+        }
+    }
+
+    fn deliver_one(&mut self, event: &Arc<Event>, position: Position, sink: &mut dyn Sink) {
+        self.track_open(event);
         let completeness = self.completeness.at(self.watermark);
         self.monitors
             .each_subscriber(event, self.watermark, |monitor| monitor.observe(event, position, completeness, sink));
@@ -240,7 +289,7 @@ impl ReorderBuffer {
     }
 
     pub fn weight(&self) -> usize {
-        self.monitors.weight().saturating_add(self.waiting_weight)
+        self.monitors.weight().saturating_add(self.waiting_weight + self.completeness.open.weight())
     }
 
     /// Releases an event early or drops state. Returns whether anything was freed.

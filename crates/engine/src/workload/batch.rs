@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use telltale_core::event::{Event, Provenance, decode};
 use telltale_core::gap::LostInterval;
-use telltale_core::time::Time;
+use telltale_core::time::{Slack, Time};
 
 use super::kinds::{self, KindNote};
 
@@ -62,6 +62,17 @@ pub(super) struct RelayedEvent {
     args_lost: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     sampled: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    unordered: bool,
+    #[serde(default, skip_serializing_if = "Slack::is_zero")]
+    slack: Slack,
+    /// Tells apart the pod's connections and requests, for events that have no time.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    clock: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 fn is_false(flag: &bool) -> bool {
@@ -70,11 +81,23 @@ fn is_false(flag: &bool) -> bool {
 
 impl RelayedEvent {
     pub fn new(to: Vec<usize>, event: &Event) -> Option<RelayedEvent> {
-        let Provenance { timed, announced, given_up, sampled, .. } = event.provenance;
+        let Provenance { timed, announced, given_up, sampled, unordered, slack, clock, .. } = event.provenance;
         let line = event.to_line()?;
         let kinds = kinds::notes(event)?;
         let args_lost = event.args_lost;
-        Some(RelayedEvent { to, event: line, kinds, untimed: !timed, announced, given_up, args_lost, sampled })
+        Some(RelayedEvent {
+            to,
+            event: line,
+            kinds,
+            untimed: !timed,
+            announced,
+            given_up,
+            args_lost,
+            sampled,
+            unordered,
+            slack,
+            clock,
+        })
     }
 
     pub fn weight(&self) -> usize {
@@ -83,9 +106,19 @@ impl RelayedEvent {
     }
 
     pub fn decode(&self, pod: &Arc<str>, clock: u64) -> Option<Arc<Event>> {
-        let RelayedEvent { untimed, announced, given_up, args_lost, sampled, .. } = *self;
+        let RelayedEvent { untimed, announced, given_up, args_lost, sampled, unordered, slack, .. } = *self;
+        let clock = clock ^ self.clock;
         let mut decoded = decode(self.event.get().as_bytes()).ok()?;
-        let provenance = Provenance { timed: !untimed, announced, given_up, sampled, clock, pod: Some(pod.clone()) };
+        let provenance = Provenance {
+            timed: !untimed,
+            announced,
+            given_up,
+            sampled,
+            unordered,
+            slack,
+            clock,
+            pod: Some(pod.clone()),
+        };
         let event = decoded.edit();
         event.provenance = provenance;
         event.args_lost = args_lost;

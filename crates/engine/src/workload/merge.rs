@@ -105,7 +105,7 @@ impl Merge {
 
     /// Returns whether the event is late.
     pub fn push(&mut self, event: Arc<Event>, sink: &mut dyn Sink) -> bool {
-        let position = self.next_position(event.end);
+        let position = self.next_position(event.latest_end());
         self.buffer.push(event, position, sink)
     }
 

@@ -200,7 +200,8 @@ impl Relay {
 
 fn shards_that_need(checker: &Checker, event: &Event, shards: usize) -> BTreeSet<usize> {
     // A shard that is told of an operation's start must be told of its end, whatever the outcome.
-    let is_announced = checker.is_linearizable() && (event.outcome == Outcome::Started || event.provenance.announced);
+    let is_announced = (checker.is_linearizable() || checker.has_state())
+        && (event.outcome == Outcome::Started || event.provenance.announced);
     let announcement: fn(&Rule, &Event) -> Option<Match> = if is_announced { Rule::may_match } else { |_, _| None };
     let mut needed = BTreeSet::new();
     for matches in [Rule::matches, announcement] {

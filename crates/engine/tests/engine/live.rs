@@ -31,9 +31,8 @@ impl Sink for Log {
             Report::Passed { proving: true } => "passed",
             Report::Passed { proving: false } => "unproving",
             Report::Violation(_) => "violation",
-            Report::Inconclusive => "inconclusive",
+            Report::Inconclusive(_) => "inconclusive",
             Report::Error(_) => "error",
-            Report::Withdrawn { .. } => "withdrawn",
             Report::Lost(Loss::Eviction) => "evicted",
             Report::Lost(_) => "lost",
         });

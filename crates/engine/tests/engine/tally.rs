@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use telltale_core::counts::Counts;
 use telltale_core::event::decode;
 use telltale_core::gap::Gap;
+use telltale_core::reason::Reason;
 use telltale_core::sequence::SenderId;
 use telltale_engine::{Bundle, CheckerId, Loss, ReplaySummary, Report, Sink, Stream};
 
@@ -15,7 +16,8 @@ use crate::store::at;
 pub struct Tally {
     pub counts: Counts,
     pub unproving: u64,
-    /// The messages of the violations that have not been withdrawn, by serial.
+    pub reasons: BTreeMap<Reason, u64>,
+    /// The messages of the violations, by serial.
     pub violations: BTreeMap<u64, String>,
     pub losses: Vec<Loss>,
 }
@@ -32,11 +34,10 @@ impl Sink for Tally {
                 self.violations
                     .insert(violation.serial, format!("{} in {}", violation.message, violation.event.to_json()));
             }
-            Report::Withdrawn { serial } => {
-                self.violations.remove(&serial).unwrap();
+            Report::Inconclusive(check) => {
                 self.counts.inconclusive += 1;
+                *self.reasons.entry(check.reason).or_default() += 1;
             }
-            Report::Inconclusive => self.counts.inconclusive += 1,
             Report::Error(_) => self.counts.errors += 1,
             Report::Lost(loss) => self.losses.push(loss),
         }

@@ -16,7 +16,7 @@ use telltale_sources::Ingest;
 
 use super::statement::{Statement, bind, is_identifier};
 use super::timing::{MAX_HOLD, Timing, held_at_most};
-use super::{Check, Checker, Recovery, Rule, Variable};
+use super::{Accesses, Check, Checker, Recovery, Rule, Variable, access};
 
 pub const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
 
@@ -112,7 +112,7 @@ impl Compiler {
         let mut initial = self.initial(&spec.initial);
         let mut rules: Vec<Rule> = spec.rules.iter().enumerate().map(|(i, rule)| self.rule(spec, i, rule)).collect();
         initial.resize(self.names.variables.len(), Cell::Absent);
-        let variables = self.variables(initial, &spec.retain);
+        let mut variables = self.variables(initial, &spec.retain);
         for rule in &mut rules {
             rule.overwrites = rule.overwrites_all(variables.len());
             rule.only_observes = rule.sets_what_it_asserts();
@@ -126,6 +126,8 @@ impl Compiler {
                 check.message = message;
             }
         }
+
+        access::analyze(&mut rules, &mut variables);
 
         let mut projection = Projection::default();
         for expr in rules.iter().flat_map(Rule::expressions) {
@@ -156,7 +158,10 @@ impl Compiler {
             return Recovery::Reset { warmup: warmup.unwrap_or(DEFAULT_WARMUP) };
         }
         self.reject(warmup.is_some(), "warmup", "a warm-up needs `afterGap: Reset`");
-        Recovery::Doubt
+        let keeps = spec.after_gap == Some(AfterGap::Keep);
+        let is_model = spec.order == Some(Order::Linearizable);
+        self.reject(keeps && is_model, "afterGap", "a Linearizable checker needs every operation, so it cannot `Keep`");
+        if keeps { Recovery::Keep } else { Recovery::Doubt }
     }
 
     fn initial(&mut self, statements: &[String]) -> Vec<Cell> {
@@ -180,7 +185,8 @@ impl Compiler {
 
     fn variables(&mut self, initial: Vec<Cell>, retain: &BTreeMap<String, String>) -> Vec<Variable> {
         let named = self.names.variables.iter().cloned().zip(initial);
-        let mut variables: Vec<_> = named.map(|(name, initial)| Variable { name, initial, retain: None }).collect();
+        let new = |(name, initial)| Variable { name, initial, retain: None, feeds: Vec::new(), is_order_free: false };
+        let mut variables: Vec<_> = named.map(new).collect();
         for (name, duration) in retain {
             let field = format!("retain.{name}");
             let duration = self.duration(&field, Some(duration));
@@ -240,6 +246,7 @@ impl Compiler {
             staleness: self.staleness(spec, linearizable, &at),
             overwrites: false,
             only_observes: false,
+            accesses: Accesses::default(),
         }
     }
 

@@ -6,7 +6,7 @@ use telltale_core::event::EventField;
 use super::{Rule, Statement};
 
 /// Whether any part of `expr` satisfies `test`.
-fn has_part(expr: &Expr, test: &impl Fn(&Expr) -> bool) -> bool {
+pub(super) fn has_part(expr: &Expr, test: &impl Fn(&Expr) -> bool) -> bool {
     test(expr) || expr.parts().into_iter().any(|part| has_part(part, test))
 }
 
@@ -19,7 +19,7 @@ fn is_path(expr: &Expr) -> bool {
 }
 
 /// False for anything but paths and constants.
-fn is_same_path(a: &Expr, b: &Expr) -> bool {
+pub(super) fn is_same_path(a: &Expr, b: &Expr) -> bool {
     match (a, b) {
         (Expr::Constant(a), Expr::Constant(b)) => a == b,
         (Expr::Field(a), Expr::Field(b)) => a == b,
@@ -29,8 +29,12 @@ fn is_same_path(a: &Expr, b: &Expr) -> bool {
     }
 }
 
-fn is_target(expr: &Expr, variable: usize, path: &[Expr]) -> bool {
-    match (expr, path.split_last()) {
+pub(super) fn without_optional(expr: &Expr) -> &Expr {
+    if let Expr::Optional(inner) = expr { inner } else { expr }
+}
+
+pub(super) fn is_target(expr: &Expr, variable: usize, path: &[Expr]) -> bool {
+    match (without_optional(expr), path.split_last()) {
         (Expr::State(slot), None) => *slot == variable,
         (Expr::Entry(entry), Some((key, above))) => {
             is_same_path(&entry.key, key) && is_target(&entry.container, variable, above)
@@ -42,7 +46,8 @@ fn is_target(expr: &Expr, variable: usize, path: &[Expr]) -> bool {
 /// Whether `assertion` can hold only if `update` would change nothing.
 fn implies_no_change(assertion: &Expr, update: &Statement) -> bool {
     let is_both = |target: &Expr, value: &Expr| {
-        is_target(target, update.variable, &update.path)
+        !matches!(target, Expr::Optional(_))
+            && is_target(target, update.variable, &update.path)
             && update.value.as_ref().is_some_and(|new| is_same_path(new, value))
     };
     match assertion {
@@ -56,7 +61,7 @@ fn implies_no_change(assertion: &Expr, update: &Statement) -> bool {
 
 impl Rule {
     /// `item` and `index` come before the `let` names.
-    fn first_binding(&self) -> usize {
+    pub(super) fn first_binding(&self) -> usize {
         if self.each.is_some() { 2 } else { 0 }
     }
 

@@ -1,5 +1,6 @@
 //! The compiled form of a checker, which the engine runs.
 
+mod access;
 mod compile;
 mod inspect;
 mod revision;
@@ -9,6 +10,7 @@ mod timing;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use access::{Accesses, StatePart, StateUpdate};
 pub use compile::{DEFAULT_WARMUP, Settings, compile};
 pub use revision::revision;
 use smol_str::SmolStr;
@@ -61,19 +63,25 @@ impl Checker {
         self.program.checker.order == Some(Order::Linearizable)
     }
 
+    /// Whether it takes events by their end, and tries a failure in the other orders that overlap allows.
+    pub fn rechecks_order(&self) -> bool {
+        matches!(self.program.checker.order, None | Some(Order::Sequential))
+    }
+
+    /// Whether it is not known if its state is of one pod or of all.
+    pub fn lacks_scope(&self) -> bool {
+        self.program.checker.scope.is_none() && self.has_state()
+    }
+
     /// Whether a verdict can depend on another event, which a sampled source may have left out.
     pub fn has_state(&self) -> bool {
         !self.variables.is_empty() || self.reads_liveness
     }
 
-    /// How long before its end an event may have changed what a check saw.
-    pub fn lookback(&self) -> Duration {
-        if self.is_linearizable() { self.timing.max_duration } else { Duration::ZERO }
-    }
-
     pub fn withheld(&self, event: &Event, matched: Match) -> Withheld {
         match matched {
-            _ if self.is_linearizable() && event.outcome == Outcome::Unknown => Withheld::ResultAndEnd,
+            Match::Open => Withheld::ResultAndEnd,
+            _ if event.outcome == Outcome::Unknown && self.is_linearizable() => Withheld::ResultAndEnd,
             Match::Doubt => Withheld::Result,
             Match::Run => Withheld::Nothing,
         }
@@ -84,13 +92,17 @@ impl Checker {
 #[derive(Clone, Copy, Debug)]
 pub enum Recovery {
     Doubt,
-    Reset { warmup: Duration },
+    Reset {
+        warmup: Duration,
+    },
+    /// No lost event can make a check fail, so the state stays.
+    Keep,
 }
 
 impl Recovery {
     pub fn warmup(self) -> Duration {
         match self {
-            Recovery::Doubt => Duration::ZERO,
+            Recovery::Doubt | Recovery::Keep => Duration::ZERO,
             Recovery::Reset { warmup } => warmup,
         }
     }
@@ -101,6 +113,10 @@ pub struct Variable {
     pub name: String,
     pub initial: Cell,
     pub retain: Option<Duration>,
+    /// The variables whose updates can depend on this one, other than an entry's on itself.
+    pub feeds: Vec<usize>,
+    /// Whether all its updates commute, and no other update reads it.
+    pub is_order_free: bool,
 }
 
 impl Variable {
@@ -129,6 +145,7 @@ pub struct Rule {
     pub overwrites: bool,
     /// Whether the rule sets only what it has just asserted, and so changes state only where that was unknown.
     pub only_observes: bool,
+    pub accesses: Accesses,
 }
 
 #[derive(Debug)]
@@ -148,6 +165,8 @@ pub enum Match {
     Run,
     /// The operation timed out, so it makes no check and may or may not have set anything.
     Doubt,
+    /// The operation has not ended, so its result and its end are not known.
+    Open,
 }
 
 impl Rule {
@@ -158,9 +177,13 @@ impl Rule {
         }
     }
 
+    pub fn has_deadline(&self) -> bool {
+        self.check.as_ref().is_some_and(|check| check.within.is_some())
+    }
+
     /// For a `started` event: whether its completion could match.
     pub fn may_match(&self, event: &Event) -> Option<Match> {
-        (self.accepts_op(event) && self.outcomes != [Outcome::Started]).then_some(Match::Doubt)
+        (self.accepts_op(event) && self.outcomes != [Outcome::Started]).then_some(Match::Open)
     }
 
     pub fn matches(&self, event: &Event) -> Option<Match> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
-use telltale_core::spec::{OnUnknown, Outcome, RuleSpec, Selector, digest};
+use telltale_core::spec::{OnUnknown, Order, Outcome, RuleSpec, Selector, digest};
 use telltale_core::time::parse_duration;
 
 use super::compile::DEFAULT_WARMUP;
@@ -19,7 +19,7 @@ pub fn revision(checker: &Checker, selector: &Selector) -> String {
     let retain = spec.retain.iter().map(|(name, text)| (name, duration(Some(text))));
     let warmup = match checker.recovery {
         Recovery::Reset { warmup } => Some(warmup),
-        Recovery::Doubt => None,
+        Recovery::Doubt | Recovery::Keep => None,
     };
     let linearizable = checker.is_linearizable();
     let workload = checker.program.spans_pods();
@@ -32,12 +32,14 @@ pub fn revision(checker: &Checker, selector: &Selector) -> String {
         "ingest": Some(&*checker.ingest.id).filter(|id| !id.is_empty()),
         "workload": workload.then_some(true),
         "linearizable": linearizable.then_some(true),
+        "reported": (spec.order == Some(Order::Reported)).then_some(true),
         "maxDelay": timing(true, |timing| timing.max_delay),
         "maxDuration": timing(linearizable, |timing| timing.max_duration),
         "maxUnknown": timing(linearizable, |timing| timing.max_unknown),
         "clockSkew": timing(workload, |timing| timing.clock_skew.unwrap_or(Timing::LIVE_CLOCK_SKEW)),
         "key": expression(spec.key.as_ref()),
         "reset": warmup.map(|_| true),
+        "keep": matches!(checker.recovery, Recovery::Keep).then_some(true),
         "warmup": warmup.filter(|warmup| *warmup != DEFAULT_WARMUP).map(nanos),
         "initial": expressions(&spec.initial),
         "retain": retain.collect::<BTreeMap<_, _>>(),

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use telltale_cel::Fuel;
 use telltale_core::event::Event;
-use telltale_core::value::Cell;
+use telltale_core::reason::Reason;
+use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::Checker;
 
-use super::op::Op;
-use super::progress::StepStatus;
-use super::search::{Linearization, PendingOp, Search, SearchContext};
 use crate::counterexample::{Capture, HistoryWindow, ReplayOutcome, Replayer, ShrinkBudget, StateSnapshot};
+use crate::error::RuleError;
 use crate::monitor::evaluator::UnknownLiveness;
 use crate::monitor::failure::Failure;
+use crate::monitor::search::{Linearization, Op, PendingOp, Search, SearchBudget, SearchContext, StepStatus};
+use crate::monitor::suspects::{FailedCheck, Judgement, Overlap};
 use crate::state::State;
+use crate::violation::Violation;
 
 const KEPT_STATES: usize = 16;
 
@@ -25,22 +27,43 @@ pub struct LinearCapture {
     pending: Vec<PendingOp>,
     /// Some of the states that were possible before the failed operation was tried.
     states: Vec<Vec<Cell>>,
+    /// It is described at once, since `alive()` may give other answers later.
+    described: (Violation, Option<Box<RuleError>>),
+    weight: usize,
 }
 
 impl LinearCapture {
     pub fn new(
         failed: PendingOp,
         failures: Vec<Failure>,
+        described: (Violation, Option<Box<RuleError>>),
         search: &Search,
         window: &HistoryWindow<Arc<Op>>,
     ) -> LinearCapture {
         LinearCapture {
+            weight: size_of::<LinearCapture>() + failed.event.weight() + search.weight() + window.weight(),
             failed,
             failures,
+            described,
             linearized: window.iter().cloned().collect(),
             pending: search.pending_ops().map(|(_, pending)| pending.clone()).collect(),
             states: search.states().take(KEPT_STATES).map(|state| state.cells.to_vec()).collect(),
         }
+    }
+}
+
+impl FailedCheck for LinearCapture {
+    /// The search has tried every order. It waits for the open operations whose keys it knows, but not for others.
+    fn judge(&self, overlap: &Overlap, _: &mut SearchBudget, _: &mut u64) -> Judgement {
+        if overlap.open.is_empty() { Judgement::Stands } else { Judgement::CannotTell(Reason::OpenOperation) }
+    }
+
+    fn describe(&self, _: &Checker, _: &Value) -> (Violation, Option<Box<RuleError>>) {
+        self.described.clone()
+    }
+
+    fn weight(&self) -> usize {
+        self.weight
     }
 }
 

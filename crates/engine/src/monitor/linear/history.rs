@@ -3,24 +3,24 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use telltale_cel::Liveness;
+use telltale_cel::{Fuel, Liveness};
 use telltale_core::event::Event;
 use telltale_core::position::Position;
+use telltale_core::reason::Reason;
 use telltale_core::time::{NANOSECOND, Time, sooner};
 use telltale_core::value::Value;
 use telltale_lang::checker::Checker;
 
-use super::budget::SearchBudget;
 use super::capture::LinearCapture;
-use super::op::Op;
-use super::operation_id;
-use super::progress::StepStatus;
-use super::search::{Linearization, PendingOp, Search, SearchContext};
 use crate::counterexample::HistoryWindow;
-use crate::monitor::evaluator::UnknownLiveness;
-use crate::monitor::failure::Failure;
+use crate::monitor::evaluator::{RuleEvaluator, UnknownLiveness};
+use crate::monitor::failure::{Failure, explain};
+use crate::monitor::interval::Interval;
 use crate::monitor::keys::KeyData;
+use crate::monitor::search::{Linearization, Op, PendingOp, Search, SearchBudget, SearchContext, StepStatus};
+use crate::monitor::suspects::Suspect;
 use crate::monitor::{Completeness, MonitorContext};
+use crate::open_ops::operation_id;
 use crate::report::{Loss, Report};
 use crate::state::{State, TimeRange};
 
@@ -85,8 +85,14 @@ impl KeyHistory {
         timed_out.chain(open).chain(self.indeterminate_until).max()
     }
 
-    pub fn undecided_checks(&self) -> usize {
-        self.ops().filter(|op| op.is_check()).count()
+    pub fn has_undecided_checks(&self) -> bool {
+        self.ops().any(|op| op.is_check())
+    }
+
+    pub fn abandon_checks(&self, reason: Reason, context: &mut MonitorContext) {
+        for op in self.ops() {
+            report_inconclusive(op, reason, context);
+        }
     }
 
     fn ops(&self) -> impl Iterator<Item = &Arc<Op>> {
@@ -108,11 +114,13 @@ impl KeyHistory {
                 key_context.context.report(Report::Lost(Loss::TooLong));
             }
             self.remove_assumed_time_out(&op, key_context.context.checker);
-            key_context.context.withdraw(op.call.earlier_by(key_context.context.config.skew), Some(key_context.key));
+            let since = op.call.earlier_by(key_context.context.config.skew);
+            key_context.context.excuse(since, Some(key_context.key), Reason::LateEvent);
             self.recover(key_context.context.checker, self.checked_through.time);
         }
         if op.deadline < self.checked_through {
-            key_context.context.report_inconclusive(usize::from(op.is_check()))
+            let reason = if self.checked_through.time > self.lost_at { Reason::LateEvent } else { Reason::LostEvents };
+            report_inconclusive(&op, reason, key_context.context)
         } else {
             self.admit(op, false, key_context)
         }
@@ -227,7 +235,7 @@ impl KeyHistory {
 
     fn drop_op(&mut self, op: &Op, key_context: &mut KeyContext) {
         key_context.context.report(Report::Lost(Loss::SearchBudget));
-        key_context.context.report_inconclusive(usize::from(op.is_check()));
+        report_inconclusive(op, Reason::SearchBudget, key_context.context);
         if !op.only_observes {
             self.mark_indeterminate(op.deadline.time);
         }
@@ -245,62 +253,88 @@ impl KeyHistory {
         key_context.context.charge(cost);
         let Some((pending, linearization)) = linearized else { return };
         let op = pending.op.clone();
-        let trusted = self.can_report_violation(&pending.op, key_context);
+        let obstacle = self.obstacle(&pending.op, key_context);
         self.checked_through = self.checked_through.max(op.deadline);
         match linearization {
             Linearization::Found { status, certain } => {
-                match (status, pending.error) {
+                match (status, pending.error.clone()) {
                     (StepStatus::Error, Some(error)) if !op.timed_out => {
                         key_context.context.report(Report::Error(error))
                     }
                     (StepStatus::Unchecked, _) => {}
                     (StepStatus::Passed, _) if op.is_check() => {
-                        key_context.context.report(Report::Passed { proving: trusted && certain })
+                        let is_held_up = key_context.context.is_held_up(op.deadline.time, &key_context.completeness);
+                        key_context
+                            .context
+                            .report(Report::Passed { proving: obstacle.is_none() && certain && !is_held_up })
                     }
-                    _ => key_context.context.report_inconclusive(usize::from(op.is_check())),
+                    _ if op.is_check() => {
+                        report_inconclusive(&op, self.why_unknown(&pending, checker), key_context.context)
+                    }
+                    _ => {}
                 }
                 if self.search.is_idle()
                     && !op.timed_out
                     && op.invocations.iter().any(|invocation| checker.rules[invocation.rule].overwrites)
                 {
-                    self.window.trim();
+                    self.window.trim(|_| false, |_| {});
                 }
-                self.window.push(op.clone(), op.sharers());
+                self.window.push(op.clone(), op.sharers(), |_| {});
             }
-            Linearization::Impossible(failures) if trusted && !failures.is_empty() => {
-                self.report_violation(pending, failures, sessions, key_context);
+            Linearization::Impossible(failures) if obstacle.is_none() && !failures.is_empty() => {
+                self.hold(pending, failures, sessions, key_context);
                 self.restart(State::doubtful(checker, op.deadline.time), op.deadline.time);
             }
             Linearization::Impossible(_) | Linearization::OverBudget => {
+                let mut reason = obstacle.unwrap_or(Reason::UnknownOrder);
                 if matches!(linearization, Linearization::OverBudget) {
                     key_context.context.report(Report::Lost(Loss::SearchBudget));
+                    reason = Reason::SearchBudget;
                 }
-                key_context.context.report_inconclusive(usize::from(op.is_check()));
+                report_inconclusive(&op, reason, key_context.context);
                 self.recover(checker, op.deadline.time);
             }
         }
     }
 
-    fn can_report_violation(&self, op: &Op, KeyContext { completeness, context, .. }: &KeyContext) -> bool {
-        // A lost operation may have begun long before it ended.
-        let reach = context.checker.lookback() + context.config.skew;
-        let after_a_loss = completeness.missing_since.is_some_and(|since| op.deadline > since.earlier_by(reach));
-        completeness.all_reported && !after_a_loss && op.call.time >= self.warm_at && self.indeterminate_until.is_none()
+    /// Why a failure of `op` could not be a violation, if it could not.
+    fn obstacle(&self, op: &Op, KeyContext { completeness, context, .. }: &KeyContext) -> Option<Reason> {
+        let is_warming_up = op.call.time < self.warm_at;
+        let own = is_warming_up.then_some(Reason::WarmUp).or(self.indeterminate_until.map(|_| Reason::LostEvents));
+        context.obstacle(op.deadline, false, completeness).or(own)
     }
 
-    fn report_violation(
-        &self,
-        failed: PendingOp,
-        failures: Vec<Failure>,
-        sessions: &dyn Liveness,
-        key_context: &mut KeyContext,
-    ) {
+    fn why_unknown(&self, pending: &PendingOp, checker: &Checker) -> Reason {
+        let rule = pending.op.checked_rule(checker);
+        let invocation = pending.op.invocations.iter().find(|invocation| invocation.rule == rule);
+        invocation.zip(self.search.states().next()).map_or(Reason::UnknownState, |(invocation, state)| {
+            let mut evaluator = RuleEvaluator::new(checker, invocation, &pending.event, &UnknownLiveness);
+            evaluator.enter(&state.cells, &mut Fuel::full());
+            evaluator.why_unknown(&state.cells)
+        })
+    }
+
+    fn hold(&self, failed: PendingOp, failures: Vec<Failure>, sessions: &dyn Liveness, key_context: &mut KeyContext) {
         let Some((first, others)) = failures.split_first() else { return };
-        let violation =
-            key_context.context.describe_violation(first, others, key_context.key, failed.event.end, sessions);
-        let position = failed.op.deadline;
-        let capture = LinearCapture::new(failed, failures, &self.search, &self.window);
-        key_context.context.report_violation(violation, position, true, Box::new(capture));
+        let KeyContext { key, context, .. } = key_context;
+        let described = explain(context.checker, first, others, key, failed.event.end, sessions);
+        let suspect = Suspect {
+            key: (*key).clone(),
+            event: failed.event.clone(),
+            rule: first.invocation.rule,
+            is_deadline: false,
+            position: failed.op.deadline,
+            interval: Interval::at(failed.op.end.time),
+            failed: Box::new(LinearCapture::new(failed, failures, described, &self.search, &self.window)),
+        };
+        context.hold(suspect);
+    }
+}
+
+/// Does nothing for an operation that makes no check.
+fn report_inconclusive(op: &Op, reason: Reason, context: &mut MonitorContext) {
+    if op.is_check() {
+        context.report(Report::inconclusive(reason, op.checked_rule(context.checker), &op.name));
     }
 }
 

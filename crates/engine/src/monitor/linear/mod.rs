@@ -2,39 +2,36 @@
 //!
 //! An operation is reported when it ends. It waits in its key's [`KeyHistory`] until every operation that began before
 //! its end must have been reported too. That point, the call watermark, trails the stream by `maxDuration`, unless
-//! operations are announced by `started` events. The key's [`search`] then finds the orders that allow the operation.
+//! operations are announced by `started` events. The key's search then finds the orders that allow the operation.
 
-mod budget;
 mod capture;
-mod explore;
 mod history;
-mod op;
-mod progress;
-mod search;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use budget::SearchBudget;
 use hashlink::LinkedHashMap;
 use history::{KeyContext, KeyHistory};
-use op::{Invocations, Op, StepResult};
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 use telltale_cel::Fuel;
 use telltale_core::event::{Event, Provenance, RESERVED_PREFIX};
 use telltale_core::position::Position;
+use telltale_core::reason::Reason;
 use telltale_core::spec::Outcome;
 use telltale_core::time::{NANOSECOND, Time, sooner};
 use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Recovery, Rule, Timing};
 
+use super::context::MonitorState;
 use super::evaluator::{Invocation, UnknownLiveness};
+use super::indeterminate::IndeterminateOps;
 use super::keys::{KeyHandle, KeyTable};
 use super::route::route;
+use super::search::{Invocations, Op, SearchBudget, StepResult};
 use super::{Algorithm, Completeness, Gap, MonitorConfig, MonitorContext};
+use crate::open_ops::{OperationId, operation_id};
 use crate::report::Report;
 use crate::state::{State, TimeRange};
 
@@ -45,8 +42,10 @@ pub struct Linear {
     /// Announced operations that have not ended, oldest first.
     open: LinkedHashMap<OperationId, OpenOp>,
     open_weight: usize,
-    /// Whether every operation so far was announced. `None` until an operation shows either way.
-    all_announced: Option<bool>,
+    /// Whether a write has come that was announced.
+    has_announced_writes: bool,
+    /// When an operation last came that was not announced, or whose announcement did not tell its keys.
+    last_unannounced: Option<Time>,
     any_announced: bool,
     max_staleness: Duration,
     /// How many operations have been announced, which gives each its number.
@@ -57,6 +56,8 @@ pub struct Linear {
     /// The first and the last of the recent gaps.
     gaps: Option<TimeRange>,
     indeterminate: IndeterminateOps,
+    /// Until when a lost operation may take effect on a key that was evicted.
+    indeterminate_on_evicted: Option<Time>,
 }
 
 /// An operation that was announced and has not ended.
@@ -68,31 +69,6 @@ struct OpenOp {
     keys: BTreeSet<Value>,
 }
 
-/// Tracks operations that were lost, and may yet take effect.
-#[derive(Debug, Default)]
-struct IndeterminateOps {
-    /// Until when such an operation may take effect on any key.
-    anywhere: Option<Time>,
-    /// Until when one may take effect on a key that was evicted.
-    on_evicted: Option<Time>,
-    last_loss: Option<Time>,
-    last_time_out: Option<Time>,
-}
-
-impl IndeterminateOps {
-    /// If writes timed out around a loss, the lost events may include a timed-out write. Extends `anywhere` to cover
-    /// that, and returns the time of the loss if it did.
-    fn suspect_time_outs(&mut self, max_unknown: Duration) -> Option<Time> {
-        let (loss, time_out) = self.last_loss.zip(self.last_time_out)?;
-        let until = Some(loss + max_unknown).filter(|until| time_out <= *until && loss <= time_out + max_unknown);
-        if until <= self.anywhere {
-            return None;
-        }
-        self.anywhere = until;
-        Some(loss)
-    }
-}
-
 impl Linear {
     pub fn new(checker: &Checker) -> Linear {
         Linear {
@@ -100,7 +76,8 @@ impl Linear {
             budget: SearchBudget::default(),
             open: LinkedHashMap::new(),
             open_weight: 0,
-            all_announced: None,
+            has_announced_writes: false,
+            last_unannounced: None,
             any_announced: false,
             max_staleness: checker.rules.iter().map(|rule| rule.staleness).max().unwrap_or_default(),
             announced_count: 0,
@@ -108,17 +85,20 @@ impl Linear {
             forgotten_through: Position::before(Time::MIN),
             gaps: None,
             indeterminate: IndeterminateOps::default(),
+            indeterminate_on_evicted: None,
         }
     }
 
     /// The call watermark: every operation that was called before it has been reported.
     fn call_watermark(&self, context: &MonitorContext) -> Time {
-        self.now - self.lag(context.checker, context.config)
+        self.now - self.lag(context.checker, context.config, context.monitor_state)
     }
 
     /// How far the call watermark trails the stream. A replay needs no prompt verdicts, so it always waits in full.
-    fn lag(&self, checker: &Checker, config: MonitorConfig) -> Duration {
-        let announced = config.live && self.all_announced == Some(true);
+    fn lag(&self, checker: &Checker, config: MonitorConfig, monitor_state: &MonitorState) -> Duration {
+        let announced = config.live
+            && (monitor_state.all_vouch || self.has_announced_writes)
+            && self.last_unannounced.is_none_or(|last| last + checker.timing.longest_announced() < self.now);
         self.max_staleness + if announced { Duration::ZERO } else { checker.timing.max_duration }
     }
 
@@ -132,7 +112,7 @@ impl Linear {
         let handle = self.keys.open(key, |key, losses| {
             let mut blank = KeyHistory::blank(context.checker, losses.lost_at(key));
             blank.checked_through = blank.checked_through.max(self.forgotten_through);
-            if let Some(until) = losses.evicted_at(key).and(self.indeterminate.on_evicted) {
+            if let Some(until) = losses.evicted_at(key).and(self.indeterminate_on_evicted) {
                 blank.mark_indeterminate(until);
             }
             blank
@@ -201,12 +181,11 @@ impl Linear {
         route(checker, event, Rule::matches, &mut fuel, |invocation, key, _| match key {
             Ok(key) if context.owns(&key) => routed.push((key, invocation)),
             Ok(_) => {}
-            Err(unresolved) => is_gap |= context.report_unresolved_key(&invocation, unresolved, event, position.time),
+            Err(unresolved) => is_gap |= context.report_unresolved_key(&invocation, unresolved, event),
         });
         if is_gap {
-            context.withdraw(began.earlier_by(context.config.skew), None);
-            self.indeterminate.last_time_out =
-                self.indeterminate.last_time_out.max(Some(event.end).filter(|_| event.outcome == Outcome::Unknown));
+            context.excuse(began.earlier_by(context.config.skew), None, Reason::LostEvents);
+            self.indeterminate.note_missed(event);
             self.gap(position.time, Gap::Loss, completeness, context);
         }
         routed.sort_by(|(a, _), (b, _)| a.cmp(b));
@@ -237,21 +216,15 @@ impl Linear {
     fn track_reporting(&mut self, op: &Op, event: &Event, context: &mut MonitorContext) {
         // If the operation began before a gap, its `started` event may have been lost.
         let straddles = self.keys.losses.lost_at(&Value::Null).is_some_and(|gap| event.start < gap);
-        if event.provenance.announced && !op.only_observes {
-            self.all_announced.get_or_insert(true);
-        } else if !event.provenance.announced
-            && event.start < event.end
-            && !straddles
-            && !event.op.starts_with(RESERVED_PREFIX)
-        {
-            self.all_announced = Some(false);
+        self.has_announced_writes |= event.provenance.announced && !op.only_observes;
+        let takes_time = event.start < event.end || event.provenance.unordered && event.outcome != Outcome::Started;
+        if !event.provenance.announced && takes_time && !straddles && !event.op.starts_with(RESERVED_PREFIX) {
+            self.last_unannounced = Some(self.now);
         }
-        // Telltale's own guess that an operation timed out says nothing about the service.
-        if op.timed_out && !event.provenance.given_up {
-            self.indeterminate.last_time_out = self.indeterminate.last_time_out.max(Some(event.end));
-            if let Some(loss) = self.indeterminate.suspect_time_outs(context.checker.timing.max_unknown) {
-                context.withdraw(Position::before(loss), None);
-            }
+        if op.timed_out
+            && let Some(loss) = self.indeterminate.note_time_out(event, &context.checker.timing)
+        {
+            context.excuse(Position::before(loss), None, Reason::LostEvents);
         }
     }
 
@@ -271,7 +244,7 @@ impl Linear {
         });
         self.any_announced = true;
         if !all_known {
-            self.all_announced = Some(false);
+            self.last_unannounced = Some(self.now);
         }
         if keys.is_empty() {
             return;
@@ -286,7 +259,8 @@ impl Linear {
                 history.open.insert(number, call);
                 if let Some(now) = late_at {
                     history.mark_indeterminate(now);
-                    key_context.context.withdraw(began.earlier_by(key_context.context.config.skew), Some(key));
+                    let context = &mut *key_context.context;
+                    context.excuse(began.earlier_by(context.config.skew), Some(key), Reason::LateEvent);
                 }
             });
         }
@@ -349,9 +323,9 @@ impl Algorithm for Linear {
         self.check_until(self.call_watermark(context), completeness, context);
     }
 
-    fn next_wake(&self, checker: &Checker, config: MonitorConfig) -> Option<Time> {
+    fn next_wake(&self, checker: &Checker, config: MonitorConfig, monitor_state: &MonitorState) -> Option<Time> {
         let time_out = self.open.front().map(|(_, open)| open.started.start + checker.timing.longest_announced());
-        sooner(time_out, self.keys.next_wake().map(|wake| wake + self.lag(checker, config)))
+        sooner(time_out, self.keys.next_wake().map(|wake| wake + self.lag(checker, config, monitor_state)))
     }
 
     fn note_time(&mut self, now: Time) {
@@ -360,28 +334,22 @@ impl Algorithm for Linear {
 
     fn gap(&mut self, now: Time, gap: Gap, _: Completeness, context: &mut MonitorContext) {
         let checker = context.checker;
-        let completeness = Completeness::UNKNOWN;
+        let missing_since = Some(Position::before(Time::MIN));
+        let completeness = Completeness { missing_since, all_reported: true, ..Completeness::UNKNOWN };
         let now = now.max(self.now) + context.config.skew;
         // The completions of open operations may be among the lost events.
         self.time_out_open_ops(Time::MAX, completeness, context);
         let recent = self.gaps.filter(|gaps| now <= gaps.to + checker.timing.longest_announced());
         self.gaps = Some(TimeRange { from: recent.map_or(now, |gaps| gaps.from), to: now });
-        let indeterminate = &mut self.indeterminate;
-        indeterminate.anywhere = indeterminate.anywhere.max(indeterminate.on_evicted.take());
-        if gap == Gap::Crash {
-            indeterminate.anywhere = indeterminate.anywhere.max(Some(now + checker.timing.max_duration));
-        }
-        if gap != Gap::Join {
-            indeterminate.last_loss = Some(now);
-            indeterminate.suspect_time_outs(checker.timing.max_unknown);
-        }
+        self.indeterminate.extend(self.indeterminate_on_evicted.take());
+        self.indeterminate.note_gap(now, gap, &checker.timing);
         for (key, mut history) in self.keys.lose_all(now) {
             history.advance(
                 now + NANOSECOND,
                 &mut KeyContext { key: &key, completeness, budget: &mut self.budget, context },
             );
             history.recover(checker, now);
-            if history.undecided_checks() > 0 || history.latest_possible_effect(checker).is_some() {
+            if history.has_undecided_checks() || history.latest_possible_effect(checker).is_some() {
                 let wake = history.next_wake();
                 let handle = self.keys.open(key, |_, _| history);
                 self.keys.keep(handle, wake);
@@ -394,15 +362,13 @@ impl Algorithm for Linear {
         self.open.clear();
         self.open_weight = 0;
         for (_, history) in self.keys.lose_all(now) {
-            context.report_inconclusive(history.undecided_checks());
-            self.indeterminate.anywhere =
-                self.indeterminate.anywhere.max(history.latest_possible_effect(context.checker));
+            history.abandon_checks(Reason::Suspended, context);
+            self.indeterminate.extend(history.latest_possible_effect(context.checker));
         }
     }
 
     fn note_skipped(&mut self, event: &Event) {
-        let timed_out = Some(event.end).filter(|_| event.outcome == Outcome::Unknown);
-        self.indeterminate.last_time_out = self.indeterminate.last_time_out.max(timed_out);
+        self.indeterminate.note_missed(event);
     }
 
     fn finish(&mut self, completeness: Completeness, context: &mut MonitorContext) {
@@ -410,7 +376,7 @@ impl Algorithm for Linear {
         let call_watermark = self.now + context.config.skew + NANOSECOND;
         self.check_until(call_watermark, completeness, context);
         for (_, history) in self.keys.lose_all(call_watermark) {
-            context.report_inconclusive(history.undecided_checks());
+            history.abandon_checks(Reason::Ended, context);
         }
     }
 
@@ -425,7 +391,7 @@ impl Algorithm for Linear {
     fn evict(&mut self, now: Time, context: &mut MonitorContext) -> Option<Value> {
         let lost_at = now.max(self.now) + context.config.skew;
         // The eviction filter must not be cleared while a lost operation may still take effect on a key in it.
-        let recovery = if self.indeterminate.on_evicted > Some(self.call_watermark(context)) {
+        let recovery = if self.indeterminate_on_evicted > Some(self.call_watermark(context)) {
             Recovery::Doubt
         } else {
             context.checker.recovery
@@ -435,16 +401,9 @@ impl Algorithm for Linear {
             self.open_weight -= open.started.weight();
             return open.keys.into_iter().next();
         };
-        context.report_inconclusive(history.undecided_checks());
-        self.indeterminate.on_evicted =
-            self.indeterminate.on_evicted.max(history.latest_possible_effect(context.checker));
+        history.abandon_checks(Reason::MemoryLimit, context);
+        self.indeterminate_on_evicted =
+            self.indeterminate_on_evicted.max(history.latest_possible_effect(context.checker));
         Some(key)
     }
-}
-
-/// An operation's pod, session and id.
-type OperationId = (Option<Arc<str>>, SmolStr, Value);
-
-fn operation_id(event: &Event) -> OperationId {
-    (event.provenance.pod.clone(), event.session.clone(), event.id.clone())
 }

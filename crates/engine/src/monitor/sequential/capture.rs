@@ -1,4 +1,4 @@
-//! Captures the history behind a Sequential violation, and replays subsets of it for shrinking.
+//! Captures the history behind a Sequential failure, and replays subsets of it for shrinking.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -6,29 +6,37 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use telltale_cel::{Fuel, Liveness};
-use telltale_core::event::{Event, StoredEvent};
+use telltale_core::event::Event;
 use telltale_core::position::Position;
-use telltale_core::time::NANOSECOND;
+use telltale_core::reason::Reason;
+use telltale_core::time::{NANOSECOND, Time};
 use telltale_core::value::{Cell, Map, Value};
 use telltale_lang::checker::{Check, Checker};
 
-use super::execution::{Execution, VerdictSink};
-use super::key_state::{KeyState, StateWrite};
-use crate::counterexample::{Capture, HistoryWindow, ReplayOutcome, Replayer, ShrinkBudget, StateSnapshot};
-use crate::error::RuleField;
+use super::disputes::Disputes;
+use super::execution::{Execution, FailurePlace, VerdictSink};
+use super::footprint::Footprint;
+use super::history::WriteHistory;
+use super::key_state::KeyState;
+use super::recheck::Recheck;
+use super::write::StateWrite;
+use crate::counterexample::{Capture, ReplayOutcome, Replayer, ShrinkBudget, StateSnapshot};
+use crate::error::{RuleError, RuleField};
 use crate::monitor::evaluator::{Invocation, RuleEvaluator};
-use crate::monitor::failure::Failure;
+use crate::monitor::failure::{Failure, explain};
+use crate::monitor::interval::Interval;
+use crate::monitor::search::SearchBudget;
+use crate::monitor::suspects::{FailedCheck, Judgement, Overlap};
 use crate::report::Report;
 use crate::state::State;
+use crate::violation::{PRINTED_WEIGHT, Violation};
 
 #[derive(Debug)]
 pub struct SequentialCapture {
     failure: Failure,
-    /// The position of the checked event.
-    cause: Position,
-    /// Where the check failed, which for a deadline is after `cause`.
-    failed_at: Position,
-    writes: Vec<StateWrite>,
+    place: FailurePlace,
+    history: WriteHistory,
+    warm_at: Time,
     alive: RecordedLiveness,
     skew: Duration,
 }
@@ -60,10 +68,9 @@ impl Liveness for LivenessRecorder<'_> {
 impl SequentialCapture {
     pub fn new(
         checker: &Checker,
-        failure: Failure,
-        cause: Position,
-        failed_at: Position,
-        window: &HistoryWindow<StateWrite>,
+        mut failure: Failure,
+        place: FailurePlace,
+        key: &KeyState,
         sessions: &dyn Liveness,
         skew: Duration,
     ) -> SequentialCapture {
@@ -72,14 +79,16 @@ impl SequentialCapture {
         for expr in checker.rules[failure.invocation.rule].expressions().filter(|_| checker.reads_liveness) {
             drop(failure.eval(checker, &recorder, expr, fuel));
         }
-        SequentialCapture {
-            failure,
-            cause,
-            failed_at,
-            writes: window.iter().cloned().collect(),
-            alive: recorder.recorded.into_inner(),
-            skew,
+        // The next write would copy a large map that is shared with this, so only the entries that were read are kept.
+        if failure.cells.iter().any(|cell| cell.weight() > PRINTED_WEIGHT) {
+            let footprint = Footprint::of(checker, &failure.invocation, || Some(failure.event.clone()), fuel);
+            let read = Disputes::NONE.undisputed(&failure.cells, footprint.inputs());
+            for (cell, read) in failure.cells.iter_mut().zip(read).filter(|(cell, _)| cell.weight() > PRINTED_WEIGHT) {
+                *cell = read;
+            }
         }
+        let alive = recorder.recorded.into_inner();
+        SequentialCapture { failure, place, history: key.history.clone(), warm_at: key.warm_at, alive, skew }
     }
 
     /// Whether `failure`, in a shorter history, is the real one. Leaving out an event that would have satisfied the
@@ -110,22 +119,39 @@ fn real_entries(own: &Cell, real: &Cell) -> Cell {
     Cell::Set(entries.collect::<Map>().into())
 }
 
+impl FailedCheck for SequentialCapture {
+    fn judge(&self, overlap: &Overlap, budget: &mut SearchBudget, cost: &mut u64) -> Judgement {
+        let SequentialCapture { failure, place, history, warm_at, alive, .. } = self;
+        Recheck { failure, place: *place, history, warm_at: *warm_at, sessions: alive, overlap }.judge(budget, cost)
+    }
+
+    fn describe(&self, checker: &Checker, key: &Value) -> (Violation, Option<Box<RuleError>>) {
+        let FailurePlace { cause, failed_at, .. } = self.place;
+        let time = if failed_at == cause { self.failure.event.end } else { failed_at.time };
+        explain(checker, &self.failure, &[], key, time, &self.alive)
+    }
+
+    fn weight(&self) -> usize {
+        let cells: usize = self.failure.cells.iter().map(Cell::weight).sum();
+        let event = self.failure.event.weight() / self.failure.invocation.siblings();
+        // The window's lines are shared with the key, and with its other suspects.
+        size_of::<SequentialCapture>() + cells + event + self.history.window.iter().len() * size_of::<StateWrite>()
+    }
+}
+
 impl Capture for SequentialCapture {
     fn replayer<'a>(&'a self, checker: &'a Checker) -> Box<dyn Replayer + 'a> {
-        let failed = StateWrite {
-            stored: StoredEvent::Whole(self.failure.event.clone()),
-            invocation: self.failure.invocation.clone(),
-            position: self.cause,
-        };
+        let FailurePlace { cause, interval, .. } = self.place;
+        let failed = StateWrite::new(&self.failure.event, &self.failure.invocation, cause, interval);
         let sort_key = |write: &StateWrite| {
             (write.position, write.invocation.rule, write.invocation.element.as_ref().map(|element| element.index))
         };
         // The failed invocation may be in the window too. It comes last, so it replaces that entry.
         let writes: BTreeMap<_, _> =
-            self.writes.iter().chain([&failed]).map(|write| (sort_key(write), write)).collect();
+            self.history.window.iter().chain([&failed]).map(|write| (sort_key(write), write)).collect();
         let mut steps: Vec<ReplayStep> = Vec::new();
         for write in writes.into_values() {
-            let is_failed = write.position == self.cause;
+            let is_failed = write.position == cause;
             let event =
                 if is_failed { Some(self.failure.event.clone()) } else { write.stored.load(&checker.projection) };
             match steps.last_mut().filter(|step| step.position == write.position) {
@@ -133,6 +159,7 @@ impl Capture for SequentialCapture {
                 None => steps.extend(event.map(|event| ReplayStep {
                     event,
                     position: write.position,
+                    interval: write.interval,
                     invocations: vec![write.invocation.clone()],
                 })),
             }
@@ -149,6 +176,7 @@ impl Capture for SequentialCapture {
 struct ReplayStep {
     event: Arc<Event>,
     position: Position,
+    interval: Interval,
     invocations: Vec<Invocation>,
 }
 
@@ -176,9 +204,10 @@ impl Replayer for SequentialReplayer<'_> {
         let mut execution = Execution {
             checker,
             key,
-            position: capture.cause,
+            position: capture.place.cause,
             sessions: &capture.alive,
             skew: capture.skew,
+            reach: None,
             fuel,
             verdicts,
         };
@@ -188,17 +217,18 @@ impl Replayer for SequentialReplayer<'_> {
             execution.position = step.position;
             *execution.fuel = Fuel::full();
             for invocation in &step.invocations {
-                failed_check_passes |=
-                    step.position == capture.cause && self.holds(invocation, &execution.key.state, execution.fuel);
-                execution.run(invocation, &step.event);
+                failed_check_passes |= step.position == capture.place.cause
+                    && self.holds(invocation, &execution.key.state, execution.fuel);
+                execution.run(invocation, &step.event, &step.interval);
             }
             shrink_budget.spend(execution.fuel.spent());
             if shrink_budget.is_spent() {
                 return ReplayOutcome::Different;
             }
         }
-        execution.pass_time(capture.failed_at.time + NANOSECOND);
-        let (own, others): (Vec<_>, Vec<_>) = verdicts.failures.iter().partition(|(_, cause)| *cause == capture.cause);
+        execution.pass_time(capture.place.failed_at.time + NANOSECOND);
+        let (own, others): (Vec<_>, Vec<_>) =
+            verdicts.failures.iter().partition(|(_, cause)| *cause == capture.place.cause);
         let repeated = own.iter().any(|(failure, _)| capture.is_repeated_by(failure, checker, fuel));
         shrink_budget.spend(verdicts.cost + fuel.spent());
         let index_of = |cause: Position| self.steps.iter().position(|step| step.position == cause);
@@ -236,15 +266,17 @@ struct ReplaySink {
 }
 
 impl VerdictSink for ReplaySink {
-    fn is_complete(&self, _: Position, _: &Check) -> bool {
-        true
+    fn obstacle(&self, _: Position, _: &Check) -> Option<Reason> {
+        None
+    }
+
+    fn report_pass(&mut self, _: Position, _: bool) {}
+
+    fn report_failure(&mut self, failure: Failure, place: FailurePlace, _: &KeyState) {
+        self.failures.push((failure, place.cause));
     }
 
     fn report(&mut self, _: Report) {}
-
-    fn report_violation(&mut self, failure: Failure, cause: Position, _: Position, _: &HistoryWindow<StateWrite>) {
-        self.failures.push((failure, cause));
-    }
 
     fn charge(&mut self, cost: u64) {
         self.cost += cost;

@@ -3,13 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use telltale_cel::Evaluated;
+use telltale_cel::{Evaluated, Fuel};
 use telltale_core::event::Event;
 use telltale_core::position::Position;
+use telltale_core::reason::Reason;
 use telltale_core::time::{NANOSECOND, Time};
 use telltale_core::value::Value;
+use telltale_lang::checker::Checker;
 
+use super::footprint::Footprint;
 use crate::monitor::evaluator::Invocation;
+use crate::monitor::interval::Interval;
 
 /// A check that has until `due` to hold.
 #[derive(Debug)]
@@ -20,11 +24,20 @@ pub struct Deadline {
     /// The position of `event`.
     pub position: Position,
     pub locals: Vec<Evaluated>,
-    /// False if it began when a failure would have been inconclusive, or may have held while its state was doubtful.
-    pub trusted: bool,
+    /// When `event` can have taken effect.
+    pub interval: Interval,
+    /// Why a miss would be inconclusive: it began when a failure would have been, or it may have held unseen.
+    pub doubt: Option<Reason>,
+    /// Computed on first use.
+    pub footprint: Option<Arc<Footprint>>,
 }
 
 impl Deadline {
+    pub fn footprint(&mut self, checker: &Checker, fuel: &mut Fuel) -> Arc<Footprint> {
+        let compute = || Arc::new(Footprint::of(checker, &self.invocation, || Some(self.event.clone()), fuel));
+        self.footprint.get_or_insert_with(compute).clone()
+    }
+
     fn weight(&self) -> usize {
         // The deadlines of one `each` share their event.
         size_of::<Deadline>()

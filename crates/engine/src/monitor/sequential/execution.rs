@@ -4,18 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use telltale_cel::{EvalError, Fuel, Liveness, expected};
-use telltale_core::event::{Event, StoredEvent};
+use telltale_core::event::Event;
 use telltale_core::position::Position;
+use telltale_core::reason::Reason;
 use telltale_core::time::Time;
 use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::{Check, Checker, Match};
 
+use super::deadline_order::DeadlineOrder;
 use super::deadlines::Deadline;
-use super::key_state::{KeyState, StateWrite};
-use crate::counterexample::HistoryWindow;
+use super::history::OrderContext;
+use super::key_state::KeyState;
+use super::write::{StateWrite, Undo};
 use crate::error::RuleField;
 use crate::monitor::evaluator::{Invocation, RuleEvaluator};
 use crate::monitor::failure::Failure;
+use crate::monitor::interval::Interval;
 use crate::report::Report;
 use crate::state::TimeRange;
 
@@ -24,21 +28,24 @@ const MAX_DEADLINES_PER_KEY: usize = 10_000;
 
 /// Where verdicts go: to a running checker's sink, or to a replay that shrinks a counterexample.
 pub trait VerdictSink {
-    /// Whether nothing is missing that could explain this check's failure.
-    fn is_complete(&self, position: Position, check: &Check) -> bool;
+    /// Why this check's failure could not be a violation, if it could not.
+    fn obstacle(&self, position: Position, check: &Check) -> Option<Reason>;
+    fn report_pass(&mut self, position: Position, proving: bool);
+    fn report_failure(&mut self, failure: Failure, place: FailurePlace, key: &KeyState);
     fn report(&mut self, report: Report);
-    /// The event was at `cause`, and the check failed at `position`.
-    fn report_violation(
-        &mut self,
-        failure: Failure,
-        cause: Position,
-        position: Position,
-        window: &HistoryWindow<StateWrite>,
-    );
     fn charge(&mut self, cost: u64);
     fn is_suspended(&self) -> bool {
         false
     }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FailurePlace {
+    /// The position and the interval of the checked event.
+    pub cause: Position,
+    pub interval: Interval,
+    /// Where the check failed, which for a deadline is after `cause`.
+    pub failed_at: Position,
 }
 
 /// The status of a deadline that is not due yet.
@@ -57,38 +64,62 @@ pub struct Execution<'a> {
     pub sessions: &'a dyn Liveness,
     /// Added to deadlines, since what meets one may be timed by another clock.
     pub skew: Duration,
+    /// How long after a write an operation that overlaps it may come. `None` where no other order is tried.
+    pub reach: Option<Duration>,
     pub fuel: &'a mut Fuel,
     pub verdicts: &'a mut dyn VerdictSink,
 }
 
 impl Execution<'_> {
-    /// Runs one invocation. Returns whether it changed the state.
-    pub fn run(&mut self, invocation: &Invocation, event: &Arc<Event>) -> bool {
+    /// Runs one invocation. Returns whether it changed the state, or might have in another order.
+    pub fn run(&mut self, invocation: &Invocation, event: &Arc<Event>, interval: &Interval) -> bool {
         let mut evaluator = RuleEvaluator::new(self.checker, invocation, event, self.sessions);
+        let rule = evaluator.rule;
         let applies = evaluator.enter(&self.key.state.cells, self.fuel);
-        match &evaluator.rule.check {
+        match &rule.check {
             Some(_) if applies == Some(false) || invocation.matched == Match::Doubt || evaluator.error.is_some() => {}
-            Some(_) if applies.is_none() => self.verdicts.report(Report::Inconclusive),
-            Some(check) => self.check(&mut evaluator, event, check),
+            Some(_) if applies.is_none() => self.report_unknown(&mut evaluator),
+            Some(check) => self.check(&mut evaluator, event, interval, check),
             None => {}
         }
-        let changes = applies != Some(false) && !evaluator.rule.updates.is_empty();
-        if changes {
-            let certain = applies.is_some() && invocation.matched == Match::Run;
-            evaluator.update(&mut self.key.state, certain, TimeRange::at(self.position.time), self.fuel);
-            self.key.touched = true;
-            if evaluator.rule.overwrites && certain && self.key.deadlines.is_empty() {
-                self.key.window.trim();
-            }
-            let write =
-                StateWrite { stored: StoredEvent::of(event), invocation: invocation.clone(), position: self.position };
-            self.key.window.push(write, invocation.siblings());
-            if !self.key.deadlines.is_empty() {
-                self.pass_deadlines_that_hold();
-            }
+        let may_apply = applies != Some(false) || rule.accesses.is_guarded && self.reach.is_some();
+        let writes = may_apply && !rule.updates.is_empty();
+        if writes {
+            self.write(&mut evaluator, applies, event, interval);
         }
         self.report_error(evaluator);
-        changes
+        writes
+    }
+
+    fn write(&mut self, evaluator: &mut RuleEvaluator, applies: Option<bool>, event: &Arc<Event>, interval: &Interval) {
+        let Execution { checker, position, skew, reach, .. } = *self;
+        let KeyState { state, history, deadlines, touched, .. } = &mut *self.key;
+        let mut write = StateWrite::new(event, evaluator.invocation, position, *interval);
+        let is_timed_out = write.invocation.matched == Match::Doubt;
+        let certain = applies == Some(true) && !is_timed_out;
+        if applies != Some(false) {
+            evaluator.update_observed(state, certain, TimeRange::at(position.time), self.fuel, |state, slot, path| {
+                if reach.is_some() {
+                    write.undo.push(Undo::before_write(&state.cells, slot, path, history.disputes()));
+                }
+            });
+            *touched = true;
+        }
+        let is_contested = reach.is_some() && history.is_contested(interval, position, skew);
+        if is_contested {
+            write.footprint_with(checker, || Some(event.clone()), self.fuel);
+            history.note_conflicts(&write, certain, &mut OrderContext { checker, skew, fuel: self.fuel });
+        }
+        if is_timed_out && reach.is_some() {
+            history.add_timed_out(write.clone(), checker);
+        }
+        if evaluator.rule.overwrites && certain && deadlines.is_empty() {
+            history.trim(position.time, reach);
+        }
+        if !deadlines.is_empty() {
+            self.pass_deadlines_that_hold(&write, is_contested);
+        }
+        self.key.history.push(write, skew);
     }
 
     /// Lets time pass, up to and including `now`.
@@ -96,29 +127,47 @@ impl Execution<'_> {
         while !self.verdicts.is_suspended()
             && let Some(mut deadline) = self.key.deadlines.pop_overdue(now)
         {
-            self.key.state.expire(self.checker, TimeRange::at(deadline.due));
+            self.expire(deadline.due);
             self.position = Position::after(deadline.due);
             *self.fuel = Fuel::full();
             let event = deadline.event.clone();
-            let cause = deadline.position;
-            let trusted = deadline.trusted;
-            self.resume(&mut deadline, |this, evaluator, check| {
-                this.conclude(evaluator, &event, cause, check, trusted)
-            });
+            let place =
+                FailurePlace { cause: deadline.position, interval: deadline.interval, failed_at: self.position };
+            let doubt = deadline.doubt;
+            self.resume(&mut deadline, |this, evaluator, check| this.conclude(evaluator, &event, place, check, doubt));
             self.verdicts.charge(self.fuel.spent());
         }
-        self.key.state.expire(self.checker, TimeRange::at(now));
+        self.expire(now);
+        self.key.history.pass_time(self.checker, now);
     }
 
-    fn pass_deadlines_that_hold(&mut self) {
-        for mut deadline in self.key.deadlines.take_all() {
-            let trusted = deadline.trusted;
-            let status =
-                self.resume(&mut deadline, |this, evaluator, check| this.settle_early(evaluator, check, trusted));
-            if let Some(status) = status.filter(|status| *status != DeadlineStatus::Settled) {
-                self.key.deadlines.add(Deadline { trusted: trusted && status == DeadlineStatus::Unmet, ..deadline });
-            }
+    fn expire(&mut self, now: Time) {
+        if self.key.state.next_expiry().is_some_and(|expiry| expiry <= now) {
+            self.key.state.expire(self.checker, TimeRange::at(now));
+            self.key.history.last_expiry = now;
         }
+    }
+
+    fn pass_deadlines_that_hold(&mut self, write: &StateWrite, is_contested: bool) {
+        for mut deadline in self.key.deadlines.take_all() {
+            let doubt = deadline.doubt;
+            match self.resume(&mut deadline, |this, evaluator, check| this.settle_early(evaluator, check, doubt)) {
+                None | Some(DeadlineStatus::Settled) => continue,
+                Some(DeadlineStatus::MayHaveHeld) => deadline.doubt = doubt.or(Some(Reason::UnknownState)),
+                Some(DeadlineStatus::Unmet) => {}
+            }
+            if deadline.doubt.is_none()
+                && self.deadline_order().is_some_and(|mut order| order.is_upset_by(&mut deadline, write, is_contested))
+            {
+                deadline.doubt = Some(Reason::UnknownOrder);
+            }
+            self.key.deadlines.add(deadline);
+        }
+    }
+
+    fn deadline_order(&mut self) -> Option<DeadlineOrder<'_>> {
+        let context = OrderContext { checker: self.checker, skew: self.skew, fuel: self.fuel };
+        self.reach.map(|_| DeadlineOrder { key: self.key, sessions: self.sessions, context })
     }
 
     /// Calls `evaluate` with an evaluator that has the deadline's event and `let` values.
@@ -141,39 +190,60 @@ impl Execution<'_> {
         }
     }
 
-    fn check(&mut self, evaluator: &mut RuleEvaluator, event: &Arc<Event>, check: &Check) {
-        let Some(within) = &check.within else { return self.conclude(evaluator, event, self.position, check, true) };
+    fn report_unknown(&mut self, evaluator: &mut RuleEvaluator) {
+        let is_late = evaluator.event.latest_end() < self.position.time && !evaluator.rule.has_deadline();
+        let reason = if is_late { Reason::LateEvent } else { evaluator.why_unknown(&self.key.state.cells) };
+        self.report_inconclusive(evaluator, reason);
+    }
+
+    fn report_inconclusive(&mut self, evaluator: &RuleEvaluator, reason: Reason) {
+        self.verdicts.report(Report::inconclusive(reason, evaluator.invocation.rule, &evaluator.event.op));
+    }
+
+    fn check(&mut self, evaluator: &mut RuleEvaluator, event: &Arc<Event>, interval: &Interval, check: &Check) {
+        let Some(within) = &check.within else {
+            let place = FailurePlace { cause: self.position, interval: *interval, failed_at: self.position };
+            return self.conclude(evaluator, event, place, check, None);
+        };
         let within = evaluator.eval(within, &self.key.state.cells, self.fuel).and_then(|within| match within {
             Value::Duration(within) => within.try_into().map_err(|_| EvalError::invalid("the duration is negative")),
             other => Err(expected("a duration", &other)),
         });
         let within: Option<Duration> = evaluator.known(RuleField::WithinExpression, within);
         let status =
-            if evaluator.error.is_some() { DeadlineStatus::Settled } else { self.settle_early(evaluator, check, true) };
+            if evaluator.error.is_some() { DeadlineStatus::Settled } else { self.settle_early(evaluator, check, None) };
         if status == DeadlineStatus::Settled {
             return;
         }
-        // A rule that sets up the state for its own deadline is not held to what was there before.
-        let trusted =
-            self.can_report_violation(check) && (status == DeadlineStatus::Unmet || !evaluator.rule.updates.is_empty());
-        match within.filter(|_| self.key.deadlines.len() < MAX_DEADLINES_PER_KEY) {
-            Some(within) => self.key.deadlines.add(Deadline {
-                due: event.end + within + self.skew,
-                invocation: evaluator.invocation.clone(),
-                event: event.clone(),
-                position: self.position,
-                locals: evaluator.locals.clone(),
-                trusted,
-            }),
-            None => self.verdicts.report(Report::Inconclusive),
+        let Some(within) = within else { return self.report_unknown(evaluator) };
+        if self.key.deadlines.len() >= MAX_DEADLINES_PER_KEY {
+            return self.report_inconclusive(evaluator, Reason::MemoryLimit);
         }
+        // A rule that sets up the state for its own deadline is not held to what was there before.
+        let may_have_held = status == DeadlineStatus::MayHaveHeld && evaluator.rule.updates.is_empty();
+        let mut deadline = Deadline {
+            due: event.latest_end() + within + self.skew,
+            invocation: evaluator.invocation.clone(),
+            event: event.clone(),
+            position: self.position,
+            locals: evaluator.locals.clone(),
+            interval: *interval,
+            doubt: self.obstacle(check).or(may_have_held.then_some(Reason::UnknownState)),
+            footprint: None,
+        };
+        if deadline.doubt.is_none() && self.deadline_order().is_some_and(|mut order| order.is_uncertain(&mut deadline))
+        {
+            deadline.doubt = Some(Reason::UnknownOrder);
+        }
+        self.key.deadlines.add(deadline);
     }
 
     /// Settles a deadline before it is due, if its assertion holds or hits an error.
-    fn settle_early(&mut self, evaluator: &mut RuleEvaluator, check: &Check, trusted: bool) -> DeadlineStatus {
+    fn settle_early(&mut self, evaluator: &mut RuleEvaluator, check: &Check, doubt: Option<Reason>) -> DeadlineStatus {
         match evaluator.eval_bool(RuleField::Assert, &check.assertion, &self.key.state.cells, self.fuel) {
             Some(true) => {
-                self.verdicts.report(Report::Passed { proving: trusted && self.can_report_violation(check) });
+                let proving = doubt.is_none() && self.obstacle(check).is_none();
+                self.verdicts.report_pass(self.position, proving);
                 DeadlineStatus::Settled
             }
             None if evaluator.error.is_some() => DeadlineStatus::Settled,
@@ -182,31 +252,30 @@ impl Execution<'_> {
         }
     }
 
-    /// Evaluates the assertion for the last time, and reports the verdict.
+    /// Evaluates the assertion for the last time, and reports the result.
+    #[inline]
     fn conclude(
         &mut self,
         evaluator: &mut RuleEvaluator,
         event: &Arc<Event>,
-        cause: Position,
+        place: FailurePlace,
         check: &Check,
-        trusted: bool,
+        doubt: Option<Reason>,
     ) {
-        let trusted = trusted && self.can_report_violation(check);
+        let doubt = doubt.or_else(|| self.obstacle(check));
         let cells = &self.key.state.cells;
-        match evaluator.eval_bool(RuleField::Assert, &check.assertion, cells, self.fuel) {
-            Some(true) => self.verdicts.report(Report::Passed { proving: trusted }),
-            Some(false) if trusted => self.verdicts.report_violation(
-                Failure::of(evaluator, event, cells),
-                cause,
-                self.position,
-                &self.key.window,
-            ),
-            None if evaluator.error.is_some() => {}
-            Some(false) | None => self.verdicts.report(Report::Inconclusive),
+        match (evaluator.eval_bool(RuleField::Assert, &check.assertion, cells, self.fuel), doubt) {
+            (Some(true), _) => self.verdicts.report_pass(self.position, doubt.is_none()),
+            (Some(false), None) => self.verdicts.report_failure(Failure::of(evaluator, event, cells), place, self.key),
+            (Some(false), Some(reason)) => self.report_inconclusive(evaluator, reason),
+            (None, _) if evaluator.error.is_some() => {}
+            (None, _) => self.report_unknown(evaluator),
         }
     }
 
-    fn can_report_violation(&self, check: &Check) -> bool {
-        self.position.time >= self.key.warm_at && self.verdicts.is_complete(self.position, check)
+    #[inline]
+    fn obstacle(&self, check: &Check) -> Option<Reason> {
+        let is_warming_up = self.position.time < self.key.warm_at;
+        if is_warming_up { Some(Reason::WarmUp) } else { self.verdicts.obstacle(self.position, check) }
     }
 }

@@ -1,13 +1,13 @@
 //! What a Sequential checker stores for one key.
 
-use telltale_core::event::StoredEvent;
-use telltale_core::position::Position;
+use std::time::Duration;
+
 use telltale_core::time::{Time, sooner};
-use telltale_lang::checker::Checker;
+use telltale_lang::checker::{Checker, Recovery};
 
 use super::deadlines::Deadlines;
-use crate::counterexample::{HistoryEntry, HistoryWindow};
-use crate::monitor::evaluator::Invocation;
+use super::history::WriteHistory;
+use crate::monitor::interval::Frontier;
 use crate::monitor::keys::KeyData;
 use crate::state::{State, TimeRange};
 
@@ -17,27 +17,9 @@ pub struct KeyState {
     /// The end of the warm-up after a gap. Failures before it are inconclusive.
     pub warm_at: Time,
     pub deadlines: Deadlines,
-    pub window: HistoryWindow<StateWrite>,
+    pub history: WriteHistory,
     /// Whether the key's state may differ from `KeyState::blank`.
     pub touched: bool,
-}
-
-/// An invocation that changed the state, kept for counterexamples.
-#[derive(Clone, Debug)]
-pub struct StateWrite {
-    pub stored: StoredEvent,
-    pub invocation: Invocation,
-    pub position: Position,
-}
-
-impl HistoryEntry for StateWrite {
-    fn rule(&self) -> usize {
-        self.invocation.rule
-    }
-
-    fn weight(&self) -> usize {
-        size_of::<StateWrite>() + self.stored.weight()
-    }
 }
 
 impl KeyState {
@@ -46,45 +28,65 @@ impl KeyState {
             state,
             warm_at: Time::MIN,
             deadlines: Deadlines::default(),
-            window: HistoryWindow::default(),
+            history: WriteHistory::after(Frontier::default()),
             touched: false,
         }
     }
 
-    /// The state of a key that is not stored. `lost_at` is when the key was last lost, if ever.
-    pub fn blank(checker: &Checker, lost_at: Option<Time>, now: Time) -> KeyState {
-        let mut state = State::blank(checker, lost_at);
-        state.expire(checker, TimeRange::at(now));
-        KeyState { warm_at: lost_at.map_or(Time::MIN, |time| time + checker.recovery.warmup()), ..KeyState::new(state) }
+    /// The state of a key that is not stored. `lost_at` is when the key was last lost, if ever, and `forgotten` stands
+    /// for the writes of all such keys.
+    pub fn blank(checker: &Checker, lost_at: Option<Time>, forgotten: Frontier, now: Time) -> KeyState {
+        let mut history = WriteHistory::after(forgotten);
+        // The other kinds of recovery say that what was lost does not matter.
+        if let (Some(lost_at), Recovery::Doubt) = (lost_at, checker.recovery) {
+            history.unseen_until = lost_at;
+        }
+        let warm_at = lost_at.map_or(Time::MIN, |time| time + checker.recovery.warmup());
+        KeyState { warm_at, history, ..KeyState::new(blank_state(checker, lost_at, now)) }
     }
 
-    /// Whether the key can be removed, because `blank` would give the same state.
+    /// Whether `blank` would give the same state.
+    #[inline]
     pub fn is_redundant(&self, checker: &Checker, now: Time, lost_at: impl FnOnce() -> Option<Time>) -> bool {
         let settled = || self.state.next_expiry().is_none() && self.warm_at <= now;
         let is_blank = || {
-            let blank = KeyState::blank(checker, lost_at(), now);
-            self.state.cells.iter().zip(&blank.state.cells).all(|(own, blank)| own.is_same(blank))
+            let blank = blank_state(checker, lost_at(), now);
+            self.state.cells.iter().zip(&blank.cells).all(|(own, blank)| own.is_same(blank))
         };
-        self.deadlines.is_empty() && (!self.touched || self.state.may_be_blank(checker) && settled() && is_blank())
+        self.deadlines.is_empty()
+            && (!self.touched || self.state.may_be_blank(checker) && settled() && is_blank())
+            && !self.history.is_ambiguous()
+    }
+
+    /// Until when a redundant key is still kept, since an operation may overlap its last write.
+    pub fn kept_until(&self, now: Time, reach: Option<Duration>) -> Option<Time> {
+        self.history.needed_until(reach?).filter(|until| now < *until)
     }
 
     /// The next deadline, expiry or end of a warm-up.
+    #[inline]
     pub fn next_wake(&self, now: Time) -> Option<Time> {
         let warm = Some(self.warm_at).filter(|warm_at| *warm_at > now);
-        sooner(sooner(self.deadlines.next_overdue(), self.state.next_expiry()), warm)
+        sooner(sooner(self.deadlines.next_overdue(), self.state.next_expiry()), sooner(warm, self.history.next_wake()))
     }
+}
+
+fn blank_state(checker: &Checker, lost_at: Option<Time>, now: Time) -> State {
+    let mut state = State::blank(checker, lost_at);
+    state.expire(checker, TimeRange::at(now));
+    state
 }
 
 impl KeyData for KeyState {
     fn weight(&self) -> usize {
-        self.state.weight().saturating_add(self.deadlines.weight())
+        self.state.weight().saturating_add(self.deadlines.weight() + self.history.ambiguity_weight())
     }
 
     fn evidence_weight(&self) -> usize {
-        self.window.weight()
+        self.history.window.weight()
     }
 
     fn forget_evidence(&mut self) {
-        self.window = HistoryWindow::default();
+        self.history.drop_window();
     }
 }

@@ -1,40 +1,75 @@
-//! `order: Sequential`: each event is checked as it comes, against one state for each key.
+//! `order: Sequential` and `order: Reported`: each event is checked as it comes, against one state for each key.
+//!
+//! That order is a guess where operations overlap. So a Sequential checker keeps each key's [`history`], with which
+//! [`recheck`] later tries a failure in the other orders.
 
 mod capture;
+mod deadline_order;
 mod deadlines;
+mod disputes;
 mod execution;
+mod footprint;
+mod history;
 mod key_state;
+mod live_sink;
+mod reach;
+mod recheck;
+mod step;
+mod window_search;
+mod write;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use capture::SequentialCapture;
-use execution::{Execution, VerdictSink};
-use key_state::{KeyState, StateWrite};
+use execution::Execution;
+use key_state::KeyState;
+use live_sink::LiveSink;
+use reach::Reach;
 use telltale_cel::{Fuel, Liveness};
 use telltale_core::event::Event;
 use telltale_core::position::Position;
+use telltale_core::reason::Reason;
 use telltale_core::time::Time;
 use telltale_core::value::Value;
-use telltale_lang::checker::{Check, Checker, Match, Rule};
+use telltale_lang::checker::{Checker, Match, Recovery, Rule};
+use write::StateWrite;
 
+use super::context::MonitorState;
 use super::evaluator::{Invocation, UnknownLiveness};
-use super::failure::Failure;
+use super::indeterminate::IndeterminateOps;
+use super::interval::{Frontier, Interval};
 use super::keys::{KeyHandle, KeyTable};
 use super::route::route;
 use super::{Algorithm, Completeness, Gap, MonitorConfig, MonitorContext};
-use crate::counterexample::HistoryWindow;
 use crate::report::Report;
 use crate::state::State;
 
 #[derive(Debug)]
 pub struct Sequential {
     keys: KeyTable<KeyState>,
+    /// The writes to the keys that are no longer stored.
+    forgotten: Frontier,
+    indeterminate: IndeterminateOps,
+    reach: Reach,
 }
 
 impl Default for Sequential {
     fn default() -> Sequential {
-        Sequential { keys: KeyTable::new(None) }
+        Sequential {
+            keys: KeyTable::new(None),
+            forgotten: Frontier::default(),
+            indeterminate: IndeterminateOps::default(),
+            reach: Reach::default(),
+        }
     }
+}
+
+/// An event, with where it is in the stream and how complete the stream is there.
+struct Delivery<'a> {
+    event: &'a Arc<Event>,
+    interval: Interval,
+    position: Position,
+    completeness: Completeness<'a>,
 }
 
 impl Algorithm for Sequential {
@@ -46,13 +81,20 @@ impl Algorithm for Sequential {
         context: &mut MonitorContext,
     ) {
         let checker = context.checker;
+        let interval = Interval::of(event, &checker.timing);
+        let delivery = &Delivery { event, interval, position, completeness };
+        let is_late = interval.end < position.time;
         let mut fuel = Fuel::full();
         route(checker, event, Rule::matches, &mut fuel, |invocation, key, fuel| match key {
             Ok(key) if !context.owns(&key) => {}
-            Ok(key) if event.end < position.time => self.run_late(&invocation, key, event, position, fuel, context),
-            Ok(key) => self.run(&invocation, key, event, Delivery { position, completeness }, fuel, context),
+            Ok(key) if is_late && !can_run_late(checker, &invocation) => {
+                self.run_late(&invocation, key, delivery, fuel, context)
+            }
+            Ok(key) => self.run(&invocation, key, delivery, fuel, context),
             Err(unresolved) => {
-                if context.report_unresolved_key(&invocation, unresolved, event, position.time) {
+                if context.report_unresolved_key(&invocation, unresolved, event) {
+                    self.indeterminate.note_missed(event);
+                    context.excuse(earliest_effect(delivery, context), None, Reason::LostEvents);
                     self.gap(position.time, Gap::Loss, completeness, context);
                 }
             }
@@ -61,33 +103,49 @@ impl Algorithm for Sequential {
     }
 
     fn advance(&mut self, now: Time, completeness: Completeness, context: &mut MonitorContext) {
+        let reach = self.reach(context);
         while !context.is_suspended()
             && let Some((handle, wake)) = self.keys.open_due(now)
         {
             self.visit(handle, wake, context, |key, state, context| {
-                let delivery = Delivery { position: Position::before(wake), completeness };
-                execute(key, state, delivery, &mut Fuel::full(), context, |execution| execution.pass_time(wake));
+                let place = (Position::before(wake), &completeness);
+                execute(key, state, place, reach, &mut Fuel::full(), context, |execution| execution.pass_time(wake));
             });
         }
     }
 
-    fn next_wake(&self, _: &Checker, _: MonitorConfig) -> Option<Time> {
+    fn next_wake(&self, _: &Checker, _: MonitorConfig, _: &MonitorState) -> Option<Time> {
         self.keys.next_wake()
     }
 
-    fn gap(&mut self, now: Time, _: Gap, _: Completeness, context: &mut MonitorContext) {
-        self.discard_state(now, context);
+    fn gap(&mut self, now: Time, gap: Gap, _: Completeness, context: &mut MonitorContext) {
+        let checker = context.checker;
+        self.indeterminate.note_gap(now, gap, &checker.timing);
+        if !matches!(checker.recovery, Recovery::Keep) {
+            self.lose_all(now, Reason::LostEvents, context);
+        } else if checker.rules.iter().any(|rule| rule.has_deadline()) {
+            for index in (0..self.keys.len()).rev() {
+                let handle = self.keys.open_at(index);
+                self.visit(handle, now, context, |_, state, context| {
+                    abandon_deadlines(state, Reason::LostEvents, context)
+                });
+            }
+        }
         context.restart(now);
     }
 
     fn discard_state(&mut self, now: Time, context: &mut MonitorContext) {
-        for (_, state) in self.keys.lose_all(now) {
-            context.report_inconclusive(state.deadlines.len());
-        }
+        self.lose_all(now, Reason::Suspended, context);
     }
 
-    fn finish(&mut self, completeness: Completeness, context: &mut MonitorContext) {
-        self.gap(Time::MAX, Gap::Loss, completeness, context);
+    fn note_skipped(&mut self, event: &Event) {
+        self.indeterminate.note_missed(event);
+    }
+
+    fn finish(&mut self, _: Completeness, context: &mut MonitorContext) {
+        for (_, mut state) in self.keys.lose_all(Time::MAX) {
+            abandon_deadlines(&mut state, Reason::Ended, context);
+        }
     }
 
     fn weight(&self) -> usize {
@@ -99,17 +157,14 @@ impl Algorithm for Sequential {
     }
 
     fn evict(&mut self, now: Time, context: &mut MonitorContext) -> Option<Value> {
-        let (key, state) = self.keys.evict(context.checker.recovery, now)?;
-        context.report_inconclusive(state.deadlines.len());
+        let (key, mut state) = self.keys.evict(context.checker.recovery, now)?;
+        abandon_deadlines(&mut state, Reason::MemoryLimit, context);
+        // The eviction stands for the key's writes up to now, but not for those that may yet take effect.
+        for write in state.history.timed_out() {
+            self.forgotten.add(&write.interval);
+        }
         Some(key)
     }
-}
-
-/// Where in the stream a key is evaluated, and how complete the stream is there.
-#[derive(Clone, Copy)]
-struct Delivery<'a> {
-    position: Position,
-    completeness: Completeness<'a>,
 }
 
 impl Sequential {
@@ -117,18 +172,32 @@ impl Sequential {
         &mut self,
         invocation: &Invocation,
         key: Value,
-        event: &Arc<Event>,
-        delivery: Delivery,
+        delivery: &Delivery,
         fuel: &mut Fuel,
         context: &mut MonitorContext,
     ) {
-        let now = delivery.position.time;
-        let handle = self.open(key, now, context);
-        self.visit(handle, now, context, |key, state, context| {
-            let changed = execute(key, state, delivery, fuel, context, |execution| execution.run(invocation, event));
-            if changed && invocation.matched == Match::Doubt && event.start < event.end {
+        let Delivery { event, interval, position, completeness } = delivery;
+        let checker = context.checker;
+        self.reach.observe(interval.call, interval.end, checker.timing.max_duration);
+        context.monitor_state.has_durations |= interval.call < interval.end;
+        let is_timed_out = invocation.matched == Match::Doubt;
+        if is_timed_out {
+            self.note_time_out(event, context);
+        }
+        let reach = self.reach(context);
+        let unseen_until = self.indeterminate.anywhere.filter(|_| fears_lost_writes(checker));
+        let handle = self.open(key, position.time, context);
+        self.visit(handle, position.time, context, |key, state, context| {
+            if let Some(until) = unseen_until {
+                state.history.unseen_until = state.history.unseen_until.max(until);
+            }
+            let run = |execution: &mut Execution| execution.run(invocation, event, interval);
+            let writes = execute(key, state, (*position, completeness), reach, fuel, context, run);
+            if writes && reach.is_some() {
+                context.note_write(key, event, interval);
+            } else if writes && is_timed_out && event.start < event.end {
                 // A timed-out operation may have taken effect at any time since it began.
-                context.withdraw(Position::before(event.start), Some(key));
+                context.excuse(Position::before(event.start), Some(key), Reason::UnknownState);
             }
             context.track_start_key(event, key);
         });
@@ -140,34 +209,66 @@ impl Sequential {
         &mut self,
         invocation: &Invocation,
         key: Value,
-        event: &Arc<Event>,
-        position: Position,
+        delivery: &Delivery,
         fuel: &mut Fuel,
         context: &mut MonitorContext,
     ) {
+        let Delivery { event, interval, position, .. } = delivery;
         let checker = context.checker;
         let now = position.time;
-        let completeness = Completeness::UNKNOWN;
         let mut past = KeyState::new(State::unknown(checker));
-        let delivery = Delivery { position, completeness: Completeness { all_reported: true, ..completeness } };
-        let changed = execute(&key, &mut past, delivery, fuel, context, |execution| execution.run(invocation, event));
-        context.report_inconclusive(past.deadlines.len());
+        let completeness = Completeness { all_reported: true, ..Completeness::UNKNOWN };
+        let run = |execution: &mut Execution| execution.run(invocation, event, interval);
+        let changed = execute(&key, &mut past, (*position, &completeness), None, fuel, context, run);
+        abandon_deadlines(&mut past, Reason::LateEvent, context);
         if !changed {
             return;
         }
-        context.withdraw(Position::before(event.end), Some(&key));
+        context.excuse(earliest_effect(delivery, context), Some(&key), Reason::LateEvent);
         if context.is_whole_checker(&key) {
-            return self.gap(now, Gap::Loss, completeness, context);
+            // Nothing is missing now, so this is no sign that other writes were lost.
+            self.gap(now, Gap::Join, completeness, context);
         }
+        let is_timed_out = invocation.matched == Match::Doubt && checker.rechecks_order();
         let handle = self.open(key, now, context);
+        let forgotten = self.forgotten;
         self.visit(handle, now, context, |_, state, context| {
-            context.report_inconclusive(state.deadlines.len());
-            *state = KeyState { touched: true, ..KeyState::blank(checker, Some(now), now) };
+            abandon_deadlines(state, Reason::LateEvent, context);
+            *state = KeyState { touched: true, ..after_loss(state, checker, forgotten, now) };
+            if is_timed_out {
+                state.history.add_timed_out(StateWrite::new(event, invocation, *position, *interval), checker);
+            }
         });
     }
 
+    #[cold]
+    fn note_time_out(&mut self, event: &Event, context: &mut MonitorContext) {
+        if let Some(loss) = self.indeterminate.note_time_out(event, &context.checker.timing)
+            && fears_lost_writes(context.checker)
+        {
+            context.excuse(Position::before(loss), None, Reason::LostEvents);
+        }
+    }
+
+    fn lose_all(&mut self, now: Time, reason: Reason, context: &mut MonitorContext) {
+        for (key, mut state) in self.keys.lose_all(now) {
+            abandon_deadlines(&mut state, reason, context);
+            if !state.history.timed_out().is_empty() {
+                let blank = after_loss(&state, context.checker, self.forgotten, now);
+                let wake = blank.next_wake(now);
+                let handle = self.keys.open(key, |_, _| blank);
+                self.keys.keep(handle, wake);
+            }
+        }
+    }
+
+    #[inline]
+    fn reach(&self, context: &MonitorContext) -> Option<Duration> {
+        context.checker.rechecks_order().then(|| self.reach.get() + context.config.skew)
+    }
+
     fn open(&mut self, key: Value, now: Time, context: &MonitorContext) -> KeyHandle {
-        self.keys.open(key, |key, losses| KeyState::blank(context.checker, losses.lost_at(key), now))
+        self.keys.open(key, |key, losses| KeyState::blank(context.checker, losses.lost_at(key), self.forgotten, now))
     }
 
     fn visit(
@@ -179,70 +280,66 @@ impl Sequential {
     ) {
         let Some((key, state, losses)) = self.keys.get(&handle) else { return };
         act(key, state, context);
-        if state.is_redundant(context.checker, now, || losses.lost_at(key)) {
-            self.keys.forget(handle);
-        } else {
+        if !state.is_redundant(context.checker, now, || losses.lost_at(key)) {
             let wake = state.next_wake(now);
-            self.keys.keep(handle, wake);
+            return self.keys.keep(handle, wake);
         }
+        let reach = context.checker.rechecks_order().then(|| self.reach.get() + context.config.skew);
+        if let Some(until) = state.kept_until(now, reach) {
+            return self.keys.keep(handle, Some(until));
+        }
+        if let Some(writes) = state.history.summary() {
+            self.forgotten.merge(&writes);
+        }
+        self.keys.forget(handle);
     }
 }
 
+/// Whether a lost write that takes effect later could make a check fail.
+#[inline]
+fn fears_lost_writes(checker: &Checker) -> bool {
+    matches!(checker.recovery, Recovery::Doubt) && checker.rechecks_order()
+}
+
+/// A checker that keeps its state has no use for a gap, and its recheck allows for the event's true time.
+fn can_run_late(checker: &Checker, invocation: &Invocation) -> bool {
+    matches!(checker.recovery, Recovery::Keep) && !checker.rules[invocation.rule].has_deadline()
+}
+
+/// The position after which a failure may be explained by this write, if the write is not applied.
+fn earliest_effect(Delivery { event, interval, position, .. }: &Delivery, context: &MonitorContext) -> Position {
+    let is_in_order = interval.call == position.time && context.config.skew.is_zero() && !event.provenance.timed;
+    if is_in_order { *position } else { Position::before(interval.call - context.config.skew) }
+}
+
+/// A key that was lost at `now`. Its timed-out writes may still take effect.
+fn after_loss(lost: &KeyState, checker: &Checker, forgotten: Frontier, now: Time) -> KeyState {
+    let mut blank = KeyState::blank(checker, Some(now), forgotten, now);
+    for write in lost.history.timed_out() {
+        blank.history.add_timed_out(write.clone(), checker);
+    }
+    blank
+}
+
+fn abandon_deadlines(state: &mut KeyState, reason: Reason, context: &mut MonitorContext) {
+    for deadline in state.deadlines.take_all() {
+        context.report(Report::inconclusive(reason, deadline.invocation.rule, &deadline.event.op));
+    }
+}
+
+#[inline]
 fn execute<T>(
     key: &Value,
     state: &mut KeyState,
-    delivery: Delivery,
+    (position, completeness): (Position, &Completeness),
+    reach: Option<Duration>,
     fuel: &mut Fuel,
     context: &mut MonitorContext,
     act: impl FnOnce(&mut Execution) -> T,
 ) -> T {
-    let Delivery { position, completeness } = delivery;
     let checker = context.checker;
     let skew = context.config.skew;
     let sessions = completeness.sessions.map_or(&UnknownLiveness as &dyn Liveness, |sessions| sessions);
     let verdicts = &mut LiveSink { key, completeness, sessions, context };
-    act(&mut Execution { checker, key: state, position, sessions, skew, fuel, verdicts })
-}
-
-/// Sends a running checker's verdicts to its sink.
-struct LiveSink<'a, 'b> {
-    key: &'a Value,
-    completeness: Completeness<'a>,
-    sessions: &'a dyn Liveness,
-    context: &'a mut MonitorContext<'b>,
-}
-
-impl VerdictSink for LiveSink<'_, '_> {
-    fn is_complete(&self, position: Position, check: &Check) -> bool {
-        let after_a_loss = self.completeness.missing_since.is_some_and(|since| position > since);
-        self.completeness.all_reported && !(after_a_loss && check.needs_history)
-    }
-
-    fn report(&mut self, report: Report) {
-        self.context.report(report);
-    }
-
-    fn report_violation(
-        &mut self,
-        failure: Failure,
-        cause: Position,
-        position: Position,
-        window: &HistoryWindow<StateWrite>,
-    ) {
-        let checker = self.context.checker;
-        let needs_history =
-            checker.rules[failure.invocation.rule].check.as_ref().is_some_and(|check| check.needs_history);
-        let violation = self.context.describe_violation(&failure, &[], self.key, position.time, self.sessions);
-        let capture =
-            SequentialCapture::new(checker, failure, cause, position, window, self.sessions, self.context.config.skew);
-        self.context.report_violation(violation, position, needs_history, Box::new(capture));
-    }
-
-    fn charge(&mut self, cost: u64) {
-        self.context.charge(cost);
-    }
-
-    fn is_suspended(&self) -> bool {
-        self.context.is_suspended()
-    }
+    act(&mut Execution { checker, key: state, position, sessions, skew, reach, fuel, verdicts })
 }

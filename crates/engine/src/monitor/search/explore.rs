@@ -16,7 +16,7 @@ use hashlink::DefaultHashBuilder as QuickHash;
 use telltale_cel::Fuel;
 
 use super::progress::{Antichain, Mask, OrderProgress, StepStatus, bit, slots_in};
-use super::search::{Configuration, Linearization, PendingOp, SearchContext, occupied};
+use super::{Configuration, Linearization, PendingOp, SearchContext, occupied};
 use crate::monitor::failure::Failure;
 use crate::state::State;
 

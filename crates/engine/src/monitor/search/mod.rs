@@ -4,6 +4,11 @@
 //! after any of the other pending ones. This is Lowe's just-in-time linearization ("Testing for linearizability",
 //! 2017).
 
+mod budget;
+mod explore;
+mod op;
+mod progress;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -14,9 +19,11 @@ use telltale_core::time::Time;
 use telltale_core::value::Value;
 use telltale_lang::checker::Checker;
 
-use super::explore::{Exploration, OverBudget};
-use super::op::{Op, StepResult};
-use super::progress::{Mask, OrderProgress, StepStatus, bit, slots_in};
+pub use self::budget::SearchBudget;
+use self::explore::{Exploration, OverBudget};
+pub use self::op::{Invocations, Op, StepResult};
+pub use self::progress::StepStatus;
+use self::progress::{Mask, OrderProgress, bit, slots_in};
 use crate::error::RuleError;
 use crate::monitor::failure::Failure;
 use crate::state::{State, TimeRange};
@@ -237,6 +244,9 @@ impl PendingOp {
             && older.op.clock == self.op.clock
             && older.op.deadline <= self.op.deadline
             && own.op == other.op
+            && own.outcome == other.outcome
+            && self.op.invocations.len() == older.op.invocations.len()
+            && self.op.invocations.iter().zip(&older.op.invocations).all(|(own, other)| own.is_same(other))
             && own.args_lost == other.args_lost
             && are_alike(own.args.to_value(), other.args.to_value())
     }
