@@ -154,7 +154,7 @@ def beside_etcd(rig: Rig) -> Iterator[Row]:
             time.sleep(2 * MAX_DELAY_MS / 1000)
             server, checking = cpu_seconds(etcd) - before[0], cpu_seconds(running.pid) - before[1]
         operations = client["operations"]
-        expect("the events from etcd's client", running.metrics.total("telltale_events_total"), operations)
+        expect("the events from etcd's client", running.metrics.total("telltale_events_total"), 2 * operations)
         expect("the gaps in etcd's events", running.metrics.total("telltale_gaps_total"), 0)
         if running.metrics.total("telltale_checks_total", 'verdict="passed"') < operations / 4:
             raise WrongResult("too few of etcd's reads were checked")

@@ -23,7 +23,7 @@ pub struct Sender {
     /// Tells this process's sessions from those of the process that it was forked from.
     pub tag: String,
     path: PathBuf,
-    hello: String,
+    name: String,
     state: Mutex<State>,
     /// Takes over in a forked child, where the lock may be held by a thread that is gone.
     in_child: OnceLock<Arc<Sender>>,
@@ -42,8 +42,7 @@ struct State {
 impl Sender {
     pub fn new(path: PathBuf, pid: u32) -> Arc<Sender> {
         let name = format!("{} (pid {pid})", names::program());
-        let hello = format!("{{\"op\":\"telltale.hello\",\"args\":{}}}\n", json!({"name": name}));
-        Arc::new(Sender { pid, tag: names::random(), path, hello, state: Mutex::default(), in_child: OnceLock::new() })
+        Arc::new(Sender { pid, tag: names::random(), path, name, state: Mutex::default(), in_child: OnceLock::new() })
     }
 
     /// The sender of the process with this id, which is another after a fork.
@@ -150,7 +149,7 @@ impl Sender {
 
     fn write(&self, state: &mut State, now: u64) -> io::Result<()> {
         if state.connection.is_none() {
-            state.connection = Connection::open(&self.path, self.hello.as_bytes());
+            state.connection = Connection::open(&self.path, self.hello().as_bytes());
         }
         let Some(connection) = &state.connection else { return Ok(()) };
         loop {
@@ -174,7 +173,7 @@ impl Sender {
     /// The kernel takes a new connection and its first lines even for a frozen sidecar.
     fn open_guard(&self, state: &mut State) {
         if state.guard.is_none() {
-            state.guard = Connection::open(&self.path, [&self.hello, QUEUING].concat().as_bytes());
+            state.guard = Connection::open(&self.path, (self.hello() + QUEUING).as_bytes());
         }
     }
 
@@ -184,6 +183,10 @@ impl Sender {
         state.guard = None;
         state.connection = None;
         state.outbox.restart();
+    }
+
+    fn hello(&self) -> String {
+        format!("{{\"op\":\"telltale.hello\",\"args\":{},\"time\":{}}}\n", json!({"name": self.name}), now())
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -213,7 +213,7 @@ class Sender:
         args = b'"name":' + _values.quoted(f"{_host.program()[:100]} (pid {self.pid})")
         if lock := self._process_lock:
             args += b',"lock":{"inode":%d,"byte":%d}' % (lock.stat.st_ino, lock.byte)
-        return b'{"op":"telltale.hello","args":{%s}}\n' % args
+        return b'{"op":"telltale.hello","args":{%s},"time":%d}\n' % (args, _host.now())
 
     def _guard(self) -> None:
         """It needs no lock. The kernel takes a new connection and its first lines even for a frozen sidecar."""
