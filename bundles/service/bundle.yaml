@@ -20,8 +20,7 @@ spec:
     severity: Critical
     scope: Workload
     key: "[args.name, args.key]"
-    afterGap: Reset
-    warmup: 0s
+    afterGap: Keep
     # Keep this below the time for which the service remembers a key.
     retain: {response: 10m}
     rules:
@@ -53,8 +52,7 @@ spec:
     severity: Critical
     scope: Workload
     key: "[args.name, args.key]"
-    afterGap: Reset
-    warmup: 0s
+    afterGap: Keep
     retain: {node: 10m}
     rules:
     - ops: [effect]

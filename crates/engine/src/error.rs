@@ -35,6 +35,7 @@ impl std::error::Error for RuleError {}
 pub enum RuleField {
     Each,
     Key,
+    Keys,
     If,
     Let,
     Assert,
@@ -49,6 +50,7 @@ impl RuleField {
         match self {
             RuleField::Each => "each",
             RuleField::Key => "key",
+            RuleField::Keys => "keys",
             RuleField::If => "if",
             RuleField::Let => "let",
             RuleField::Assert => "assert",

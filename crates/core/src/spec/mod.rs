@@ -95,6 +95,9 @@ pub struct RuleSpec {
     /// Overrides the checker's key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// For a flush or a range delete: a condition on the name key. The rule updates every key for which it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<String>,
     /// A further condition.
     #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
     pub condition: Option<String>,
@@ -116,7 +119,7 @@ pub struct RuleSpec {
     /// Like message, from an expression that gives a string.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message_expression: Option<String>,
-    /// Statements, in order: "state.a[k] = expression" or "delete state.a[k]".
+    /// Statements, in order: "state.a[k] = expression", "delete state.a[k]", or "forget state.a[k]", which makes it doubtful.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub update: Vec<String>,
     /// An operation of unknown outcome makes this rule's targets doubtful (Doubt, the default), or is passed over (Skip).

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use telltale_cel::Fuel;
 use telltale_core::event::{Event, START};
 use telltale_core::position::Position;
 use telltale_core::reason::Reason;
@@ -12,8 +13,10 @@ use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Match, Recovery};
 
 use super::Completeness;
+use super::bulk::BulkWrite;
 use super::evaluator::Invocation;
 use super::interval::Interval;
+use super::keys::{KeyData, KeyTable};
 use super::route::UnresolvedKey;
 use super::suspects::{Suspect, Suspects};
 use crate::counterexample::RawViolation;
@@ -149,6 +152,23 @@ impl MonitorContext<'_> {
             let crowded = self.monitor_state.suspects.note_write(key, event, interval, self.config.skew);
             self.report_undecided(&crowded, Reason::SearchBudget);
         }
+    }
+
+    /// Finds the keys that a bulk write must be run on, and records it for all others. `until` is the latest that it can
+    /// take effect. Any other invocation that has no key stays `unresolved`.
+    pub fn resolve_bulk_write<M: KeyData>(
+        &self,
+        table: &mut KeyTable<M>,
+        (event, invocation): (&Arc<Event>, &Invocation),
+        unresolved: UnresolvedKey,
+        until: Time,
+        fuel: &mut Fuel,
+    ) -> Result<Vec<Value>, UnresolvedKey> {
+        let write = BulkWrite::of(self.checker, event, invocation).ok_or(unresolved)?;
+        let only_suspected = self.monitor_state.suspects.keys().filter(|key| !table.contains(key));
+        let covered = write.covered(table.keys().chain(only_suspected), fuel)?;
+        table.losses.add_bulk_write(write, until);
+        Ok(covered)
     }
 
     /// Reports a rule whose key could not be computed. Returns whether that is a gap, which it is if the rule sets

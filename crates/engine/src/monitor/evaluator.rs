@@ -149,7 +149,7 @@ impl<'a> RuleEvaluator<'a> {
         });
         let path: Vec<Value> = if statement.path.is_empty() { Vec::new() } else { path.collect() };
         let new = match &statement.value {
-            _ if !certain || path.len() < statement.path.len() => Cell::Doubtful,
+            _ if !certain || statement.forgets || path.len() < statement.path.len() => Cell::Doubtful,
             None => Cell::Absent,
             Some(value) => {
                 let fits = |value: Value| match value.depth() + path.len() {

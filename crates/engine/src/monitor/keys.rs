@@ -1,6 +1,6 @@
 //! The table of one checker's keys: their state, their timers, their weight, and eviction.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use foldhash::fast::RandomState;
@@ -9,8 +9,12 @@ use telltale_core::time::Time;
 use telltale_core::value::Value;
 use telltale_lang::checker::Recovery;
 
+use super::bulk::BulkWrite;
+
 /// A stored key's hash and its place in the table, and the headers of its allocations.
 const ENTRY_OVERHEAD: usize = 64;
+/// Each is evaluated for every key that is not stored. An older one counts for all such keys.
+const MAX_BULK_WRITES: usize = 8;
 
 /// The data that an algorithm stores for one key.
 pub trait KeyData {
@@ -56,12 +60,23 @@ pub struct KeyHandle(usize);
 pub struct LostKeys {
     all_at: Option<Time>,
     evicted: Option<EvictionFilter>,
+    /// Recent bulk writes, each with the latest time at which it can take effect.
+    bulk: VecDeque<(BulkWrite, Time)>,
 }
 
 impl LostKeys {
     /// When the key was last lost, if it may ever have been.
     pub fn lost_at(&self, key: &Value) -> Option<Time> {
-        self.evicted_at(key).max(self.all_at)
+        let covering = self.bulk.iter().filter(|(write, _)| write.may_cover(key));
+        self.evicted_at(key).max(self.all_at).max(covering.map(|(_, until)| *until).max())
+    }
+
+    /// A bulk write cannot be run on keys that are not stored, so those that it covers count as lost.
+    pub fn add_bulk_write(&mut self, write: BulkWrite, until: Time) {
+        self.bulk.push_back((write, until));
+        if self.bulk.len() > MAX_BULK_WRITES {
+            self.all_at = self.all_at.max(self.bulk.pop_front().map(|(_, until)| until));
+        }
     }
 
     pub fn evicted_at(&self, key: &Value) -> Option<Time> {
@@ -79,7 +94,7 @@ impl<M: KeyData> KeyTable<M> {
             newest: 0,
             weight: 0,
             evidence_weight: 0,
-            losses: LostKeys { all_at: lost_at, evicted: None },
+            losses: LostKeys { all_at: lost_at, evicted: None, bulk: VecDeque::new() },
         }
     }
 
@@ -165,18 +180,19 @@ impl<M: KeyData> KeyTable<M> {
         self.next_wake = self.wakes.first().map(|(wake, _)| *wake);
     }
 
-    /// Opens the key at `index`. The indexes are those below `len`, and `forget` moves the last key to a lower one.
-    pub fn open_at(&mut self, index: usize) -> KeyHandle {
-        KeyHandle(index)
+    pub fn keys(&self) -> impl Iterator<Item = &Value> {
+        self.stored.keys()
     }
 
-    pub fn len(&self) -> usize {
-        self.stored.len()
+    pub fn contains(&self, key: &Value) -> bool {
+        self.stored.contains_key(key)
     }
 
     /// Marks every key as lost, and returns what was stored.
     pub fn lose_all(&mut self, now: Time) -> impl Iterator<Item = (Value, M)> + use<M> {
-        std::mem::replace(self, KeyTable::new(Some(now))).stored.into_iter().map(|(key, stored)| (key, stored.data))
+        let lost = std::mem::replace(self, KeyTable::new(self.losses.all_at.max(Some(now))));
+        self.losses.bulk = lost.losses.bulk.into_iter().filter(|(_, until)| *until > now).collect();
+        lost.stored.into_iter().map(|(key, stored)| (key, stored.data))
     }
 
     /// Drops the history kept for counterexamples, which matters less than state. Returns false, and drops nothing, if

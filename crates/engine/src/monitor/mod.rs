@@ -4,6 +4,7 @@
 //! done by an [`Algorithm`]: [`sequential`] or [`linear`]. An algorithm hands each failed check to [`suspects`], where
 //! it waits until [`review`] gives it a final verdict.
 
+mod bulk;
 mod context;
 mod evaluator;
 mod failure;
@@ -218,7 +219,7 @@ impl Monitor {
 
     fn stay_within_limit(&mut self, now: Time, sink: &mut dyn Sink) {
         let limit = self.checker.memory_limit;
-        while limit.is_some_and(|limit| self.weight() > limit) && self.make_room(now, sink) {}
+        while limit.is_some_and(|limit| self.algorithm.weight() > limit) && self.shed_state(now, sink) {}
     }
 
     /// Skips an event from a sampled source. If the event would have set state, that is a gap: other sources' events
@@ -293,16 +294,20 @@ impl Monitor {
         context.excuse(since.earlier_by(context.lookback() + context.config.skew), None, reason);
     }
 
-    /// Drops counterexample history, or else a key or a suspect. Returns whether anything was freed.
+    /// Drops a suspect or some state, whichever there is more of. Returns whether anything was freed.
     pub fn make_room(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
-        let suspects_outweigh_state = self.monitor_state.suspects.weight() > self.algorithm.weight();
+        if self.monitor_state.suspects.weight() <= self.algorithm.weight() {
+            return self.shed_state(now, sink);
+        }
+        let (reviewer, mut context) = self.split_reviewer(sink);
+        reviewer.drop_newest(&mut context)
+    }
+
+    /// Drops counterexample history, or else evicts one key. Returns whether anything was freed.
+    fn shed_state(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
         let (algorithm, mut context) = self.split(sink);
         if algorithm.shed_evidence() {
             return true;
-        }
-        if suspects_outweigh_state {
-            let (reviewer, mut context) = self.split_reviewer(sink);
-            return reviewer.drop_newest(&mut context);
         }
         let Some(key) = algorithm.evict(now, &mut context) else { return false };
         context.report(Report::Lost(Loss::Eviction));

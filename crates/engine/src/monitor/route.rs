@@ -58,6 +58,10 @@ pub fn route(
 }
 
 fn key_of(checker: &Checker, invocation: &Invocation, event: &Event, fuel: &mut Fuel) -> Result<Value, UnresolvedKey> {
+    // A bulk rule has no key of its own. Its monitor runs it on the keys that it covers.
+    if checker.rules[invocation.rule].keys.is_some() {
+        return Err(UnresolvedKey { error: None });
+    }
     let Some(key) = &checker.rules[invocation.rule].key else { return Ok(Value::Null) };
     let mut evaluator = RuleEvaluator::new(checker, invocation, event, &UnknownLiveness);
     let key = evaluator.eval(key, &[], fuel).inspect(|key| fuel.pay_for_key(key));

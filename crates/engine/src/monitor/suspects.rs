@@ -107,6 +107,10 @@ impl Suspects {
         self.next_review
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &Value> {
+        self.by_key.keys()
+    }
+
     pub fn oldest(&self) -> Option<SuspectId> {
         self.held.keys().next().copied()
     }

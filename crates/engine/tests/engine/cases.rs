@@ -32,6 +32,16 @@ fn the_conformance_cases_pass() {
 }
 
 #[test]
+fn a_failure_stands_only_in_every_order() {
+    assert!(run(include_str!("overlap.yaml")) > 0);
+}
+
+#[test]
+fn doubt_is_as_narrow_as_its_cause() {
+    assert!(run(include_str!("doubt.yaml")) > 0);
+}
+
+#[test]
 fn the_edge_cases_pass() {
     assert!(run(include_str!("edges.yaml")) > 0);
 }

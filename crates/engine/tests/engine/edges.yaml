@@ -20,7 +20,7 @@
     {"op":"put","args":{"key":"a","value":3}}
     {"op":"get","args":{"key":"a"},"result":{"value":3}}
   counts: [1, 1, 1, 0]
-- name: a-late-write-is-a-gap-on-its-own-key-and-withdraws-what-it-explains
+- name: a-late-write-is-a-gap-on-its-own-key-and-excuses-what-it-explains
   checker: *register
   events: |
     {"op":"put","args":{"key":"a","value":1},"time":1}
@@ -41,7 +41,7 @@
     {"op":"get","args":{"key":"a"},"result":{"value":1},"time":2}
     {"op":"get","args":{"key":"a"},"result":{"value":2},"time":5}
   counts: [1, 0, 1, 0]
-- name: a-hole-withdraws-back-to-its-sessions-previous-event
+- name: a-hole-reaches-back-to-its-sessions-previous-event
   checker: *register
   events: |
     {"op":"put","args":{"key":"a","value":1},"session":"r","time":1}
@@ -367,7 +367,7 @@
     {"op":"put","args":{"key":"a","value":1},"time":1}
     {"op":"get","args":{"key":"a"},"result":{"value":2},"time":3}
     {"op":"put","args":{"key":"a","value":2},"outcome":"unknown","start":2,"end":7}
-  counts: [0, 0, 1, 0]
+  counts: [1, 0, 0, 0]
 - name: a-linearizable-message-shows-what-every-order-left
   checker: &linear
     order: Linearizable

@@ -170,6 +170,6 @@ fn past_the_search_budget_a_checker_says_so_and_recovers() {
         [("get", "wrong", 30), ("put", "a", 40), ("get", "a", 50), ("get", "b", 60)]
             .map(|(op, value, time)| operation(op, value, time, time)),
     );
-    let tally = live(&models()[1], &lines(&events(&history, || false)), 20_000);
+    let tally = live(&models()[1], &lines(&events(&history, || false)), 0, 20_000);
     assert_eq!((crate::verdicts(tally.counts), &tally.losses[..]), ([1, 1, 1, 0], &[Loss::SearchBudget][..]));
 }

@@ -13,6 +13,8 @@ use crate::{compile, seeds, yaml};
 
 const CLIENTS: usize = 4;
 const LENGTH: i64 = 1000;
+/// By then a late event has come, and a lost one has been shown by its session's next.
+const LONGEST_DELAY: i64 = 500;
 const EVENTS: &str = "events: {maxDelay: 10ms, maxDuration: 30ms, maxUnknown: 80ms}";
 
 fn history(announced: bool, random: &mut StdRng) -> Vec<Sent> {
@@ -73,7 +75,7 @@ fn assert_no_violation(extra: &str, announced: bool) {
         let random = &mut StdRng::seed_from_u64(seed);
         let lines = damaged(history(announced, random), seed % 2 == 0, random);
         let replayed = replayed(&bundle, &lines);
-        let live = live(&bundle, &lines, 1000);
+        let live = live(&bundle, &lines, LONGEST_DELAY, 1000);
         let failed = replayed.violations.first().map(|(_, violation)| violation.event.to_json());
         assert!(failed.is_none(), "seed {seed}, replayed: {}\n{}", json!(failed), shown(&lines));
         assert!(live.violations.is_empty(), "seed {seed}, live: {:?}\n{}", live.violations, shown(&lines));
@@ -113,7 +115,7 @@ fn with_nothing_lost_a_check_is_inconclusive_only_until_its_key_is_set() {
     let bundle = compile(yaml(&format!("{MODEL}{EVENTS}"))).unwrap();
     for seed in seeds(4) {
         let lines = lines(&history(seed % 2 == 0, &mut StdRng::seed_from_u64(seed)));
-        let live = live(&bundle, &lines, 1000);
+        let live = live(&bundle, &lines, LONGEST_DELAY, 1000);
         assert_eq!((live.counts, &live.losses[..]), (replayed(&bundle, &lines).checkers[0].counts, &[][..]));
         assert!(live.counts.passed > 2 * live.counts.inconclusive, "seed {seed}: {:?}", live.counts);
     }

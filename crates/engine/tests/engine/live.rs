@@ -53,7 +53,10 @@ impl Pod {
     }
 
     fn load(&mut self, id: usize, checker: &str) {
-        self.stream.load(CheckerId(id), compile(yaml(checker)).unwrap().checkers.remove(0), self.now, &mut self.log);
+        let mut checker = yaml(checker);
+        // These senders do not vouch, so a verdict waits this long.
+        checker.as_object_mut().unwrap().entry("events").or_insert(json!({"maxDuration": "500ms"}));
+        self.stream.load(CheckerId(id), compile(checker).unwrap().checkers.remove(0), self.now, &mut self.log);
     }
 
     fn send(&mut self, sender: u64, line: &str) -> Admission {
@@ -135,21 +138,6 @@ fn new_prose_keeps_the_state() {
     pod.load(0, &REGISTER.replace("assert:", r#"messageExpression: "string(state.other)", assert:"#));
     pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
     assert_eq!(pod.wait(1), ["violation"]);
-}
-
-#[test]
-fn a_loss_that_is_learnt_of_later_withdraws_what_followed_it() {
-    let mut pod = Pod::running(REGISTER);
-    pod.send(0, r#"{"op":"put","args":{"value":1}}"#);
-    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
-    assert_eq!(pod.wait(5), ["violation"]);
-    let crashed_at = pod.now;
-    pod.wait(1);
-    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
-    assert_eq!(pod.wait(1), ["violation"]);
-    pod.stream.lose(crashed_at, pod.now, Gap::Crash, &mut pod.log);
-    pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
-    assert_eq!(pod.wait(1), ["withdrawn", "inconclusive"]);
 }
 
 #[test]
@@ -256,6 +244,7 @@ fn a_linearizable_verdict_waits_only_for_operations_that_could_explain_it() {
         pod.send(0, &json!({"op": op, "id": id, "outcome": outcome, "args": {"value": id}}).to_string());
     };
     let linearizable = format!("order: Linearizable{REGISTER}");
+    let unannounced = format!("events: {{maxDuration: 10s}}\n{linearizable}");
     let mut pod = Pod::running(&linearizable);
     pod.wait(1);
     for (op, id) in [("put", 1), ("get", 2)] {
@@ -274,7 +263,7 @@ fn a_linearizable_verdict_waits_only_for_operations_that_could_explain_it() {
     send(&mut pod, "put", 3, "ok");
     assert_eq!(pod.wait(1), ["violation"]);
 
-    let mut pod = Pod::running(&linearizable);
+    let mut pod = Pod::running(&unannounced);
     pod.send(0, r#"{"op":"put","args":{"value":1}}"#);
     pod.send(0, r#"{"op":"get","args":{"value":2}}"#);
     assert_eq!([pod.wait(10), pod.wait(1)], [vec![], vec!["violation"]]);

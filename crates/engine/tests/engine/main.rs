@@ -4,7 +4,9 @@
 mod bundles;
 mod cases;
 mod cluster;
+mod every_order;
 mod evidence;
+mod finality;
 mod linear_losses;
 mod lint;
 mod live;

@@ -111,7 +111,7 @@ fn live_and_at_once_where_operations_are_announced() {
             Operation { op: "put", value: "".into(), outcome: "ok", start: -20, end: -19, ..history[0].clone() };
         history.insert(0, clear);
         let lines = lines(&events(&history, || true));
-        let failed = live(&bundle, &lines, 200).counts.violations > 0;
+        let failed = live(&bundle, &lines, 0, 200).counts.violations > 0;
         assert_eq!(!failed, oracle.allows(&history), "seed {seed}:\n{}", shown(&lines));
     }
 }

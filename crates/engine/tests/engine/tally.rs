@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
 use telltale_core::counts::Counts;
 use telltale_core::event::decode;
 use telltale_core::gap::Gap;
@@ -49,19 +50,25 @@ pub fn replayed(bundle: &Bundle, lines: &[(i64, String)]) -> ReplaySummary {
     replay(bundle, lines.iter().map(|(_, line)| line.as_str()))
 }
 
-/// The checker is loaded a minute before time zero, and runs until `rest` after the last line.
-pub fn live(bundle: &Bundle, lines: &[(i64, String)], rest: i64) -> Tally {
+/// The checker is loaded a minute before time zero, and runs until `rest` after the last line. The sender vouches
+/// for what began `lag` ago.
+pub fn live(bundle: &Bundle, lines: &[(i64, String)], lag: i64, rest: i64) -> Tally {
     let mut stream = Stream::new("pod", 64 << 20);
     let mut tally = Tally::default();
     stream.load(CheckerId(0), bundle.checkers[0].clone(), at(-60_000), &mut tally);
+    let advance = |stream: &mut Stream, time: i64, tally: &mut Tally| {
+        let vouch = json!({"op": "telltale.vouch", "time": at(time - lag).to_string()}).to_string();
+        stream.push(SenderId(0), decode(vouch.as_bytes()).unwrap(), at(time), tally);
+        stream.advance(at(time), tally);
+    };
     for (time, line) in lines {
-        stream.advance(at(*time), &mut tally);
+        advance(&mut stream, *time, &mut tally);
         match decode(line.as_bytes()) {
             Ok(event) => _ = stream.push(SenderId(0), event, at(*time), &mut tally),
             Err(_) => stream.lose(at(*time), at(*time), Gap::Loss, &mut tally),
         }
     }
-    stream.advance(at(lines.last().map_or(0, |(time, _)| *time) + rest), &mut tally);
+    advance(&mut stream, lines.last().map_or(0, |(time, _)| *time) + rest, &mut tally);
     tally
 }
 

@@ -192,7 +192,7 @@ impl<'a> Target<'a> {
     /// The kind of update, and for a sum what is added.
     fn kind(&self) -> Option<(Kind, Option<&'a Expr>)> {
         match &self.statement.value {
-            None => Some((Kind::Constant(None), None)),
+            None => (!self.statement.forgets).then_some((Kind::Constant(None), None)),
             Some(Expr::Constant(value)) => Some((Kind::Constant(Some(value.clone())), None)),
             Some(value) => self.accumulation(value),
         }

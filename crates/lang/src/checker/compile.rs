@@ -174,6 +174,9 @@ impl Compiler {
                     .iter()
                     .map(|key| constant(key, &cells, &mut self.names))
                     .collect::<Result<_, _>>()?;
+                if statement.forgets {
+                    return Err(CompileError::new(0, "`forget` belongs in a rule's `update`"));
+                }
                 let value = statement.value.map(|value| constant(&value, &cells, &mut self.names)).transpose()?;
                 let written = cells[statement.variable].write(&path, value.map_or(Cell::Absent, Cell::Set));
                 written.map_err(|not_a_map| CompileError::new(0, not_a_map.to_string()))
@@ -209,8 +212,10 @@ impl Compiler {
         self.validate_matching(spec, &at);
         self.names.unbind_all();
         let each = self.expr(&at("each"), spec.each.as_deref(), Access::Event);
+        let keys = self.keys(spec, &at);
         self.bind_element(spec);
         let key = match &spec.key {
+            _ if spec.keys.is_some() => None,
             Some(key) => self.expr(&at("key"), Some(key), Access::Event),
             None => self.expr("key", checker.key.as_deref(), Access::Event),
         };
@@ -239,6 +244,7 @@ impl Compiler {
             doubts_on_unknown: doubts,
             each,
             key,
+            keys,
             condition: condition.map(|condition| condition.expr),
             bindings,
             check,
@@ -248,6 +254,17 @@ impl Compiler {
             only_observes: false,
             accesses: Accesses::default(),
         }
+    }
+
+    fn keys(&mut self, spec: &RuleSpec, at: &dyn Fn(&str) -> String) -> Option<Expr> {
+        let source = spec.keys.as_deref()?;
+        self.reject(spec.key.is_some(), &at("keys"), "set `key` or `keys`, not both");
+        self.reject(spec.assert.is_some(), &at("keys"), "a rule with `keys` only updates; check in a rule of its own");
+        self.bind_element(spec);
+        self.names.bind("key", false);
+        let keys = self.expr(&at("keys"), Some(source), Access::Event);
+        self.names.unbind_all();
+        keys
     }
 
     /// Also refuses the fields that belong to the other order.

@@ -134,7 +134,7 @@ impl Rule {
         let checked =
             self.check.iter().flat_map(|check| [Some(&check.assertion), check.within.as_ref(), check.message.as_ref()]);
         let updated = self.updates.iter().flat_map(|update| update.path.iter().chain(&update.value));
-        [&self.each, &self.key, &self.condition]
+        [&self.each, &self.key, &self.keys, &self.condition]
             .into_iter()
             .flatten()
             .chain(&self.bindings)

@@ -136,6 +136,8 @@ pub struct Rule {
     pub doubts_on_unknown: bool,
     pub each: Option<Expr>,
     pub key: Option<Expr>,
+    /// Which keys a bulk rule runs on. Its last local is the key.
+    pub keys: Option<Expr>,
     pub condition: Option<Expr>,
     pub bindings: Vec<Expr>,
     pub check: Option<Check>,

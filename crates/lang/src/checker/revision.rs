@@ -55,6 +55,7 @@ fn rule(spec: &RuleSpec) -> Json {
         "outcomes": outcomes.filter(|outcomes| *outcomes != [Outcome::Ok.as_str()]),
         "each": expression(spec.each.as_ref()),
         "key": expression(spec.key.as_ref()),
+        "keys": expression(spec.keys.as_ref()),
         "if": expression(spec.condition.as_ref()),
         "let": expressions(&spec.bindings),
         "assert": expression(spec.assert.as_ref()),

@@ -1,4 +1,4 @@
-//! Parses the syntax that checkers add to CEL: `state.a[k] = expression`, `delete state.a[k]`, and a `let`'s `name =
+//! Parses the syntax that checkers add to CEL: `state.a[k] = expression`, `delete state.a[k]`, `forget state.a[k]`, and a `let`'s `name =
 //! expression`.
 
 use std::ops::Range;
@@ -10,11 +10,14 @@ pub struct Statement {
     pub variable: usize,
     /// The keys that lead from the variable to the target.
     pub path: Vec<Expr>,
-    /// `None` deletes the target.
+    /// `None` deletes the target, or forgets it.
     pub value: Option<Expr>,
+    /// Whether it makes the target doubtful.
+    pub forgets: bool,
 }
 
-const FORMS: &str = "write `state.NAME = expression`, `state.NAME[key] = expression` or `delete state.NAME`";
+const FORMS: &str =
+    "write `state.NAME = expression`, `state.NAME[key] = expression`, `delete state.NAME` or `forget state.NAME`";
 
 impl Statement {
     pub fn compile(source: &str, names: &mut Names, access: Access) -> Result<Statement, CompileError> {
@@ -31,17 +34,24 @@ impl Statement {
         }
         let Expr::State(variable) = target else { return Err(not_a_target) };
         let value = value.map(|value| lower_part(source, value, names, access)).transpose()?;
-        Ok(Statement { variable, path, value: value.map(|value| value.expr) })
+        let forgets = after_keyword(source, "forget").is_some();
+        Ok(Statement { variable, path, value: value.map(|value| value.expr), forgets })
     }
 }
 
-/// Where the two sides of a statement or a `let` are. A `delete` has no value.
+/// Where the two sides of a statement or a `let` are. A `delete` and a `forget` have no value.
 pub fn target_and_value(source: &str) -> Option<(Range<usize>, Option<Range<usize>>)> {
-    let deleted = source.trim_start().strip_prefix("delete").filter(|rest| rest.starts_with(char::is_whitespace));
-    match deleted {
+    match after_keyword(source, "delete").or(after_keyword(source, "forget")) {
         Some(rest) => Some((source.len() - rest.len()..source.len(), None)),
         None => assignment_sign(source).map(|sign| (0..sign, Some(sign + 1..source.len()))),
     }
+}
+
+fn after_keyword<'a>(source: &'a str, keyword: &str) -> Option<&'a str> {
+    source
+        .trim_start()
+        .strip_prefix(keyword)
+        .filter(|rest| rest.starts_with(char::is_whitespace) && !rest.trim_start().starts_with('='))
 }
 
 /// Compiles a `let`, and binds its name for the expressions after it.

@@ -19,6 +19,7 @@ pub struct Rule<'a> {
     pub spec: &'a RuleSpec,
     pub each: Option<Expression<'a>>,
     pub key: Option<Expression<'a>>,
+    pub keys: Option<Expression<'a>>,
     pub condition: Option<Expression<'a>>,
     pub lets: Vec<(&'a str, Expression<'a>)>,
     pub assertion: Option<Expression<'a>>,
@@ -77,6 +78,7 @@ impl<'a> Rule<'a> {
             spec,
             each: Expression::whole(at("each"), &spec.each),
             key: Expression::whole(at("key"), &spec.key),
+            keys: Expression::whole(at("keys"), &spec.keys),
             condition: Expression::whole(at("if"), &spec.condition),
             lets: lets.collect(),
             assertion: Expression::whole(at("assert"), &spec.assert),
@@ -87,7 +89,7 @@ impl<'a> Rule<'a> {
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
-        let before = [&self.each, &self.key, &self.condition].into_iter().flatten();
+        let before = [&self.each, &self.key, &self.keys, &self.condition].into_iter().flatten();
         let check = [&self.assertion, &self.within, &self.message].into_iter().flatten();
         let lets = self.lets.iter().map(|(_, value)| value);
         before.chain(lets).chain(check).chain(self.updates.iter().flat_map(Update::expressions))

@@ -131,6 +131,7 @@ fn sure_writes<'w>(
             && (write.guard.is_none() || write.guard == guard)
             && key(write.rule) == key(index)
             && spec(write.rule).each.is_none()
+            && spec(write.rule).keys.is_none()
             && !is_changed_between_elements(write.variable)
     };
     let mut seen = HashSet::new();

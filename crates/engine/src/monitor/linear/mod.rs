@@ -178,10 +178,17 @@ impl Linear {
         let mut fuel = Fuel::full();
         let mut routed = SmallVec::<[(Value, Invocation); 1]>::new();
         let mut is_gap = false;
-        route(checker, event, Rule::matches, &mut fuel, |invocation, key, _| match key {
+        let timed_out_until = (event.outcome == Outcome::Unknown).then(|| event.start + checker.timing.max_unknown);
+        let until = position.time.max(timed_out_until.unwrap_or(Time::MIN)) + context.config.skew;
+        route(checker, event, Rule::matches, &mut fuel, |invocation, key, fuel| match key {
             Ok(key) if context.owns(&key) => routed.push((key, invocation)),
             Ok(_) => {}
-            Err(unresolved) => is_gap |= context.report_unresolved_key(&invocation, unresolved, event),
+            Err(unresolved) => {
+                match context.resolve_bulk_write(&mut self.keys, (event, &invocation), unresolved, until, fuel) {
+                    Ok(keys) => routed.extend(keys.into_iter().map(|key| (key, invocation.clone()))),
+                    Err(unresolved) => is_gap |= context.report_unresolved_key(&invocation, unresolved, event),
+                }
+            }
         });
         if is_gap {
             context.excuse(began.earlier_by(context.config.skew), None, Reason::LostEvents);

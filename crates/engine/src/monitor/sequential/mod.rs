@@ -39,7 +39,7 @@ use super::evaluator::{Invocation, UnknownLiveness};
 use super::indeterminate::IndeterminateOps;
 use super::interval::{Frontier, Interval};
 use super::keys::{KeyHandle, KeyTable};
-use super::route::route;
+use super::route::{UnresolvedKey, route};
 use super::{Algorithm, Completeness, Gap, MonitorConfig, MonitorContext};
 use crate::report::Report;
 use crate::state::State;
@@ -83,21 +83,11 @@ impl Algorithm for Sequential {
         let checker = context.checker;
         let interval = Interval::of(event, &checker.timing);
         let delivery = &Delivery { event, interval, position, completeness };
-        let is_late = interval.end < position.time;
         let mut fuel = Fuel::full();
         route(checker, event, Rule::matches, &mut fuel, |invocation, key, fuel| match key {
-            Ok(key) if !context.owns(&key) => {}
-            Ok(key) if is_late && !can_run_late(checker, &invocation) => {
-                self.run_late(&invocation, key, delivery, fuel, context)
-            }
-            Ok(key) => self.run(&invocation, key, delivery, fuel, context),
-            Err(unresolved) => {
-                if context.report_unresolved_key(&invocation, unresolved, event) {
-                    self.indeterminate.note_missed(event);
-                    context.excuse(earliest_effect(delivery, context), None, Reason::LostEvents);
-                    self.gap(position.time, Gap::Loss, completeness, context);
-                }
-            }
+            Ok(key) if context.owns(&key) => self.run(&invocation, key, delivery, fuel, context),
+            Ok(_) => {}
+            Err(unresolved) => self.run_without_key(&invocation, unresolved, delivery, fuel, context),
         });
         context.charge(fuel.spent());
     }
@@ -124,8 +114,8 @@ impl Algorithm for Sequential {
         if !matches!(checker.recovery, Recovery::Keep) {
             self.lose_all(now, Reason::LostEvents, context);
         } else if checker.rules.iter().any(|rule| rule.has_deadline()) {
-            for index in (0..self.keys.len()).rev() {
-                let handle = self.keys.open_at(index);
+            for key in self.keys.keys().cloned().collect::<Vec<_>>() {
+                let handle = self.open(key, now, context);
                 self.visit(handle, now, context, |_, state, context| {
                     abandon_deadlines(state, Reason::LostEvents, context)
                 });
@@ -178,6 +168,9 @@ impl Sequential {
     ) {
         let Delivery { event, interval, position, completeness } = delivery;
         let checker = context.checker;
+        if interval.end < position.time && !can_run_late(checker, invocation) {
+            return self.run_late(invocation, key, delivery, fuel, context);
+        }
         self.reach.observe(interval.call, interval.end, checker.timing.max_duration);
         context.monitor_state.has_durations |= interval.call < interval.end;
         let is_timed_out = invocation.matched == Match::Doubt;
@@ -201,6 +194,35 @@ impl Sequential {
             }
             context.track_start_key(event, key);
         });
+    }
+
+    /// Runs a bulk write on the keys that it covers. Any other write whose key is not known is a gap.
+    fn run_without_key(
+        &mut self,
+        invocation: &Invocation,
+        unresolved: UnresolvedKey,
+        delivery: &Delivery,
+        fuel: &mut Fuel,
+        context: &mut MonitorContext,
+    ) {
+        let Delivery { event, interval, position, completeness } = delivery;
+        let is_timed_out = invocation.matched == Match::Doubt;
+        let until = if is_timed_out { interval.timed_out(&context.checker.timing).end } else { interval.end };
+        let until = position.time.max(until + context.config.skew);
+        match context.resolve_bulk_write(&mut self.keys, (event, invocation), unresolved, until, fuel) {
+            Ok(keys) => {
+                for key in keys {
+                    self.run(invocation, key, delivery, fuel, context);
+                }
+            }
+            Err(unresolved) => {
+                if context.report_unresolved_key(invocation, unresolved, event) {
+                    self.indeterminate.note_missed(event);
+                    context.excuse(earliest_effect(delivery, context), None, Reason::LostEvents);
+                    self.gap(position.time, Gap::Loss, *completeness, context);
+                }
+            }
+        }
     }
 
     /// Runs a late event against unknown state, since the state and the sessions of its time are gone. If it sets

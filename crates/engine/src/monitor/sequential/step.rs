@@ -9,6 +9,7 @@ use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Match, Rule};
 
 use super::footprint::Footprint;
+use crate::monitor::bulk::covers;
 use crate::monitor::evaluator::Invocation;
 use crate::monitor::interval::Interval;
 use crate::monitor::route::route;
@@ -65,7 +66,9 @@ impl StepFinder<'_> {
         let interval = Interval::of(event, &checker.timing);
         let mut steps = Vec::new();
         route(checker, event, matches, self.fuel, |invocation, key, fuel| {
-            if key.map_or(anywhere, |key| key == *own_key) {
+            let is_on_key =
+                key.map(|key| key == *own_key).or_else(|_| covers(checker, event, &invocation, own_key, fuel));
+            if is_on_key.unwrap_or(anywhere) {
                 let is_optional = invocation.matched != Match::Run;
                 steps.push(Step {
                     event: event.clone(),
