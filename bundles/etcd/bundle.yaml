@@ -20,6 +20,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api_guarantees/#strict-serializability
     severity: Critical
     scope: Workload
+    order: Reported
     key: "result.cluster"
     afterGap: Reset
     warmup: 0s
@@ -58,6 +59,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api_guarantees/#linearizability
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     warmup: 0s
     retain: {spans: 10m}
@@ -99,6 +101,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api_guarantees/#revision
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     warmup: 0s
     retain: {versions: 10m, writers: 1m}
@@ -142,6 +145,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api_guarantees/#atomicity
     severity: Critical
     scope: Workload
+    order: Reported
     key: "item.key"
     afterGap: Reset
     warmup: 0s
@@ -184,6 +188,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api_guarantees/#durability
     severity: Critical
     scope: Workload
+    order: Reported
     # No key: deleting a range, or revoking a lease, removes keys that the event does not name.
     afterGap: Reset
     initial: ["state.live = {}", "state.open = {}", "state.ranges = {}"]
@@ -280,6 +285,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api_guarantees/#watch-apis
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     warmup: 0s
     retain: {changes: 10m, spans: 30s}
@@ -339,6 +345,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api/#lease-api
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     retain: {promise: 10m, isRevoked: 30m}
     rules:
@@ -374,6 +381,7 @@ spec:
       https://etcd.io/docs/v3.5/learning/api/#lease-api
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     warmup: 0s
     retain: {revokedAt: 10m}

@@ -20,6 +20,7 @@ spec:
       the stream's duplicate_window with params.duplicateWindow: https://docs.nats.io/learn/jetstream/publishing
     severity: Critical
     scope: Workload
+    order: Reported
     key: "[args.?cluster.orValue(''), item, op == 'publish' ? args.id : result.id]"
     afterGap: Reset
     warmup: 0s
@@ -74,6 +75,7 @@ spec:
       was lost: https://docs.nats.io/learn/jetstream/publishing
     severity: Critical
     scope: Workload
+    order: Reported
     key: "[args.?cluster.orValue(''), item, result.seq]"
     afterGap: Reset
     warmup: 0s
@@ -122,6 +124,7 @@ spec:
       remove it first: https://docs.nats.io/learn/jetstream/reading-back
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     warmup: 0s
     retain: {subject: 5m, deleted: 5m}
@@ -167,6 +170,7 @@ spec:
     severity: Critical
     # One clock tells which came first, so each pod has its own key. The scope lets it hear that another deleted the stream.
     scope: Workload
+    order: Reported
     key: "[args.?cluster.orValue(''), item, node]"
     afterGap: Reset
     warmup: 0s

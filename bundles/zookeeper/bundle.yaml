@@ -48,6 +48,7 @@ spec:
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/consistency-guarantees/
     severity: Critical
     scope: Workload
+    order: Reported
     key: "args.ensemble"
     afterGap: Reset
     warmup: 0s
@@ -84,6 +85,7 @@ spec:
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/consistency-guarantees/
     severity: Critical
     scope: Workload
+    order: Reported
     key: "[args.ensemble, item.path]"
     afterGap: Reset
     warmup: 0s
@@ -123,6 +125,7 @@ spec:
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/data-model/
     severity: Critical
     scope: Workload
+    order: Reported
     # No key: the proof joins a node, a listing of its parent, and its owner's session.
     afterGap: Reset
     initial: ["state.live = {}", "state.open = {}"]
@@ -198,6 +201,7 @@ spec:
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/data-model/
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     warmup: 0s
     retain: {closedAt: 1h, hasExpired: 1h, seen: 1h}
@@ -239,6 +243,7 @@ spec:
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/data-model/
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     initial: ["state.open = {}"]
     retain: {numbers: 2m, madeAt: 4m, open: 30m}
@@ -283,6 +288,7 @@ spec:
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/watches/
     severity: Critical
     scope: Workload
+    order: Reported
     # No key: a write concerns every connection that watches its node, and a reply every node that its connection watches.
     afterGap: Reset
     warmup: 0s
@@ -345,6 +351,7 @@ spec:
       https://zookeeper.apache.org/doc/r3.10.0/developer/programmers-guide/watches/
     severity: Critical
     scope: Workload
+    order: Reported
     afterGap: Reset
     warmup: 0s
     retain: {changes: 1m, spans: 30s}
