@@ -1,17 +1,22 @@
 //! What `check` prints.
 
+use std::cmp::Reverse;
+
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 use telltale_core::counts::Counts;
 use telltale_core::sample::Sample;
-use telltale_core::text::printable;
-use telltale_engine::{CheckerSummary, ReplaySummary, Violation};
+use telltale_core::text::{printable, shorten};
+use telltale_engine::{CheckerSummary, Inconclusive, ReplaySummary, Violation};
 
 use super::timeline;
 use super::timeline::html::escape;
 
 const VIOLATIONS_IN_TEXT: usize = 10;
 const VIOLATIONS_IN_HTML: usize = 200;
+/// For each checker.
+const REASONS_IN_TEXT: usize = 5;
+const MAX_SHOWN_OP_BYTES: usize = 60;
 
 /// The fields are in the order in which they are written.
 #[derive(Serialize)]
@@ -40,15 +45,39 @@ fn one_by_one<S: Serializer>(summary: &ReplaySummary, serializer: S) -> Result<S
 
 fn checker_json(checker: &CheckerSummary) -> Json {
     let Counts { passed, violations, inconclusive, errors } = checker.counts;
+    let reasons = commonest_reasons(checker).into_iter().map(
+        |(check, count)| json!({"reason": check.reason, "rule": check.rule, "op": check.op.as_str(), "count": count}),
+    );
     json!({
         "name": checker.name,
         "passed": passed,
         "violations": violations,
         "inconclusive": inconclusive,
         "errors": errors,
+        "reasons": reasons.collect::<Json>(),
+        // A violation is final, but scripts may still read this.
         "withdrawn": 0,
         "errorMessages": checker.error_messages,
     })
+}
+
+fn commonest_reasons(checker: &CheckerSummary) -> Vec<(&Inconclusive, u64)> {
+    let mut reasons: Vec<_> = checker.reasons.iter().map(|(check, count)| (check, *count)).collect();
+    reasons.sort_by_key(|(_, count)| Reverse(*count));
+    reasons
+}
+
+/// Why the checker's checks were inconclusive, as sentences.
+fn reason_lines(checker: &CheckerSummary) -> Vec<String> {
+    let name = &checker.name;
+    let reasons = commonest_reasons(checker);
+    let shown = reasons.iter().take(REASONS_IN_TEXT).map(|(Inconclusive { reason, rule, op }, count)| {
+        let op = printable(&shorten(op.to_string(), MAX_SHOWN_OP_BYTES));
+        let op = if op.is_empty() { "other operations" } else { &op };
+        format!("{name}: {count} inconclusive in rules[{rule}] on {op}, since {}", reason.explanation())
+    });
+    let rest: u64 = reasons.iter().skip(REASONS_IN_TEXT).map(|(_, count)| count).sum();
+    shown.chain((rest > 0).then(|| format!("{name}: {rest} more inconclusive; --output json lists them"))).collect()
 }
 
 fn violation_json(checker: &str, violation: &Violation) -> Json {
@@ -79,6 +108,10 @@ pub fn text(summary: &ReplaySummary) -> String {
         let Counts { passed, violations, inconclusive, errors } = checker.counts;
         lines.push(format!("{:width$}  {passed:>8}  {violations:>10}  {inconclusive:>12}  {errors:>6}", checker.name));
     }
+    let reasons: Vec<_> = summary.checkers.iter().flat_map(reason_lines).collect();
+    if !reasons.is_empty() {
+        lines.push(format!("\n{}", reasons.join("\n")));
+    }
     lines.push(format!("\n{} event(s), {} rejected", summary.events, summary.rejected));
     lines.join("\n")
 }
@@ -93,7 +126,11 @@ pub fn html(bundle: &str, summary: &ReplaySummary) -> String {
         rows.collect::<String>()
     );
     let totals = format!("{} event(s), {} rejected", summary.events, summary.rejected);
-    let notes = [totals].into_iter().chain(caveats(summary)).chain(left_out(summary, VIOLATIONS_IN_HTML));
+    let notes = [totals]
+        .into_iter()
+        .chain(summary.checkers.iter().flat_map(reason_lines))
+        .chain(caveats(summary))
+        .chain(left_out(summary, VIOLATIONS_IN_HTML));
     let notes = notes.map(|note| format!("<p>{}</p>", escape(&note)));
     let parts =
         [table].into_iter().chain(notes).chain(violations(summary, VIOLATIONS_IN_HTML, timeline::html::section));

@@ -71,6 +71,23 @@ fn json_holds_the_violation_with_its_evidence_from_files_merged_by_time() {
 }
 
 #[test]
+fn inconclusive_checks_are_counted_by_reason_rule_and_operation() {
+    let events = [get("1", 0), PUT.into(), get("<Order>", 2), get("<Order>", 3)].join("\n");
+    let (_, out, _) = telltale(&["check", BUNDLE, "-", "-o", "json"], &events);
+    let checker = &serde_json::from_str::<Json>(&out).unwrap()["checkers"][0];
+    let expected = json!([
+        {"reason": "UncapturedValue", "rule": 2, "op": "get", "count": 2},
+        {"reason": "UnknownState", "rule": 2, "op": "get", "count": 1},
+    ]);
+    assert_eq!([&checker["reasons"], &checker["withdrawn"]], [&expected, &json!(0)]);
+    let (_, out, _) = telltale(&["check", BUNDLE, "-"], &events);
+    assert!(
+        out.contains("2 inconclusive in rules[2] on get, since it reads a value that was redacted or not"),
+        "{out}"
+    );
+}
+
+#[test]
 fn event_text_cannot_drive_the_terminal() {
     let events = format!("{PUT}\n{}", get("2", 2)).replace(r#""a""#, r#""\u001b[2J\u009b""#);
     let (status, out, _) = telltale(&["check", BUNDLE, "-"], &events);

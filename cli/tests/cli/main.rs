@@ -3,6 +3,7 @@
 
 mod commands;
 mod derive;
+mod faults;
 mod inputs;
 mod kubectl_plugin;
 mod model;

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use smol_str::format_smolstr;
 use telltale_core::event::{Decoded, EventBuilder, EventField, Malformed, Rejection};
 use telltale_core::spec::{Outcome, SourceKind};
+use telltale_core::time::Slack;
 use telltale_core::value::Value;
 
 use crate::log::LogLine;
@@ -129,7 +130,7 @@ impl Record {
         }
         let mut decoded = event.build()?;
         if decoded.end().is_some() {
-            let _slack = times::slack(self.kind, &decoded.event, written_end);
+            decoded.edit().provenance.slack = Slack::at_least(times::slack(self.kind, &decoded.event, written_end));
         }
         if let Some(line) = &self.line {
             line.prefix.fill_in(&mut decoded);

@@ -1,5 +1,6 @@
 //! Decodes input, admits its events to each pipeline, and accounts for those that go wrong.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -115,7 +116,11 @@ impl Admitter {
                 self.output.metrics.received(origin.name, 1);
             }
             match mapped.event.and_then(|event| check_not_ahead(&event, arrival).map(|()| event)) {
-                Ok(event) => {
+                Ok(mut event) => {
+                    // Lines with no time are in order only within their file.
+                    if let Some(path) = path.filter(|_| event.end().is_none()) {
+                        event.edit().provenance.clock = BuildHasherDefault::<DefaultHasher>::new().hash_one(path);
+                    }
                     let admission = self.push(pipeline, envelope, mapped.source, event);
                     self.count_admission(origin, admission);
                 }

@@ -108,7 +108,7 @@ fn scope_warnings(checkers: &[Arc<Checker>], recordings: &[Recording]) -> Vec<St
         [_] => return Vec::new(),
         _ => "several files",
     };
-    let unscoped = checkers.iter().filter(|checker| checker.has_state() && checker.program.checker.scope.is_none());
+    let unscoped = checkers.iter().filter(|checker| checker.lacks_scope());
     let warning = |checker: &Arc<Checker>| {
         format!(
             "warning: checker {:?} has state and no `scope`, and is given {merged} as one history; add \

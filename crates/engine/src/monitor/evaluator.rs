@@ -6,7 +6,7 @@ use telltale_cel::{EvalError, Evaluated, Expr, Frame, Fuel, Liveness, MAX_VALUE_
 use telltale_core::event::Event;
 use telltale_core::reason::Reason;
 use telltale_core::value::{Cell, Value};
-use telltale_lang::checker::{Checker, Match, Rule, Statement};
+use telltale_lang::checker::{Check, Checker, Match, Rule, Statement};
 
 use crate::error::{RuleError, RuleField};
 use crate::state::{State, TimeRange};
@@ -116,6 +116,10 @@ impl<'a> RuleEvaluator<'a> {
         let is_hidden = |value: Value| value.weight() <= MAX_INSPECTED_WEIGHT && value.any(Value::is_opaque);
         let reads_hidden = check.readings.iter().any(|read| self.eval(&read.expr, state, fuel).is_ok_and(is_hidden));
         if reads_hidden || !check.needs_history { Reason::UncapturedValue } else { Reason::UnknownState }
+    }
+
+    pub fn reads_uncaptured(&mut self, check: &Check, state: &[Cell], fuel: &mut Fuel) -> bool {
+        check.readings.iter().any(|read| self.eval(&read.expr, state, fuel).is_ok_and(|value| value.has_uncaptured()))
     }
 
     /// Applies the rule's updates. If it is not `certain` that they happened, their targets become doubtful.

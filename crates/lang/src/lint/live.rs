@@ -22,7 +22,7 @@ fn unused_initial(checker: &Checker) -> Option<Diagnostic> {
     let unused = checker.variables.iter().find(is_unused).filter(|_| matches!(checker.recovery, Recovery::Doubt))?;
     let message = format!(
         "it never applies live, where a checker starts after a gap, so `state.{}` is doubtful until a rule sets it; \
-         add `afterGap: Reset` if the state only records what was seen, or else set it in a rule and remove this",
+         add `afterGap: Reset` or `Keep` if the state only records what was seen, or else set it in a rule and remove this",
         unused.name
     );
     Some(Diagnostic::new("initial", message))
@@ -31,5 +31,5 @@ fn unused_initial(checker: &Checker) -> Option<Diagnostic> {
 fn missing_scope(checker: &Checker) -> Option<Diagnostic> {
     let message = "it has state and no scope, so its failures are inconclusive with more than one pod; add \
         `scope: Workload` if the pods share the data, or `scope: Pod` if each has its own";
-    (checker.has_state() && checker.program.checker.scope.is_none()).then(|| Diagnostic::new("scope", message))
+    checker.lacks_scope().then(|| Diagnostic::new("scope", message))
 }

@@ -39,6 +39,7 @@ fn what_cannot_work_live_is_named() {
         (format!("scope: Pod, {seen}"), &[]),
         (format!("initial: ['state.seen = {{}}'], {seen}"), &["initial", "scope"]),
         (format!("scope: Workload, afterGap: Unknown, initial: ['state.seen = {{}}'], {seen}"), &["initial"]),
+        (format!("scope: Pod, afterGap: Keep, initial: ['state.seen = {{}}'], {seen}"), &[]),
         (format!("scope: Pod, afterGap: Reset, initial: ['state.seen = {{}}'], {seen}"), &[]),
         (format!("scope: Pod, retain: {{seen: 1m}}, initial: ['state.seen = {{}}'], {seen}"), &[]),
         (format!("scope: Pod, retain: {{seen: 1m}}, initial: ['state.seen[1] = true'], {seen}"), &["initial"]),

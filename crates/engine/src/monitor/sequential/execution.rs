@@ -248,6 +248,7 @@ impl Execution<'_> {
             }
             None if evaluator.error.is_some() => DeadlineStatus::Settled,
             None if self.key.state.cells.iter().any(Cell::has_doubt) => DeadlineStatus::MayHaveHeld,
+            None if evaluator.reads_uncaptured(check, &self.key.state.cells, self.fuel) => DeadlineStatus::MayHaveHeld,
             Some(false) | None => DeadlineStatus::Unmet,
         }
     }
