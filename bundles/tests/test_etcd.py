@@ -111,7 +111,7 @@ def test_each_checker_catches_its_fault_in_the_wrappers_events(sidecar, start_cl
     assert edited("etcd.lease", bool, lambda r: r.update(ttl=0)) == {"leases-last-their-ttl"}
     lease.revoke()
     events = sidecar.events()
-    read = next(e for e in events if e["op"] == "etcd.read" and e["args"]["key"] == "leased")
+    *_, read = (e for e in events if e["op"] == "etcd.read" and e["args"]["key"] == "leased")
     late_read = copy.deepcopy({**read, "start": events[-1]["end"], "end": events[-1]["end"]})
     late_read["result"]["revision"] += 1
     late_read["result"]["facts"][0]["at"] += 1

@@ -74,7 +74,7 @@ def test_each_checker_catches_its_fault_in_the_wrappers_events(sidecar, start_en
     assert edited("create", "/a/n", lambda r: r["made"][0].update(number=0)) == {"sequence-numbers-rise"}
     assert edited("create", "/e", lambda r: r.update(zxid=1, sessionId=1)) == {"writes-follow-real-time"}
     assert sidecar.accusers([e for e in events if e["op"] != "zk.notify"]) == {"one-shot-watches-fire"}
-    read = next(e for e in events if e["args"].get("call") == "exists")
+    read = next(e for e in events if e["args"].get("call") == "exists" and e["outcome"] == "ok")
     late_read = copy.deepcopy({**read, "start": events[-1]["end"], "end": events[-1]["end"]})
     late_read["result"]["facts"][0]["at"] += 1
     assert sidecar.accusers([*events, late_read]) == {"ephemerals-end-with-their-session"}

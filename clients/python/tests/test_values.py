@@ -20,7 +20,7 @@ LONG = "é" * 20_000
 
 
 def sent(value, limits=_values.CHEAP):
-    return json.loads(_values.encode(value, limits)[0])
+    return json.loads(_values.encode(value, limits).json)
 
 
 def uncaptured(name):
@@ -165,6 +165,19 @@ def test_a_large_value_makes_no_hole_and_its_key_arrives(wire, name):
     assert all("telltale.uncaptured" in str(part) for part in (event["args"]["value"], event["result"]))
     assert len(json.dumps(event)) < 50_000
     assert (telltale.stats().dropped, telltale.stats().uncaptured) == (0, 2)
+
+
+def test_a_result_has_less_room_after_large_arguments(wire):
+    rows = LARGE["rows"][:50]
+
+    class Store:
+        def get(self, keys):
+            return rows
+
+    store = telltale.wrap(Store())
+    store.get([1])
+    store.get(list(range(600)))
+    assert wire.read(2, "result") == [[rows], [uncaptured("list")]]
 
 
 def test_what_the_application_chose_to_report_is_whole_until_it_does_not_fit(wire):

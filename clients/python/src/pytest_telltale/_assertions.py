@@ -45,7 +45,7 @@ class Assertions:
         for value in (left, right) if self.room > 0 else ():
             with contextlib.suppress(Exception):
                 copy = _values.snapshot(value, _values.CHEAP)
-                data, _ = _values.encode(copy, _values.WHOLE)
+                data = _values.encode(copy, _values.WHOLE).json
                 # Two values that were not captured would look equal.
                 is_captured = _values.UNCAPTURED.encode() not in data
                 if is_captured and len(data) <= _MAX_BYTES and copy not in self.compared.values:

@@ -127,10 +127,11 @@ class Operation:
         if _context.test is not None:
             _context.test.note_operation()
         self._fail = fail
+        self._args_cost = 0
         name, fields = b'""', None
         try:
-            name = _values.quoted(op) if type(op) is str else _values.encode(op, _values.CHEAP)[0]
-            data, is_whole = _values.encode(args(), limits, _MAX_ARGS_BYTES)
+            name = _values.quoted(op) if type(op) is str else _values.encode(op, _values.CHEAP).json
+            data, is_whole, self._args_cost = _values.encode(args(), limits, _MAX_ARGS_BYTES)
             fields = b',"args":%s%s%s' % (data, session._node, _trace(traceparent))
             sender.uncaptured += not is_whole
         except Exception:
@@ -141,8 +142,10 @@ class Operation:
             sender.push(self._call, STARTED)
 
     def _encode(self, result: Callable[[], object], limits: _values.Limits) -> bytes:
+        if limits is _values.CHEAP and self._args_cost > _values.SCANT.room:
+            limits = _values.SCANT
         try:
-            data, is_whole = _values.encode(result(), limits, _values.MAX_BYTES - len(self._call.head or b""))
+            data, is_whole, _ = _values.encode(result(), limits, _values.MAX_BYTES - len(self._call.head or b""))
         except Exception as error:
             return self._omit(type(error))
         if not is_whole:

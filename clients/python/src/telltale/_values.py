@@ -15,8 +15,8 @@ import pathlib
 import types
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from . import _fields, _proxy
 
@@ -53,8 +53,17 @@ class Limits:
 
 # For whatever a wrapped method takes or returns.
 CHEAP = Limits(room=700, bytes_for_a_unit=64, longest_text=16 << 10, object_cost=0, refuses_cycles=False)
+# For the result of a call whose arguments took more than this has room for, so that the two together stay cheap.
+SCANT = replace(CHEAP, room=200)
 # For what the application chose to report.
 WHOLE = Limits(room=MAX_BYTES // 2, bytes_for_a_unit=2, longest_text=MAX_BYTES, object_cost=500, refuses_cycles=True)
+
+
+class Encoded(NamedTuple):
+    json: bytes
+    # All of the value was captured.
+    is_whole: bool
+    cost: int
 
 
 class _NotCaptured(Exception):
@@ -65,14 +74,14 @@ class _Cycle(Exception):
     """The whole event is dropped."""
 
 
-def encode(value: object, limits: Limits, max_bytes: int = MAX_BYTES) -> tuple[bytes, bool]:
-    """Gives the JSON, and whether all of the value was captured. It raises only where `limits` refuses a cycle."""
+def encode(value: object, limits: Limits, max_bytes: int = MAX_BYTES) -> Encoded:
+    """It raises only where `limits` refuses a cycle."""
     for attempt in (limits, CHEAP):
         converter = _Converter(attempt)
         data = _dumps(converter.field(value, 0)).encode()
         if len(data) <= max_bytes:
-            return data, not converter.uncaptured
-    return uncaptured(type(value)), False
+            return Encoded(data, not converter.uncaptured, attempt.room - converter.room)
+    return Encoded(uncaptured(type(value)), False, CHEAP.room)
 
 
 def snapshot(value: object, limits: Limits) -> object:
