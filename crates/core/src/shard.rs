@@ -16,7 +16,7 @@ pub struct Member {
     pub name: Arc<str>,
     /// When its first container started, if that is known yet.
     pub started: Option<Time>,
-    /// It is being stopped, so it may not live to report what it does.
+    /// It is being stopped, so its sidecar will not be started again.
     pub leaving: bool,
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A sidecar opens [`FEED_PATH`] on each shard, a WebSocket over TLS, and sends `telltale_engine::Batch`es as JSON. Its
 //! bearer token is a ticket, which the operator gives only to the pod whose link it has authenticated. Shards get the
-//! tickets' hashes, so none can pose as a pod to another.
+//! tickets' hashes, so none can pose as a pod to another. A shard sends only [`ClockProbe`]s.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use telltale_core::time::Time;
 
 use crate::{Member, Shard, tls_provider};
 
@@ -19,6 +20,12 @@ pub const FEED_PATH: &str = "/feed/v1";
 pub const FEED_PORT: u16 = 9444;
 /// `INDEX/COUNT`: the shard that the sidecar takes this to be. Any other refuses it.
 pub const SHARD_HEADER: &str = "telltale-shard";
+
+/// A shard's time. Each later batch says when this arrived, which measures the pod's clock.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ClockProbe {
+    pub sent: Time,
+}
 
 /// Where a sidecar sends the events of checkers that span pods.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -64,6 +71,10 @@ impl Credentials {
 pub struct Workload {
     pub namespace: String,
     pub pods: Vec<WorkloadPod>,
+    /// Whether there are more pods, which have not been seen to start.
+    pub has_pending_pods: bool,
+    /// The UIDs of pods that have lately ended, with status 0 from every container.
+    pub succeeded: Vec<Arc<str>>,
     /// Assignment ids as the sidecars know them. The shard's own ids are [`qualified`].
     pub assignments: Vec<String>,
 }

@@ -25,8 +25,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use aggregator::{
-    Credentials, DesiredShardState, FEED_PATH, FEED_PORT, SHARD_HEADER, ShardEndpoints, Workload, WorkloadPod,
-    qualified, ticket_hash, unqualified,
+    ClockProbe, Credentials, DesiredShardState, FEED_PATH, FEED_PORT, SHARD_HEADER, ShardEndpoints, Workload,
+    WorkloadPod, qualified, ticket_hash, unqualified,
 };
 use serde::{Deserialize, Serialize};
 pub use telltale_core::counts::Counts;

@@ -19,6 +19,12 @@ pub fn new_sender() -> SenderId {
     SenderId(NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
+/// A number other than 0 that no other request has. Events with no time are in order only within their request.
+pub fn new_request() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 /// The way that input came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {
@@ -73,6 +79,8 @@ pub struct Lines {
     text: Vec<u8>,
     /// Each line's number, arrival and length.
     index: Vec<(u64, Time, usize)>,
+    /// The places in `index` of the hellos and vouches, in order.
+    about_sender: Vec<usize>,
 }
 
 impl Lines {
@@ -81,8 +89,30 @@ impl Lines {
         self.index.push((number, arrival, line.len()));
     }
 
+    /// Adds a hello or a vouch.
+    pub fn push_about_sender(&mut self, number: u64, arrival: Time, line: &[u8]) {
+        self.about_sender.push(self.index.len());
+        self.push(number, arrival, line);
+    }
+
     pub fn count(&self) -> u64 {
         self.index.len() as u64
+    }
+
+    /// Leaves out hellos and vouches.
+    pub fn event_count(&self) -> u64 {
+        self.count() - self.about_sender.len() as u64
+    }
+
+    /// The hellos and vouches alone.
+    pub fn without_events(&self) -> Lines {
+        let mut kept = Lines::default();
+        for (place, (number, arrival, line)) in self.iter().enumerate() {
+            if self.about_sender.binary_search(&place).is_ok() {
+                kept.push_about_sender(number, arrival, line);
+            }
+        }
+        kept
     }
 
     /// Each line's number, arrival and text.

@@ -9,6 +9,7 @@
 //! Each way in implements [`Source`], and each program implements [`Output`]. A new way in is one more `Source` with an
 //! [`Origin`] of its own: one that builds its events itself sends them as [`Data::Event`].
 
+mod backlog;
 pub mod clock;
 pub mod files;
 pub mod http;
@@ -20,7 +21,8 @@ mod reader;
 pub mod socket;
 mod source;
 
-pub use input::{CONNECTIONLESS, Data, Input, Lines, Origin, OtlpRequest, new_sender};
+pub use backlog::Backlog;
+pub use input::{CONNECTIONLESS, Data, Input, Lines, Origin, OtlpRequest, new_request, new_sender};
 pub use limits::MemoryLimits;
 pub use loss::{FileError, Loss, LossCause, RequestError};
 pub use source::{Backpressure, Output, SendError, Shutdown, Source};

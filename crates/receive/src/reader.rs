@@ -1,19 +1,24 @@
 //! Cuts the bytes of one connection or request into events, and sends those to the output.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use memchr::memmem::Finder;
 use serde::Serialize;
-use telltale_core::event::{FLUSHED, Framer, LineSplitter, MAX_EVENT_BYTES, QUEUING, Rejection, decode};
+use telltale_core::event::{
+    Decoded, FLUSHED, Framer, HELLO, LineSplitter, MAX_EVENT_BYTES, QUEUING, RESERVED_PREFIX, Rejection, VOUCH, decode,
+};
 use telltale_core::sequence::SenderId;
 use telltale_core::time::Time;
 
 use crate::clock;
-use crate::input::{CONNECTIONLESS, Data, Input, Lines, Origin, new_sender};
+use crate::input::{CONNECTIONLESS, Data, Input, Lines, Origin, new_request, new_sender};
 use crate::limits::MemoryLimits;
 use crate::loss::{Loss, LossCause};
 use crate::source::{Output, SendError};
 
-/// Clients write within milliseconds, so the events that died in a client's queue are no older than this.
+/// Clients write within milliseconds, so the events that died in a queue are no older than this. One that says hello
+/// queues only while the socket is full, and these were then no older when it said so.
 const MAX_CLIENT_QUEUE_AGE: Duration = Duration::from_secs(2);
 const MAX_LISTED_ERRORS: usize = 10;
 
@@ -84,6 +89,9 @@ struct LineHandler<'a> {
     origin: Origin,
     sender: SenderId,
     receipt: Receipt,
+    /// The clock of a request's events that have no time.
+    request: u64,
+    has_said_hello: bool,
     /// The sender has said that it queues events, so it must flush before it closes.
     is_queuing: bool,
     /// When the sender's last event came, unless it has flushed since.
@@ -166,6 +174,8 @@ impl<'a> LineHandler<'a> {
             origin,
             sender,
             receipt: Receipt::default(),
+            request: new_request(),
+            has_said_hello: false,
             is_queuing: false,
             unflushed_since: None,
             arrival: clock::now(),
@@ -174,18 +184,34 @@ impl<'a> LineHandler<'a> {
     }
 
     fn add_to_batch(&mut self, number: u64, line: Result<&[u8], Rejection>) {
-        if let Some(line) = self.event_text(number, line) {
-            self.batch.push(number, self.arrival, line);
+        match self.event_text(number, line) {
+            Some(line) if is_about_sender(line) => {
+                self.has_said_hello = true;
+                self.batch.push_about_sender(number, self.arrival, line);
+            }
+            Some(line) => self.batch.push(number, self.arrival, line),
+            None => {}
         }
     }
 
     fn decode_and_send(&mut self, number: u64, line: Result<&[u8], Rejection>) {
         let Some(line) = self.event_text(number, line) else { return };
-        match decode(line).map_err(SendError::Rejected).and_then(|event| self.send(Data::Event(event))) {
+        match decode(line).map_err(SendError::Rejected).and_then(|event| self.send_from_request(event)) {
             Ok(()) => self.receipt.accepted += 1,
             Err(SendError::QueueFull) => self.receipt.dropped += 1,
             Err(SendError::Rejected(rejection)) => self.reject(number, rejection),
         }
+    }
+
+    fn send_from_request(&self, mut decoded: Decoded) -> Result<(), SendError> {
+        // Requests have no lasting connection, so nobody can vouch for them.
+        if decoded.event.is_about_sender() {
+            return Ok(());
+        }
+        if !decoded.event.provenance.timed {
+            decoded.edit().provenance.clock = self.request;
+        }
+        self.send(Data::Event(decoded))
     }
 
     /// Notes the line's arrival. Gives nothing for a control line, or for one that could not be split off.
@@ -232,13 +258,22 @@ impl<'a> LineHandler<'a> {
             && let Some(since) = self.unflushed_since
         {
             let now = clock::now();
-            self.report_loss(LossCause::Unflushed, since.max(now - MAX_CLIENT_QUEUE_AGE), now);
+            let since =
+                if self.has_said_hello { since - MAX_CLIENT_QUEUE_AGE } else { since.max(now - MAX_CLIENT_QUEUE_AGE) };
+            self.report_loss(LossCause::Unflushed, since, now);
         }
     }
 
     fn report_loss(&self, cause: LossCause, since: Time, until: Time) {
         self.output.report_loss(Loss { origin: self.origin, sender: self.sender, since, until, cause });
     }
+}
+
+/// Whether a line is a hello or a vouch. Only one that has such a name in it is decoded.
+fn is_about_sender(line: &[u8]) -> bool {
+    static RESERVED: LazyLock<Finder> = LazyLock::new(|| Finder::new(RESERVED_PREFIX));
+    let is_named = |at: usize| [HELLO, VOUCH].iter().any(|op| line[at..].starts_with(op.as_bytes()));
+    RESERVED.find_iter(line).any(is_named) && decode(line).is_ok_and(|decoded| decoded.event.is_about_sender())
 }
 
 #[cfg(test)]

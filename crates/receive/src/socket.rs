@@ -10,11 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use telltale_core::time::Time;
 use telltale_net::{Accepted, Acceptor};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
+use crate::backlog::{Backlog, ReadProgress};
+use crate::clock;
 use crate::input::{Origin, new_sender};
 use crate::limits::{MAX_CONNECTIONS, MemoryLimits};
 use crate::loss::{Loss, LossCause};
@@ -35,12 +38,18 @@ pub struct SocketSource {
     listener: UnixListener,
     folder: Arc<Path>,
     limits: MemoryLimits,
+    backlog: Backlog,
 }
 
 impl SocketSource {
     pub fn bind(path: &Path, limits: MemoryLimits) -> Result<SocketSource> {
         let listener = bind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
-        Ok(SocketSource { listener, folder: path.with_file_name(".").into(), limits })
+        Ok(SocketSource { listener, folder: path.with_file_name(".").into(), limits, backlog: Backlog::default() })
+    }
+
+    /// Keeps `backlog` told of the bytes that wait in connections.
+    pub fn with_backlog(self, backlog: Backlog) -> SocketSource {
+        SocketSource { backlog, ..self }
     }
 }
 
@@ -56,7 +65,10 @@ impl Source for SocketSource {
                 Some(_) = connections.join_next() => {}
                 accepted = acceptor.accept_or_refuse(|| report(LossCause::TooManyConnections)) => {
                     let folder = self.folder.clone();
-                    connections.spawn(read(accepted, folder, output.clone(), self.limits.clone(), shutdown.clone()));
+                    let limits = self.limits.clone();
+                    let mut progress = self.backlog.track();
+                    note_unread(&mut progress, &accepted.stream, 0);
+                    connections.spawn(read(accepted, progress, folder, output.clone(), limits, shutdown.clone()));
                 }
             }
         }
@@ -86,6 +98,7 @@ fn bind(path: &Path) -> Result<UnixListener> {
 
 async fn read(
     accepted: Accepted<UnixListener>,
+    mut progress: ReadProgress,
     folder: Arc<Path>,
     output: Arc<dyn Output>,
     limits: MemoryLimits,
@@ -112,6 +125,11 @@ async fn read(
         let length = buffer.len();
         reader.read(&buffer);
         drop(buffer);
+        if length < READ_BYTES {
+            progress.note(length as u64, 0, Time::MIN);
+        } else {
+            note_unread(&mut progress, &stream, length);
+        }
         if length >= READ_BYTES && output.backpressure() == Backpressure::High {
             tokio::time::sleep(BURST_PAUSE).await;
         } else {
@@ -126,6 +144,11 @@ async fn read(
         }
         drain(stream, reader);
     }
+}
+
+fn note_unread(progress: &mut ReadProgress, stream: &UnixStream, read: usize) {
+    let now = clock::now();
+    progress.note(read as u64, rustix::io::ioctl_fionread(stream).unwrap_or(0), now);
 }
 
 /// Gives nothing once the connection has ended. Each read has its own buffer, so that an idle connection has none.

@@ -107,8 +107,8 @@ impl ClusterSnapshot {
     pub fn uncovered(&self, pod: &PodView, assignments: &[&str]) -> Option<UncoveredPod> {
         let PodView { namespace, name, .. } = pod;
         let (cause, reason, remedy) = match (self.reports.loaded.get(&pod.uid), &pod.skip_reason) {
-            _ if pod.terminating => {
-                let reason = "it is being stopped, and until it is gone Workload checkers can accuse nobody";
+            (None, _) if pod.terminating => {
+                let reason = "it is being stopped and does not report, so Workload checkers may wait until it is gone";
                 (UncoveredCause::Terminating, reason.into(), None)
             }
             (Some(loaded), _) => match assignments.iter().find_map(|assignment| loaded.refused.get(*assignment)) {
@@ -196,10 +196,8 @@ impl Cluster for ClusterSnapshot {
             buckets.as_ref().is_none_or(|buckets| buckets.get(&pod.name).is_some_and(|bucket| share.has(*bucket)))
         };
         let mut coverage = Coverage::default();
-        for loaded in self
-            .pods(namespace, selector, spans_pods)
-            .filter(is_picked)
-            .map(|pod| self.reports.loaded.get(&pod.uid).filter(|_| !pod.terminating))
+        for loaded in
+            self.pods(namespace, selector, spans_pods).filter(is_picked).map(|pod| self.reports.loaded.get(&pod.uid))
         {
             let is_relayed = loaded.is_some_and(|loaded| loaded.relayed.contains(assignment));
             let runs = |loaded: &Loaded| {

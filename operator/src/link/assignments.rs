@@ -13,7 +13,7 @@ use telltale_protocol::{
 use telltale_rollout::Share;
 
 use super::Keyring;
-use crate::k8s::watch::{CacheSnapshot, PodView, in_namespace};
+use crate::k8s::watch::{CacheSnapshot, PodView, SucceededPods, in_namespace};
 
 /// The limit on the programs of one pod, or of one namespace in a shard. Those past it do not run, which shows as low
 /// coverage.
@@ -91,6 +91,7 @@ impl AssignmentTable {
         &self,
         shard: Shard,
         pods: &CacheSnapshot<PodView>,
+        succeeded: &SucceededPods,
         is_linked: impl Fn(&str) -> bool,
         keyring: &Keyring,
     ) -> DesiredState {
@@ -112,11 +113,20 @@ impl AssignmentTable {
                 }
             }
             workloads.extend(by_selector.into_iter().map(|(selector, ids)| {
-                let members = in_namespace(pods, namespace).filter(|pod| selector.matches(&pod.labels));
-                let members = members.filter(|pod| pod.started.is_some() || is_linked(&pod.uid));
-                let pods = members
-                    .map(|pod| WorkloadPod { member: member(pod), ticket_hash: ticket_hash(&keyring.ticket(pod)) });
-                Workload { namespace: namespace.clone(), pods: pods.collect(), assignments: ids.into_iter().collect() }
+                let (running, pending): (Vec<_>, Vec<_>) = in_namespace(pods, namespace)
+                    .filter(|pod| selector.matches(&pod.labels))
+                    .partition(|pod| pod.started.is_some() || is_linked(&pod.uid));
+                let listed = |pod: &Arc<PodView>| WorkloadPod {
+                    member: member(pod),
+                    ticket_hash: ticket_hash(&keyring.ticket(pod)),
+                };
+                Workload {
+                    namespace: namespace.clone(),
+                    pods: running.into_iter().map(listed).collect(),
+                    has_pending_pods: !pending.is_empty(),
+                    succeeded: succeeded.matching(namespace, selector),
+                    assignments: ids.into_iter().collect(),
+                }
             }));
         }
         let credentials = keyring.credentials.borrow().clone();

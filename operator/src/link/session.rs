@@ -14,7 +14,8 @@ use crate::k8s::watch::PodView;
 
 /// How soon a change to the pod itself is seen.
 const POD_POLL: Duration = Duration::from_secs(1);
-/// A shard must hear of a new pod before that pod's application starts.
+/// A shard must hear of a new pod before that pod's application starts. Its verdicts wait until it has heard that there
+/// is none, so it gets a heartbeat this often.
 const SHARD_POLL: Duration = Duration::from_millis(200);
 /// A pod that was deleted by force may still have its last report on the way.
 const LINGER: Duration = Duration::from_secs(5);
@@ -33,6 +34,8 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
     let mut next_poll = Instant::now();
     // What a shard's list of pods was made from.
     let mut listed = None;
+    let mut listed_at = Instant::now();
+    let mut is_heartbeat_due = false;
     loop {
         if std::mem::take(&mut stale) {
             let current = table.borrow_and_update().clone().context("this replica no longer leads")?;
@@ -46,6 +49,12 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
                 send(&mut socket, ToSidecar::DesiredState(Box::new(desired.clone()))).await?;
                 sent = Some(desired);
             }
+            listed_at = Instant::now();
+        }
+        // A heartbeat says that the last desired state still holds, so it follows any change.
+        if std::mem::take(&mut is_heartbeat_due) {
+            send(&mut socket, ToSidecar::Heartbeat).await?;
+            last_sent = Instant::now();
         }
         tokio::select! {
             message = socket.recv() => match message.transpose()? {
@@ -68,17 +77,14 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
                 let is_shard = sent.as_ref().is_some_and(|desired| desired.shard.is_some());
                 if is_shard {
                     let sources = Some((pods.version(), link.registry.sessions_begun()));
-                    // A shard's certificate is renewed too, which each heartbeat is often enough to see.
-                    stale |= std::mem::replace(&mut listed, sources) != sources || last_sent.elapsed() >= HEARTBEAT;
+                    // A shard's certificate is renewed too, which need not be seen as soon.
+                    stale |= std::mem::replace(&mut listed, sources) != sources || listed_at.elapsed() >= HEARTBEAT;
                 }
                 next_poll = Instant::now() + if is_shard { SHARD_POLL } else { POD_POLL };
                 ensure!(pod_seen.elapsed() < LINGER, "the pod is gone");
                 ensure!(last_received.elapsed() < SILENCE, "the sidecar has gone silent");
                 ensure!(session.is_current(), "the pod has a newer link");
-                if last_sent.elapsed() >= HEARTBEAT {
-                    send(&mut socket, ToSidecar::Heartbeat).await?;
-                    last_sent = Instant::now();
-                }
+                is_heartbeat_due = is_shard || last_sent.elapsed() >= HEARTBEAT;
             }
         }
     }
@@ -90,7 +96,10 @@ fn desired_state(
     Link { registry, caches, keyring, .. }: &Link,
 ) -> DesiredState {
     match table.shard_of(pod) {
-        Some(shard) => table.shard_state(shard, &caches.pods.snapshot(), |pod| registry.is_linked(pod), keyring),
+        Some(shard) => {
+            let is_linked = |pod: &str| registry.is_linked(pod);
+            table.shard_state(shard, &caches.pods.snapshot(), &caches.succeeded_pods, is_linked, keyring)
+        }
         None if pod.has_sidecar => table.sidecar_state(pod, keyring),
         // A pod with no sidecar, such as a shard that is starting or stopping.
         None => DesiredState::default(),

@@ -110,7 +110,7 @@ mod tests {
             ticket_hash: ticket_hash(pod),
         };
         let workload =
-            Workload { namespace: "n".into(), pods: pods.iter().map(feeder).collect(), assignments: Vec::new() };
+            Workload { namespace: "n".into(), pods: pods.iter().map(feeder).collect(), ..Workload::default() };
         DesiredShardState {
             shard: Shard { index: 1, count: 2 },
             workloads: vec![workload],

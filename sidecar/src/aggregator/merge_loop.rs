@@ -8,7 +8,7 @@ use std::time::Duration;
 use telltale_core::shard::Shard;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
-use telltale_engine::{Aggregate, Batch, CheckerId, Sink};
+use telltale_engine::{Aggregate, Batch, CheckerId, Membership, Sink};
 use telltale_protocol::{DesiredShardState, qualified, unqualified};
 use telltale_receive::clock;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
@@ -22,10 +22,10 @@ use crate::config::Config;
 
 pub enum Message {
     DesiredState(Box<DesiredShardState>, Vec<LoadedChecker>),
-    /// The last desired state still holds.
-    Confirmed,
-    /// With one of its namespace's queue permits.
-    Batch(Arc<Session>, Batch, OwnedSemaphorePermit),
+    /// The last desired state still held at this time.
+    Confirmed(Time),
+    /// With its time of arrival, and one of its namespace's queue permits.
+    Batch(Arc<Session>, Batch, Time, OwnedSemaphorePermit),
     Disconnected(Arc<Session>),
     Tick(Time),
     Stop,
@@ -111,8 +111,10 @@ impl MergeLoop {
         let aggregates = &mut self.namespaces.aggregates;
         match message {
             Message::DesiredState(desired, checkers) => self.apply(*desired, checkers),
-            Message::Confirmed => self.confirm_members(),
-            Message::Batch(session, batch, _permit) if self.auth.is_valid(&session) => self.merge(&session, batch),
+            Message::Confirmed(time) => self.confirm_members(time),
+            Message::Batch(session, batch, arrival, _permit) if self.auth.is_valid(&session) => {
+                self.merge(&session, batch, arrival)
+            }
             Message::Disconnected(session) => {
                 if let Some(aggregate) = aggregates.get_mut(&session.namespace) {
                     aggregate.disconnect(&session.pod, session.connection);
@@ -152,39 +154,47 @@ impl MergeLoop {
         self.auth.update(&desired);
         self.desired = desired;
         self.set_members();
-        self.confirm_members();
+        self.confirm_members(now);
     }
 
     fn set_members(&mut self) {
         for workload in &self.desired.workloads {
             let Some(aggregate) = self.namespaces.aggregates.get_mut(&workload.namespace) else { continue };
-            let members: Vec<_> = workload.pods.iter().map(|pod| pod.member.clone()).collect();
+            let running: Vec<_> = workload.pods.iter().map(|pod| pod.member.clone()).collect();
+            let members = Membership {
+                running: &running,
+                has_pending: workload.has_pending_pods,
+                succeeded: &workload.succeeded,
+            };
             let names =
                 workload.assignments.iter().filter_map(|id| self.feed_names.get(&qualified(&workload.namespace, id)));
             let mut has_departures = false;
             for name in names {
-                has_departures |= aggregate.set_members(name, &members, clock::now(), &mut self.registry);
+                has_departures |= aggregate.set_members(name, members, clock::now(), &mut self.registry);
             }
             if has_departures {
                 self.metrics.gap(GapCause::Departure);
-                info!(namespace = workload.namespace, "a pod has gone; this is a gap");
+                info!(
+                    namespace = workload.namespace,
+                    "a pod has gone, and may not have reported all that it did; this is a gap"
+                );
             }
         }
     }
 
-    fn confirm_members(&mut self) {
+    fn confirm_members(&mut self, time: Time) {
         for aggregate in self.namespaces.aggregates.values_mut() {
-            aggregate.confirm_members(clock::now(), &mut self.registry);
+            aggregate.confirm_members(time, &mut self.registry);
         }
     }
 
-    fn merge(&mut self, session: &Session, batch: Batch) {
+    fn merge(&mut self, session: &Session, batch: Batch, arrival: Time) {
         let Some(aggregate) = self.namespaces.aggregates.get_mut(&session.namespace) else { return };
         self.metrics.received(FROM_SIDECAR, batch.event_count() as u64);
-        let losses = aggregate.take(&session.pod, session.connection, batch, clock::now(), &mut self.registry);
+        let losses = aggregate.take(&session.pod, session.connection, batch, arrival, &mut self.registry);
         self.metrics.dropped(DropReason::Malformed, losses.malformed);
         for (happened, gap, what) in [
-            (losses.stream_started, GapCause::Feed, "a feed has begun"),
+            (losses.stream_started, GapCause::Feed, "a feed has begun that lacks earlier events"),
             (losses.lost || losses.malformed > 0, GapCause::Dropped, "events were lost in a pod, or on their way here"),
             (
                 losses.late > 0,

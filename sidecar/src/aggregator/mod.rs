@@ -33,7 +33,7 @@ use crate::common::threads;
 use crate::config::Config;
 
 const MAX_WAITING: usize = 16;
-const TICK: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub struct Aggregator(mpsc::Sender<Message>);
@@ -70,6 +70,6 @@ impl ConfigHandler for Aggregator {
     }
 
     async fn confirm(&mut self) {
-        drop(self.0.send(Message::Confirmed).await);
+        drop(self.0.send(Message::Confirmed(clock::now())).await);
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::{SinkExt, StreamExt};
 use telltale_net::{Accepted, Acceptor};
-use telltale_protocol::{FEED_PATH, HEARTBEAT, SHARD_HEADER, SILENCE};
+use telltale_protocol::{ClockProbe, FEED_PATH, SHARD_HEADER, SILENCE};
+use telltale_receive::clock;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
@@ -23,6 +24,9 @@ use super::merge_loop::Message;
 /// Authenticated connections need no limit: each pod can have only one.
 const MAX_HANDSHAKES: usize = 256;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// A connection's first batches are each answered with a probe, since one round trip may be a slow one.
+const EARLY_PROBES: u32 = 8;
 /// Room for a batch, and for the largest event that can end it.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
@@ -51,6 +55,8 @@ pub async fn serve(listener: TcpListener, auth: Arc<Authenticator>, queue: mpsc:
 }
 
 async fn handshake(stream: TcpStream, auth: &Authenticator) -> Result<(Connection, Session)> {
+    // A probe that waited to be sent would widen the measured skew.
+    stream.set_nodelay(true)?;
     let tls =
         TlsAcceptor::from(auth.tls().context("the operator has given no certificate yet")?).accept(stream).await?;
     let mut authenticated = None;
@@ -81,20 +87,29 @@ async fn read(
     auth: &Authenticator,
     queue: &mpsc::Sender<Message>,
 ) -> Result<()> {
-    let mut last_sent = Instant::now();
+    let mut next_probe = Instant::now();
+    let mut early_probes = EARLY_PROBES;
     loop {
+        if Instant::now() >= next_probe {
+            let probe = serde_json::to_string(&ClockProbe { sent: clock::now() })?;
+            timeout(SILENCE, connection.send(Frame::text(probe))).await??;
+            early_probes = early_probes.saturating_sub(1);
+            next_probe = Instant::now() + if early_probes > 0 { Duration::ZERO } else { PROBE_INTERVAL };
+        }
         let Some(frame) = timeout(SILENCE, connection.next()).await.context("it has gone silent")? else {
             return Ok(());
         };
         ensure!(auth.is_valid(session), "the pod or the shards have changed");
-        if let Frame::Text(text) = frame? {
-            let permit = session.queue_permits.clone().acquire_owned().await?;
-            let batch = serde_json::from_str(&text).context("cannot read a batch")?;
-            queue.send(Message::Batch(session.clone(), batch, permit)).await.ok().context("the shard is stopping")?;
-        }
-        if last_sent.elapsed() >= HEARTBEAT {
-            timeout(SILENCE, connection.send(Frame::Ping(Default::default()))).await??;
-            last_sent = Instant::now();
+        match frame? {
+            Frame::Text(text) => {
+                let arrival = clock::now();
+                let permit = session.queue_permits.clone().acquire_owned().await?;
+                let batch = serde_json::from_str(&text).context("cannot read a batch")?;
+                let message = Message::Batch(session.clone(), batch, arrival, permit);
+                queue.send(message).await.ok().context("the shard is stopping")?;
+            }
+            Frame::Close(_) => return Ok(timeout(SILENCE, connection.flush()).await??),
+            _ => {}
         }
     }
 }

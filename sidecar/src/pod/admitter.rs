@@ -1,6 +1,5 @@
 //! Decodes input, admits its events to each pipeline, and accounts for those that go wrong.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +36,8 @@ pub struct Envelope {
     pub origin: Origin,
     pub sender: SenderId,
     pub arrival: Time,
+    /// Identifies a record's request or file. Events that have no time are in order only within one of those.
+    pub channel: u64,
 }
 
 impl Admitter {
@@ -60,7 +61,12 @@ impl Admitter {
                     if let Some(interval) = lost.take() {
                         pipelines.lose(interval, None, &mut self.registry);
                     }
-                    self.admit_event(pipelines, Envelope { arrival, ..envelope }, event);
+                    if event.event.is_about_sender() {
+                        pipelines.push_about_sender(envelope.sender, &event, arrival, &mut self.registry);
+                    } else {
+                        pipelines.note_event(envelope.sender, &event, arrival);
+                        self.admit_event(pipelines, Envelope { arrival, ..envelope }, event);
+                    }
                 }
                 Err(rejection) => {
                     self.output.count_rejection(envelope.origin, number, rejection);
@@ -109,7 +115,9 @@ impl Admitter {
                     Some(Mapped { source: None, complete: ingest.relies_on(kind, path), event: Err(rejection.clone()) })
                 }
             };
-            let Some(mapped) = mapped else { continue };
+            // Only a connection can say hello or vouch.
+            let is_about_sender = |mapped: &Mapped| mapped.event.as_ref().is_ok_and(|it| it.event.is_about_sender());
+            let Some(mapped) = mapped.filter(|mapped| !is_about_sender(mapped)) else { continue };
             // A record is counted once, however many pipelines take it.
             let is_first = !std::mem::replace(&mut is_taken, true);
             if is_first {
@@ -117,9 +125,8 @@ impl Admitter {
             }
             match mapped.event.and_then(|event| check_not_ahead(&event, arrival).map(|()| event)) {
                 Ok(mut event) => {
-                    // Lines with no time are in order only within their file.
-                    if let Some(path) = path.filter(|_| event.end().is_none()) {
-                        event.edit().provenance.clock = BuildHasherDefault::<DefaultHasher>::new().hash_one(path);
+                    if !event.event.provenance.timed {
+                        event.edit().provenance.clock = envelope.channel;
                     }
                     let admission = self.push(pipeline, envelope, mapped.source, event);
                     self.count_admission(origin, admission);

@@ -1,18 +1,20 @@
 //! The checking thread: takes each message from the queue through the engine.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::spec::SourceKind;
+use telltale_core::time::Time;
 use telltale_engine::Relay;
 use telltale_lang::checker::Checker;
 use telltale_receive::files::WatchList;
-use telltale_receive::{Data, Input, OtlpRequest, clock};
+use telltale_receive::{Data, Input, OtlpRequest, clock, new_request};
 use telltale_sources::{Record, otlp};
-use tracing::error;
+use tracing::{error, warn};
 
 use super::admitter::{Admitter, Envelope};
 use super::output::QueueOutput;
@@ -63,9 +65,10 @@ impl CheckLoop {
                 self.restart_checkers();
             }
         }
-        for stream in self.pipelines.take_streams() {
-            stream.finish(None, &mut self.admitter.registry);
-        }
+        let now = clock::now();
+        self.advance_relay(now);
+        self.relay.lock().finish(!self.pipelines.has_open_connections());
+        self.pipelines.finish(now, &mut self.admitter.registry);
         drop(self.admitter.registry.finish().join());
     }
 
@@ -74,13 +77,19 @@ impl CheckLoop {
         match message {
             Message::Input(input) => self.handle_input(input),
             Message::Lost { interval, records } => self.pipelines.lose(interval, records, registry),
+            Message::Interrupted(interval, cause) => {
+                if self.pipelines.lose_unless_vouched(interval, registry) {
+                    warn!("not every sender vouches, so this is a gap");
+                    self.output.metrics.gap(cause);
+                }
+            }
             Message::Assign(checkers) => self.assign(checkers),
             Message::Tick(now) => {
                 for pipeline in self.pipelines.iter_mut() {
                     pipeline.stream.advance(now, registry);
                 }
                 registry.tick(now);
-                self.relay.lock().advance(now);
+                self.advance_relay(now);
                 if self.forget_followed() {
                     self.report_loaded();
                 }
@@ -92,11 +101,12 @@ impl CheckLoop {
     }
 
     fn handle_input(&mut self, Input { origin, sender, arrival, data }: Input) {
-        let envelope = Envelope { origin, sender, arrival };
+        let envelope = Envelope { origin, sender, arrival, channel: 0 };
         match data {
             Data::Lines(lines) => self.admitter.admit_lines(&mut self.pipelines, envelope, &lines),
             Data::Event(event) => self.admitter.admit_event(&mut self.pipelines, envelope, event),
             Data::Otlp(OtlpRequest { signal, encoding, body, .. }) => {
+                let envelope = Envelope { channel: new_request(), ..envelope };
                 let mut admit = |record| {
                     self.admitter.admit_record(&mut self.pipelines, envelope, signal.kind(), None, record);
                     // One request may have more events than a stream holds for the relay.
@@ -107,15 +117,19 @@ impl CheckLoop {
                 }
             }
             Data::LogLine { path, line } => {
+                let channel = BuildHasherDefault::<DefaultHasher>::new().hash_one(&path);
+                let envelope = Envelope { channel, ..envelope };
                 let record = Ok(Record::of_line(&path, &line));
                 self.admitter.admit_record(&mut self.pipelines, envelope, SourceKind::File, Some(&path), record);
             }
-            Data::Closed => {
-                for pipeline in self.pipelines.iter_mut() {
-                    pipeline.stream.close(sender, arrival, &mut self.admitter.registry);
-                }
-            }
+            Data::Closed => self.pipelines.close(sender, arrival, &mut self.admitter.registry),
         }
+    }
+
+    /// The relay must have every event and loss before the vouches that cover them.
+    fn advance_relay(&mut self, now: Time) {
+        self.relay_events();
+        self.relay.lock().advance(now, self.pipelines.vouched_for_relay());
     }
 
     fn relay_events(&mut self) {
@@ -139,7 +153,7 @@ impl CheckLoop {
 
         self.pipelines.clear_bundle_names();
         self.admitter.registry.assign(local, &mut self.pipelines, at);
-        self.pipelines.set_relayed(&relayed);
+        self.pipelines.set_relayed(&relayed, at);
         let by_feed_name = relayed.iter().map(|loaded| (loaded.feed_name(), loaded.checker.clone()));
         self.relay.lock().assign(by_feed_name.collect(), at);
         self.relayed = relayed;
@@ -162,9 +176,9 @@ impl CheckLoop {
     fn restart_checkers(&mut self) {
         let now = clock::now();
         let registry = &mut self.admitter.registry;
-        drop(self.pipelines.take_streams());
+        self.pipelines.clear();
         registry.reload_all(&mut self.pipelines, now);
-        self.pipelines.set_relayed(&self.relayed);
+        self.pipelines.set_relayed(&self.relayed, now);
         self.pipelines.lose(LostInterval { since: now, until: now, gap: Gap::Crash }, None, registry);
         self.report_loaded();
     }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use telltale_core::gap::Gap;
+use parking_lot::Mutex;
+use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::time::Time;
+use telltale_engine::Relay;
 use telltale_protocol::{DesiredState, Restarts, ShardEndpoints};
 use telltale_receive::clock;
 use telltale_sources::RedactionKey;
@@ -14,12 +16,14 @@ use tracing::warn;
 use super::queue::{CheckerSet, InputQueue, Message};
 use crate::common::link::ConfigHandler;
 use crate::common::loaded_checker::LoadedChecker;
-use crate::common::metrics::{GapCause, Metrics};
+use crate::common::metrics::GapCause;
 
 pub struct PodConfigHandler {
     queue: Arc<InputQueue>,
-    metrics: Arc<Metrics>,
+    relay: Arc<Mutex<Relay>>,
     feeds: watch::Sender<Option<ShardEndpoints>>,
+    /// Whether this process was listening before the application started.
+    was_first: bool,
     /// The application's restart count, as of the last desired state.
     restarts: Option<u32>,
 }
@@ -27,20 +31,21 @@ pub struct PodConfigHandler {
 impl PodConfigHandler {
     pub fn new(
         queue: Arc<InputQueue>,
-        metrics: Arc<Metrics>,
+        relay: Arc<Mutex<Relay>>,
         feeds: watch::Sender<Option<ShardEndpoints>>,
+        was_first: bool,
     ) -> PodConfigHandler {
-        PodConfigHandler { queue, metrics, feeds, restarts: None }
+        PodConfigHandler { queue, relay, feeds, was_first, restarts: None }
     }
 
-    /// What the application had not sent when it exited is lost. The first count needs no gap: loading is one.
+    /// A sender that does not vouch may have died with events that it had not sent.
     fn note_restarts(&mut self, restarts: Restarts) {
         if self.restarts.replace(restarts.count).is_some_and(|known| known != restarts.count) {
             let now = clock::now();
             let exit = restarts.last_exit_unix_seconds.map(|seconds| Time(seconds.saturating_mul(1_000_000_000)));
-            warn!("the application was restarted; this is a gap");
-            self.metrics.gap(GapCause::Restart);
-            self.queue.push_loss(Gap::Crash, None, exit.map_or(now, |exit| exit.min(now)), now);
+            warn!("the application was restarted");
+            let interval = LostInterval { since: exit.map_or(now, |exit| exit.min(now)), until: now, gap: Gap::Crash };
+            self.queue.push(Message::Interrupted(interval, GapCause::Restart));
         }
     }
 }
@@ -48,10 +53,15 @@ impl PodConfigHandler {
 #[async_trait]
 impl ConfigHandler for PodConfigHandler {
     async fn apply(&mut self, desired: DesiredState, checkers: Vec<LoadedChecker>) {
+        // Otherwise the checkers start with a gap, which also stands for any restart before it.
+        if self.was_first && self.queue.is_holding() {
+            self.relay.lock().hold_from_pod_start(desired.feeds.as_ref().map_or(0, |feeds| feeds.shards.len()));
+            self.restarts = Some(0);
+        }
         self.note_restarts(desired.restarts);
         let (relayed, local) = checkers.into_iter().partition(|loaded| loaded.checker.program.spans_pods());
         let key = RedactionKey::new(desired.redaction_key.as_bytes());
-        self.queue.push(Message::Assign(CheckerSet { local, relayed, key, at: clock::now() }));
+        self.queue.assign(CheckerSet { local, relayed, key, at: clock::now() });
         if *self.feeds.borrow() != desired.feeds {
             self.feeds.send_replace(desired.feeds);
         }

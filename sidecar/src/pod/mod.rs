@@ -19,6 +19,7 @@ mod shard_streams;
 mod tail;
 mod ticker;
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -27,12 +28,15 @@ use std::time::Duration;
 use anyhow::Result;
 use parking_lot::Mutex;
 use telltale_engine::Relay;
+use telltale_protocol::ShardEndpoints;
 use telltale_receive::files::{FileSource, WatchList};
 use telltale_receive::http::{Forwarder, HttpSource};
 use telltale_receive::socket::{self, SocketSource};
-use telltale_receive::{MemoryLimits, Shutdown, Source};
+use telltale_receive::{Backlog, MemoryLimits, Shutdown, Source, clock};
 use tokio::sync::watch;
-use tracing::info;
+use tokio::task;
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::{info, warn};
 
 use self::bundle_file::BundleFile;
 use self::check_loop::CheckLoop;
@@ -48,9 +52,20 @@ use crate::common::report_buffer::ReportBuffer;
 use crate::common::threads;
 use crate::config::Config;
 
+/// How long a sidecar that is stopping waits, in all, for its first checkers and for the shards to read its last events.
+const HANDOVER: Duration = Duration::from_secs(5);
+
 pub struct PodSidecar {
     queue: Arc<InputQueue>,
     checking: JoinHandle<()>,
+    socket: Option<RunningSocket>,
+    feeds: watch::Receiver<Option<ShardEndpoints>>,
+    feeding: Option<task::JoinHandle<()>>,
+}
+
+struct RunningSocket {
+    stop: Box<dyn FnOnce() + Send>,
+    task: task::JoinHandle<()>,
 }
 
 impl PodSidecar {
@@ -63,6 +78,9 @@ impl PodSidecar {
     ) -> Result<(PodSidecar, PodConfigHandler)> {
         let eighth = config.memory_budget / 8;
         let queue = Arc::new(InputQueue::new(2 * eighth));
+        if config.operator.is_some() {
+            queue.hold(clock::now());
+        }
         let relay = Arc::new(Mutex::new(Relay::new(eighth)));
         let pipelines = Pipelines::new(&config.pod_name, 5 * eighth);
         let output = Arc::new(QueueOutput::new(queue.clone(), metrics.clone()));
@@ -74,27 +92,50 @@ impl PodSidecar {
             tokio::spawn(BundleFile::load(path, queue.clone(), metrics.clone())?.watch());
         }
         let feeds = watch::Sender::default();
-        if let Ok(dialer) = Dialer::new(&config.operator_ca) {
-            tokio::spawn(ShardStreams::new(dialer, relay, reports.clone()).run(feeds.subscribe()));
-        }
-        tokio::spawn(ticker::run(queue.clone(), metrics.clone(), log_files.clone()));
-        start_sources(config, output, log_files).await?;
+        let feeding = Dialer::new(&config.operator_ca).ok().map(|dialer| {
+            tokio::spawn(ShardStreams::new(dialer, relay.clone(), reports.clone()).run(feeds.subscribe()))
+        });
+        let backlog = Backlog::default();
+        tokio::spawn(ticker::run(queue.clone(), metrics.clone(), log_files.clone(), backlog.clone()));
+        let socket = start_sources(config, output, log_files, backlog).await?;
+        let was_first =
+            config.operator.is_some() && socket.is_some() && config.socket.as_deref().is_some_and(mark_started);
 
-        let handler = PodConfigHandler::new(queue.clone(), metrics.clone(), feeds);
-        Ok((PodSidecar { queue, checking }, handler))
+        let sidecar = PodSidecar { queue: queue.clone(), checking, socket, feeds: feeds.subscribe(), feeding };
+        Ok((sidecar, PodConfigHandler::new(queue, relay, feeds, was_first)))
     }
 
     /// Gives the checking thread, which ends once the last violations are reported.
     pub async fn stop(self) -> JoinHandle<()> {
-        // The application has stopped first. Its last events may still be in the kernel's buffers, or in the relay.
-        tokio::time::sleep(ticker::IDLE_TICK * 3 + shard_streams::BATCH_INTERVAL).await;
+        let deadline = Instant::now() + HANDOVER;
+        // The application has stopped first. Its last lines may not have been read from its log files yet.
+        sleep(ticker::IDLE_TICK * 3).await;
+        // A short Job can end before the first checkers have come.
+        while self.queue.is_holding() && Instant::now() < deadline {
+            sleep(ticker::IDLE_TICK).await;
+        }
+        if let Some(RunningSocket { stop, task }) = self.socket {
+            stop();
+            drop(task.await);
+        }
         self.queue.push(Message::Stop);
+        let has_shards = self.feeds.borrow().as_ref().is_some_and(|feeds| !feeds.shards.is_empty());
+        if let Some(feeding) = self.feeding.filter(|_| has_shards)
+            && timeout_at(deadline, feeding).await.is_err()
+        {
+            warn!("the aggregator has not taken this pod's last events; this is a gap");
+        }
         self.checking
     }
 }
 
-/// The sources run until the process exits, so that OTLP is forwarded for as long as it can be.
-async fn start_sources(config: &Config, output: Arc<QueueOutput>, log_files: Arc<WatchList>) -> Result<()> {
+/// All but the socket run until the process exits, so that OTLP is forwarded for as long as it can be.
+async fn start_sources(
+    config: &Config,
+    output: Arc<QueueOutput>,
+    log_files: Arc<WatchList>,
+    backlog: Backlog,
+) -> Result<Option<RunningSocket>> {
     tokio::spawn(FileSource::new(config.log_root.clone(), log_files).run(output.clone(), Shutdown::never()));
 
     let limits = MemoryLimits::small();
@@ -106,18 +147,27 @@ async fn start_sources(config: &Config, output: Arc<QueueOutput>, log_files: Arc
         tokio::spawn(http.with_forwarder(forwarder).with_routes(routes).run(output.clone(), Shutdown::never()));
     }
     // The socket is last, since the startup probe takes it to mean that every source is listening.
-    if let Some(path) = &config.socket
-        && let Some(socket) = config.optional(SocketSource::bind(path, limits))?
-    {
-        info!("taking events on {}", path.display());
-        tokio::spawn(socket.run(output, Shutdown::never()));
-    }
-    Ok(())
+    let Some(path) = &config.socket else { return Ok(None) };
+    let Some(socket) = config.optional(SocketSource::bind(path, limits))? else { return Ok(None) };
+    info!("taking events on {}", path.display());
+    let (shutdown, stop) = Shutdown::new();
+    let task = tokio::spawn(socket.with_backlog(backlog).run(output, shutdown));
+    Ok(Some(RunningSocket { stop: Box::new(stop), task }))
+}
+
+/// Leaves a file beside the socket, which says that the application may be running. The folder lasts as long as the pod.
+/// Returns whether this was the first to leave it.
+fn mark_started(socket: &Path) -> bool {
+    File::create_new(socket.with_added_extension("started")).is_ok()
 }
 
 /// The startup probe. It gives up after two seconds, and the application then starts unchecked.
 pub fn wait_for_socket(path: &Path) {
-    for _ in (0..100).take_while(|_| !socket::is_listening(path)) {
+    for _ in 0..100 {
+        if socket::is_listening(path) {
+            return;
+        }
         std::thread::sleep(Duration::from_millis(20));
     }
+    mark_started(path);
 }

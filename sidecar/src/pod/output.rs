@@ -13,7 +13,7 @@ use telltale_core::time::Time;
 use telltale_receive::{Backpressure, Data, FileError, Input, Loss, LossCause, Origin, Output, SendError, clock};
 use tracing::warn;
 
-use super::queue::{InputQueue, Message};
+use super::queue::{InputQueue, Message, Pushed};
 use super::tail::Tail;
 use crate::common::metrics::{DropReason, GapCause, Metrics};
 
@@ -52,13 +52,14 @@ impl QueueOutput {
     fn push_events(&self, input: Input, count: u64) -> Result<(), SendError> {
         let origin = input.origin;
         self.metrics.received(origin.name, count);
-        if self.queue.try_push(input) {
-            return Ok(());
+        let pushed = self.queue.try_push(input);
+        if pushed != Pushed::All && count > 0 {
+            self.metrics.dropped(DropReason::QueueFull, count);
+            self.tail.dropped(origin, "the queue is full");
+            self.count_gap(GapCause::Dropped, "events come faster than they can be checked, and some are dropped");
         }
-        self.metrics.dropped(DropReason::QueueFull, count);
-        self.tail.dropped(origin, "the queue is full");
-        self.count_gap(GapCause::Dropped, "events come faster than they can be checked, and some are dropped");
-        Err(SendError::QueueFull)
+        // A source reports the close of a connection only if the checking thread has heard of that connection.
+        if pushed == Pushed::Nothing { Err(SendError::QueueFull) } else { Ok(()) }
     }
 
     fn count_loss(&self, origin: Origin, cause: GapCause, why: impl Display) {
@@ -78,7 +79,7 @@ impl Output for QueueOutput {
     fn send(&self, input: Input) -> Result<(), SendError> {
         match &input.data {
             Data::Lines(lines) => {
-                let count = lines.count();
+                let count = lines.event_count();
                 return self.push_events(input, count);
             }
             Data::Event(event) => {

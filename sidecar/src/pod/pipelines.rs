@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use telltale_core::event::Decoded;
 use telltale_core::gap::LostInterval;
+use telltale_core::sequence::SenderId;
 use telltale_core::spec::SourceKind;
 use telltale_core::time::Time;
-use telltale_engine::{CheckerId, Sink, Stream};
+use telltale_engine::{CheckerId, Senders, Sink, Stream, Vouched};
 use telltale_sources::Ingest;
 
 use crate::common::loaded_checker::LoadedChecker;
@@ -16,6 +18,9 @@ pub struct Pipelines {
     node: String,
     memory_budget: usize,
     by_ingest: BTreeMap<Arc<str>, Pipeline>,
+    /// The socket's open connections, for the streams that are made later.
+    connections: Senders,
+    has_had_vouching_sender: bool,
 }
 
 /// One way to map and redact input, and the stream that checks the result.
@@ -29,18 +34,85 @@ pub struct Pipeline {
     pub bundles: BTreeSet<String>,
 }
 
+impl Pipeline {
+    /// Spans and logs count as a sender that does not vouch, even before the first of them has come.
+    fn vouched(&self) -> Vouched {
+        let kinds = [SourceKind::Spans, SourceKind::Logs, SourceKind::File];
+        let relies_on_records = kinds.into_iter().any(|kind| self.ingest.relies_on(kind, None));
+        self.stream.vouched().and(if relies_on_records { Vouched::BY_NONE } else { Vouched::FULLY })
+    }
+}
+
 impl Pipelines {
     pub fn new(node: &str, memory_budget: usize) -> Pipelines {
-        Pipelines { node: node.into(), memory_budget, by_ingest: BTreeMap::new() }
+        Pipelines {
+            node: node.into(),
+            memory_budget,
+            by_ingest: BTreeMap::new(),
+            connections: Senders::default(),
+            has_had_vouching_sender: false,
+        }
     }
 
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut Pipeline> {
         self.by_ingest.values_mut()
     }
 
-    /// Removes every pipeline.
-    pub fn take_streams(&mut self) -> impl Iterator<Item = Stream> + use<> {
-        std::mem::take(&mut self.by_ingest).into_values().map(|pipeline| pipeline.stream)
+    /// Removes every pipeline, with whatever its checkers had not decided.
+    pub fn clear(&mut self) {
+        self.by_ingest.clear();
+    }
+
+    /// Removes every pipeline. Where senders that vouch have all gone by `now`, their last checks get a verdict.
+    pub fn finish(&mut self, now: Time, sink: &mut dyn Sink) {
+        let has_ended = self.has_had_vouching_sender && !self.has_open_connections();
+        for pipeline in std::mem::take(&mut self.by_ingest).into_values() {
+            let end = (has_ended && pipeline.vouched().by_all).then_some(now);
+            pipeline.stream.finish(end, sink);
+        }
+    }
+
+    /// Notes an event from a connection. The caller pushes it to each pipeline.
+    pub fn note_event(&mut self, sender: SenderId, decoded: &Decoded, arrival: Time) {
+        self.connections.note_event(sender, &decoded.event, arrival);
+    }
+
+    /// Takes a connection's hello or vouch.
+    pub fn push_about_sender(&mut self, sender: SenderId, decoded: &Decoded, arrival: Time, sink: &mut dyn Sink) {
+        self.has_had_vouching_sender = true;
+        self.connections.note_word(sender, &decoded.event, decoded.end().unwrap_or(arrival));
+        for pipeline in self.iter_mut() {
+            pipeline.stream.push(sender, decoded.clone(), arrival, sink);
+        }
+    }
+
+    pub fn close(&mut self, sender: SenderId, now: Time, sink: &mut dyn Sink) {
+        self.connections.close(sender);
+        for pipeline in self.iter_mut() {
+            pipeline.stream.close(sender, now, sink);
+        }
+    }
+
+    pub fn has_open_connections(&self) -> bool {
+        self.connections.is_any_connected()
+    }
+
+    /// How far the senders have vouched for the events that are relayed.
+    pub fn vouched_for_relay(&self) -> Vouched {
+        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
+        relayed.map(Pipeline::vouched).fold(Vouched::FULLY, Vouched::and)
+    }
+
+    /// Marks a gap in each pipeline, unless all its senders vouch. Returns whether that is a gap for the pod.
+    pub fn lose_unless_vouched(&mut self, interval: LostInterval, sink: &mut dyn Sink) -> bool {
+        let mut is_gap = !self.has_had_vouching_sender;
+        for pipeline in self.by_ingest.values_mut() {
+            if !self.has_had_vouching_sender || !pipeline.vouched().by_all {
+                pipeline.stream.lose(interval.since, interval.until, interval.gap, sink);
+                is_gap = true;
+            }
+        }
+        is_gap
     }
 
     /// Marks a gap: in every pipeline, or in those that rely on `records` if only records of one kind are lost.
@@ -60,12 +132,12 @@ impl Pipelines {
     }
 
     /// Call it after the local checkers are assigned. It also removes unused pipelines, and shares out the memory.
-    pub fn set_relayed(&mut self, relayed: &[LoadedChecker]) {
+    pub fn set_relayed(&mut self, relayed: &[LoadedChecker], now: Time) {
         for pipeline in self.iter_mut() {
             pipeline.is_relayed = false;
         }
         for loaded in relayed {
-            self.pipeline_for(loaded).is_relayed = true;
+            self.pipeline_for(loaded, now).is_relayed = true;
         }
         self.by_ingest.retain(|_, pipeline| pipeline.is_relayed || !pipeline.local_checkers.is_empty());
         let share = self.memory_budget / self.by_ingest.len().max(1);
@@ -75,11 +147,11 @@ impl Pipelines {
         }
     }
 
-    fn pipeline_for(&mut self, loaded: &LoadedChecker) -> &mut Pipeline {
+    fn pipeline_for(&mut self, loaded: &LoadedChecker, now: Time) -> &mut Pipeline {
         let ingest = &loaded.checker.ingest;
         let pipeline = self.by_ingest.entry(ingest.id.clone()).or_insert_with(|| Pipeline {
             ingest: ingest.clone(),
-            stream: Stream::new(&self.node, self.memory_budget),
+            stream: Stream::new(&self.node, self.memory_budget).with_senders(&self.connections, now),
             local_checkers: BTreeSet::new(),
             is_relayed: false,
             bundles: BTreeSet::new(),
@@ -93,7 +165,7 @@ impl Pipelines {
 
 impl CheckerRuntime for Pipelines {
     fn start(&mut self, id: CheckerId, loaded: &LoadedChecker, now: Time, sink: &mut dyn Sink) {
-        let pipeline = self.pipeline_for(loaded);
+        let pipeline = self.pipeline_for(loaded, now);
         pipeline.local_checkers.insert(id);
         pipeline.stream.load(id, loaded.checker.clone(), now, sink);
     }

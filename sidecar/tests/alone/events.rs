@@ -49,7 +49,8 @@ fn closing_the_socket_ends_its_sessions() {
 #[test]
 fn checkers_change_with_no_restart_and_a_bad_edit_changes_nothing() {
     let sidecar = Sidecar::start(register(), &[]);
-    sidecar.post(PUT);
+    let mut connection = sidecar.connect();
+    writeln!(connection, "{HELLO}\n{STANDING_VOUCH}\n{PUT}").unwrap();
     write_bundle(&sidecar.folder, json!([{"name": "c", "rules": [{"assert": "("}]}]));
     sidecar.await_metric("telltale_checkers_current", 0);
     write_bundle(
@@ -57,7 +58,7 @@ fn checkers_change_with_no_restart_and_a_bad_edit_changes_nothing() {
         json!([{"name": "c", "rules": register()}, {"name": "d", "rules": [{"assert": "false"}]}]),
     );
     sidecar.await_metric("telltale_checkers_loaded", 2);
-    sidecar.post(WRONG_GET);
+    writeln!(connection, "{WRONG_GET}").unwrap();
     sidecar.await_metric(VIOLATIONS, 1);
     sidecar.await_metric(&VIOLATIONS.replace(r#""c""#, r#""d""#), 1);
 }
@@ -91,7 +92,7 @@ fn a_violation_is_a_child_span_linked_to_its_evidence_even_at_shutdown() {
     let traced = |event: &str, byte: &str| {
         event.replacen('{', &format!(r#"{{"traceparent":"00-{}-{}-00","#, byte.repeat(16), byte.repeat(8)), 1)
     };
-    sidecar.post(&[traced(PUT, "01"), traced(WRONG_GET, "02")].join("\n"));
+    writeln!(sidecar.connect(), "{HELLO}\n{}\n{}", traced(PUT, "01"), traced(WRONG_GET, "02")).unwrap();
     assert!(Command::new("kill").arg(sidecar.process.id().to_string()).status().unwrap().success());
     assert!(sidecar.process.wait().unwrap().success());
 
@@ -122,20 +123,12 @@ fn alone_it_stops_on_a_bad_bundle_or_an_open_address_and_says_why() {
 }
 
 #[test]
-fn a_hole_withdraws_the_violation_that_it_may_explain() {
-    let sidecar = Sidecar::start(register(), &[]);
-    sidecar.post(&[PUT, r#"{"op":"tick","session":"w","seq":1}"#, WRONG_GET].join("\n"));
-    sidecar.await_metric(VIOLATIONS, 1);
+fn a_hole_makes_the_waiting_failure_that_it_may_explain_inconclusive() {
+    let sidecar = Sidecar::start_in(TempDir::new().unwrap(), register(), &json!({"maxDuration": "1h"}), &[]);
+    let right_get = r#"{"op":"get","args":{"value":1}}"#;
+    sidecar.post(&[PUT, r#"{"op":"tick","session":"w","seq":1}"#, WRONG_GET, PUT, right_get].join("\n"));
+    sidecar.await_metric(PASSED, 1);
     sidecar.post(r#"{"op":"tick","session":"w","seq":3}"#);
-    sidecar.await_metric(&VIOLATIONS.replace("_total", "_withdrawn_total"), 1);
-}
-
-#[test]
-fn a_burst_of_violations_does_not_keep_their_withdrawal_out_of_the_log() {
-    let sidecar = Sidecar::start(register(), &[]);
-    sidecar.post(r#"{"op":"tick","session":"w","seq":1}"#);
-    sidecar.post(&[PUT, WRONG_GET].repeat(20).join("\n"));
-    sidecar.await_metric(VIOLATIONS, 20);
-    sidecar.post(r#"{"op":"tick","session":"w","seq":3}"#);
-    eventually("each withdrawal is logged", || sidecar.times_logged("is withdrawn") == 20);
+    sidecar.await_metric(INCONCLUSIVE, 1);
+    assert_eq!(sidecar.metric(VIOLATIONS), Some(0));
 }

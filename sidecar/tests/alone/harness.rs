@@ -9,7 +9,11 @@ pub use tempfile::TempDir;
 
 pub const PASSED: &str =
     r#"telltale_checks_total{bundle="b",bundle_namespace="default",mode="alerting",verdict="passed"}"#;
+pub const INCONCLUSIVE: &str =
+    r#"telltale_checks_total{bundle="b",bundle_namespace="default",mode="alerting",verdict="inconclusive"}"#;
 pub const VIOLATIONS: &str = r#"telltale_violations_total{bundle="b",bundle_namespace="default",checker="c",mode="alerting",severity="warning"}"#;
+pub const HELLO: &str = r#"{"op": "telltale.hello", "args": {"name": "test"}}"#;
+pub const STANDING_VOUCH: &str = r#"{"op":"telltale.vouch","args":{"standing":true}}"#;
 pub const PUT: &str = r#"{"op":"put","args":{"value":1}}"#;
 pub const WRONG_GET: &str = r#"{"op":"get","args":{"value":2}}"#;
 
@@ -21,7 +25,7 @@ pub fn write_bundle(folder: &TempDir, checkers: Json) {
     write_bundle_with(folder, checkers, &json!({}));
 }
 
-fn write_bundle_with(folder: &TempDir, checkers: Json, events: &Json) {
+pub fn write_bundle_with(folder: &TempDir, checkers: Json, events: &Json) {
     let spec = json!({"workload": {"selector": {"matchLabels": {"a": "b"}}}, "events": events, "checkers": checkers});
     let bundle = json!({"apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": {"name": "b"}, "spec": spec});
     std::fs::write(folder.path().join("bundle.yaml"), bundle.to_string()).unwrap();

@@ -5,4 +5,5 @@ mod events;
 mod files;
 mod harness;
 mod otlp;
+mod senders;
 mod signals;

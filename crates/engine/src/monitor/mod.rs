@@ -46,7 +46,7 @@ pub struct Completeness<'a> {
     pub sessions: Option<&'a Sessions>,
     /// Events after this position are missing, but their gap is still in the reorder buffer.
     pub missing_since: Option<Position>,
-    /// Whether every pod has reported up to this point.
+    /// False where the input is cut short, so that nothing can be waited for.
     pub all_reported: bool,
     pub vouched: Vouched,
     pub open: Option<&'a OpenOps>,

@@ -15,21 +15,13 @@ pub struct CompletenessTracker {
     pub sessions: Option<Sessions>,
     /// The earliest loss among the buffered gaps, and how many gaps are buffered.
     pending_gaps: Option<(Position, usize)>,
-    /// Every pod has reported up to this time.
-    pub reported_until: Time,
     pub vouched: Vouched,
     pub open: OpenOps,
 }
 
 impl CompletenessTracker {
     pub fn new() -> CompletenessTracker {
-        CompletenessTracker {
-            sessions: None,
-            pending_gaps: None,
-            reported_until: Time::MAX,
-            vouched: Vouched::BY_NONE,
-            open: OpenOps::default(),
-        }
+        CompletenessTracker { sessions: None, pending_gaps: None, vouched: Vouched::BY_NONE, open: OpenOps::default() }
     }
 
     /// Notes a gap that has entered the buffer: events after `since` are missing.
@@ -48,12 +40,12 @@ impl CompletenessTracker {
     }
 
     #[inline]
-    pub fn at(&self, now: Time) -> Completeness<'_> {
+    pub fn current(&self) -> Completeness<'_> {
         let missing_since = self.pending_gaps.map(|(since, _)| since);
         Completeness {
             sessions: self.sessions.as_ref(),
             missing_since,
-            all_reported: now <= self.reported_until,
+            all_reported: true,
             vouched: self.vouched,
             open: Some(&self.open),
         }

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 pub(crate) use relay_buffer::RelayBuffer;
 pub(crate) use reorder::ReorderBuffer;
-pub use senders::SlowestSender;
-use senders::{Channels, Senders};
+use senders::Channels;
+pub use senders::{Senders, SlowestSender};
 use smol_str::SmolStr;
 use telltale_core::event::{Decoded, Event, Provenance};
 use telltale_core::gap::Gap;
@@ -67,6 +67,11 @@ impl Stream {
     /// A live stream from the pod named `node`. The checkers' state and the events that wait share `memory_budget`.
     pub fn new(node: &str, memory_budget: usize) -> Stream {
         Stream::of_kind(StreamKind::Live, node, memory_budget)
+    }
+
+    /// Tells a new stream of the senders that connected before `now`.
+    pub fn with_senders(self, senders: &Senders, now: Time) -> Stream {
+        Stream { senders: senders.inherited(now), ..self }
     }
 
     pub(crate) fn of_kind(kind: StreamKind, node: &str, memory_budget: usize) -> Stream {
@@ -121,6 +126,10 @@ impl Stream {
 
     pub(crate) fn take_relay_buffer(&mut self) -> Option<RelayBuffer> {
         self.relay_buffer.as_mut().map(std::mem::take)
+    }
+
+    pub(crate) fn open_operations(&self) -> impl Iterator<Item = &Arc<Event>> {
+        self.sequencer.open_operations()
     }
 
     fn buffer(&mut self, checker: &Checker, now: Time) -> &mut ReorderBuffer {

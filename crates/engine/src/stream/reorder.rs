@@ -117,11 +117,6 @@ impl ReorderBuffer {
         self.monitors.len() > 0
     }
 
-    /// Every pod has reported up to `time`.
-    pub fn set_reported_until(&mut self, time: Time) {
-        self.completeness.reported_until = time;
-    }
-
     /// Says how far the senders have vouched for the events pushed so far.
     #[inline]
     pub fn set_vouched(&mut self, vouched: Vouched) {
@@ -131,7 +126,6 @@ impl ReorderBuffer {
     }
 
     /// Sets how far the clocks of different pods may differ.
-    #[allow(dead_code)]
     pub fn set_skew(&mut self, skew: Duration) {
         self.monitors.each(self.watermark, |monitor| monitor.set_skew(skew));
     }
@@ -183,7 +177,7 @@ impl ReorderBuffer {
             self.pass_time(end + NANOSECOND, sink);
         }
         // Only a recording is complete at its end. A live stream may have events still on their way.
-        let whole = Completeness { missing_since: None, all_reported: true, ..self.completeness.at(self.watermark) };
+        let whole = Completeness { missing_since: None, ..self.completeness.current() };
         let completeness = if end.is_some() { whole } else { Completeness::UNKNOWN };
         for monitor in self.monitors.into_monitors(self.watermark) {
             monitor.finish(completeness, sink);
@@ -248,7 +242,7 @@ impl ReorderBuffer {
         self.watermark = self.watermark.max(until);
         if self.monitors.is_any_due(self.watermark) {
             let now = self.watermark;
-            let completeness = self.completeness.at(self.watermark);
+            let completeness = self.completeness.current();
             self.monitors.each_due(now, |monitor| monitor.advance(now, &self.node, completeness, sink));
         }
     }
@@ -272,7 +266,7 @@ impl ReorderBuffer {
 
     fn deliver_one(&mut self, event: &Arc<Event>, position: Position, sink: &mut dyn Sink) {
         self.track_open(event);
-        let completeness = self.completeness.at(self.watermark);
+        let completeness = self.completeness.current();
         self.monitors
             .each_subscriber(event, self.watermark, |monitor| monitor.observe(event, position, completeness, sink));
         self.stay_within_budget(sink);

@@ -10,6 +10,7 @@ use telltale_core::sequence::SenderId;
 use telltale_core::text::shorten;
 use telltale_core::time::Time;
 use telltale_core::value::Value;
+use telltale_lang::checker::Timing;
 
 use crate::vouched::Vouched;
 
@@ -17,7 +18,7 @@ const MAX_NAME_BYTES: usize = 100;
 /// How long a sender's vouches count for nothing, once it has reported an operation that it had not announced.
 const DISTRUST: Duration = Duration::from_secs(600);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Senders {
     /// There is one for each open connection, and the receiver bounds those.
     open: HashMap<SenderId, Sender>,
@@ -26,7 +27,7 @@ pub struct Senders {
     distrusted_until: Option<Time>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Sender {
     name: String,
     /// `None` until it has said hello or vouched.
@@ -70,6 +71,17 @@ impl Senders {
 
     pub fn close(&mut self, id: SenderId) {
         self.expects_silent_senders |= self.open.remove(&id).is_some_and(|sender| sender.vouched.is_none());
+    }
+
+    pub fn is_any_connected(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// These senders, for a stream that begins at `now`. It has missed their announcements, so at first it waits for
+    /// them as for senders that do not vouch.
+    pub(super) fn inherited(&self, now: Time) -> Senders {
+        let missed_until = self.is_any_connected().then(|| now + Timing::DEFAULT.max_duration);
+        Senders { distrusted_until: self.distrusted_until.max(missed_until), ..self.clone() }
     }
 
     pub fn vouched(&self, now: Time) -> Vouched {

@@ -12,8 +12,13 @@ use telltale_core::time::Time;
 use telltale_lang::checker::Checker;
 
 use super::batch::{Batch, RelayedChecker};
-use super::merge::Merge;
+use super::clock::PodClock;
+use super::merge::{Membership, Merge, PodProgress};
 use crate::report::{CheckerId, Sink};
+use crate::vouched::Vouched;
+
+/// A pod's clock that is set by more than this is a gap. A smaller step is allowed for as skew.
+const MAX_CLOCK_STEP: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Aggregate {
@@ -23,21 +28,23 @@ pub struct Aggregate {
     merges: BTreeMap<String, (CheckerId, Merge)>,
     /// By pod UID.
     streams: HashMap<Arc<str>, PodStream>,
-    /// The list of members is trusted until this time.
-    listed_until: Option<Time>,
+    /// When the list of members was last known to be current.
+    listed_at: Option<Time>,
 }
 
 #[derive(Debug)]
 struct PodStream {
     connection: u64,
     checkers: Vec<RelayedChecker>,
-    through: Time,
+    /// By the shard's clock. `None` before the first batch.
+    through: Option<Time>,
+    clock: PodClock,
 }
 
 /// The losses that a batch revealed, for metrics and logs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BatchLosses {
-    /// The pod's stream of batches began, or began again.
+    /// The pod's stream of batches began again, or began without the pod's first events.
     pub stream_started: bool,
     /// The pod's sidecar reported a loss, or its events were dropped because the pod is not a member.
     pub lost: bool,
@@ -46,11 +53,11 @@ pub struct BatchLosses {
 }
 
 impl Aggregate {
-    /// How long a list of members is trusted, once the operator has gone silent.
+    /// If the operator is silent for longer, pods may have come and gone unseen.
     pub const MEMBERSHIP_TTL: Duration = Duration::from_secs(60);
 
     pub fn new(shard: Shard, memory_budget: usize) -> Aggregate {
-        Aggregate { shard, memory_budget, merges: BTreeMap::new(), streams: HashMap::new(), listed_until: None }
+        Aggregate { shard, memory_budget, merges: BTreeMap::new(), streams: HashMap::new(), listed_at: None }
     }
 
     /// Starts a checker on `percent` of its keys, which is a gap. One that is loaded already keeps its state and its
@@ -83,14 +90,14 @@ impl Aggregate {
         }
     }
 
-    /// The pods whose events a checker must see. Returns whether any has gone, which is a gap.
-    pub fn set_members(&mut self, checker: &str, members: &[Member], now: Time, sink: &mut dyn Sink) -> bool {
-        self.merges.get_mut(checker).is_some_and(|(_, merge)| merge.set_members(members, now, sink) > 0)
+    /// The pods whose events a checker must see. Returns whether any has vanished, which is a gap.
+    pub fn set_members(&mut self, checker: &str, members: Membership, now: Time, sink: &mut dyn Sink) -> bool {
+        self.merges.get_mut(checker).is_some_and(|(_, merge)| merge.set_members(members, now, sink))
     }
 
-    /// Confirms that the list of members is current. If it had expired, pods may have come and gone, which is a gap.
+    /// Confirms that the list of members is current, which verdicts wait for. If it had expired, that is a gap.
     pub fn confirm_members(&mut self, now: Time, sink: &mut dyn Sink) {
-        if let Some(since) = self.listed_until.replace(now + Self::MEMBERSHIP_TTL).filter(|until| *until < now) {
+        if let Some(since) = self.listed_at.replace(now).filter(|at| *at + Self::MEMBERSHIP_TTL < now) {
             let lost = LostInterval { since, until: now, gap: Gap::Crash };
             for (_, merge) in self.merges.values_mut() {
                 merge.lose(lost, sink);
@@ -98,38 +105,64 @@ impl Aggregate {
         }
     }
 
-    /// Takes a pod's batch. `connection` grows with each new connection, and a batch from a replaced one is ignored.
-    pub fn take(&mut self, pod: &Member, connection: u64, batch: Batch, now: Time, sink: &mut dyn Sink) -> BatchLosses {
-        let new = || PodStream { connection, checkers: Vec::new(), through: Time::MIN };
+    /// Takes a pod's batch, which arrived at `now`. `connection` grows with each new connection, and a batch from a
+    /// replaced one is ignored.
+    pub fn take(
+        &mut self,
+        pod: &Member,
+        connection: u64,
+        mut batch: Batch,
+        now: Time,
+        sink: &mut dyn Sink,
+    ) -> BatchLosses {
+        let new = || PodStream { connection, checkers: Vec::new(), through: None, clock: PodClock::default() };
         let stream = self.streams.entry(pod.uid.clone()).or_insert_with(new);
         if stream.connection > connection {
             return BatchLosses::default();
         } else if stream.connection < connection {
             *stream = new();
         }
-        if let Some(checkers) = batch.checkers {
+        // A connection may send batches that name no checker before the sidecar has loaded any.
+        let previous = stream.through.filter(|_| !stream.checkers.is_empty());
+        if let Some(checkers) = batch.checkers.take() {
             stream.checkers = checkers;
         }
-        let mut losses = BatchLosses { lost: batch.lost.is_some(), ..BatchLosses::default() };
-        // Connections are numbered for each pod, so only the pod tells whose clock it is.
-        let clock = BuildHasherDefault::<DefaultHasher>::new().hash_one(&pod.uid);
+        let step = batch.clock.map_or(Duration::ZERO, |reading| stream.clock.measure(reading, now));
+        let has_jumped = step > MAX_CLOCK_STEP;
+        let clock = &stream.clock;
+        let vouched = batch.vouched();
+        let progress = PodProgress {
+            through: clock.correct(batch.through).min(now),
+            vouched: Vouched { until: clock.correct(vouched.until), ..vouched },
+            clock_error: clock.error(),
+            has_ended: batch.last,
+        };
+        let reported_loss = batch.lost.map(|LostInterval { since, until, gap }| LostInterval {
+            since: clock.correct(since),
+            until: clock.correct(until),
+            gap,
+        });
+        let mut losses = BatchLosses { lost: batch.lost.is_some() || has_jumped, ..BatchLosses::default() };
+        // Times are compared exactly only if they are from one pod, and have had the same correction.
+        let clock_id = BuildHasherDefault::<DefaultHasher>::new().hash_one((&pod.uid, clock.correction));
         let mut by_reader = HashMap::<usize, Vec<_>>::new();
-        for relayed in &batch.events {
-            let Some(event) = relayed.decode(&pod.name, clock) else {
+        for relayed in batch.events.iter().filter(|_| !has_jumped) {
+            let Some(event) = relayed.decode(&pod.name, clock_id, clock) else {
                 losses.malformed += 1;
                 continue;
             };
             for reader in &relayed.to {
-                by_reader.entry(*reader).or_default().push(event.clone());
+                by_reader.entry(*reader).or_default().push((event.clone(), relayed.inherited));
             }
         }
-        for RelayedChecker { name, number, since } in &stream.checkers {
+        for RelayedChecker { name, number, since, whole } in &stream.checkers {
             let Some((_, merge)) = self.merges.get_mut(name) else { continue };
             // Earlier batches may have come before this checker, or this pod, was known here.
-            let whole_since = stream.through.max(*since);
-            let whole_batch = |gap| LostInterval { since: whole_since, until: batch.through.max(now), gap };
+            let whole_since = previous.unwrap_or(Time::MIN).max(clock.correct(*since).min(now));
+            let missing_until = (!whole || previous.is_some()).then_some(whole_since);
+            let whole_batch = |gap| LostInterval { since: whole_since, until: now, gap };
             let events = by_reader.remove(number).unwrap_or_default();
-            let Some(is_new) = merge.attach(&pod.uid, (connection, *since), whole_since, sink) else {
+            let Some(is_gap) = merge.attach(&pod.uid, (connection, *since), missing_until, sink) else {
                 // The list of members is stale, and this pod may be gone again before it is listed.
                 if !events.is_empty() {
                     losses.lost = true;
@@ -137,17 +170,24 @@ impl Aggregate {
                 }
                 continue;
             };
-            losses.stream_started |= is_new;
-            let unreadable = (losses.malformed > 0).then(|| whole_batch(Gap::Loss));
-            for lost in batch.lost.into_iter().chain(unreadable) {
+            losses.stream_started |= is_gap;
+            let unreadable = (losses.malformed > 0 || has_jumped).then(|| whole_batch(Gap::Loss));
+            for lost in reported_loss.into_iter().chain(unreadable) {
                 merge.lose(lost, sink);
             }
-            for event in events {
-                losses.late += u64::from(merge.push(event, sink));
+            for (event, is_inherited) in events {
+                if is_inherited {
+                    merge.buffer.inherit_open([&event].into_iter());
+                } else {
+                    losses.late += u64::from(merge.push(event, sink));
+                }
             }
-            merge.set_reported_through(&pod.uid, batch.through);
+            merge.set_progress(&pod.uid, progress);
+            if !step.is_zero() && !has_jumped {
+                merge.allow_for_step(step, now);
+            }
         }
-        stream.through = batch.through;
+        stream.through = Some(progress.through);
         self.stay_within_budget(sink);
         losses
     }
@@ -161,9 +201,9 @@ impl Aggregate {
 
     /// Checks all that every pod has reported, and all that has waited long enough.
     pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
-        let listed_until = self.listed_until.unwrap_or(Time::MIN);
+        let listed_at = self.listed_at.unwrap_or(Time::MIN);
         for (_, merge) in self.merges.values_mut() {
-            merge.advance(now, listed_until, sink);
+            merge.advance(now, listed_at, sink);
         }
         self.stay_within_budget(sink);
     }

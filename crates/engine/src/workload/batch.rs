@@ -8,7 +8,9 @@ use telltale_core::event::{Event, Provenance, decode};
 use telltale_core::gap::LostInterval;
 use telltale_core::time::{Slack, Time};
 
+use super::clock::{ClockReading, PodClock};
 use super::kinds::{self, KindNote};
+use crate::vouched::Vouched;
 
 /// Times are nanoseconds since the Unix epoch, by the pod's clock.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -23,11 +25,25 @@ pub struct Batch {
     pub(super) events: Vec<RelayedEvent>,
     /// All that reached the sidecar before this has now been sent, or reported lost.
     pub(super) through: Time,
+    /// How far the pod's senders have vouched for what has now been sent. Absent if none holds anything back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) vouched_until: Option<Time>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub(super) all_vouch: bool,
+    /// The application has closed its connections, and this batch has the last of its events.
+    #[serde(skip_serializing_if = "is_false")]
+    pub(super) last: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<ClockReading>,
 }
 
 impl Batch {
     pub fn is_heartbeat(&self) -> bool {
-        self.checkers.is_none() && self.lost.is_none() && self.events.is_empty()
+        self.checkers.is_none() && self.lost.is_none() && self.events.is_empty() && !self.last
+    }
+
+    pub fn vouched(&self) -> Vouched {
+        Vouched { until: self.vouched_until.unwrap_or(Time::MAX), by_all: self.all_vouch }
     }
 
     pub fn event_count(&self) -> usize {
@@ -42,6 +58,9 @@ pub(super) struct RelayedChecker {
     pub number: usize,
     /// The connection carries all of the checker's events that reached the sidecar after this time.
     pub since: Time,
+    /// It carries all that the pod has ever had, since the sidecar started before the application.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub whole: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,6 +69,9 @@ pub(super) struct RelayedEvent {
     /// Checkers, by number.
     pub to: Vec<usize>,
     pub event: Box<RawValue>,
+    /// It announces an operation that began before the connection carried its checkers, and has not ended.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub inherited: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     kinds: Vec<KindNote>,
     #[serde(default, skip_serializing_if = "is_false")]
@@ -88,6 +110,7 @@ impl RelayedEvent {
         Some(RelayedEvent {
             to,
             event: line,
+            inherited: false,
             kinds,
             untimed: !timed,
             announced,
@@ -105,7 +128,8 @@ impl RelayedEvent {
         size_of::<RelayedEvent>() + self.event.get().len() + size_of_val(&self.to[..]) + kinds
     }
 
-    pub fn decode(&self, pod: &Arc<str>, clock: u64) -> Option<Arc<Event>> {
+    /// Gives the event with its times corrected. `clock` identifies the pod's clock.
+    pub fn decode(&self, pod: &Arc<str>, clock: u64, pod_clock: &PodClock) -> Option<Arc<Event>> {
         let RelayedEvent { untimed, announced, given_up, args_lost, sampled, unordered, slack, .. } = *self;
         let clock = clock ^ self.clock;
         let mut decoded = decode(self.event.get().as_bytes()).ok()?;
@@ -122,6 +146,8 @@ impl RelayedEvent {
         let event = decoded.edit();
         event.provenance = provenance;
         event.args_lost = args_lost;
+        event.start = pod_clock.correct(event.start);
+        event.end = pod_clock.correct(event.end);
         kinds::restore(event, &self.kinds)?;
         Some(decoded.event)
     }

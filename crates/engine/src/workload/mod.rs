@@ -7,10 +7,13 @@
 
 mod aggregate;
 mod batch;
+mod clock;
 mod kinds;
 mod merge;
 mod relay;
 
 pub use aggregate::{Aggregate, BatchLosses};
 pub use batch::Batch;
+pub use clock::ClockReading;
+pub use merge::Membership;
 pub use relay::Relay;

@@ -16,6 +16,7 @@ use telltale_lang::checker::{Checker, Match, Rule};
 use super::batch::{Batch, RelayedChecker, RelayedEvent};
 use crate::monitor::route;
 use crate::stream::{RelayBuffer, Stream};
+use crate::vouched::Vouched;
 
 const BATCH_WEIGHT: usize = 256 * 1024;
 /// A batch counts as delivered if its connection is still up this long after it was sent.
@@ -31,21 +32,58 @@ pub struct Relay {
     queues: Vec<Option<ShardQueue>>,
     /// The bytes that all the queues may hold together.
     capacity: usize,
-    through: Time,
+    progress: Progress,
+    /// Whether the next checkers that are assigned get every event that the pod has had.
+    is_at_pod_start: bool,
+    /// The ingests whose open operations every connection has been told of, for every checker.
+    open_relayed: HashSet<String>,
+    ending: Option<Ending>,
     /// A connection that breaks may not have delivered these losses, so the next one repeats them.
     recent_losses: Option<LostInterval>,
-    /// Sessions that every shard has been told are alive, since `through` last moved.
+    /// Sessions that every shard has been told are alive, since the last advance.
     announced_sessions: HashSet<SmolStr>,
+}
+
+/// How far the streams had been drained at some point.
+#[derive(Clone, Copy, Debug)]
+struct Progress {
+    through: Time,
+    vouched: Vouched,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    AfterApplication,
+    /// The application may go on, unseen.
+    BeforeApplication,
 }
 
 #[derive(Debug)]
 struct ShardQueue {
-    opened: Time,
+    /// `None` if the queue has been there since the pod's start.
+    opened: Option<Time>,
+    /// False while the pod's first events wait for the first connection.
+    is_connected: bool,
     has_unsent_checkers: bool,
     lost: Option<LostInterval>,
-    /// Each event, with the time that the stream had reached before it.
-    events: VecDeque<(Time, RelayedEvent)>,
+    /// Each event, with how far the streams had got before it.
+    events: VecDeque<(Progress, RelayedEvent)>,
     weight: usize,
+    is_finished: bool,
+}
+
+impl ShardQueue {
+    fn new(opened: Option<Time>, lost: Option<LostInterval>) -> ShardQueue {
+        ShardQueue {
+            opened,
+            is_connected: opened.is_some(),
+            has_unsent_checkers: true,
+            lost,
+            events: VecDeque::new(),
+            weight: 0,
+            is_finished: false,
+        }
+    }
 }
 
 impl Relay {
@@ -56,18 +94,32 @@ impl Relay {
             projection: Projection::default(),
             queues: Vec::new(),
             capacity,
-            through: Time::MIN,
+            progress: Progress { through: Time::MIN, vouched: Vouched::FULLY },
+            is_at_pod_start: false,
+            open_relayed: HashSet::new(),
+            ending: None,
             recent_losses: None,
             announced_sessions: HashSet::new(),
         }
     }
 
+    /// Says that the pod has had no event yet. Its events then wait for the first connection to each of the `shards`,
+    /// so that the pod's start is no gap. Call it before the first `assign`.
+    pub fn hold_from_pod_start(&mut self, shards: usize) {
+        self.is_at_pod_start = true;
+        self.queues = (0..shards).map(|_| Some(ShardQueue::new(None, None))).collect();
+    }
+
     /// Replaces the checkers whose events are relayed. Each has the name that the aggregator knows it by.
     pub fn assign(&mut self, checkers: Vec<(String, Arc<Checker>)>, now: Time) {
         let mut known: BTreeMap<_, _> = self.checkers.drain(..).map(|(known, _)| (known.name.clone(), known)).collect();
+        let whole = std::mem::take(&mut self.is_at_pod_start);
         for (name, checker) in checkers {
-            self.last_number += 1;
-            let relayed = known.remove(&name).unwrap_or(RelayedChecker { name, number: self.last_number, since: now });
+            let relayed = known.remove(&name).unwrap_or_else(|| {
+                self.last_number += 1;
+                self.open_relayed.clear();
+                RelayedChecker { name, number: self.last_number, since: now, whole }
+            });
             self.checkers.push((relayed, checker));
         }
         self.projection = Projection::union(self.checkers.iter().map(|(_, checker)| &checker.projection));
@@ -76,27 +128,37 @@ impl Relay {
         }
     }
 
-    /// Drops every queue, since the keys move to other shards.
+    /// Ends every connection. With another count the keys move, so the events that wait for a first one are dropped too.
     pub fn set_shards(&mut self, count: usize) {
-        self.queues = (0..count).map(|_| None).collect();
+        if count != self.queues.len() {
+            self.queues = (0..count).map(|_| None).collect();
+        }
+        for shard in 0..count {
+            self.close(shard);
+        }
     }
 
-    /// Starts the queue of a new connection. The shard takes all before `now` as a gap.
+    /// A connection has begun. Unless the pod's first events wait for it, the shard takes all before `now` as a gap.
     pub fn open(&mut self, shard: usize, now: Time) {
-        let queue = ShardQueue {
-            opened: now,
-            has_unsent_checkers: true,
-            lost: self.recent_losses,
-            events: VecDeque::new(),
-            weight: 0,
-        };
-        if let Some(slot) = self.queues.get_mut(shard) {
-            *slot = Some(queue);
+        match self.queues.get_mut(shard) {
+            Some(Some(queue)) if !queue.is_connected => queue.is_connected = true,
+            Some(slot) => {
+                *slot = Some(ShardQueue::new(Some(now), self.recent_losses));
+                self.open_relayed.clear();
+            }
+            None => {}
         }
     }
 
     pub fn close(&mut self, shard: usize) {
-        self.queues.get_mut(shard).and_then(Option::take);
+        if let Some(slot) = self.queues.get_mut(shard) {
+            slot.take_if(|queue| queue.is_connected);
+        }
+    }
+
+    /// Whether `finish` was called, and the shard's last batch has been taken.
+    pub fn is_finished(&self, shard: usize) -> bool {
+        self.queues.get(shard).and_then(Option::as_ref).is_some_and(|queue| queue.is_finished)
     }
 
     /// Whether a whole batch is waiting for a shard.
@@ -111,7 +173,15 @@ impl Relay {
         if let Some(lost) = lost {
             self.lose(lost);
         }
-        events.iter().filter(|event| !self.relay(event, ingest, now)).count() as u64
+        let missed = events.iter().filter(|event| !self.relay(event, ingest, false, now)).count();
+        // A vouch holds only for a shard that knows of the operations that were announced before it.
+        if !self.open_relayed.contains(ingest) {
+            self.open_relayed.insert(ingest.into());
+            for started in stream.open_operations() {
+                self.relay(started, ingest, true, now);
+            }
+        }
+        missed as u64
     }
 
     fn lose(&mut self, lost: LostInterval) {
@@ -121,16 +191,21 @@ impl Relay {
         }
     }
 
-    /// All that arrived before `now` has been drained.
-    pub fn advance(&mut self, now: Time) {
-        self.through = now;
+    /// All that arrived before `now` has been drained, and the senders have `vouched` for it.
+    pub fn advance(&mut self, now: Time, vouched: Vouched) {
+        self.progress = Progress { through: now, vouched };
         self.recent_losses.take_if(|lost| lost.until + DELIVERY_TIME < now && self.queues.iter().all(Option::is_some));
         self.announced_sessions.clear();
     }
 
+    /// Nothing more will be drained. If the application has ended, each shard's last batch says that none is missing.
+    pub fn finish(&mut self, has_application_ended: bool) {
+        self.ending = Some(if has_application_ended { Ending::AfterApplication } else { Ending::BeforeApplication });
+    }
+
     /// The next batch for a shard, if its connection is up. With nothing to send, that is a heartbeat.
     pub fn take(&mut self, shard: usize) -> Option<Batch> {
-        let queue = self.queues.get_mut(shard)?.as_mut()?;
+        let queue = self.queues.get_mut(shard)?.as_mut().filter(|queue| queue.is_connected)?;
         let mut events = Vec::new();
         let keep = queue.weight.saturating_sub(BATCH_WEIGHT);
         while queue.weight > keep
@@ -140,17 +215,28 @@ impl Relay {
             events.push(event);
         }
         let relayed = |(relayed, _): &(RelayedChecker, _)| RelayedChecker {
-            since: relayed.since.max(queue.opened),
+            since: relayed.since.max(queue.opened.unwrap_or(Time::MIN)),
+            whole: relayed.whole && queue.opened.is_none(),
             ..relayed.clone()
         };
         let checkers = queue.has_unsent_checkers.then(|| self.checkers.iter().map(relayed).collect());
         queue.has_unsent_checkers = false;
-        let through = queue.events.front().map_or(self.through, |(through, _)| *through);
-        Some(Batch { checkers, lost: queue.lost.take(), events, through })
+        let Progress { through, vouched } = queue.events.front().map_or(self.progress, |(progress, _)| *progress);
+        queue.is_finished = self.ending.is_some() && queue.events.is_empty();
+        Some(Batch {
+            checkers,
+            lost: queue.lost.take(),
+            events,
+            through,
+            vouched_until: Some(vouched.until).filter(|until| *until < Time::MAX),
+            all_vouch: vouched.by_all,
+            last: queue.is_finished && self.ending == Some(Ending::AfterApplication),
+            clock: None,
+        })
     }
 
     /// Returns whether every shard that needs the event will get it.
-    fn relay(&mut self, event: &Event, ingest: &str, now: Time) -> bool {
+    fn relay(&mut self, event: &Event, ingest: &str, inherited: bool, now: Time) -> bool {
         let shards = self.queues.len().max(1);
         let is_exit = &*event.op == EXIT;
         let mut readers: Vec<Vec<usize>> = vec![Vec::new(); shards];
@@ -170,10 +256,10 @@ impl Relay {
             self.announced_sessions.clear();
         }
         // `alive` may ask on any shard, so every shard must learn that the session is alive.
-        if !liveness_readers.is_empty() && self.announced_sessions.insert(event.session.clone()) {
+        if !inherited && !liveness_readers.is_empty() && self.announced_sessions.insert(event.session.clone()) {
             let alive = Event::synthetic(ALIVE, event.session.clone(), event.node.clone(), event.end);
             for shard in 0..shards {
-                self.enqueue(shard, liveness_readers.clone(), &alive, now);
+                self.enqueue(shard, liveness_readers.clone(), &alive, false, now);
             }
         }
         let needed: Vec<_> = readers.into_iter().enumerate().filter(|(_, readers)| !readers.is_empty()).collect();
@@ -181,19 +267,24 @@ impl Relay {
             return true;
         }
         let event = self.projection.apply(event);
-        needed.into_iter().filter(|(shard, readers)| !self.enqueue(*shard, readers.clone(), &event, now)).count() == 0
+        let mut is_relayed = true;
+        for (shard, readers) in needed {
+            is_relayed &= self.enqueue(shard, readers, &event, inherited, now);
+        }
+        is_relayed
     }
 
-    fn enqueue(&mut self, shard: usize, readers: Vec<usize>, event: &Event, now: Time) -> bool {
+    fn enqueue(&mut self, shard: usize, readers: Vec<usize>, event: &Event, inherited: bool, now: Time) -> bool {
         let capacity = self.capacity / self.queues.len().max(1);
         let Some(Some(queue)) = self.queues.get_mut(shard) else { return false };
-        let Some(relayed) = (queue.weight <= capacity).then(|| RelayedEvent::new(readers, event)).flatten() else {
+        let Some(mut relayed) = (queue.weight <= capacity).then(|| RelayedEvent::new(readers, event)).flatten() else {
             LostInterval { since: event.end.min(now), until: event.end.max(now), gap: Gap::Loss }
                 .merge_into(&mut queue.lost);
             return false;
         };
+        relayed.inherited = inherited;
         queue.weight += relayed.weight();
-        queue.events.push_back((self.through, relayed));
+        queue.events.push_back((self.progress, relayed));
         true
     }
 }

@@ -4,6 +4,7 @@
 mod bundles;
 mod cases;
 mod cluster;
+mod deploys;
 mod every_order;
 mod evidence;
 mod finality;
@@ -17,6 +18,7 @@ mod store;
 mod tally;
 mod wire;
 mod workload;
+mod world;
 mod yaml_traps;
 
 use serde_json::{Value as Json, json};

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use telltale_core::time::Time;
 
 /// All times here are milliseconds after this.
-const EPOCH: i64 = 1_700_000_000_000;
+pub const EPOCH: i64 = 1_700_000_000_000;
 /// The `staleness` of `peek` in [`MODEL`].
 pub const STALENESS: i64 = 4;
 

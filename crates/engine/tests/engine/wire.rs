@@ -6,7 +6,7 @@ use telltale_core::gap::Gap;
 use telltale_core::sequence::SenderId;
 use telltale_core::shard::{Member, Shard};
 use telltale_core::time::Time;
-use telltale_engine::{Aggregate, Batch, BatchLosses, CheckerId, Relay, Stream};
+use telltale_engine::{Aggregate, Batch, BatchLosses, CheckerId, Membership, Relay, Stream, Vouched};
 
 use crate::tally::Tally;
 use crate::{compile, verdicts, yaml};
@@ -29,7 +29,7 @@ fn relayed(checker: &str, lines: &[&str]) -> String {
     }
     stream.close(SenderId(0), Time(4_000_000_000), &mut Tally::default());
     relay.drain(&mut stream, "", Time(4_000_000_000));
-    relay.advance(Time(4_000_000_000));
+    relay.advance(Time(4_000_000_000), stream.vouched());
     serde_json::to_string(&relay.take(0)).unwrap()
 }
 
@@ -61,11 +61,54 @@ fn the_format_does_not_change() {
 }
 
 #[test]
+fn a_batch_says_how_whole_the_stream_is() {
+    let mut stream = Stream::new("pod", 1 << 20);
+    let mut relay = Relay::new(1 << 20);
+    stream.set_relayed(true);
+    relay.hold_from_pod_start(1);
+    relay.assign(vec![("case".into(), compile(yaml(ANY)).unwrap().checkers.remove(0))], Time(1));
+    relay.set_shards(1);
+    for line in [r#"{"op":"put","id":7,"outcome":"started","time":2}"#, r#"{"op":"telltale.vouch","time":3}"#] {
+        relay.drain(&mut stream, "", Time(4));
+        stream.push(SenderId(0), decode(line.as_bytes()).unwrap(), Time(4), &mut Tally::default());
+    }
+    let mut connect = |now: i64, is_last: bool| {
+        relay.close(0);
+        relay.open(0, Time(now));
+        relay.drain(&mut stream, "", Time(now));
+        relay.advance(Time(now), stream.vouched());
+        if is_last {
+            relay.finish(true);
+        }
+        json!(relay.take(0))
+    };
+    let time = "1970-01-01T00:00:02Z";
+    let started = json!({"op": "put", "id": 7, "node": "pod", "outcome": "started", "start": time, "end": time});
+    let first = json!({
+        "checkers": [{"name": "case", "number": 1, "since": 1, "whole": true}],
+        "events": [{"to": [1], "event": started}],
+        "through": 5, "vouchedUntil": 3_000_000_000_u64, "allVouch": true,
+    });
+    assert_eq!(connect(5, false), first);
+    let second = json!({
+        "checkers": [{"name": "case", "number": 1, "since": 6}],
+        "events": [{"to": [1], "event": started, "inherited": true}],
+        "through": 6, "vouchedUntil": 3_000_000_000_u64, "allVouch": true, "last": true,
+    });
+    assert_eq!(connect(6, true), second);
+}
+
+#[test]
 fn what_a_later_version_adds_is_passed_over_or_taken_as_a_loss() {
     let mut aggregate = Aggregate::new(Shard::default(), 1 << 20);
     let tally = &mut Tally::default();
     aggregate.load(CheckerId(0), "case", compile(yaml(ANY)).unwrap().checkers.remove(0), 100, Time(0), tally);
-    aggregate.set_members("case", &[Member::default()], Time(0), tally);
+    aggregate.set_members(
+        "case",
+        Membership { running: &[Member::default()], ..Membership::default() },
+        Time(0),
+        tally,
+    );
     let batch = r#"{"checkers": [{"name": "case", "number": 1, "since": 0, "new": 1}], "new": 1, "through": 9,
         "lost": {"since": 1, "until": 2, "gap": "new"}, "events": [{"to": [1, 5], "event": {"outcome": "new"}, "new": 1}]}"#;
     let losses = aggregate.take(&Member::default(), 1, serde_json::from_str(batch).unwrap(), Time(9), tally);
@@ -121,13 +164,13 @@ fn a_shard_sees_the_kinds_that_json_lacks() {
     relay.open(0, at(0));
     stream.push(SenderId(0), event, at(1), tally);
     relay.drain(&mut stream, &checker.ingest.id, at(1));
-    relay.advance(at(2));
+    relay.advance(at(2), Vouched::BY_NONE);
     let batch = serde_json::to_string(&relay.take(0)).unwrap();
 
     let mut aggregate = Aggregate::new(Shard::default(), 1 << 20);
     aggregate.load(CheckerId(0), "case", checker, 100, at(0), tally);
-    aggregate.set_members("case", &[Member::default()], at(0), tally);
-    aggregate.confirm_members(at(0), tally);
+    aggregate.set_members("case", Membership { running: &[Member::default()], ..Membership::default() }, at(0), tally);
+    aggregate.confirm_members(at(2), tally);
     aggregate.take(&Member::default(), 1, serde_json::from_str(&batch).unwrap(), at(2), tally);
     aggregate.advance(at(2), tally);
     assert_eq!(verdicts(tally.counts), [2, 0, 3, 0], "{batch}");

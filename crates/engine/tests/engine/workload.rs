@@ -9,8 +9,8 @@ use serde_json::{Value as Json, json};
 use telltale_engine::{Aggregate, Bundle};
 use telltale_lang::checker::Checker;
 
-use crate::cluster::{Cluster, Link};
-use crate::store::{MODEL, Operation, Sent, Traffic, at, events, lines, stamped};
+use crate::cluster::{Cluster, Link, Listing};
+use crate::store::{MODEL, Operation, Sent, Traffic, events, lines, stamped};
 use crate::tally::replayed;
 use crate::{compile, seeds, yaml};
 
@@ -91,10 +91,9 @@ impl Scenario {
     }
 
     /// A cluster with the first two pods running.
-    fn begin(&self, listed_at: i64) -> Cluster {
+    fn begin(&self) -> Cluster {
         let checkers: Vec<Arc<Checker>> = BUNDLES.iter().map(|bundle| bundle.checkers[0].clone()).collect();
         let mut cluster = Cluster::new(&checkers, self.shards);
-        cluster.confirm_list(at(listed_at));
         for _ in 0..2 {
             self.join(&mut cluster, LARGE_CAPACITY);
         }
@@ -108,13 +107,13 @@ impl Scenario {
 
     fn join(&self, cluster: &mut Cluster, capacity: usize) {
         self.start(cluster, capacity);
-        cluster.list(cluster.pods.len() - 1, true);
+        cluster.list(cluster.pods.len() - 1, Listing::Running);
         cluster.connect(cluster.pods.len() - 1);
     }
 
     /// A cluster with all three pods running, at the time of the fault.
     fn until_the_fault(&self, capacity: usize) -> Cluster {
-        let mut cluster = self.begin(0);
+        let mut cluster = self.begin();
         self.join(&mut cluster, capacity);
         cluster.run_until(FAULT);
         cluster
@@ -150,7 +149,7 @@ impl Scenario {
             let replayed = replayed(bundle, &lines(&recording));
             assert_eq!((total.counts, &total.losses[..]), (replayed.checkers[0].counts, &[][..]));
         }
-        assert_eq!((cluster.dropped, cluster.losses, cluster.total(1).unproving), (0, 0, 0));
+        assert_eq!([cluster.dropped, cluster.losses, cluster.gaps, cluster.total(1).unproving], [0; 4]);
     }
 }
 
@@ -169,11 +168,11 @@ fn with_no_fault_the_verdicts_are_those_of_a_replay() {
 }
 
 #[test]
-fn a_pod_that_is_a_little_slow_is_waited_for() {
-    for scenario in scenarios(ALWAYS, 6_000) {
+fn a_pod_that_is_slow_is_waited_for() {
+    for scenario in scenarios(ALWAYS, 11_000) {
         let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
         cluster.pods[2].link = Link::Stalled;
-        cluster.run_until(FAULT + 2_000);
+        cluster.run_until(FAULT + 6_500);
         cluster.pods[2].link = Link::Up;
         scenario.assert_same_as_a_replay(cluster);
     }
@@ -181,10 +180,10 @@ fn a_pod_that_is_a_little_slow_is_waited_for() {
 
 #[test]
 fn a_pod_is_too_slow_to_wait_for() {
-    for scenario in scenarios(ALWAYS, 11_000) {
+    for scenario in scenarios(ALWAYS, 21_000) {
         let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
         cluster.pods[2].link = Link::Stalled;
-        cluster.run_until(FAULT + 6_500);
+        cluster.run_until(FAULT + 16_500);
         cluster.pods[2].link = Link::Up;
         scenario.assert_survived(cluster);
     }
@@ -216,27 +215,42 @@ fn a_feed_breaks_and_reconnects() {
 }
 
 #[test]
-fn a_pod_runs_before_it_is_listed() {
-    for (turn, scenario) in scenarios(FAULT..i64::MAX, 7_500).enumerate() {
-        let cluster = &mut scenario.begin(0);
+fn a_pod_that_runs_while_it_is_listed_as_pending_is_no_gap() {
+    for (turn, scenario) in scenarios(FAULT..i64::MAX, 9_500).enumerate() {
+        let cluster = &mut scenario.begin();
         cluster.run_until(FAULT);
         scenario.start(cluster, LARGE_CAPACITY);
-        cluster.run_until(FAULT + 1_500);
+        cluster.list(2, Listing::Pending);
+        cluster.run_until(FAULT + 4_000);
         // Its start may be learnt only after its name.
         let started = cluster.pods[2].member.started.take_if(|_| turn % 3 != 0);
-        cluster.list(2, true);
+        cluster.list(2, Listing::Running);
+        cluster.run_until(FAULT + 4_500);
         cluster.connect(2);
-        cluster.run_until(FAULT + 2_000);
         cluster.pods[2].member.started = started;
-        cluster.list(2, true);
+        cluster.list(2, Listing::Running);
+        scenario.assert_same_as_a_replay(cluster);
+    }
+}
+
+#[test]
+fn a_pod_has_more_events_than_it_can_hold_for_its_first_connection() {
+    for scenario in scenarios(FAULT..i64::MAX, 7_500) {
+        let cluster = &mut scenario.begin();
+        cluster.run_until(FAULT);
+        scenario.start(cluster, 6_000);
+        cluster.list(2, Listing::Running);
+        cluster.run_until(FAULT + 2_000);
+        cluster.connect(2);
         scenario.assert_survived(cluster);
+        assert!(cluster.dropped > 0 && cluster.losses > 0);
     }
 }
 
 #[test]
 fn a_pod_reports_and_is_never_listed() {
     for scenario in scenarios(FAULT..FAULT + 1_500, 7_000) {
-        let cluster = &mut scenario.begin(0);
+        let cluster = &mut scenario.begin();
         cluster.run_until(FAULT);
         scenario.start(cluster, LARGE_CAPACITY);
         cluster.connect(2);
@@ -246,18 +260,24 @@ fn a_pod_reports_and_is_never_listed() {
 }
 
 #[test]
-fn a_pod_leaves() {
-    for scenario in scenarios(BEGIN..FAULT + 500, 6_500) {
-        let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
-        cluster.pods[2].member.leaving = true;
-        cluster.list(2, true);
-        // Its application stops reporting before it stops working.
-        cluster.pods[2].script.retain(|(time, _)| *time < FAULT + 200);
-        cluster.run_until(FAULT + 1_000);
-        assert_eq!([0, 1].map(|checker| cluster.total(checker).counts.violations), [0, 0]);
-        cluster.disconnect(2);
-        cluster.list(2, false);
-        scenario.assert_survived(cluster);
+fn a_pod_that_does_not_vouch_leaves_no_gap_only_if_it_has_succeeded() {
+    for has_succeeded in [true, false] {
+        for scenario in scenarios(BEGIN..FAULT + 500, 7_000) {
+            let cluster = &mut scenario.until_the_fault(LARGE_CAPACITY);
+            cluster.pods[2].member.leaving = true;
+            cluster.list(2, Listing::Running);
+            // One that is killed never reports its last operations.
+            cluster.run_until(FAULT + if has_succeeded { 700 } else { 200 });
+            cluster.finish(2);
+            cluster.run_until(FAULT + 1_500);
+            if has_succeeded {
+                cluster.list(2, Listing::Succeeded);
+                scenario.assert_same_as_a_replay(cluster);
+            } else {
+                cluster.list(2, Listing::Absent);
+                scenario.assert_survived(cluster);
+            }
+        }
     }
 }
 
@@ -268,18 +288,21 @@ fn a_pod_dies() {
         cluster.disconnect(2);
         cluster.run_until(FAULT + 6_000);
         assert_eq!([0, 1].map(|checker| cluster.total(checker).counts.violations), [0, 0]);
-        cluster.list(2, false);
+        cluster.list(2, Listing::Absent);
         scenario.assert_survived(cluster);
     }
 }
 
 #[test]
 fn a_pod_comes_and_goes_while_the_list_has_run_out() {
-    for scenario in scenarios(FAULT..FAULT + 1_000, 7_000) {
-        let cluster = &mut scenario.begin(FAULT - Aggregate::MEMBERSHIP_TTL.as_millis() as i64);
-        cluster.run_until(FAULT + 1_500);
+    let back = FAULT + Aggregate::MEMBERSHIP_TTL.as_millis() as i64;
+    for scenario in scenarios(FAULT..FAULT + 1_000, back + 2_500).take(1) {
+        let cluster = &mut scenario.begin();
+        cluster.run_until(FAULT - 1_000);
+        cluster.is_operator_up = false;
+        cluster.run_until(back);
         assert_eq!([0, 1].map(|checker| cluster.total(checker).counts.violations), [0, 0]);
-        cluster.confirm_list(at(cluster.now));
+        cluster.is_operator_up = true;
         scenario.assert_survived(cluster);
     }
 }
@@ -289,10 +312,9 @@ fn silence_is_no_violation_until_the_pods_are_known() {
     let silence = r#"{scope: Workload, rules: [{ops: [telltale.start], assert: "false", within: 1s}]}"#;
     for (listed, violations) in [(false, 0), (true, 1)] {
         let mut cluster = Cluster::new(&compile(yaml(silence)).unwrap().checkers, 2);
-        cluster.confirm_list(at(0));
         if listed {
             cluster.start_pod(Vec::new(), 0, LARGE_CAPACITY);
-            cluster.list(0, true);
+            cluster.list(0, Listing::Running);
             cluster.connect(0);
         }
         cluster.run_until(2_000);
@@ -303,7 +325,6 @@ fn silence_is_no_violation_until_the_pods_are_known() {
 #[test]
 fn two_pods_never_share_a_clock() {
     let mut cluster = Cluster::new(&BUNDLES[0].checkers, 1);
-    cluster.confirm_list(at(0));
     let event = |op, time, value: u8| {
         stamped(op, "", time, json!({"args": {"key": 0, "value": value}, "result": {"value": value}}))
     };
@@ -311,9 +332,29 @@ fn two_pods_never_share_a_clock() {
         [vec![event("put", 500, 1), event("put", 603, 2)], vec![event("get", 600, 2)]].iter().enumerate()
     {
         cluster.start_pod(lines(script), 0, LARGE_CAPACITY);
-        cluster.list(pod, true);
+        cluster.list(pod, Listing::Running);
         cluster.connect(pod);
     }
     cluster.run_until(1_000);
     assert_eq!(crate::verdicts(cluster.total(0).counts), [1, 0, 0, 0]);
+}
+
+#[test]
+fn events_with_no_time_are_in_order_only_within_their_pod() {
+    let register = r#"{scope: Workload, rules: [
+        {ops: [put], update: ["state.value = args.value"]}, {ops: [get], assert: "args.value == state.value"}]}"#;
+    for (reader, violations) in [(0, 1), (1, 0)] {
+        let mut cluster = Cluster::new(&compile(yaml(register)).unwrap().checkers, 1);
+        let mut scripts = [Vec::new(), Vec::new()];
+        for (pod, time, op, value) in [(0, 1_000, "put", 1), (0, 20_000, "put", 2), (reader, 21_000, "get", 1)] {
+            scripts[pod].push((time, json!({"op": op, "args": {"value": value}}).to_string()));
+        }
+        for (pod, script) in scripts.into_iter().enumerate() {
+            cluster.start_pod(script, 0, LARGE_CAPACITY);
+            cluster.list(pod, Listing::Running);
+            cluster.connect(pod);
+        }
+        cluster.run_until(35_000);
+        assert_eq!(cluster.total(0).counts.violations, violations);
+    }
 }

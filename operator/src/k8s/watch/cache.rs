@@ -34,6 +34,7 @@ fn key_of(object: &DynamicObject) -> Key {
 pub struct Cache<V> {
     resource: ApiResource,
     view: fn(DynamicObject) -> Option<V>,
+    observer: Box<dyn Fn(&DynamicObject) + Send + Sync>,
     /// `None` until the first list is complete.
     views: watch::Sender<Option<CacheSnapshot<V>>>,
     version: AtomicU64,
@@ -42,8 +43,17 @@ pub struct Cache<V> {
 impl<V: Send + Sync + 'static> Cache<V> {
     /// Objects for which `view` gives nothing are treated as absent.
     pub fn new<K: Resource<DynamicType = ()>>(view: fn(DynamicObject) -> Option<V>) -> Arc<Cache<V>> {
+        Cache::observed::<K>(view, |_| ())
+    }
+
+    /// `observer` sees each object that changes or is deleted, before the cache does.
+    pub fn observed<K: Resource<DynamicType = ()>>(
+        view: fn(DynamicObject) -> Option<V>,
+        observer: impl Fn(&DynamicObject) + Send + Sync + 'static,
+    ) -> Arc<Cache<V>> {
         let resource = ApiResource::erase::<K>(&());
-        Arc::new(Cache { resource, view, views: watch::Sender::new(None), version: AtomicU64::new(0) })
+        let observer = Box::new(observer);
+        Arc::new(Cache { resource, view, observer, views: watch::Sender::new(None), version: AtomicU64::new(0) })
     }
 
     /// Spawns the watch that keeps the cache current.
@@ -85,7 +95,10 @@ impl<V: Send + Sync + 'static> Cache<V> {
 
     async fn fill(self: Arc<Self>, client: Client, failures: Counter) {
         let mut relisted = BTreeMap::new();
-        let on_event = |event| {
+        let on_event = |event: Result<Event<DynamicObject>, _>| {
+            if let Ok(Event::Apply(object) | Event::Delete(object)) = &event {
+                (self.observer)(object);
+            }
             match event {
                 Ok(Event::Init) => relisted.clear(),
                 Ok(Event::InitApply(object)) => relisted.extend(self.entry(object)),

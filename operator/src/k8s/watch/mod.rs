@@ -3,6 +3,7 @@
 mod cache;
 mod pod;
 mod stream;
+mod succeeded;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
 pub use pod::{PodView, ShardAccount};
 use serde::de::DeserializeOwned;
+pub use succeeded::SucceededPods;
 use telltale_core::spec::parse_part;
 use telltale_crds::{Approval, CheckerBundle, CheckerRollout, Finding, Plan, RolloutSpec, Selector, label_selector};
 use telltale_rollout::Consent;
@@ -23,6 +25,7 @@ use crate::metrics::Metrics;
 pub struct Caches {
     pub namespaces: Arc<Cache<Consent>>,
     pub pods: Arc<Cache<PodView>>,
+    pub succeeded_pods: Arc<SucceededPods>,
     pub bundles: Arc<Cache<BundleView>>,
     pub rollouts: Arc<Cache<CheckerRollout>>,
     pub findings: Arc<Cache<Finding>>,
@@ -43,9 +46,12 @@ pub struct InjectionTarget {
 
 impl Caches {
     pub fn empty() -> Caches {
+        let succeeded_pods = Arc::<SucceededPods>::default();
+        let observer = succeeded_pods.clone();
         Caches {
             namespaces: Cache::new::<Namespace>(consent),
-            pods: Cache::new::<Pod>(PodView::new),
+            pods: Cache::observed::<Pod>(PodView::new, move |pod| observer.observe(pod)),
+            succeeded_pods,
             bundles: Cache::new::<CheckerBundle>(bundle),
             rollouts: Cache::new::<CheckerRollout>(typed),
             findings: Cache::new::<Finding>(typed),
@@ -56,7 +62,7 @@ impl Caches {
     /// Returns once every cache is full, so that nothing is decided on a partial view of the cluster.
     pub async fn start(client: &Client, tasks: &mut JoinSet<()>, metrics: &Metrics) -> Caches {
         let caches = Caches::empty();
-        let Caches { namespaces, pods, bundles, rollouts, findings, approvals } = &caches;
+        let Caches { namespaces, pods, bundles, rollouts, findings, approvals, succeeded_pods: _ } = &caches;
         namespaces.start(client, tasks, metrics);
         pods.start(client, tasks, metrics);
         bundles.start(client, tasks, metrics);
