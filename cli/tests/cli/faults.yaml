@@ -437,3 +437,26 @@
   files: {events.zip: "PK\x03\x04\n{\"op\":\"put\",\"args\":{\"key\":1,\"value\":1}}\n"}
   want: told
   says: ["zip", "unpack"]
+- name: a-file-with-no-times-beside-one-with-times
+  spec: *register
+  files:
+    a.ndjson: |
+      {"op":"put","args":{"key":"a","value":1}}
+      {"op":"put","args":{"key":"a","value":2}}
+    b.ndjson: |
+      {"op":"get","args":{"key":"a"},"result":{"value":1},"time":100}
+      {"op":"get","args":{"key":"a"},"result":{"value":1},"time":101}
+  want: told
+  says: ["a.ndjson", "no time", "other files"]
+- name: two-files-use-the-same-operation-id
+  spec: *register
+  files:
+    a.ndjson: |
+      {"op":"put","args":{"key":"a","value":1},"time":1}
+      {"op":"get","args":{"key":"a"},"id":1,"outcome":"started","time":3}
+      {"op":"get","result":{"value":1},"id":1,"time":5}
+    b.ndjson: |
+      {"op":"put","args":{"key":"b","value":2},"time":2}
+      {"op":"get","args":{"key":"b"},"id":1,"outcome":"started","time":4}
+      {"op":"get","result":{"value":2},"id":1,"time":6}
+  want: silent

@@ -13,11 +13,11 @@ use telltale_core::value::Value;
 /// How long an operation stays open after a gap, which may have hidden its end.
 const KEPT_AFTER_GAP: Duration = Duration::from_secs(600);
 
-/// An operation's pod, session and id.
-pub type OperationId = (Option<Arc<str>>, SmolStr, Value);
+/// An operation's clock, which tells its pod or its file; its session; and its id.
+pub type OperationId = (u64, SmolStr, Value);
 
 pub fn operation_id(event: &Event) -> OperationId {
-    (event.provenance.pod.clone(), event.session.clone(), event.id.clone())
+    (event.provenance.clock, event.session.clone(), event.id.clone())
 }
 
 #[derive(Debug, Default)]
@@ -65,11 +65,15 @@ impl OpenOps {
         }
     }
 
+    pub fn contains(&self, started: &Arc<Event>) -> bool {
+        self.by_id.get(&operation_id(started)).is_some_and(|open| Arc::ptr_eq(&open.started, started))
+    }
+
     pub fn oldest(&self) -> Option<&OpenOp> {
         self.by_id.front().map(|(_, open)| open)
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &OpenOp> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &OpenOp> + DoubleEndedIterator {
         self.by_id.values()
     }
 

@@ -14,6 +14,8 @@ enum Need {
     Deadline,
     StartOrEnd,
     Retain,
+    /// It has state, so it needs the order between files.
+    Merging,
 }
 
 /// A checker that needs times.
@@ -52,24 +54,35 @@ impl UntimedEvents {
     }
 
     pub fn complaints(&self, recordings: &[Recording]) -> Vec<Complaint> {
+        let any_has_times =
+            recordings.iter().map(Recording::contents).any(|contents| contents.untimed < contents.events);
         let of_checker = |timed: &TimedChecker| {
             let files = recordings.iter().zip(&timed.untimed).filter(|(_, count)| **count > 0);
-            files.map(|(recording, count)| complaint(timed, recording, *count)).collect::<Vec<_>>()
+            files
+                .filter_map(|(recording, count)| complaint(timed, recording, *count, any_has_times))
+                .collect::<Vec<_>>()
         };
         self.0.iter().flat_map(of_checker).collect()
     }
 }
 
-fn complaint(timed: &TimedChecker, recording: &Recording, count: u64) -> Complaint {
+fn complaint(timed: &TimedChecker, recording: &Recording, count: u64, any_has_times: bool) -> Option<Complaint> {
     let contents = recording.contents();
     let is_misnamed = contents.time_field.as_ref().is_some_and(|field| !field.is_in_payload);
     // A file may leave out a time on purpose, to mean that no time has passed.
     let has_no_time_at_all = contents.untimed == contents.events;
-    let is_error = is_misnamed || has_no_time_at_all && (timed.need != Need::Retain || contents.time_field.is_some());
+    let cannot_be_merged = has_no_time_at_all && any_has_times;
+    if timed.need == Need::Merging && !cannot_be_merged {
+        return None;
+    }
+    let is_error = is_misnamed
+        || cannot_be_merged
+        || has_no_time_at_all && (timed.need != Need::Retain || contents.time_field.is_some());
     let purpose = match timed.need {
         Need::Deadline => "for its deadline",
         Need::StartOrEnd => "as it reads `start` or `end`",
         Need::Retain => "for `retain`",
+        Need::Merging => "to order them among those of the other files",
     };
     let remedy = match (&contents.time_field, recording.is_log()) {
         (Some(field), true) => format!("`{}` looks like one, so give it as the source's `event.end`", field.path),
@@ -82,17 +95,18 @@ fn complaint(timed: &TimedChecker, recording: &Recording, count: u64) -> Complai
         recording.path.display(),
         timed.checker.name()
     );
-    Complaint { checker: timed.index, is_error, message }
+    Some(Complaint { checker: timed.index, is_error, message })
 }
 
 fn need(checker: &Checker) -> Option<Need> {
-    let has_deadline = |rule: &Rule| rule.check.as_ref().is_some_and(|check| check.within.is_some());
-    if checker.rules.iter().any(has_deadline) {
+    if checker.rules.iter().any(Rule::has_deadline) {
         Some(Need::Deadline)
     } else if checker.rules.iter().any(reads_times) {
         Some(Need::StartOrEnd)
+    } else if checker.variables.iter().any(|variable| variable.retain.is_some()) {
+        Some(Need::Retain)
     } else {
-        checker.variables.iter().any(|variable| variable.retain.is_some()).then_some(Need::Retain)
+        checker.has_state().then_some(Need::Merging)
     }
 }
 

@@ -32,12 +32,18 @@ pub enum StreamKind {
     Replay,
 }
 
+/// A session and an id. A completion may come by another sender than its `started` event, so the sender is part of the
+/// key only where two senders have the same session and id open.
+type PendingKey = (SmolStr, Value, Option<SenderId>);
+
 #[derive(Debug)]
 pub struct Sequencer {
     seq: SeqTracker<Position>,
-    /// Operations that have started and not completed, by session and id, oldest first.
-    pending: LinkedHashMap<(SmolStr, Value), (SenderId, Arc<Event>)>,
+    /// Operations that have started and not completed, oldest first.
+    pending: LinkedHashMap<PendingKey, (SenderId, Arc<Event>)>,
     pending_weight: usize,
+    /// Whether any key has had a sender in it.
+    has_shared_ids: bool,
     /// In bytes, like `pending_weight`.
     pub pending_budget: usize,
     /// Whether a `started` event may have been missed. A live stream has missed all that came before it was joined.
@@ -57,6 +63,7 @@ impl Sequencer {
             seq: SeqTracker::new(kind),
             pending: LinkedHashMap::new(),
             pending_weight: 0,
+            has_shared_ids: false,
             pending_budget,
             has_lost_events: kind == StreamKind::Live,
         }
@@ -84,16 +91,18 @@ impl Sequencer {
         if &*event.op == EXIT {
             given_up = self.abandon(event.end, |_, started| started.session == event.session);
         } else if event.id != Value::Null {
-            let earlier = self.remove(&(event.session.clone(), event.id.clone()));
+            let key = self.pending_key(sender, event);
+            let earlier = self.remove(&key);
             if event.outcome == Outcome::Started {
                 given_up.extend(earlier.map(|earlier| earlier.timed_out(event.end)));
-                self.add_pending(sender, event, &mut given_up);
+                self.add_pending(key, sender, event, &mut given_up);
             } else if let Some(started) = earlier {
                 let event = decoded.edit();
                 event.start = started.start.min(event.end);
                 event.args = inherit(&started.args, std::mem::take(&mut event.args));
                 event.line = None;
                 event.provenance.announced = true;
+                event.provenance.clock = started.provenance.clock;
                 keep_after(started.latest_end(), decoded, position);
             } else if self.has_lost_events && event.args.is_blank() {
                 decoded.edit().args_lost = true;
@@ -115,10 +124,22 @@ impl Sequencer {
         events
     }
 
+    fn pending_key(&self, sender: SenderId, event: &Event) -> PendingKey {
+        let shared = (event.session.clone(), event.id.clone(), None);
+        let holder = self.pending.get(&shared).map(|(holder, _)| *holder);
+        if holder == Some(sender) || holder.is_none() && !self.has_shared_ids {
+            return shared;
+        }
+        let own = (event.session.clone(), event.id.clone(), Some(sender));
+        let is_taken = holder.is_some() && event.outcome == Outcome::Started;
+        if is_taken || self.pending.contains_key(&own) { own } else { shared }
+    }
+
     /// Over the budget, the oldest operation is given up as unknown, so that any state it may have set is in doubt.
-    fn add_pending(&mut self, sender: SenderId, started: &Arc<Event>, given_up: &mut Vec<Event>) {
+    fn add_pending(&mut self, key: PendingKey, sender: SenderId, started: &Arc<Event>, given_up: &mut Vec<Event>) {
         self.pending_weight += started.weight();
-        self.pending.insert((started.session.clone(), started.id.clone()), (sender, started.clone()));
+        self.has_shared_ids |= key.2.is_some();
+        self.pending.insert(key, (sender, started.clone()));
         while self.pending_weight > self.pending_budget
             && let Some(oldest) = self.pending.front().map(|(key, _)| key.clone())
         {
@@ -127,7 +148,7 @@ impl Sequencer {
         }
     }
 
-    fn remove(&mut self, key: &(SmolStr, Value)) -> Option<Arc<Event>> {
+    fn remove(&mut self, key: &PendingKey) -> Option<Arc<Event>> {
         let (_, started) = self.pending.remove(key)?;
         self.pending_weight -= started.weight();
         Some(started)

@@ -89,7 +89,12 @@ impl MonitorContext<'_> {
 
     /// Why a check at `position` that reads state could not be a violation, if it could not.
     #[inline]
-    pub fn obstacle(&self, position: Position, is_deadline: bool, completeness: &Completeness) -> Option<Reason> {
+    pub fn inconclusive_reason(
+        &self,
+        position: Position,
+        is_deadline: bool,
+        completeness: &Completeness,
+    ) -> Option<Reason> {
         let explains_it = |since: Position| {
             position > since.earlier_by(self.lookback() + self.config.skew)
                 && (is_deadline || !matches!(self.checker.recovery, Recovery::Keep))
@@ -136,13 +141,13 @@ impl MonitorContext<'_> {
     }
 
     /// Makes the suspects after `since` inconclusive, those of one key or of all, since a missed write may explain them.
-    pub fn excuse(&mut self, since: Position, key: Option<&Value>, reason: Reason) {
+    pub fn mark_inconclusive(&mut self, since: Position, key: Option<&Value>, reason: Reason) {
         let may_be_explained: fn(&Suspect) -> bool = match self.checker.recovery {
             Recovery::Keep => |suspect| suspect.is_deadline,
             Recovery::Doubt | Recovery::Reset { .. } => |_| true,
         };
-        let excused = self.monitor_state.suspects.remove_after(since, key, may_be_explained);
-        self.report_undecided(&excused, reason);
+        let explained = self.monitor_state.suspects.remove_after(since, key, may_be_explained);
+        self.report_undecided(&explained, reason);
     }
 
     /// Tells a key's suspects of a write, which may have taken effect before they failed.
@@ -154,20 +159,23 @@ impl MonitorContext<'_> {
         }
     }
 
-    /// Finds the keys that a bulk write must be run on, and records it for all others. `until` is the latest that it can
-    /// take effect. Any other invocation that has no key stays `unresolved`.
+    /// Finds the stored keys that a bulk write must be run on, and records it for all others. Any other invocation that
+    /// has no key stays `unresolved`.
     pub fn resolve_bulk_write<M: KeyData>(
-        &self,
+        &mut self,
         table: &mut KeyTable<M>,
         (event, invocation): (&Arc<Event>, &Invocation),
         unresolved: UnresolvedKey,
-        until: Time,
+        now: Time,
         fuel: &mut Fuel,
     ) -> Result<Vec<Value>, UnresolvedKey> {
-        let write = BulkWrite::of(self.checker, event, invocation).ok_or(unresolved)?;
-        let only_suspected = self.monitor_state.suspects.keys().filter(|key| !table.contains(key));
-        let covered = write.covered(table.keys().chain(only_suspected), fuel)?;
-        table.losses.add_bulk_write(write, until);
+        let write = BulkWrite::of(self.checker, event, invocation, now, self.config.skew).ok_or(unresolved)?;
+        let covered = write.covered(table.keys(), fuel)?;
+        let began = Position::before(Interval::of(event, &self.checker.timing).call - self.config.skew);
+        for key in write.covered(self.monitor_state.suspects.keys().filter(|key| !table.contains(key)), fuel)? {
+            self.mark_inconclusive(began, Some(&key), Reason::UnknownOrder);
+        }
+        table.losses.add_bulk_write(write);
         Ok(covered)
     }
 

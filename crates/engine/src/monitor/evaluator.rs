@@ -108,6 +108,12 @@ impl<'a> RuleEvaluator<'a> {
         applies
     }
 
+    /// Whether the rule's assertion is known to be false.
+    pub fn is_false(&mut self, state: &[Cell], fuel: &mut Fuel) -> bool {
+        let check = self.rule.check.as_ref();
+        check.is_some_and(|check| self.eval_bool(RuleField::Assert, &check.assertion, state, fuel) == Some(false))
+    }
+
     /// Why the rule's check is unknown in `state`.
     #[cold]
     pub fn why_unknown(&mut self, state: &[Cell]) -> Reason {

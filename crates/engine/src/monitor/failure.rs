@@ -48,6 +48,12 @@ impl Failure {
         self.resume(checker, sessions).eval(expr, &self.cells, fuel)
     }
 
+    /// Whether the rule certainly applies, and fails again, in `cells`.
+    pub fn recurs_in(&self, checker: &Checker, cells: &[Cell], sessions: &dyn Liveness, fuel: &mut Fuel) -> bool {
+        let mut evaluator = RuleEvaluator::new(checker, &self.invocation, &self.event, sessions);
+        evaluator.enter(cells, fuel) == Some(true) && evaluator.is_false(cells, fuel)
+    }
+
     /// Whether every known value that this failure read is the same in `real`. Unknown values do not count.
     pub fn agrees_with(&self, real: &Failure, checker: &Checker, sessions: &dyn Liveness, fuel: &mut Fuel) -> bool {
         let mut agrees = |expr: &Expr| match self.eval(checker, sessions, expr, fuel) {

@@ -17,8 +17,9 @@ const ANY_SESSION: u64 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interval {
-    /// The earliest that it can have begun, when it is compared with an event of another clock.
+    /// The earliest that it can have begun, when it is compared with an event of another clock or session.
     pub call: Time,
+    /// The earliest that it can have begun, when it is compared with an event of its own session.
     pub start: Time,
     pub end: Time,
     pub clock: u64,
@@ -38,7 +39,12 @@ impl Interval {
             session: ANY_SESSION,
         };
         if provenance.timed {
-            Interval { session: FixedState::default().hash_one(event.session.as_str()) | 1, ..exact }
+            let is_instant = event.start == event.end;
+            // Operations that name no session may be of different ones. Only instants are left in their order.
+            let anonymous = if event.session.is_empty() && !is_instant { event.start.0 } else { 0 };
+            let session = FixedState::default().hash_one((event.session.as_str(), anonymous)) | 1;
+            // A session's instants are in order, however coarse their times are or far its clock has stepped back.
+            Interval { session, start: if is_instant { exact.end } else { event.start }, ..exact }
         } else if provenance.unordered {
             Interval { call: event.start - timing.max_duration, ..exact }
         } else if &*event.op == START {
@@ -65,7 +71,7 @@ impl Interval {
             return self.end + skew < later.call || self.clock == STREAM_CLOCK || later.clock == STREAM_CLOCK;
         }
         let share_a_session = self.session == later.session || self.session.min(later.session) == ANY_SESSION;
-        self.end < later.start || self.end == later.start && share_a_session
+        if share_a_session { self.end <= later.start } else { self.end < later.call }
     }
 
     /// Whether another session's event at the same time would overlap this one.

@@ -1,7 +1,6 @@
 //! The table of one checker's keys: their state, their timers, their weight, and eviction.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::BTreeSet;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -9,12 +8,10 @@ use telltale_core::time::Time;
 use telltale_core::value::Value;
 use telltale_lang::checker::Recovery;
 
-use super::bulk::BulkWrite;
+use super::lost_keys::LostKeys;
 
 /// A stored key's hash and its place in the table, and the headers of its allocations.
 const ENTRY_OVERHEAD: usize = 64;
-/// Each is evaluated for every key that is not stored. An older one counts for all such keys.
-const MAX_BULK_WRITES: usize = 8;
 
 /// The data that an algorithm stores for one key.
 pub trait KeyData {
@@ -55,37 +52,8 @@ struct KeyEntry<M> {
 #[must_use]
 pub struct KeyHandle(usize);
 
-/// What is known of the keys that are not stored.
-#[derive(Debug)]
-pub struct LostKeys {
-    all_at: Option<Time>,
-    evicted: Option<EvictionFilter>,
-    /// Recent bulk writes, each with the latest time at which it can take effect.
-    bulk: VecDeque<(BulkWrite, Time)>,
-}
-
-impl LostKeys {
-    /// When the key was last lost, if it may ever have been.
-    pub fn lost_at(&self, key: &Value) -> Option<Time> {
-        let covering = self.bulk.iter().filter(|(write, _)| write.may_cover(key));
-        self.evicted_at(key).max(self.all_at).max(covering.map(|(_, until)| *until).max())
-    }
-
-    /// A bulk write cannot be run on keys that are not stored, so those that it covers count as lost.
-    pub fn add_bulk_write(&mut self, write: BulkWrite, until: Time) {
-        self.bulk.push_back((write, until));
-        if self.bulk.len() > MAX_BULK_WRITES {
-            self.all_at = self.all_at.max(self.bulk.pop_front().map(|(_, until)| until));
-        }
-    }
-
-    pub fn evicted_at(&self, key: &Value) -> Option<Time> {
-        self.evicted.as_ref().filter(|evicted| evicted.may_hold(key)).map(|evicted| evicted.last_at)
-    }
-}
-
 impl<M: KeyData> KeyTable<M> {
-    pub fn new(lost_at: Option<Time>) -> KeyTable<M> {
+    pub fn new() -> KeyTable<M> {
         KeyTable {
             stored: IndexMap::default(),
             wakes: BTreeSet::new(),
@@ -94,7 +62,7 @@ impl<M: KeyData> KeyTable<M> {
             newest: 0,
             weight: 0,
             evidence_weight: 0,
-            losses: LostKeys { all_at: lost_at, evicted: None, bulk: VecDeque::new() },
+            losses: LostKeys::default(),
         }
     }
 
@@ -190,8 +158,8 @@ impl<M: KeyData> KeyTable<M> {
 
     /// Marks every key as lost, and returns what was stored.
     pub fn lose_all(&mut self, now: Time) -> impl Iterator<Item = (Value, M)> + use<M> {
-        let lost = std::mem::replace(self, KeyTable::new(self.losses.all_at.max(Some(now))));
-        self.losses.bulk = lost.losses.bulk.into_iter().filter(|(_, until)| *until > now).collect();
+        let lost = std::mem::replace(self, KeyTable::new());
+        self.losses = lost.losses.after_gap(now);
         lost.stored.into_iter().map(|(key, stored)| (key, stored.data))
     }
 
@@ -213,15 +181,7 @@ impl<M: KeyData> KeyTable<M> {
     pub fn evict(&mut self, recovery: Recovery, now: Time) -> Option<(Value, M)> {
         let handle = self.open_unused()?;
         let (key, data) = self.forget(handle)?;
-        // After a reset, an eviction matters only until its warm-up is over.
-        let matters = |evicted: &EvictionFilter| match recovery {
-            Recovery::Doubt => true,
-            Recovery::Keep => false,
-            Recovery::Reset { warmup } => evicted.last_at + warmup > now,
-        };
-        let mut evicted = self.losses.evicted.take().filter(matters).unwrap_or_default();
-        evicted.insert(&key, now);
-        self.losses.evicted = Some(evicted);
+        self.losses.add_evicted(&key, recovery, now);
         Some((key, data))
     }
 
@@ -235,42 +195,6 @@ impl<M: KeyData> KeyTable<M> {
                 return Some(KeyHandle(index));
             }
         }
-    }
-}
-
-/// A hash that is the same in every process, so that replays are deterministic.
-fn key_hash(key: &Value) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
-}
-
-/// A Bloom filter of evicted keys. A false positive makes a check inconclusive, and never causes a violation.
-#[derive(Debug)]
-struct EvictionFilter {
-    bits: Vec<u8>,
-    last_at: Time,
-}
-
-impl Default for EvictionFilter {
-    fn default() -> EvictionFilter {
-        EvictionFilter { bits: vec![0; (1 << u16::BITS) / 8], last_at: Time::MIN }
-    }
-}
-
-impl EvictionFilter {
-    fn bits_of(key: &Value) -> [(usize, u8); 2] {
-        let hash = key_hash(key);
-        [hash as u16, (hash >> 16) as u16].map(|bit| (usize::from(bit / 8), 1 << (bit % 8)))
-    }
-
-    fn insert(&mut self, key: &Value, now: Time) {
-        for (byte, bit) in Self::bits_of(key) {
-            self.bits[byte] |= bit;
-        }
-        self.last_at = now;
-    }
-
-    fn may_hold(&self, key: &Value) -> bool {
-        Self::bits_of(key).into_iter().all(|(byte, bit)| self.bits[byte] & bit != 0)
     }
 }
 
@@ -297,7 +221,7 @@ mod tests {
     #[test]
     fn keys_wake_in_order_and_the_one_just_written_is_never_evicted() {
         let mut rng = StdRng::seed_from_u64(1);
-        let mut keys = KeyTable::new(None);
+        let mut keys = KeyTable::new();
         let mut wakes = BTreeMap::new();
         for step in 0..5_000 {
             let key = Value::Int(rng.random_range(0..100));

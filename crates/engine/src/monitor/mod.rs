@@ -2,7 +2,7 @@
 //!
 //! [`Monitor`] handles what all orders share: suspension, `telltale.start` and the memory limit. The checking itself is
 //! done by an [`Algorithm`]: [`sequential`] or [`linear`]. An algorithm hands each failed check to [`suspects`], where
-//! it waits until [`review`] gives it a final verdict.
+//! it waits until [`resolver`] gives it a final verdict.
 
 mod bulk;
 mod context;
@@ -12,7 +12,9 @@ mod indeterminate;
 mod interval;
 mod keys;
 mod linear;
-mod review;
+mod lost_keys;
+mod open_index;
+mod resolver;
 mod route;
 mod search;
 mod sequential;
@@ -24,7 +26,7 @@ use std::time::Duration;
 
 pub use context::MonitorConfig;
 use context::{MonitorContext, MonitorState};
-use review::Reviewer;
+use resolver::SuspectResolver;
 pub use route::route;
 use smol_str::SmolStr;
 use telltale_core::event::{Event, START};
@@ -100,7 +102,7 @@ pub struct Monitor {
     config: MonitorConfig,
     monitor_state: MonitorState,
     algorithm: Box<dyn Algorithm>,
-    reviewer: Reviewer,
+    resolver: SuspectResolver,
     is_suspended: bool,
 }
 
@@ -118,7 +120,7 @@ impl Monitor {
             config,
             monitor_state: MonitorState { start_at: Some(start), ..MonitorState::default() },
             algorithm,
-            reviewer: Reviewer::default(),
+            resolver: SuspectResolver::default(),
             is_suspended: false,
         }
     }
@@ -129,10 +131,10 @@ impl Monitor {
         (&mut **algorithm, MonitorContext { id: *id, checker, config: *config, monitor_state, sink })
     }
 
-    /// Like `split`, for the reviewer.
-    fn split_reviewer<'a>(&'a mut self, sink: &'a mut dyn Sink) -> (&'a mut Reviewer, MonitorContext<'a>) {
-        let Monitor { id, checker, config, monitor_state, reviewer, .. } = self;
-        (reviewer, MonitorContext { id: *id, checker, config: *config, monitor_state, sink })
+    /// Like `split`, for the resolver.
+    fn split_resolver<'a>(&'a mut self, sink: &'a mut dyn Sink) -> (&'a mut SuspectResolver, MonitorContext<'a>) {
+        let Monitor { id, checker, config, monitor_state, resolver, .. } = self;
+        (resolver, MonitorContext { id: *id, checker, config: *config, monitor_state, sink })
     }
 
     /// Joins a stream that was running before `now`, which is a gap.
@@ -141,8 +143,8 @@ impl Monitor {
         self.gap(now, Gap::Join, sink);
     }
 
-    pub fn set_room_for_suspects(&mut self, bytes: usize) {
-        self.reviewer.room = bytes;
+    pub fn set_max_suspect_weight(&mut self, bytes: usize) {
+        self.resolver.max_weight = bytes;
     }
 
     pub fn set_all_vouch(&mut self, all_vouch: bool) {
@@ -159,7 +161,7 @@ impl Monitor {
         if before == has_other_pods || !self.checker.lacks_scope() {
             return;
         }
-        self.excuse(Position::before(Time::MIN), Reason::NoScope, sink);
+        self.mark_inconclusive(Position::before(Time::MIN), Reason::NoScope, sink);
         if !has_other_pods {
             self.gap_ahead(now, Gap::Join, sink);
         }
@@ -211,7 +213,7 @@ impl Monitor {
     }
 
     fn suspend(&mut self, now: Time, sink: &mut dyn Sink) {
-        self.excuse(Position::before(Time::MIN), Reason::Suspended, sink);
+        self.mark_inconclusive(Position::before(Time::MIN), Reason::Suspended, sink);
         let (algorithm, mut context) = self.split(sink);
         algorithm.discard_state(now, &mut context);
         context.report(Report::Lost(Loss::Suspended));
@@ -229,7 +231,7 @@ impl Monitor {
         let Some(sets_state) = matched.map(|rule| !rule.updates.is_empty()).max() else { return };
         sink.record(self.id, Report::Lost(Loss::Unfed));
         if sets_state {
-            self.excuse(Position::before(event.start), Reason::LostEvents, sink);
+            self.mark_inconclusive(Position::before(event.start), Reason::LostEvents, sink);
             self.gap(now, Gap::Loss, sink);
         }
     }
@@ -242,7 +244,7 @@ impl Monitor {
         }
         let wake = self.algorithm.next_wake(&self.checker, self.config, &self.monitor_state);
         let MonitorState { start_at, suspects, .. } = &self.monitor_state;
-        if suspects.weight() > self.reviewer.room {
+        if suspects.weight() > self.resolver.max_weight {
             return Time::MIN;
         }
         sooner(sooner(wake, *start_at), suspects.next_review()).unwrap_or(Time::MAX)
@@ -265,8 +267,8 @@ impl Monitor {
             algorithm.observe(&event, Position::before(start), completeness, &mut context);
         }
         algorithm.advance(now, completeness, &mut context);
-        let (reviewer, mut context) = self.split_reviewer(sink);
-        reviewer.advance(now, completeness, &mut context);
+        let (resolver, mut context) = self.split_resolver(sink);
+        resolver.advance(now, completeness, &mut context);
         if self.sync_suspension(now, sink) {
             self.stay_within_limit(now, sink);
         }
@@ -284,14 +286,22 @@ impl Monitor {
     pub fn finish(mut self, completeness: Completeness, sink: &mut dyn Sink) {
         let (algorithm, mut context) = self.split(sink);
         algorithm.finish(completeness, &mut context);
-        let (reviewer, mut context) = self.split_reviewer(sink);
-        reviewer.finish(completeness, &mut context);
+        let (resolver, mut context) = self.split_resolver(sink);
+        resolver.finish(completeness, &mut context);
     }
 
     /// Makes the suspects inconclusive that an event missing after `since` may explain.
-    pub fn excuse(&mut self, since: Position, reason: Reason, sink: &mut dyn Sink) {
+    pub fn mark_inconclusive(&mut self, since: Position, reason: Reason, sink: &mut dyn Sink) {
         let (_, mut context) = self.split(sink);
-        context.excuse(since.earlier_by(context.lookback() + context.config.skew), None, reason);
+        context.mark_inconclusive(since.earlier_by(context.lookback() + context.config.skew), None, reason);
+    }
+
+    /// By another clock, a session's exit may have come before the last checks that asked whether it was alive.
+    pub fn note_exit(&mut self, time: Time, sink: &mut dyn Sink) {
+        let skew = self.config.skew;
+        if self.checker.reads_liveness && !skew.is_zero() {
+            self.split(sink).1.mark_inconclusive(Position::before(time - skew), None, Reason::UnknownOrder);
+        }
     }
 
     /// Drops a suspect or some state, whichever there is more of. Returns whether anything was freed.
@@ -299,8 +309,8 @@ impl Monitor {
         if self.monitor_state.suspects.weight() <= self.algorithm.weight() {
             return self.shed_state(now, sink);
         }
-        let (reviewer, mut context) = self.split_reviewer(sink);
-        reviewer.drop_newest(&mut context)
+        let (resolver, mut context) = self.split_resolver(sink);
+        resolver.drop_newest(&mut context)
     }
 
     /// Drops counterexample history, or else evicts one key. Returns whether anything was freed.

@@ -43,11 +43,11 @@ pub struct Overlap<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Judgement {
     /// The check fails in every order.
-    Stands,
-    Passes {
+    Violation,
+    Passed {
         proving: bool,
     },
-    CannotTell(Reason),
+    Inconclusive(Reason),
 }
 
 #[derive(Debug)]
@@ -59,7 +59,7 @@ pub struct Suspect {
     pub is_deadline: bool,
     /// Where in the stream the check failed.
     pub position: Position,
-    /// What overlaps this could explain the failure.
+    /// When the check ran. A write that overlaps this could explain the failure.
     pub interval: Interval,
     pub failed: Box<dyn FailedCheck>,
 }

@@ -190,7 +190,7 @@ impl Stream {
         self.note_present(arrival);
         let Provenance { timed, sampled, .. } = decoded.event.provenance;
         if decoded.event.is_about_sender() {
-            self.senders.note_word(sender, &decoded.event, decoded.end().unwrap_or(arrival));
+            self.senders.note_hello_or_vouch(sender, &decoded.event, decoded.end().unwrap_or(arrival));
             return Admission::default();
         }
         if timed {

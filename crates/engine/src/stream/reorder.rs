@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smol_str::SmolStr;
-use telltale_core::event::Event;
+use telltale_core::event::{EXIT, Event};
 use telltale_core::gap::Gap;
 use telltale_core::position::Position;
 use telltale_core::reason::Reason;
@@ -91,7 +91,7 @@ impl ReorderBuffer {
         self.memory_budget = bytes;
         // Few checkers fail in bulk at once, so the share stops shrinking at four of them.
         let for_suspects = bytes / 4 / (sharers * self.monitors.len()).clamp(1, 4);
-        self.monitors.each(self.watermark, |monitor| monitor.set_room_for_suspects(for_suspects));
+        self.monitors.each(self.watermark, |monitor| monitor.set_max_suspect_weight(for_suspects));
     }
 
     /// Adds a checker to a running stream, or swaps in new prose for one that is there.
@@ -141,7 +141,7 @@ impl ReorderBuffer {
             if self.completeness.sessions.as_mut().is_some_and(|sessions| sessions.observe_late(&event)) {
                 self.monitors.each(self.watermark, |monitor| {
                     if monitor.checker.reads_liveness {
-                        monitor.excuse(Position::before(event.end), Reason::LateEvent, sink);
+                        monitor.mark_inconclusive(Position::before(event.end), Reason::LateEvent, sink);
                     }
                 });
             }
@@ -154,7 +154,7 @@ impl ReorderBuffer {
 
     /// Events between the two positions are missing.
     pub fn lose(&mut self, since: Position, until: Position, gap: Gap, sink: &mut dyn Sink) {
-        self.monitors.each(self.watermark, |monitor| monitor.excuse(since, Reason::LostEvents, sink));
+        self.monitors.each(self.watermark, |monitor| monitor.mark_inconclusive(since, Reason::LostEvents, sink));
         self.completeness.expect_gap(since);
         self.hold(Item::Gap(gap), until.max(since).max(Position::before(self.watermark)), sink);
     }
@@ -221,6 +221,9 @@ impl ReorderBuffer {
                 self.pass_time(position.time, sink);
                 if let Some(sessions) = &mut self.completeness.sessions {
                     sessions.observe(&event);
+                    if &*event.op == EXIT {
+                        self.monitors.each(self.watermark, |monitor| monitor.note_exit(event.end, sink));
+                    }
                 }
                 self.deliver(&event, position, sink);
             }

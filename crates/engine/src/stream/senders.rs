@@ -44,7 +44,7 @@ pub struct SlowestSender<'a> {
 
 impl Senders {
     /// Takes a hello or a vouch, which was made at `time`.
-    pub fn note_word(&mut self, id: SenderId, event: &Event, time: Time) {
+    pub fn note_hello_or_vouch(&mut self, id: SenderId, event: &Event, time: Time) {
         let sender = self.open.entry(id).or_default();
         let args = event.args.to_value();
         if &*event.op == HELLO {

@@ -85,3 +85,18 @@
   checker: *linearizable
   events: *timed-out
   counts: [0, 1, 1, 0]
+- name: a-bulk-write-reaches-keys-that-have-no-state-whatever-after-gap-is
+  checker:
+    key: "args.key"
+    afterGap: Keep
+    rules:
+    - {ops: [grant], keys: "key.startsWith(args.prefix)", update: ["state.granted = true"]}
+    - {ops: [import], keys: "key.startsWith(args.prefix)", update: ["forget state.granted"]}
+    - {ops: [use], assert: "has(state.granted)"}
+  events: |
+    {"op":"grant","args":{"prefix":"a"},"time":1}
+    {"op":"import","args":{"prefix":"b"},"time":2}
+    {"op":"use","args":{"key":"a1"},"time":3}
+    {"op":"use","args":{"key":"b1"},"time":4}
+    {"op":"use","args":{"key":"c1"},"time":5}
+  counts: [1, 1, 1, 0]

@@ -147,6 +147,7 @@ fn a_session_exits_with_the_last_sender_that_it_used() {
     pod.send(2, r#"{"op":"a","session":"s"}"#);
     for (sender, expected) in [(1, "passed"), (2, "violation")] {
         pod.close(sender);
+        pod.wait(1);
         pod.send(0, r#"{"op":"look"}"#);
         assert_eq!(pod.wait(1), [expected]);
     }

@@ -90,8 +90,30 @@
     {"op":"get","args":{"key":"a"},"result":{"value":2},"seq":3,"time":98}
     {"op":"get","args":{"key":"a"},"result":{"value":7},"seq":4,"time":101}
   counts: [1, 1, 0, 0]
+- name: seq-orders-a-sessions-instants-for-a-failure-too
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"seq":1,"time":100.1}
+    {"op":"put","args":{"key":"a","value":2},"seq":2,"time":100.06}
+    {"op":"get","args":{"key":"a"},"result":{"value":1},"seq":3,"time":100.3}
+  counts: [0, 1, 0, 0]
+- name: operations-with-no-session-overlap-where-they-touch
+  checker: *register
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"time":1}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"start":2,"end":3}
+    {"op":"put","args":{"key":"a","value":2},"start":3,"end":4}
+  counts: [1, 0, 0, 0]
+- name: a-late-write-may-follow-what-another-clock-shows-later
+  checker: {<<: *register, events: {clockSkew: 200ms}}
+  events: |
+    {"op":"tick","time":100.2,"node":"b"}
+    {"op":"put","args":{"key":"a","value":5},"time":100.05,"node":"a"}
+    {"op":"put","args":{"key":"a","value":7},"time":100.21,"node":"b"}
+    {"op":"get","args":{"key":"a"},"result":{"value":5},"time":101,"node":"b"}
+  counts: [0, 0, 1, 0]
 - name: two-that-overlap-do-not-excuse-each-other
-  checker:
+  checker: &once
     key: "args.key"
     rules:
     - {ops: [charge], assert: "!has(state.charged)"}
@@ -100,6 +122,61 @@
     {"op":"charge","args":{"key":"a"},"start":1,"end":3}
     {"op":"charge","args":{"key":"a"},"start":2,"end":4}
   counts: [1, 1, 0, 0]
+- name: nor-when-they-end-together
+  checker: *once
+  events: |
+    {"op":"charge","args":{"key":"a"},"start":1.5,"end":2}
+    {"op":"charge","args":{"key":"a"},"start":1,"end":2}
+  counts: [1, 1, 0, 0]
+- name: nor-when-one-comes-late
+  checker: {<<: *once, afterGap: Keep}
+  events: |
+    {"op":"charge","args":{"key":"a"},"time":5}
+    {"op":"tick","time":7}
+    {"op":"charge","args":{"key":"a"},"time":1}
+  counts: [1, 1, 0, 0]
+- name: nor-do-several-that-fail
+  checker:
+    initial: ["state.n = 0"]
+    rules: [{ops: [next], assert: "result == state.n + 1", update: ["state.n = state.n + 1"]}]
+  events: |
+    {"op":"next","result":2,"start":1,"end":4}
+    {"op":"next","result":1,"start":1,"end":5}
+    {"op":"next","result":1,"start":1,"end":6}
+  violated: true
+- name: a-write-that-follows-the-check-may-be-needed-by-one-that-overlaps-it
+  checker:
+    rules:
+    - {ops: [acquire], assert: "!has(state.holder)", update: ["state.holder = session"]}
+    - {ops: [release], update: ["delete state.holder"]}
+  events: |
+    {"op":"acquire","time":1,"session":"b"}
+    {"op":"acquire","time":1,"session":"a"}
+    {"op":"release","time":1,"session":"a"}
+  counts: [2, 0, 0, 0]
+- name: a-session-may-have-gone-before-a-check-that-another-clock-shows-earlier
+  checker:
+    events: {clockSkew: 200ms}
+    rules: [{ops: [take], assert: "!alive('holder')"}]
+  events: |
+    {"op":"hold","time":1,"session":"holder","node":"a"}
+    {"op":"take","time":5,"node":"b"}
+    {"op":"take","time":10,"node":"b"}
+    {"op":"telltale.exit","time":10.05,"session":"holder","node":"a"}
+  counts: [0, 1, 1, 0]
+- name: a-slow-write-may-have-met-a-deadline-with-an-earlier-state
+  checker:
+    initial: ["state.a = false", "state.b = false"]
+    rules:
+    - {ops: [a], update: ["state.a = args.on"]}
+    - {ops: [b], update: ["state.b = true"]}
+    - {ops: [ask], assert: "state.a && state.b", within: 2s}
+  events: |
+    {"op":"ask","time":1}
+    {"op":"a","args":{"on":true},"time":1.3}
+    {"op":"a","args":{"on":false},"time":2}
+    {"op":"b","start":1.1,"end":4}
+  counts: [0, 0, 1, 0]
 - name: a-guard-that-was-false-may-have-held
   checker:
     initial: ["state.open = false", "state.count = 0"]

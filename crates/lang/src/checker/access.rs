@@ -64,6 +64,8 @@ struct Family {
     depth: usize,
     /// The rule's `if` asks whether the target has a value.
     needs_a_value: bool,
+    /// What stands in for a target with no value, unless that is zero.
+    default: Option<Value>,
 }
 
 /// Fills in each rule's `accesses`, and each variable's `feeds` and `is_order_free`.
@@ -139,7 +141,10 @@ fn accesses(rule: &Rule, families: &mut Vec<Family>) -> Accesses {
         for expr in statement.path.iter().chain(statement.value.as_ref().filter(|_| !accumulates)) {
             collect(expr, names, &mut found.reads);
         }
-        let family = kind.map(|kind| number(Family { kind, depth: statement.path.len(), needs_a_value }, families));
+        let default =
+            statement.value.iter().chain(guard).filter(|_| accumulates).find_map(|expr| target.default_in(expr));
+        let family =
+            kind.map(|kind| number(Family { kind, depth: statement.path.len(), needs_a_value, default }, families));
         found.updates.push(StateUpdate {
             part: part(statement.variable, statement.path.first(), names),
             family,
@@ -259,6 +264,15 @@ impl<'a> Target<'a> {
         }
     }
 
+    fn default_in(&self, expr: &Expr) -> Option<Value> {
+        match expr {
+            Expr::OrValue(sides) if let (true, Expr::Constant(default)) = (self.is_own(&sides[0]), &sides[1]) => {
+                Some(default.clone()).filter(|default| *default != Value::Int(0))
+            }
+            other => other.parts().into_iter().find_map(|part| self.default_in(part)),
+        }
+    }
+
     fn is_presence(&self, expr: &Expr) -> bool {
         matches!(expr, Expr::Has(target) if self.is_own(target))
     }
@@ -288,6 +302,7 @@ mod tests {
             (true, vec![("true", "state.n[args.k] = true")]),
             (false, vec![("true", "state.n[args.k] = true"), ("true", "delete state.n[args.k]")]),
             (false, vec![("true", "state.n = args.v")]),
+            (false, vec![("true", "state.n = state.?n.orValue(0) + 1"), ("true", "state.n = state.?n.orValue(9) - 1")]),
             (false, vec![("true", "state.n = args.v - state.n")]),
             (false, vec![("true", "state.n = state.n + state.m")]),
             (false, vec![("state.n < 10", "state.n = state.n + 1")]),

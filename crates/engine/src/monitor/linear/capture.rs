@@ -55,7 +55,7 @@ impl LinearCapture {
 impl FailedCheck for LinearCapture {
     /// The search has tried every order. It waits for the open operations whose keys it knows, but not for others.
     fn judge(&self, overlap: &Overlap, _: &mut SearchBudget, _: &mut u64) -> Judgement {
-        if overlap.open.is_empty() { Judgement::Stands } else { Judgement::CannotTell(Reason::OpenOperation) }
+        if overlap.open.is_empty() { Judgement::Violation } else { Judgement::Inconclusive(Reason::OpenOperation) }
     }
 
     fn describe(&self, _: &Checker, _: &Value) -> (Violation, Option<Box<RuleError>>) {

@@ -17,6 +17,7 @@ use crate::monitor::evaluator::{RuleEvaluator, UnknownLiveness};
 use crate::monitor::failure::{Failure, explain};
 use crate::monitor::interval::Interval;
 use crate::monitor::keys::KeyData;
+use crate::monitor::lost_keys::BlankKey;
 use crate::monitor::search::{Linearization, Op, PendingOp, Search, SearchBudget, SearchContext, StepStatus};
 use crate::monitor::suspects::Suspect;
 use crate::monitor::{Completeness, MonitorContext};
@@ -54,15 +55,17 @@ pub struct KeyContext<'a, 'b> {
 }
 
 impl KeyHistory {
-    /// The history of a key that is not stored. `lost_at` is when the key was last lost, if ever.
-    pub fn blank(checker: &Checker, lost_at: Option<Time>) -> KeyHistory {
+    /// The history of a key that is not stored.
+    pub fn blank(checker: &Checker, blank: BlankKey) -> KeyHistory {
+        let unseen_until = blank.unseen_until();
+        let BlankKey { state, lost_at, .. } = blank;
         KeyHistory {
-            search: Search::new(State::blank(checker, lost_at)),
+            search: Search::new(state),
             waiting: VecDeque::new(),
             waiting_weight: 0,
             open: BTreeMap::new(),
-            checked_through: Position::before(lost_at.unwrap_or(Time::MIN)),
-            lost_at: lost_at.unwrap_or(Time::MIN),
+            checked_through: Position::before(unseen_until),
+            lost_at: unseen_until,
             warm_at: lost_at.map_or(Time::MIN, |time| time + checker.recovery.warmup()),
             indeterminate_until: None,
             max_indeterminate_until: Time::MIN,
@@ -83,6 +86,10 @@ impl KeyHistory {
         let timed_out = self.ops().filter(|op| op.timed_out).map(|op| op.deadline.time);
         let open = self.open.values().map(|call| *call + checker.timing.max_unknown);
         timed_out.chain(open).chain(self.indeterminate_until).max()
+    }
+
+    fn has_checked_since_loss(&self) -> bool {
+        self.checked_through.time > self.lost_at
     }
 
     pub fn has_undecided_checks(&self) -> bool {
@@ -110,16 +117,16 @@ impl KeyHistory {
         }
         // The operation overlaps history that was already checked or lost, and may have taken effect there.
         if !op.only_observes {
-            if self.checked_through.time > self.lost_at {
+            if self.has_checked_since_loss() {
                 key_context.context.report(Report::Lost(Loss::TooLong));
             }
             self.remove_assumed_time_out(&op, key_context.context.checker);
             let since = op.call.earlier_by(key_context.context.config.skew);
-            key_context.context.excuse(since, Some(key_context.key), Reason::LateEvent);
+            key_context.context.mark_inconclusive(since, Some(key_context.key), Reason::LateEvent);
             self.recover(key_context.context.checker, self.checked_through.time);
         }
         if op.deadline < self.checked_through {
-            let reason = if self.checked_through.time > self.lost_at { Reason::LateEvent } else { Reason::LostEvents };
+            let reason = if self.has_checked_since_loss() { Reason::LateEvent } else { Reason::LostEvents };
             report_inconclusive(&op, reason, key_context.context)
         } else {
             self.admit(op, false, key_context)
@@ -253,7 +260,7 @@ impl KeyHistory {
         key_context.context.charge(cost);
         let Some((pending, linearization)) = linearized else { return };
         let op = pending.op.clone();
-        let obstacle = self.obstacle(&pending.op, key_context);
+        let inconclusive_reason = self.inconclusive_reason(&pending.op, key_context);
         self.checked_through = self.checked_through.max(op.deadline);
         match linearization {
             Linearization::Found { status, certain } => {
@@ -266,7 +273,7 @@ impl KeyHistory {
                         let is_held_up = key_context.context.is_held_up(op.deadline.time, &key_context.completeness);
                         key_context
                             .context
-                            .report(Report::Passed { proving: obstacle.is_none() && certain && !is_held_up })
+                            .report(Report::Passed { proving: inconclusive_reason.is_none() && certain && !is_held_up })
                     }
                     _ if op.is_check() => {
                         report_inconclusive(&op, self.why_unknown(&pending, checker), key_context.context)
@@ -281,12 +288,12 @@ impl KeyHistory {
                 }
                 self.window.push(op.clone(), op.sharers(), |_| {});
             }
-            Linearization::Impossible(failures) if obstacle.is_none() && !failures.is_empty() => {
+            Linearization::Impossible(failures) if inconclusive_reason.is_none() && !failures.is_empty() => {
                 self.hold(pending, failures, sessions, key_context);
                 self.restart(State::doubtful(checker, op.deadline.time), op.deadline.time);
             }
             Linearization::Impossible(_) | Linearization::OverBudget => {
-                let mut reason = obstacle.unwrap_or(Reason::UnknownOrder);
+                let mut reason = inconclusive_reason.unwrap_or(Reason::UnknownOrder);
                 if matches!(linearization, Linearization::OverBudget) {
                     key_context.context.report(Report::Lost(Loss::SearchBudget));
                     reason = Reason::SearchBudget;
@@ -298,10 +305,10 @@ impl KeyHistory {
     }
 
     /// Why a failure of `op` could not be a violation, if it could not.
-    fn obstacle(&self, op: &Op, KeyContext { completeness, context, .. }: &KeyContext) -> Option<Reason> {
+    fn inconclusive_reason(&self, op: &Op, KeyContext { completeness, context, .. }: &KeyContext) -> Option<Reason> {
         let is_warming_up = op.call.time < self.warm_at;
         let own = is_warming_up.then_some(Reason::WarmUp).or(self.indeterminate_until.map(|_| Reason::LostEvents));
-        context.obstacle(op.deadline, false, completeness).or(own)
+        context.inconclusive_reason(op.deadline, false, completeness).or(own)
     }
 
     fn why_unknown(&self, pending: &PendingOp, checker: &Checker) -> Reason {

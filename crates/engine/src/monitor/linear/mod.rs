@@ -72,7 +72,7 @@ struct OpenOp {
 impl Linear {
     pub fn new(checker: &Checker) -> Linear {
         Linear {
-            keys: KeyTable::new(None),
+            keys: KeyTable::new(),
             budget: SearchBudget::default(),
             open: LinkedHashMap::new(),
             open_weight: 0,
@@ -110,7 +110,7 @@ impl Linear {
         act: impl FnOnce(&mut KeyHistory, &mut KeyContext),
     ) {
         let handle = self.keys.open(key, |key, losses| {
-            let mut blank = KeyHistory::blank(context.checker, losses.lost_at(key));
+            let mut blank = KeyHistory::blank(context.checker, losses.blank(context.checker, key));
             blank.checked_through = blank.checked_through.max(self.forgotten_through);
             if let Some(until) = losses.evicted_at(key).and(self.indeterminate_on_evicted) {
                 blank.mark_indeterminate(until);
@@ -134,9 +134,9 @@ impl Linear {
             history.mark_indeterminate(until);
         }
         act(history, &mut KeyContext { key, completeness, budget: &mut self.budget, context });
-        if history.is_redundant(call_watermark, || State::blank(checker, losses.lost_at(key)), checker) {
+        if history.is_redundant(call_watermark, || losses.blank(checker, key).state, checker) {
             // One key's eviction must not hold back the others.
-            if Some(history.checked_through.time) != losses.lost_at(key) {
+            if history.checked_through.time > losses.blank(checker, key).unseen_until() {
                 self.forgotten_through = self.forgotten_through.max(history.checked_through);
             }
             self.keys.forget(handle);
@@ -178,20 +178,19 @@ impl Linear {
         let mut fuel = Fuel::full();
         let mut routed = SmallVec::<[(Value, Invocation); 1]>::new();
         let mut is_gap = false;
-        let timed_out_until = (event.outcome == Outcome::Unknown).then(|| event.start + checker.timing.max_unknown);
-        let until = position.time.max(timed_out_until.unwrap_or(Time::MIN)) + context.config.skew;
         route(checker, event, Rule::matches, &mut fuel, |invocation, key, fuel| match key {
             Ok(key) if context.owns(&key) => routed.push((key, invocation)),
             Ok(_) => {}
             Err(unresolved) => {
-                match context.resolve_bulk_write(&mut self.keys, (event, &invocation), unresolved, until, fuel) {
+                match context.resolve_bulk_write(&mut self.keys, (event, &invocation), unresolved, position.time, fuel)
+                {
                     Ok(keys) => routed.extend(keys.into_iter().map(|key| (key, invocation.clone()))),
                     Err(unresolved) => is_gap |= context.report_unresolved_key(&invocation, unresolved, event),
                 }
             }
         });
         if is_gap {
-            context.excuse(began.earlier_by(context.config.skew), None, Reason::LostEvents);
+            context.mark_inconclusive(began.earlier_by(context.config.skew), None, Reason::LostEvents);
             self.indeterminate.note_missed(event);
             self.gap(position.time, Gap::Loss, completeness, context);
         }
@@ -231,7 +230,7 @@ impl Linear {
         if op.timed_out
             && let Some(loss) = self.indeterminate.note_time_out(event, &context.checker.timing)
         {
-            context.excuse(Position::before(loss), None, Reason::LostEvents);
+            context.mark_inconclusive(Position::before(loss), None, Reason::LostEvents);
         }
     }
 
@@ -267,7 +266,7 @@ impl Linear {
                 if let Some(now) = late_at {
                     history.mark_indeterminate(now);
                     let context = &mut *key_context.context;
-                    context.excuse(began.earlier_by(context.config.skew), Some(key), Reason::LateEvent);
+                    context.mark_inconclusive(began.earlier_by(context.config.skew), Some(key), Reason::LateEvent);
                 }
             });
         }

@@ -118,7 +118,7 @@ impl Op {
             name: event.op.clone(),
             stored: StoredEvent::Whole(event.clone()),
             call: Position::before(interval.call),
-            begin: Position::before(interval.start),
+            begin: Position::before(interval.call),
             end: Position::after(interval.end),
             deadline: Position::after(interval.end + skew),
             clock: interval.clock,

@@ -207,7 +207,7 @@ impl Replayer for SequentialReplayer<'_> {
             position: capture.place.cause,
             sessions: &capture.alive,
             skew: capture.skew,
-            reach: None,
+            overlap_span: None,
             fuel,
             verdicts,
         };
@@ -266,7 +266,7 @@ struct ReplaySink {
 }
 
 impl VerdictSink for ReplaySink {
-    fn obstacle(&self, _: Position, _: &Check) -> Option<Reason> {
+    fn inconclusive_reason(&self, _: Position, _: &Check) -> Option<Reason> {
         None
     }
 

@@ -29,7 +29,7 @@ const MAX_DEADLINES_PER_KEY: usize = 10_000;
 /// Where verdicts go: to a running checker's sink, or to a replay that shrinks a counterexample.
 pub trait VerdictSink {
     /// Why this check's failure could not be a violation, if it could not.
-    fn obstacle(&self, position: Position, check: &Check) -> Option<Reason>;
+    fn inconclusive_reason(&self, position: Position, check: &Check) -> Option<Reason>;
     fn report_pass(&mut self, position: Position, proving: bool);
     fn report_failure(&mut self, failure: Failure, place: FailurePlace, key: &KeyState);
     fn report(&mut self, report: Report);
@@ -65,7 +65,7 @@ pub struct Execution<'a> {
     /// Added to deadlines, since what meets one may be timed by another clock.
     pub skew: Duration,
     /// How long after a write an operation that overlaps it may come. `None` where no other order is tried.
-    pub reach: Option<Duration>,
+    pub overlap_span: Option<Duration>,
     pub fuel: &'a mut Fuel,
     pub verdicts: &'a mut dyn VerdictSink,
 }
@@ -82,7 +82,7 @@ impl Execution<'_> {
             Some(check) => self.check(&mut evaluator, event, interval, check),
             None => {}
         }
-        let may_apply = applies != Some(false) || rule.accesses.is_guarded && self.reach.is_some();
+        let may_apply = applies != Some(false) || rule.accesses.is_guarded && self.overlap_span.is_some();
         let writes = may_apply && !rule.updates.is_empty();
         if writes {
             self.write(&mut evaluator, applies, event, interval);
@@ -92,29 +92,29 @@ impl Execution<'_> {
     }
 
     fn write(&mut self, evaluator: &mut RuleEvaluator, applies: Option<bool>, event: &Arc<Event>, interval: &Interval) {
-        let Execution { checker, position, skew, reach, .. } = *self;
+        let Execution { checker, position, skew, overlap_span, .. } = *self;
         let KeyState { state, history, deadlines, touched, .. } = &mut *self.key;
         let mut write = StateWrite::new(event, evaluator.invocation, position, *interval);
         let is_timed_out = write.invocation.matched == Match::Doubt;
         let certain = applies == Some(true) && !is_timed_out;
         if applies != Some(false) {
             evaluator.update_observed(state, certain, TimeRange::at(position.time), self.fuel, |state, slot, path| {
-                if reach.is_some() {
+                if overlap_span.is_some() {
                     write.undo.push(Undo::before_write(&state.cells, slot, path, history.disputes()));
                 }
             });
             *touched = true;
         }
-        let is_contested = reach.is_some() && history.is_contested(interval, position, skew);
+        let is_contested = overlap_span.is_some() && history.is_contested(interval, position, skew);
         if is_contested {
             write.footprint_with(checker, || Some(event.clone()), self.fuel);
             history.note_conflicts(&write, certain, &mut OrderContext { checker, skew, fuel: self.fuel });
         }
-        if is_timed_out && reach.is_some() {
+        if is_timed_out && overlap_span.is_some() {
             history.add_timed_out(write.clone(), checker);
         }
         if evaluator.rule.overwrites && certain && deadlines.is_empty() {
-            history.trim(position.time, reach);
+            history.trim(position.time, overlap_span);
         }
         if !deadlines.is_empty() {
             self.pass_deadlines_that_hold(&write, is_contested);
@@ -167,7 +167,7 @@ impl Execution<'_> {
 
     fn deadline_order(&mut self) -> Option<DeadlineOrder<'_>> {
         let context = OrderContext { checker: self.checker, skew: self.skew, fuel: self.fuel };
-        self.reach.map(|_| DeadlineOrder { key: self.key, sessions: self.sessions, context })
+        self.overlap_span.map(|_| DeadlineOrder { key: self.key, sessions: self.sessions, context })
     }
 
     /// Calls `evaluate` with an evaluator that has the deadline's event and `let` values.
@@ -228,7 +228,7 @@ impl Execution<'_> {
             position: self.position,
             locals: evaluator.locals.clone(),
             interval: *interval,
-            doubt: self.obstacle(check).or(may_have_held.then_some(Reason::UnknownState)),
+            doubt: self.inconclusive_reason(check).or(may_have_held.then_some(Reason::UnknownState)),
             footprint: None,
         };
         if deadline.doubt.is_none() && self.deadline_order().is_some_and(|mut order| order.is_uncertain(&mut deadline))
@@ -242,7 +242,7 @@ impl Execution<'_> {
     fn settle_early(&mut self, evaluator: &mut RuleEvaluator, check: &Check, doubt: Option<Reason>) -> DeadlineStatus {
         match evaluator.eval_bool(RuleField::Assert, &check.assertion, &self.key.state.cells, self.fuel) {
             Some(true) => {
-                let proving = doubt.is_none() && self.obstacle(check).is_none();
+                let proving = doubt.is_none() && self.inconclusive_reason(check).is_none();
                 self.verdicts.report_pass(self.position, proving);
                 DeadlineStatus::Settled
             }
@@ -263,7 +263,7 @@ impl Execution<'_> {
         check: &Check,
         doubt: Option<Reason>,
     ) {
-        let doubt = doubt.or_else(|| self.obstacle(check));
+        let doubt = doubt.or_else(|| self.inconclusive_reason(check));
         let cells = &self.key.state.cells;
         match (evaluator.eval_bool(RuleField::Assert, &check.assertion, cells, self.fuel), doubt) {
             (Some(true), _) => self.verdicts.report_pass(self.position, doubt.is_none()),
@@ -275,8 +275,8 @@ impl Execution<'_> {
     }
 
     #[inline]
-    fn obstacle(&self, check: &Check) -> Option<Reason> {
+    fn inconclusive_reason(&self, check: &Check) -> Option<Reason> {
         let is_warming_up = self.position.time < self.key.warm_at;
-        if is_warming_up { Some(Reason::WarmUp) } else { self.verdicts.obstacle(self.position, check) }
+        if is_warming_up { Some(Reason::WarmUp) } else { self.verdicts.inconclusive_reason(self.position, check) }
     }
 }

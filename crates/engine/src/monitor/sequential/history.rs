@@ -114,15 +114,16 @@ impl WriteHistory {
         (self.last.0 != NO_POSITION || self.is_ambiguous()).then_some(all)
     }
 
-    /// Until when an operation that overlaps the last write may come. `reach` is how long operations take.
-    pub fn needed_until(&self, reach: Duration) -> Option<Time> {
-        let last = self.window.iter().next_back().filter(|last| last.interval.has_own_times() || !reach.is_zero())?;
-        Some(last.position.time + reach + NANOSECOND)
+    /// Until when an operation that overlaps the last write may come. `overlap_span` is how long operations take.
+    pub fn needed_until(&self, overlap_span: Duration) -> Option<Time> {
+        let last =
+            self.window.iter().next_back().filter(|last| last.interval.has_own_times() || !overlap_span.is_zero())?;
+        Some(last.position.time + overlap_span + NANOSECOND)
     }
 
     /// Whether the event at `position` overlaps a write of an earlier event, other than one that timed out.
     #[inline]
-    fn overlaps(&self, interval: &Interval, position: Position, skew: Duration) -> bool {
+    pub fn overlaps(&self, interval: &Interval, position: Position, skew: Duration) -> bool {
         if self.last.0 == position { self.last.1 } else { self.written.overlaps(interval, skew) }
     }
 
@@ -212,10 +213,10 @@ impl WriteHistory {
 
     /// Drops the writes that an overwrite has made useless, unless an operation that overlaps them may still come.
     #[inline]
-    pub fn trim(&mut self, now: Time, reach: Option<Duration>) {
+    pub fn trim(&mut self, now: Time, overlap_span: Option<Duration>) {
         let is_recent = |write: &StateWrite| {
-            let may_be_overlapped = |reach: &Duration| write.interval.has_own_times() || !reach.is_zero();
-            reach.filter(may_be_overlapped).is_some_and(|reach| now <= write.position.time + reach)
+            let may_be_overlapped = |overlap_span: &Duration| write.interval.has_own_times() || !overlap_span.is_zero();
+            overlap_span.filter(may_be_overlapped).is_some_and(|overlap_span| now <= write.position.time + overlap_span)
         };
         self.window.trim(is_recent, |dropped| self.dropped.add(dropped));
     }

@@ -9,6 +9,7 @@ use super::deadlines::Deadlines;
 use super::history::WriteHistory;
 use crate::monitor::interval::Frontier;
 use crate::monitor::keys::KeyData;
+use crate::monitor::lost_keys::BlankKey;
 use crate::state::{State, TimeRange};
 
 #[derive(Debug)]
@@ -33,24 +34,25 @@ impl KeyState {
         }
     }
 
-    /// The state of a key that is not stored. `lost_at` is when the key was last lost, if ever, and `forgotten` stands
-    /// for the writes of all such keys.
-    pub fn blank(checker: &Checker, lost_at: Option<Time>, forgotten: Frontier, now: Time) -> KeyState {
+    /// The state of a key that is not stored. `forgotten` stands for the writes that such keys have had.
+    pub fn blank(checker: &Checker, blank: BlankKey, forgotten: Frontier, now: Time) -> KeyState {
+        let BlankKey { mut state, lost_at, written_until } = blank;
+        state.expire(checker, TimeRange::at(now));
         let mut history = WriteHistory::after(forgotten);
         // The other kinds of recovery say that what was lost does not matter.
-        if let (Some(lost_at), Recovery::Doubt) = (lost_at, checker.recovery) {
-            history.unseen_until = lost_at;
-        }
+        let lost_until = lost_at.filter(|_| matches!(checker.recovery, Recovery::Doubt));
+        history.unseen_until = lost_until.max(written_until).unwrap_or(Time::MIN);
         let warm_at = lost_at.map_or(Time::MIN, |time| time + checker.recovery.warmup());
-        KeyState { warm_at, history, ..KeyState::new(blank_state(checker, lost_at, now)) }
+        KeyState { warm_at, history, ..KeyState::new(state) }
     }
 
     /// Whether `blank` would give the same state.
     #[inline]
-    pub fn is_redundant(&self, checker: &Checker, now: Time, lost_at: impl FnOnce() -> Option<Time>) -> bool {
+    pub fn is_redundant(&self, checker: &Checker, now: Time, blank: impl FnOnce() -> State) -> bool {
         let settled = || self.state.next_expiry().is_none() && self.warm_at <= now;
         let is_blank = || {
-            let blank = blank_state(checker, lost_at(), now);
+            let mut blank = blank();
+            blank.expire(checker, TimeRange::at(now));
             self.state.cells.iter().zip(&blank.cells).all(|(own, blank)| own.is_same(blank))
         };
         self.deadlines.is_empty()
@@ -59,8 +61,8 @@ impl KeyState {
     }
 
     /// Until when a redundant key is still kept, since an operation may overlap its last write.
-    pub fn kept_until(&self, now: Time, reach: Option<Duration>) -> Option<Time> {
-        self.history.needed_until(reach?).filter(|until| now < *until)
+    pub fn kept_until(&self, now: Time, overlap_span: Option<Duration>) -> Option<Time> {
+        self.history.needed_until(overlap_span?).filter(|until| now < *until)
     }
 
     /// The next deadline, expiry or end of a warm-up.
@@ -69,12 +71,6 @@ impl KeyState {
         let warm = Some(self.warm_at).filter(|warm_at| *warm_at > now);
         sooner(sooner(self.deadlines.next_overdue(), self.state.next_expiry()), sooner(warm, self.history.next_wake()))
     }
-}
-
-fn blank_state(checker: &Checker, lost_at: Option<Time>, now: Time) -> State {
-    let mut state = State::blank(checker, lost_at);
-    state.expire(checker, TimeRange::at(now));
-    state
 }
 
 impl KeyData for KeyState {

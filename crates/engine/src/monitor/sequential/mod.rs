@@ -11,10 +11,11 @@ mod execution;
 mod footprint;
 mod history;
 mod key_state;
-mod live_sink;
-mod reach;
+mod order_search;
+mod overlap_span;
 mod recheck;
 mod step;
+mod verdicts;
 mod window_search;
 mod write;
 
@@ -23,8 +24,7 @@ use std::time::Duration;
 
 use execution::Execution;
 use key_state::KeyState;
-use live_sink::LiveSink;
-use reach::Reach;
+use overlap_span::OverlapSpan;
 use telltale_cel::{Fuel, Liveness};
 use telltale_core::event::Event;
 use telltale_core::position::Position;
@@ -32,6 +32,7 @@ use telltale_core::reason::Reason;
 use telltale_core::time::Time;
 use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Match, Recovery, Rule};
+use verdicts::MonitorVerdicts;
 use write::StateWrite;
 
 use super::context::MonitorState;
@@ -39,10 +40,14 @@ use super::evaluator::{Invocation, UnknownLiveness};
 use super::indeterminate::IndeterminateOps;
 use super::interval::{Frontier, Interval};
 use super::keys::{KeyHandle, KeyTable};
+use super::lost_keys::BlankKey;
 use super::route::{UnresolvedKey, route};
 use super::{Algorithm, Completeness, Gap, MonitorConfig, MonitorContext};
 use crate::report::Report;
 use crate::state::State;
+
+/// Each gap copies the timed-out writes that it keeps with their keys, so there is a limit to those.
+const MAX_CARRIED_TIME_OUTS: usize = 256;
 
 #[derive(Debug)]
 pub struct Sequential {
@@ -50,16 +55,16 @@ pub struct Sequential {
     /// The writes to the keys that are no longer stored.
     forgotten: Frontier,
     indeterminate: IndeterminateOps,
-    reach: Reach,
+    overlap_span: OverlapSpan,
 }
 
 impl Default for Sequential {
     fn default() -> Sequential {
         Sequential {
-            keys: KeyTable::new(None),
+            keys: KeyTable::new(),
             forgotten: Frontier::default(),
             indeterminate: IndeterminateOps::default(),
-            reach: Reach::default(),
+            overlap_span: OverlapSpan::default(),
         }
     }
 }
@@ -93,13 +98,15 @@ impl Algorithm for Sequential {
     }
 
     fn advance(&mut self, now: Time, completeness: Completeness, context: &mut MonitorContext) {
-        let reach = self.reach(context);
+        let overlap_span = self.overlap_span(context);
         while !context.is_suspended()
             && let Some((handle, wake)) = self.keys.open_due(now)
         {
             self.visit(handle, wake, context, |key, state, context| {
                 let place = (Position::before(wake), &completeness);
-                execute(key, state, place, reach, &mut Fuel::full(), context, |execution| execution.pass_time(wake));
+                execute(key, state, place, overlap_span, &mut Fuel::full(), context, |execution| {
+                    execution.pass_time(wake)
+                });
             });
         }
     }
@@ -110,7 +117,7 @@ impl Algorithm for Sequential {
 
     fn gap(&mut self, now: Time, gap: Gap, _: Completeness, context: &mut MonitorContext) {
         let checker = context.checker;
-        self.indeterminate.note_gap(now, gap, &checker.timing);
+        self.indeterminate.note_gap(lost_until(now, context), gap, &checker.timing);
         if !matches!(checker.recovery, Recovery::Keep) {
             self.lose_all(now, Reason::LostEvents, context);
         } else if checker.rules.iter().any(|rule| rule.has_deadline()) {
@@ -121,7 +128,7 @@ impl Algorithm for Sequential {
                 });
             }
         }
-        context.restart(now);
+        context.restart(lost_until(now, context));
     }
 
     fn discard_state(&mut self, now: Time, context: &mut MonitorContext) {
@@ -147,12 +154,9 @@ impl Algorithm for Sequential {
     }
 
     fn evict(&mut self, now: Time, context: &mut MonitorContext) -> Option<Value> {
-        let (key, mut state) = self.keys.evict(context.checker.recovery, now)?;
+        let (key, mut state) = self.keys.evict(context.checker.recovery, lost_until(now, context))?;
         abandon_deadlines(&mut state, Reason::MemoryLimit, context);
-        // The eviction stands for the key's writes up to now, but not for those that may yet take effect.
-        for write in state.history.timed_out() {
-            self.forgotten.add(&write.interval);
-        }
+        self.forget_timed_out(&state);
         Some(key)
     }
 }
@@ -171,26 +175,26 @@ impl Sequential {
         if interval.end < position.time && !can_run_late(checker, invocation) {
             return self.run_late(invocation, key, delivery, fuel, context);
         }
-        self.reach.observe(interval.call, interval.end, checker.timing.max_duration);
+        self.overlap_span.observe(interval.call, interval.end, checker.timing.max_duration);
         context.monitor_state.has_durations |= interval.call < interval.end;
         let is_timed_out = invocation.matched == Match::Doubt;
         if is_timed_out {
             self.note_time_out(event, context);
         }
-        let reach = self.reach(context);
-        let unseen_until = self.indeterminate.anywhere.filter(|_| fears_lost_writes(checker));
+        let overlap_span = self.overlap_span(context);
+        let unseen_until = self.indeterminate.anywhere.filter(|_| depends_on_lost_writes(checker));
         let handle = self.open(key, position.time, context);
         self.visit(handle, position.time, context, |key, state, context| {
             if let Some(until) = unseen_until {
                 state.history.unseen_until = state.history.unseen_until.max(until);
             }
             let run = |execution: &mut Execution| execution.run(invocation, event, interval);
-            let writes = execute(key, state, (*position, completeness), reach, fuel, context, run);
-            if writes && reach.is_some() {
+            let writes = execute(key, state, (*position, completeness), overlap_span, fuel, context, run);
+            if writes && overlap_span.is_some() {
                 context.note_write(key, event, interval);
             } else if writes && is_timed_out && event.start < event.end {
                 // A timed-out operation may have taken effect at any time since it began.
-                context.excuse(Position::before(event.start), Some(key), Reason::UnknownState);
+                context.mark_inconclusive(Position::before(event.start), Some(key), Reason::UnknownState);
             }
             context.track_start_key(event, key);
         });
@@ -205,11 +209,8 @@ impl Sequential {
         fuel: &mut Fuel,
         context: &mut MonitorContext,
     ) {
-        let Delivery { event, interval, position, completeness } = delivery;
-        let is_timed_out = invocation.matched == Match::Doubt;
-        let until = if is_timed_out { interval.timed_out(&context.checker.timing).end } else { interval.end };
-        let until = position.time.max(until + context.config.skew);
-        match context.resolve_bulk_write(&mut self.keys, (event, invocation), unresolved, until, fuel) {
+        let Delivery { event, position, completeness, .. } = delivery;
+        match context.resolve_bulk_write(&mut self.keys, (event, invocation), unresolved, position.time, fuel) {
             Ok(keys) => {
                 for key in keys {
                     self.run(invocation, key, delivery, fuel, context);
@@ -218,7 +219,7 @@ impl Sequential {
             Err(unresolved) => {
                 if context.report_unresolved_key(invocation, unresolved, event) {
                     self.indeterminate.note_missed(event);
-                    context.excuse(earliest_effect(delivery, context), None, Reason::LostEvents);
+                    context.mark_inconclusive(earliest_effect(delivery, context), None, Reason::LostEvents);
                     self.gap(position.time, Gap::Loss, *completeness, context);
                 }
             }
@@ -246,7 +247,7 @@ impl Sequential {
         if !changed {
             return;
         }
-        context.excuse(earliest_effect(delivery, context), Some(&key), Reason::LateEvent);
+        context.mark_inconclusive(earliest_effect(delivery, context), Some(&key), Reason::LateEvent);
         if context.is_whole_checker(&key) {
             // Nothing is missing now, so this is no sign that other writes were lost.
             self.gap(now, Gap::Join, completeness, context);
@@ -256,7 +257,7 @@ impl Sequential {
         let forgotten = self.forgotten;
         self.visit(handle, now, context, |_, state, context| {
             abandon_deadlines(state, Reason::LateEvent, context);
-            *state = KeyState { touched: true, ..after_loss(state, checker, forgotten, now) };
+            *state = KeyState { touched: true, ..after_loss(state, context, forgotten, now) };
             if is_timed_out {
                 state.history.add_timed_out(StateWrite::new(event, invocation, *position, *interval), checker);
             }
@@ -266,17 +267,21 @@ impl Sequential {
     #[cold]
     fn note_time_out(&mut self, event: &Event, context: &mut MonitorContext) {
         if let Some(loss) = self.indeterminate.note_time_out(event, &context.checker.timing)
-            && fears_lost_writes(context.checker)
+            && depends_on_lost_writes(context.checker)
         {
-            context.excuse(Position::before(loss), None, Reason::LostEvents);
+            context.mark_inconclusive(Position::before(loss), None, Reason::LostEvents);
         }
     }
 
     fn lose_all(&mut self, now: Time, reason: Reason, context: &mut MonitorContext) {
-        for (key, mut state) in self.keys.lose_all(now) {
+        let mut carried = 0;
+        for (key, mut state) in self.keys.lose_all(lost_until(now, context)) {
             abandon_deadlines(&mut state, reason, context);
-            if !state.history.timed_out().is_empty() {
-                let blank = after_loss(&state, context.checker, self.forgotten, now);
+            carried += state.history.timed_out().len();
+            if carried > MAX_CARRIED_TIME_OUTS {
+                self.forget_timed_out(&state);
+            } else if !state.history.timed_out().is_empty() {
+                let blank = after_loss(&state, context, self.forgotten, now);
                 let wake = blank.next_wake(now);
                 let handle = self.keys.open(key, |_, _| blank);
                 self.keys.keep(handle, wake);
@@ -284,13 +289,22 @@ impl Sequential {
         }
     }
 
+    /// A loss stands for the key's writes up to now. Those that may yet take effect must then count for every new key.
+    fn forget_timed_out(&mut self, state: &KeyState) {
+        for write in state.history.timed_out() {
+            self.forgotten.add(&write.interval);
+        }
+    }
+
     #[inline]
-    fn reach(&self, context: &MonitorContext) -> Option<Duration> {
-        context.checker.rechecks_order().then(|| self.reach.get() + context.config.skew)
+    fn overlap_span(&self, context: &MonitorContext) -> Option<Duration> {
+        context.checker.rechecks_order().then(|| self.overlap_span.get() + context.config.skew)
     }
 
     fn open(&mut self, key: Value, now: Time, context: &MonitorContext) -> KeyHandle {
-        self.keys.open(key, |key, losses| KeyState::blank(context.checker, losses.lost_at(key), self.forgotten, now))
+        self.keys.open(key, |key, losses| {
+            KeyState::blank(context.checker, losses.blank(context.checker, key), self.forgotten, now)
+        })
     }
 
     fn visit(
@@ -302,12 +316,12 @@ impl Sequential {
     ) {
         let Some((key, state, losses)) = self.keys.get(&handle) else { return };
         act(key, state, context);
-        if !state.is_redundant(context.checker, now, || losses.lost_at(key)) {
+        if !state.is_redundant(context.checker, now, || losses.blank(context.checker, key).state) {
             let wake = state.next_wake(now);
             return self.keys.keep(handle, wake);
         }
-        let reach = context.checker.rechecks_order().then(|| self.reach.get() + context.config.skew);
-        if let Some(until) = state.kept_until(now, reach) {
+        let overlap_span = context.checker.rechecks_order().then(|| self.overlap_span.get() + context.config.skew);
+        if let Some(until) = state.kept_until(now, overlap_span) {
             return self.keys.keep(handle, Some(until));
         }
         if let Some(writes) = state.history.summary() {
@@ -319,7 +333,7 @@ impl Sequential {
 
 /// Whether a lost write that takes effect later could make a check fail.
 #[inline]
-fn fears_lost_writes(checker: &Checker) -> bool {
+fn depends_on_lost_writes(checker: &Checker) -> bool {
     matches!(checker.recovery, Recovery::Doubt) && checker.rechecks_order()
 }
 
@@ -334,9 +348,15 @@ fn earliest_effect(Delivery { event, interval, position, .. }: &Delivery, contex
     if is_in_order { *position } else { Position::before(interval.call - context.config.skew) }
 }
 
+/// The latest that a write which was lost by `now` can have taken effect, by any clock.
+fn lost_until(now: Time, context: &MonitorContext) -> Time {
+    now + context.config.skew
+}
+
 /// A key that was lost at `now`. Its timed-out writes may still take effect.
-fn after_loss(lost: &KeyState, checker: &Checker, forgotten: Frontier, now: Time) -> KeyState {
-    let mut blank = KeyState::blank(checker, Some(now), forgotten, now);
+fn after_loss(lost: &KeyState, context: &MonitorContext, forgotten: Frontier, now: Time) -> KeyState {
+    let checker = context.checker;
+    let mut blank = KeyState::blank(checker, BlankKey::lost(checker, Some(lost_until(now, context))), forgotten, now);
     for write in lost.history.timed_out() {
         blank.history.add_timed_out(write.clone(), checker);
     }
@@ -354,7 +374,7 @@ fn execute<T>(
     key: &Value,
     state: &mut KeyState,
     (position, completeness): (Position, &Completeness),
-    reach: Option<Duration>,
+    overlap_span: Option<Duration>,
     fuel: &mut Fuel,
     context: &mut MonitorContext,
     act: impl FnOnce(&mut Execution) -> T,
@@ -362,6 +382,6 @@ fn execute<T>(
     let checker = context.checker;
     let skew = context.config.skew;
     let sessions = completeness.sessions.map_or(&UnknownLiveness as &dyn Liveness, |sessions| sessions);
-    let verdicts = &mut LiveSink { key, completeness, sessions, context };
-    act(&mut Execution { checker, key: state, position, sessions, skew, reach, fuel, verdicts })
+    let verdicts = &mut MonitorVerdicts { key, completeness, sessions, context };
+    act(&mut Execution { checker, key: state, position, sessions, skew, overlap_span, fuel, verdicts })
 }

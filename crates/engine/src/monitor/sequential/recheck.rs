@@ -1,22 +1,20 @@
 //! Judges a check that failed in the order of the stream: does it fail in every order?
 //!
-//! The first try makes doubtful all that overlap could have changed. Most real failures are still false then. If this
-//! one is not, its key's recent writes are searched.
+//! First the assertion is run again, with all state unknown that overlapping writes could have changed. Most real
+//! failures are still false then. If this one is not, its key's recent writes are searched.
 
 use telltale_cel::{Fuel, Liveness};
 use telltale_core::event::Event;
 use telltale_core::reason::Reason;
 use telltale_core::time::Time;
-use telltale_core::value::Cell;
 
 use super::execution::FailurePlace;
 use super::footprint::{Footprint, Part};
 use super::history::{OrderContext, WriteHistory};
-use super::step::{Step, StepFinder};
-use super::window_search::{PLACES_BEFORE_LATER, WindowSearch};
-use crate::error::RuleField;
-use crate::monitor::evaluator::RuleEvaluator;
+use super::step::{OWN_PLACE, Step, StepFinder};
+use super::window_search::WindowSearch;
 use crate::monitor::failure::Failure;
+use crate::monitor::interval::Interval;
 use crate::monitor::search::SearchBudget;
 use crate::monitor::suspects::{Judgement, Overlap};
 use crate::open_ops::operation_id;
@@ -27,7 +25,7 @@ const PLACES_PER_OPEN: usize = 3;
 pub struct Recheck<'a> {
     pub failure: &'a Failure,
     pub place: FailurePlace,
-    /// As it was when the check failed.
+    /// The key's writes, as they were when the check failed.
     pub history: &'a WriteHistory,
     pub warm_at: Time,
     pub sessions: &'a dyn Liveness,
@@ -39,23 +37,23 @@ impl Recheck<'_> {
         let Overlap { checker, skew, later, open, .. } = *self.overlap;
         let when_unsure = if open.is_empty() { Reason::UnknownOrder } else { Reason::OpenOperation };
         if !checker.rechecks_order() {
-            return if open.is_empty() { Judgement::Stands } else { Judgement::CannotTell(when_unsure) };
+            return if open.is_empty() { Judgement::Violation } else { Judgement::Inconclusive(when_unsure) };
         }
         let FailurePlace { cause, interval, failed_at } = self.place;
         let is_deadline = failed_at != cause;
         if (if is_deadline { failed_at.time } else { interval.call }) < self.history.unseen_until {
-            return Judgement::CannotTell(Reason::LostEvents);
+            return Judgement::Inconclusive(Reason::LostEvents);
         }
         if later.is_empty() && open.is_empty() && !self.history.is_contested(&interval, cause, skew) {
-            return Judgement::Stands;
+            return Judgement::Violation;
         }
         let fuel = &mut Fuel::full();
         let judgement = if is_deadline { self.judge_deadline(fuel) } else { self.judge_check(budget, cost, fuel) };
         *cost += fuel.spent();
         match judgement {
             // Without fuel, a write's key is not found, and the write would be overlooked.
-            _ if fuel.is_spent() => Judgement::CannotTell(Reason::SearchBudget),
-            Judgement::CannotTell(Reason::UnknownOrder) => Judgement::CannotTell(when_unsure),
+            _ if fuel.is_spent() => Judgement::Inconclusive(Reason::SearchBudget),
+            Judgement::Inconclusive(Reason::UnknownOrder) => Judgement::Inconclusive(when_unsure),
             judgement => judgement,
         }
     }
@@ -65,23 +63,19 @@ impl Recheck<'_> {
         let mut finder = StepFinder { checker, key, fuel };
         let mut steps = Vec::new();
         for (index, event) in later.iter().enumerate() {
-            steps.extend(finder.ended(event, PLACES_BEFORE_LATER + index));
+            steps.extend(finder.ended(event, OWN_PLACE + 1 + index));
         }
         for (index, started) in open.iter().enumerate() {
-            steps.extend(finder.open(started, PLACES_BEFORE_LATER + later.len() + PLACES_PER_OPEN * index, true));
+            steps.extend(finder.open(started, OWN_PLACE + 1 + later.len() + PLACES_PER_OPEN * index, true));
         }
         let footprint = self.footprint(fuel);
         let parts: Vec<&Part> = footprint.reads.iter().chain(&footprint.asserted).collect();
         let reader = Some((&self.place.interval, self.place.cause));
         let context = &mut OrderContext { checker, skew, fuel };
         let view = self.history.in_any_order(&self.failure.cells, &parts, reader, &self.affected(&steps), context);
-        let still_fails = view.is_none_or(|view| {
-            let mut evaluator =
-                RuleEvaluator::new(checker, &self.failure.invocation, &self.failure.event, self.sessions);
-            evaluator.enter(&view, fuel) == Some(true) && is_false(&mut evaluator, &view, fuel)
-        });
+        let still_fails = view.is_none_or(|view| self.failure.recurs_in(checker, &view, self.sessions, fuel));
         if still_fails {
-            Judgement::Stands
+            Judgement::Violation
         } else {
             WindowSearch { recheck: self, later: &steps }.run(budget, cost, fuel)
         }
@@ -110,14 +104,18 @@ impl Recheck<'_> {
         let footprint = self.footprint(fuel);
         let mut may_go_first = steps.iter().filter(|step| !self.place.interval.precedes(&step.interval, skew));
         if may_go_first.any(|step| step.footprint.affected(checker).any(|part| part.meets_any(&footprint.reads))) {
-            return Judgement::CannotTell(Reason::UnknownOrder);
+            return Judgement::Inconclusive(Reason::UnknownOrder);
         }
         let parts: Vec<&Part> = footprint.asserted.iter().collect();
         let context = &mut OrderContext { checker, skew, fuel };
-        let view = self.history.in_any_order(&self.failure.cells, &parts, None, &self.affected(&steps), context);
-        let still_fails =
-            view.is_none_or(|view| is_false(&mut self.failure.resume(checker, self.sessions), &view, fuel));
-        if still_fails { Judgement::Stands } else { Judgement::CannotTell(Reason::UnknownOrder) }
+        // Such a write may have met the deadline together with any state that the key had since it began.
+        let helps = |step: &&Step| step.footprint.affected(checker).any(|part| part.meets_any(&footprint.asserted));
+        let earliest = steps.iter().filter(helps).map(|step| step.interval.call.max(self.place.interval.call)).min();
+        let since = earliest.map(Interval::at);
+        let reader = since.as_ref().map(|since| (since, self.place.failed_at));
+        let view = self.history.in_any_order(&self.failure.cells, &parts, reader, &self.affected(&steps), context);
+        let still_fails = view.is_none_or(|view| self.failure.resume(checker, self.sessions).is_false(&view, fuel));
+        if still_fails { Judgement::Violation } else { Judgement::Inconclusive(Reason::UnknownOrder) }
     }
 
     fn footprint(&self, fuel: &mut Fuel) -> Footprint {
@@ -133,9 +131,4 @@ impl Recheck<'_> {
 fn known(mut steps: Vec<Step>) -> Vec<Step> {
     steps.retain(|step| !step.footprint.has_unknown_target);
     steps
-}
-
-fn is_false(evaluator: &mut RuleEvaluator, cells: &[Cell], fuel: &mut Fuel) -> bool {
-    let check = evaluator.rule.check.as_ref();
-    check.is_some_and(|check| evaluator.eval_bool(RuleField::Assert, &check.assertion, cells, fuel) == Some(false))
 }

@@ -14,6 +14,9 @@ use crate::monitor::evaluator::Invocation;
 use crate::monitor::interval::Interval;
 use crate::monitor::route::route;
 
+/// The place of the checked event. Earlier events have lower ones, and later events higher ones.
+pub const OWN_PLACE: usize = 1 << 20;
+
 /// One invocation on the key.
 #[derive(Clone)]
 pub struct Step {

@@ -1,36 +1,29 @@
-//! Searches the orders of a key's recent writes for one in which a failed check holds.
+//! Chooses what to search, when a failed check is tried in other orders.
 //!
-//! The window is cut in two. The writes after the cut are undone, which gives the state to start from, and are then run
-//! in every order that their times allow. Their own assertions must hold too, so that two overlapping operations cannot
-//! excuse each other.
+//! The key's window is cut in two. The writes after the cut are undone, which gives the state to start from. Those of
+//! them that bear on the check are then handed to [`OrderSearch`].
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use telltale_cel::Fuel;
 use telltale_core::event::START;
 use telltale_core::position::Position;
 use telltale_core::reason::Reason;
-use telltale_core::time::Time;
 use telltale_core::value::{Cell, Value};
 use telltale_lang::checker::{Checker, Recovery};
 
 use super::footprint::Part;
+use super::order_search::{OrderSearch, UNSURE};
 use super::recheck::Recheck;
-use super::step::{Step, StepFinder};
+use super::step::{OWN_PLACE, Step, StepFinder};
 use super::write::StateWrite;
-use crate::error::RuleField;
-use crate::monitor::evaluator::RuleEvaluator;
-use crate::monitor::search::{Linearization, Op, Search, SearchBudget, SearchContext, StepStatus};
+use crate::monitor::search::SearchBudget;
 use crate::monitor::suspects::{Judgement, Overlap};
-use crate::state::{Cells, State, TimeRange};
+use crate::state::{Cells, State};
 
 /// How many writes the first search takes from before those that overlap the check.
 const SHORT_LEAD: usize = 8;
 const MAX_STEPS: usize = 1024;
-/// The places of the writes up to the checked event are all below this.
-pub const PLACES_BEFORE_LATER: usize = 1 << 20;
-const OWN_PLACE: usize = PLACES_BEFORE_LATER - 1;
-const UNSURE: Judgement = Judgement::CannotTell(Reason::UnknownOrder);
 
 pub struct WindowSearch<'a> {
     pub recheck: &'a Recheck<'a>,
@@ -85,7 +78,7 @@ impl WindowSearch<'_> {
 
     fn search_after(&self, cut: &Cut, budget: &mut SearchBudget, cost: &mut u64, fuel: &mut Fuel) -> Judgement {
         let checker = self.recheck.overlap.checker;
-        let Some(steps) = self.steps_after(cut, fuel) else { return Judgement::CannotTell(Reason::SearchBudget) };
+        let Some(steps) = self.steps_after(cut, fuel) else { return Judgement::Inconclusive(Reason::SearchBudget) };
         let mut relations = Vec::new();
         // An operation takes effect as a whole, so all its steps stand as the worst of them does.
         for of_event in steps.chunk_by(|(a, _), (b, _)| a.place == b.place) {
@@ -95,11 +88,12 @@ impl WindowSearch<'_> {
         let steps: Vec<Step> = steps.into_iter().map(|(step, _)| step).collect();
         let is_relevant = self.relevant(&steps);
         let relevant = || steps.iter().zip(&relations).zip(&is_relevant).filter(|(_, is)| **is).map(|(pair, _)| pair);
-        let prepare = |is_loose: fn(Relation) -> bool, warm_at: Time| -> Vec<Step> {
+        let prepare = |is_loose: fn(Relation) -> bool| -> Vec<Step> {
             let prepared = relevant().map(|(step, relation)| {
                 let mut step = step.clone();
                 step.is_optional |= step.place != OWN_PLACE && is_loose(*relation);
-                let is_condition = *relation == Relation::Follows && !step.is_optional && step.interval.call >= warm_at;
+                let is_warm = step.interval.call >= self.recheck.warm_at;
+                let is_condition = *relation == Relation::Follows && !step.is_optional && is_warm;
                 step.invocation.asserts = if step.place == OWN_PLACE { self.is_checked(&step) } else { is_condition };
                 step
             });
@@ -112,18 +106,14 @@ impl WindowSearch<'_> {
                 part.doubt(&mut start);
             }
         }
-        let undone = prepare(|relation| relation == Relation::Conflicts, self.recheck.warm_at);
-        let judgement = self.search(State::of(start), undone, budget, cost, fuel);
-
-        // Such a checker says that it may lose all up to the cut, and start again from `initial`.
-        let warm_at = self.recheck.warm_at.max(cut.through.time + checker.recovery.warmup());
-        if judgement == UNSURE && may_start_again(checker) && self.recheck.place.interval.call >= warm_at {
-            let afresh = prepare(|relation| relation != Relation::Follows, warm_at);
-            if self.search(State::initial(checker), afresh, budget, cost, fuel) == Judgement::Stands {
-                return Judgement::Stands;
-            }
-        }
-        judgement
+        let mut search =
+            OrderSearch { overlap: self.recheck.overlap, sessions: self.recheck.sessions, budget, cost, fuel };
+        let judgement = search.run(State::of(start), prepare(|relation| relation == Relation::Conflicts));
+        let fails_afresh = judgement == UNSURE
+            && may_start_anywhere(checker)
+            && search.run(State::initial(checker), prepare(|relation| relation != Relation::Follows))
+                == Judgement::Violation;
+        if fails_afresh { Judgement::Violation } else { judgement }
     }
 
     fn is_checked(&self, step: &Step) -> bool {
@@ -219,85 +209,14 @@ impl WindowSearch<'_> {
         }
         cells
     }
-
-    fn search(
-        &self,
-        start: State,
-        mut steps: Vec<Step>,
-        budget: &mut SearchBudget,
-        cost: &mut u64,
-        fuel: &mut Fuel,
-    ) -> Judgement {
-        let Recheck { overlap, sessions, .. } = *self.recheck;
-        let Overlap { checker, skew, .. } = *overlap;
-        self.waive_failing_assertions(start.clone(), &mut steps, fuel);
-        steps.sort_by_key(|step| (step.place, step.is_optional));
-        let mut ops: Vec<(Arc<Op>, &Step)> = Vec::new();
-        for of_event in steps.chunk_by(|a, b| (a.place, a.is_optional) == (b.place, b.is_optional)) {
-            let Step { event, interval, place, .. } = &of_event[0];
-            let invocations = of_event.iter().map(|step| step.invocation.clone()).collect();
-            let op = Op::streamed(checker, skew, event, invocations, (*interval, *place), of_event[0].is_optional);
-            ops.push((Arc::new(op), &of_event[0]));
-        }
-        let Some(target) = ops.iter().find(|(_, step)| step.place == OWN_PLACE).map(|(op, _)| op.clone()) else {
-            return UNSURE;
-        };
-        ops.sort_by_key(|(op, _)| op.call);
-        let mut uncalled = ops.into_iter().peekable();
-        let mut search = Search::new(start);
-        loop {
-            let deadline = search.next_deadline();
-            if let Some((op, step)) = uncalled.next_if(|(op, _)| deadline.is_none_or(|(due, _)| op.call <= due)) {
-                if search.is_full() {
-                    return Judgement::CannotTell(Reason::SearchBudget);
-                }
-                search.admit(checker, op, step.event.clone(), !step.is_optional);
-                continue;
-            }
-            let Some((_, slot)) = deadline else { return UNSURE };
-            let (linearized, spent) = budget
-                .with_allowance(|budget| search.linearize(slot, &mut SearchContext { checker, sessions, budget }));
-            *cost += spent;
-            let Some((pending, linearization)) = linearized else { return UNSURE };
-            match (linearization, Arc::ptr_eq(&pending.op, &target)) {
-                (Linearization::OverBudget, _) => return Judgement::CannotTell(Reason::SearchBudget),
-                (Linearization::Found { .. }, false) => {}
-                (Linearization::Found { status: StepStatus::Passed, certain }, true) => {
-                    return Judgement::Passes { proving: certain };
-                }
-                (Linearization::Found { status: StepStatus::Unchecked, .. }, true) => {
-                    return Judgement::Passes { proving: false };
-                }
-                (Linearization::Impossible(failures), true) if !failures.is_empty() => return Judgement::Stands,
-                (Linearization::Found { .. } | Linearization::Impossible(_), _) => return UNSURE,
-            }
-        }
-    }
-
-    /// An assertion that fails in the order of the stream has a verdict of its own, and is no condition for this one.
-    fn waive_failing_assertions(&self, mut state: State, steps: &mut [Step], fuel: &mut Fuel) {
-        let checker = self.recheck.overlap.checker;
-        for step in steps {
-            let mut evaluator = RuleEvaluator::new(checker, &step.invocation, &step.event, self.recheck.sessions);
-            let when = TimeRange::at(step.event.end);
-            state.expire(checker, when);
-            let applies = evaluator.enter(&state.cells, fuel);
-            if applies == Some(false) {
-                continue;
-            }
-            let check = evaluator.rule.check.as_ref().filter(|_| step.invocation.asserts && step.place != OWN_PLACE);
-            let holds =
-                check.and_then(|check| evaluator.eval_bool(RuleField::Assert, &check.assertion, &state.cells, fuel));
-            evaluator.update(&mut state, applies.is_some() && !step.is_optional, when, fuel);
-            step.invocation.asserts &= holds != Some(false);
-        }
-    }
 }
 
+/// Whether the checker says that it is right from `initial` at any point, so that the search may start there.
 /// `telltale.start` would have to run again too, so a checker that keeps state from it is left out.
-fn may_start_again(checker: &Checker) -> bool {
+fn may_start_anywhere(checker: &Checker) -> bool {
     let mut writers = checker.rules.iter().filter(|rule| !rule.updates.is_empty());
-    !matches!(checker.recovery, Recovery::Doubt) && !writers.any(|rule| rule.ops.iter().flatten().any(|op| op == START))
+    matches!(checker.recovery, Recovery::Reset { warmup: Duration::ZERO })
+        && !writers.any(|rule| rule.ops.iter().flatten().any(|op| op == START))
 }
 
 fn may_lack_something(variable: &Cell, part: &Part) -> bool {

@@ -1,6 +1,6 @@
 //! Sends a running Sequential checker's results to its monitor.
 
-use telltale_cel::Liveness;
+use telltale_cel::{Fuel, Liveness};
 use telltale_core::position::Position;
 use telltale_core::reason::Reason;
 use telltale_core::value::Value;
@@ -15,17 +15,30 @@ use crate::monitor::suspects::Suspect;
 use crate::monitor::{Completeness, MonitorContext};
 use crate::report::Report;
 
-pub struct LiveSink<'a, 'b> {
+pub struct MonitorVerdicts<'a, 'b> {
     pub key: &'a Value,
     pub completeness: &'a Completeness<'a>,
     pub sessions: &'a dyn Liveness,
     pub context: &'a mut MonitorContext<'b>,
 }
 
-impl VerdictSink for LiveSink<'_, '_> {
-    fn obstacle(&self, position: Position, check: &Check) -> Option<Reason> {
+impl MonitorVerdicts<'_, '_> {
+    /// Whether the failure depends on a session that came or went while the operation ran.
+    fn may_hold_with_other_sessions(&self, failure: &Failure, interval: &Interval) -> bool {
+        let checker = self.context.checker;
+        let since = interval.call - self.context.config.skew;
+        let is_exposed = checker.reads_liveness && checker.rechecks_order() && since < interval.end;
+        self.completeness.sessions.filter(|_| is_exposed).is_some_and(|sessions| {
+            let unchanged = sessions.unchanged_since(since);
+            !failure.recurs_in(checker, &failure.cells, &unchanged, &mut Fuel::full())
+        })
+    }
+}
+
+impl VerdictSink for MonitorVerdicts<'_, '_> {
+    fn inconclusive_reason(&self, position: Position, check: &Check) -> Option<Reason> {
         if check.needs_history {
-            self.context.obstacle(position, check.within.is_some(), self.completeness)
+            self.context.inconclusive_reason(position, check.within.is_some(), self.completeness)
         } else {
             (!self.completeness.all_reported).then_some(Reason::SenderBehind)
         }
@@ -41,14 +54,25 @@ impl VerdictSink for LiveSink<'_, '_> {
         let skew = self.context.config.skew;
         let rule = failure.invocation.rule;
         let is_deadline = place.failed_at != place.cause;
+        if !is_deadline && self.may_hold_with_other_sessions(&failure, &place.interval) {
+            return self.context.report(Report::inconclusive(Reason::UnknownOrder, rule, &failure.event.op));
+        }
+        let interval = if is_deadline {
+            // A deadline has the skew in it already.
+            Interval::at(place.failed_at.time - skew)
+        } else if key.history.overlaps(&place.interval, place.cause, skew) {
+            // A write that follows the check may still precede one that overlaps it, whose assertion needs that write.
+            Interval::at(place.interval.end)
+        } else {
+            place.interval
+        };
         let suspect = Suspect {
             key: self.key.clone(),
             event: failure.event.clone(),
             rule,
             is_deadline,
             position: place.failed_at,
-            // A deadline has the skew in it already.
-            interval: if is_deadline { Interval::at(place.failed_at.time - skew) } else { place.interval },
+            interval,
             failed: Box::new(SequentialCapture::new(checker, failure, place, key, self.sessions, skew)),
         };
         // No other event can explain a failure that read no state.

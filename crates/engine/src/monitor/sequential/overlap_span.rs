@@ -10,25 +10,25 @@ const MARGIN: u32 = 4;
 
 /// An estimate that is too low makes a check inconclusive, and never wrong.
 #[derive(Debug, Default)]
-pub struct Reach {
+pub struct OverlapSpan {
     longest_nanos: i64,
     halves_at: Time,
-    reach: Duration,
+    overlap_span: Duration,
 }
 
-impl Reach {
+impl OverlapSpan {
     #[inline]
     pub fn observe(&mut self, start: Time, end: Time, max_duration: Duration) {
         let nanos = end.0.saturating_sub(start.0);
         if nanos > self.longest_nanos || end > self.halves_at {
             self.longest_nanos = nanos.max(self.longest_nanos / 2);
             self.halves_at = end + HALF_LIFE;
-            self.reach = Time(self.longest_nanos).since(Time(0)).saturating_mul(MARGIN).min(max_duration);
+            self.overlap_span = Time(self.longest_nanos).since(Time(0)).saturating_mul(MARGIN).min(max_duration);
         }
     }
 
     #[inline]
     pub fn get(&self) -> Duration {
-        self.reach
+        self.overlap_span
     }
 }
