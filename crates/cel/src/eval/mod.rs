@@ -167,6 +167,7 @@ impl Evaluator<'_> {
                 let (left, right) = both(self.operand(left, whole), self.operand(right, whole))?;
                 self.apply(function, &[left, right])
             }
+            [only] => self.operand(only, whole).and_then(|only| self.apply(function, &[only])),
             _ => self.operands(operands, whole).and_then(|operands| self.apply(function, &operands)),
         }
     }
@@ -238,6 +239,7 @@ impl Evaluator<'_> {
             Expr::Entry(entry) if self.frame.lookup(entry) == Lookup::Absent => {
                 Err(missing(entry, &self.eval(&entry.key)?, None))
             }
+            Expr::Entry(_) if let Some(value) = self.in_local(expr) => Ok(Some(value.clone())),
             Expr::Entry(entry) => match self.container_and_key(entry)? {
                 (None, _) => Ok(None),
                 (Some(Value::Optional(container)), key) => {
@@ -266,12 +268,25 @@ impl Evaluator<'_> {
         }
         match path {
             Expr::State(slot) => Ok(self.frame.state.get(*slot).cloned().unwrap_or(Cell::Doubtful)),
+            Expr::Entry(_) if let Some(value) = self.in_local(path) => Ok(Cell::Set(value.clone())),
             Expr::Entry(entry) => match self.container_and_key(entry)? {
                 (None | Some(Value::Null | Value::Optional(None)), _) => Ok(Cell::Absent),
                 (Some(Value::Optional(Some(container))), key) => cell_of(&container, &key, entry),
                 (Some(container), key) => cell_of(&container, &key, entry),
             },
             other => self.eval(other).map(Cell::Set),
+        }
+    }
+
+    /// The value at a fixed path in a local, such as `span.status.code`, if it is there. No map on the way is copied.
+    fn in_local(&self, path: &Expr) -> Option<&Value> {
+        match path {
+            Expr::Local(place) => self.locals.get(*place)?.as_ref().ok(),
+            Expr::Entry(entry) if let Expr::Constant(name @ Value::String(_)) = &entry.key => {
+                let Value::Map(map) = self.in_local(&entry.container)? else { return None };
+                if let Cell::Set(value) = map.get(name) { Some(value) } else { None }
+            }
+            _ => None,
         }
     }
 

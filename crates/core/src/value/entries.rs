@@ -42,6 +42,7 @@ impl<K: Ord, V> Entries<K, V> {
     pub fn get(&self, key: &K) -> Option<&V> {
         match self.position(key) {
             Ok(index) => Some(&self.few[index].1),
+            Err(_) if self.many.is_empty() => None,
             Err(_) => self.many.get(key),
         }
     }
@@ -63,6 +64,7 @@ impl<K: Ord, V> Entries<K, V> {
     pub fn remove(&mut self, key: &K) -> Option<(K, V)> {
         match self.position(key) {
             Ok(index) => Some(self.few.remove(index)),
+            Err(_) if self.many.is_empty() => None,
             Err(_) => self.many.remove_entry(key),
         }
     }

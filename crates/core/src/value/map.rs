@@ -239,7 +239,8 @@ impl Map {
     }
 
     fn take(&mut self, key: &Value) -> Cell {
-        let Some((key, cell)) = self.entries.remove(key) else { return self.get(key).clone() };
+        let unlisted = if self.open { Cell::Doubtful } else { Cell::Absent };
+        let Some((key, cell)) = self.entries.remove(key) else { return unlisted };
         self.entries_weight = self.entries_weight.saturating_sub(entry_weight(&key, &cell));
         self.counts.update(&key, &cell, |count| *count -= 1);
         cell

@@ -82,14 +82,20 @@ impl Value {
     }
 
     /// Roughly the bytes that this would take if it shared nothing, in constant time.
+    #[inline]
     pub fn weight(&self) -> usize {
+        /// A function that calls itself is never inlined.
+        #[inline(never)]
+        fn weight_inside(optional: &Value) -> usize {
+            optional.weight()
+        }
         let contents = match self {
             Value::String(text) => text_weight(text),
             Value::Bytes(bytes) => HEADER + bytes.len(),
             Value::Opaque(opaque) => 2 * HEADER + opaque.text.len(),
             Value::List(list) => list.weight,
             Value::Map(map) => map.weight(),
-            Value::Optional(Some(inner)) => inner.weight(),
+            Value::Optional(Some(inner)) => weight_inside(inner),
             _ => 0,
         };
         contents.saturating_add(size_of::<Value>())
@@ -191,10 +197,19 @@ fn compare_to_double(whole: i128, double: f64) -> Ordering {
 }
 
 impl Ord for Value {
+    /// Most comparisons are between the names in a map, and their first bytes decide them.
+    #[inline(always)]
     fn cmp(&self, other: &Value) -> Ordering {
+        let (Value::String(a), Value::String(b)) = (self, other) else { return self.compare_any(other) };
+        let (a, b) = (a.as_bytes(), b.as_bytes());
+        a.first().cmp(&b.first()).then_with(|| a.cmp(b))
+    }
+}
+
+impl Value {
+    fn compare_any(&self, other: &Value) -> Ordering {
         use Value::*;
         match (self, other) {
-            (String(a), String(b)) => a.cmp(b),
             (Int(a), Int(b)) => a.cmp(b),
             (Int(_) | Uint(_), Int(_) | Uint(_)) => self.as_whole().cmp(&other.as_whole()),
             (Int(a), Double(b)) => compare_to_double((*a).into(), *b),

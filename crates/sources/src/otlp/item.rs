@@ -160,17 +160,18 @@ impl Item {
 fn take_own_fields(attributes: &mut Attributes) -> Result<Option<Value>, Rejection> {
     let mut event = Cell::Absent;
     let mut path = Vec::new();
-    // Sorted by name, a whole payload comes before the attributes that add to it.
-    let own = Map::from_iter(attributes.extract_if(.., |(name, _)| own_field(name).is_some()));
-    for (name, value) in own.iter() {
-        let Some((field, names)) = own_field(name) else { continue };
+    let mut own = Attributes::with_capacity(attributes.len());
+    own.extend(attributes.extract_if(.., |(name, _)| own_field(name).is_some()));
+    // A whole payload must come before the attributes that add to it, and its name is shorter.
+    own.sort_by_key(|(name, _)| name.as_text().map_or(0, str::len));
+    for (name, value) in own {
+        let Some((field, names)) = own_field(&name) else { continue };
         path.clear();
         path.extend(names.splitn(MAX_NAME_PARTS, '.').map(Value::from));
         // Attributes cannot be null or nested in most SDKs, so a whole payload may be JSON text.
         let is_payload = path.len() == 1 && matches!(field, EventField::Args | EventField::Result);
-        let parsed = if is_payload { parse_if_json(value) } else { None };
-        let value =
-            parsed.unwrap_or_else(|| Ok(value.clone())).map_err(|_| Malformed::AttributeNotJson(field.name()))?;
+        let parsed = if is_payload { parse_if_json(&value) } else { None };
+        let value = parsed.unwrap_or(Ok(value)).map_err(|_| Malformed::AttributeNotJson(field.name()))?;
         event.write(&path, Cell::Set(value)).map_err(|_| Malformed::AttributeClash(field.name()))?;
     }
     Ok(if let Cell::Set(event) = event { Some(event) } else { None })
