@@ -143,6 +143,28 @@ fn a_writer_that_is_frozen_and_then_killed_only_delays_verdicts() {
     }
 }
 
+#[test]
+fn a_clock_that_is_set_is_followed_and_would_accuse_if_it_were_not_measured() {
+    for (step, is_measured) in [(200, true), (-200, true), (-200, false)] {
+        for mut world in worlds(3) {
+            world.cluster.measures_clocks = is_measured;
+            world.pause = 50;
+            world.run_for(1_000);
+            // Its senders are idle until the clock has caught up, since their times never run backwards.
+            for sender in world.senders.iter_mut().filter(|sender| sender.pod == 0) {
+                sender.frozen_until = world.cluster.now - step;
+            }
+            world.cluster.pods[0].offset = step;
+            world.run_for(3_000);
+            if is_measured {
+                assert_clean(&world.finish());
+            } else {
+                assert!(world.cluster.total(0).counts.violations > 0);
+            }
+        }
+    }
+}
+
 /// Twenty seconds of overlap, time-outs, clocks that are 200 ms off, and senders and pods that come and go.
 fn simulate(order: &str, seed: u64, has_faults: bool) -> Outcome {
     let mut world = World::new(order, seed);
@@ -178,7 +200,7 @@ fn simulate(order: &str, seed: u64, has_faults: bool) -> Outcome {
     world.finish()
 }
 
-/// `TELLTALE_SEEDS=250` makes a million checks in each order.
+/// `TELLTALE_SEEDS=150` makes a million checks in each order.
 fn simulate_a_correct_store(order: &str) {
     let [mut checks, mut passed] = [0; 2];
     for seed in seeds(1) {

@@ -358,3 +358,27 @@ fn events_with_no_time_are_in_order_only_within_their_pod() {
         assert_eq!(cluster.total(0).counts.violations, violations);
     }
 }
+
+#[test]
+fn a_write_that_was_announced_before_a_feed_broke_still_explains_a_read() {
+    let register = r#"{scope: Workload, rules: [
+        {ops: [put], update: ["state.value = args.value"]}, {ops: [get], assert: "args.value == state.value"}]}"#;
+    for (read, violations) in [(1, 0), (3, 1)] {
+        let mut cluster = Cluster::new(&compile(yaml(register)).unwrap().checkers, 1);
+        let script = [
+            stamped("telltale.vouch", "", 100, json!({"args": {"standing": true}})),
+            stamped("put", "slow", 200, json!({"id": 1, "outcome": "started", "args": {"value": 1}})),
+            stamped("put", "quick", 20_000, json!({"args": {"value": 2}})),
+            stamped("get", "quick", 21_000, json!({"args": {"value": read}})),
+        ];
+        cluster.start_pod(lines(&script), 0, LARGE_CAPACITY);
+        cluster.list(0, Listing::Running);
+        cluster.connect(0);
+        cluster.pods[0].link = Link::Cut;
+        cluster.run_until(1_000);
+        cluster.disconnect(0);
+        cluster.connect(0);
+        cluster.run_until(35_000);
+        assert_eq!(cluster.total(0).counts.violations, violations);
+    }
+}

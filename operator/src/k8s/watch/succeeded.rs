@@ -44,3 +44,33 @@ impl SucceededPods {
         selected.map(|pod| pod.uid.clone()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::inject::CONTAINER;
+
+    fn pod(uid: &str, namespace: &str, app: &str, phase: &str) -> DynamicObject {
+        let metadata = json!({"uid": uid, "namespace": namespace, "labels": {"app": app}});
+        let spec = json!({"initContainers": [{"name": CONTAINER, "restartPolicy": "Always"}]});
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}})).unwrap()
+    }
+
+    #[test]
+    fn a_workload_is_told_only_of_its_own_pods_that_succeeded() {
+        let succeeded = SucceededPods::default();
+        for (uid, namespace, app, phase) in [
+            ("own", "n", "a", "Succeeded"),
+            ("own", "n", "a", "Succeeded"),
+            ("killed", "n", "a", "Failed"),
+            ("running", "n", "a", "Running"),
+            ("elsewhere", "m", "a", "Succeeded"),
+            ("other", "n", "b", "Succeeded"),
+        ] {
+            succeeded.observe(&pod(uid, namespace, app, phase));
+        }
+        assert_eq!(succeeded.matching("n", &Selector::from_iter([("app", "a")])), [Arc::from("own")]);
+    }
+}
