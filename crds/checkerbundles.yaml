@@ -49,11 +49,12 @@ spec:
                   properties:
                     afterGap:
                       description: >-
-                        After events were lost, state is doubtful until set (Unknown, the default), or
-                        starts again (Reset).
+                        After events were lost, state is doubtful until set (Unknown, the default),
+                        starts again (Reset), or stays (Keep).
                       enum:
                       - Unknown
                       - Reset
+                      - Keep
                       type: string
                     description:
                       description: The promise that is checked, for whoever is paged.
@@ -102,11 +103,13 @@ spec:
                       type: string
                     order:
                       description: >-
-                        Sequential (the default) takes events by their end. Linearizable accepts any
-                        order of operations that overlap.
+                        Sequential (the default) takes events by their end, and tries a failure in
+                        other orders. Linearizable needs one order to fit all operations. Reported tries no
+                        other order, for rules that allow for overlap themselves.
                       enum:
                       - Sequential
                       - Linearizable
+                      - Reported
                       type: string
                     retain:
                       additionalProperties:
@@ -138,6 +141,10 @@ spec:
                             type: string
                           key:
                             description: Overrides the checker's key.
+                            nullable: true
+                            type: string
+                          keys:
+                            description: "For a flush or a range delete: a condition on the name key. The rule updates every key for which it holds."
                             nullable: true
                             type: string
                           let:
@@ -191,7 +198,7 @@ spec:
                             nullable: true
                             type: string
                           update:
-                            description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                            description: "Statements, in order: \"state.a[k] = expression\", \"delete state.a[k]\", or \"forget state.a[k]\", which makes it doubtful."
                             items:
                               type: string
                             type: array
@@ -207,8 +214,9 @@ spec:
                       type: array
                     scope:
                       description: >-
-                        Pod (the default) checks each pod's events apart. Workload checks those of all
-                        the pods in a namespace together.
+                        Pod checks each pod's events apart. Workload checks those of all the pods in a
+                        namespace together. With neither, a checker that has state judges only while its
+                        workload has one pod.
                       enum:
                       - Pod
                       - Workload
@@ -250,14 +258,14 @@ spec:
                     type: string
                   maxDuration:
                     description: >-
-                      For Linearizable checkers, how long an unannounced operation may run. The
-                      default is 10s.
+                      How long an unannounced operation may run, and so how long a verdict waits for
+                      a sender that does not vouch. The default is 10s.
                     nullable: true
                     type: string
                   maxUnknown:
                     description: >-
-                      For Linearizable checkers, how long after its start a timed-out operation may
-                      take effect. The default is 10m.
+                      How long after its start a timed-out operation may take effect. The default is
+                      10m.
                     nullable: true
                     type: string
                   redact:
@@ -705,7 +713,9 @@ spec:
                       minimum: 0.0
                       type: integer
                     coveredPods:
-                      description: The running pods that match and whose sidecar reports, and refuses no checker.
+                      description: >-
+                        The running pods that match and whose sidecar reports, refuses no checker, and
+                        has no sender that is behind.
                       format: uint32
                       minimum: 0.0
                       type: integer
@@ -755,6 +765,7 @@ spec:
                       - SidecarNotLinked
                       - NotInjectable
                       - NoSidecar
+                      - SenderBehind
                       type: string
                     name:
                       description: The pod's name.

@@ -1,4 +1,4 @@
-# For `promtool test rules`. A sample every 5 s; `0x11` is twelve zeros.
+# For `promtool test rules`. `0x11` is twelve zeros, and `_x6` is six missing samples.
 rule_files: [../charts/telltale/files/alerts.yaml]
 evaluation_interval: 5s
 tests:
@@ -7,19 +7,22 @@ tests:
   # The operator is down, and only the sidecar speaks.
   - {series: 'telltale_violations_total{mode="alerting",checker="counted"}', values: 0x11 1x99}
   - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="counted"}', values: 0x111}
-  # The pod died before a scrape, and only the operator speaks.
-  - {series: 'telltale_findings_open{mode="alerting",checker="filed"}', values: 0x11 1x99}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="counted"}', values: 0x11 58x99}
+  # The pod died before a scrape, and only the operator speaks, for one scrape.
+  - {series: 'telltale_findings_open{mode="alerting",checker="filed"}', values: 0x11 1 0x98}
   # Shadow never pages.
   - {series: 'telltale_violations_total{mode="shadow",checker="in-shadow"}', values: 0x11 1x99}
   - {series: 'telltale_violations_withdrawn_total{mode="shadow",checker="in-shadow"}', values: 0x111}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="shadow",checker="in-shadow"}', values: 0x11 58x99}
   - {series: 'telltale_findings_open{mode="shadow",checker="in-shadow"}', values: 0x11 1x99}
-  # A loss came to light within seconds.
-  - {series: 'telltale_violations_total{mode="alerting",checker="withdrawn"}', values: 0x11 1x99}
-  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="withdrawn"}', values: 0x12 1x98}
-  - {series: 'telltale_findings_open{mode="alerting",checker="withdrawn"}', values: 0x11 1 0x98}
-  # It was quarantined at once. One of the first checker's two revisions is, while the other pages.
+  # It has never been violated.
+  - {series: 'telltale_violations_total{mode="alerting",checker="sound"}', values: 0x111}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="sound"}', values: 0x111}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="sound"}', values: 0x111}
+  # A quarantine ends the alert. One of the first checker's two revisions is quarantined, while the other pages.
   - {series: 'telltale_violations_total{mode="alerting",checker="quarantined"}', values: 0x11 1x99}
   - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="quarantined"}', values: 0x111}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="quarantined"}', values: 0x11 58x99}
   - {series: 'telltale_checker_quarantined{checker="quarantined"}', values: 0x12 1x98}
   - {series: 'telltale_checker_quarantined{checker="counted",role="newest"}', values: 1x111}
   - {series: 'telltale_checker_quarantined{checker="counted",role="incumbent"}', values: 0x111}
@@ -31,11 +34,28 @@ tests:
     eval_time: 11m
     exp_samples:
     - {labels: '{checker="blind"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 55s
+    exp_samples: []
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 1m
+    exp_samples:
+    - {labels: '{checker="counted"}', value: 1}
+    - {labels: '{checker="filed"}', value: 1}
+    - {labels: '{checker="quarantined"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 65s
+    exp_samples:
+    - {labels: '{checker="counted"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 7m
+    exp_samples: []
   - expr: count by (checker) (count_over_time(ALERTS{alertname="TelltaleViolation",alertstate="firing"}[9m]))
     eval_time: 9m
     exp_samples:
     - {labels: '{checker="counted"}', value: 1}
     - {labels: '{checker="filed"}', value: 1}
+    - {labels: '{checker="quarantined"}', value: 1}
   - expr: count by (checker, severity) (ALERTS{alertname="TelltaleCheckerQuarantined",alertstate="firing"})
     eval_time: 3m
     exp_samples:
@@ -78,15 +98,120 @@ tests:
     - {labels: '{certificate="authority"}', value: 1}
     - {labels: '{certificate="webhook"}', value: 1}
 
-# Samples that lag behind the evaluations, so that increase() extrapolates.
+# One violation, just after the last scrape before 12 min. The operator is down.
+- interval: 30s
+  input_series:
+  - {series: 'telltale_violations_total{mode="alerting",checker="between-scrapes"}', values: 0x23 1x24}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="between-scrapes"}', values: 0x48}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="between-scrapes"}', values: 0x23 691x24}
+  - {series: 'telltale_violations_total{mode="alerting",checker="born-at-one"}', values: _x24 1x24}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="born-at-one"}', values: _x24 0x24}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="born-at-one"}', values: _x24 691x24}
+  - {series: 'telltale_violations_total{mode="alerting",checker="scraped-once"}', values: _x24 1 stale}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="scraped-once"}', values: _x24 0 stale}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="scraped-once"}', values: _x24 691 stale}
+  # The sidecar restarted, and its count came back to what it was.
+  - {series: 'telltale_violations_total{mode="alerting",checker="restarted"}', values: 1x48}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="restarted"}', values: 0x48}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="restarted"}', values: 1x23 691x24}
+  # The node's clock is ten minutes behind.
+  - {series: 'telltale_violations_total{mode="alerting",checker="slow-clock"}', values: 0x23 1x24}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="slow-clock"}', values: 0x48}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="slow-clock"}', values: 0x23 91x24}
+  # Prometheus is new, and the violation is old.
+  - {series: 'telltale_violations_total{mode="alerting",checker="long-ago"}', values: _x24 1x24}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="long-ago"}', values: _x24 0x24}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="long-ago"}', values: _x24 1x24}
+  promql_expr_test:
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 11m55s
+    exp_samples: []
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 12m
+    exp_samples:
+    - {labels: '{checker="between-scrapes"}', value: 1}
+    - {labels: '{checker="born-at-one"}', value: 1}
+    - {labels: '{checker="scraped-once"}', value: 1}
+    - {labels: '{checker="restarted"}', value: 1}
+    - {labels: '{checker="slow-clock"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 14m
+    exp_samples:
+    - {labels: '{checker="between-scrapes"}', value: 1}
+    - {labels: '{checker="born-at-one"}', value: 1}
+    - {labels: '{checker="scraped-once"}', value: 1}
+    - {labels: '{checker="restarted"}', value: 1}
+    - {labels: '{checker="slow-clock"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 17m
+    exp_samples: []
+
+# One violation, just after the last scrape before 12 min. The operator is down.
+- interval: 2m
+  input_series:
+  - {series: 'telltale_violations_total{mode="alerting",checker="between-scrapes"}', values: 0x5 1x6}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="between-scrapes"}', values: 0x12}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="between-scrapes"}', values: 0x5 601x6}
+  - {series: 'telltale_violations_total{mode="alerting",checker="born-at-one"}', values: _x6 1x6}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="born-at-one"}', values: _x6 0x6}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="born-at-one"}', values: _x6 601x6}
+  promql_expr_test:
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 11m55s
+    exp_samples: []
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 12m
+    exp_samples:
+    - {labels: '{checker="between-scrapes"}', value: 1}
+    - {labels: '{checker="born-at-one"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 14m
+    exp_samples:
+    - {labels: '{checker="between-scrapes"}', value: 1}
+    - {labels: '{checker="born-at-one"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 17m
+    exp_samples: []
+
+# One violation, just after the last scrape before 12 min. The operator is down.
+- interval: 4m
+  input_series:
+  - {series: 'telltale_violations_total{mode="alerting",checker="between-scrapes"}', values: 0x2 1x3}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="between-scrapes"}', values: 0x6}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="between-scrapes"}', values: 0x2 481x3}
+  - {series: 'telltale_violations_total{mode="alerting",checker="born-at-one"}', values: _x3 1x3}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="born-at-one"}', values: _x3 0x3}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="born-at-one"}', values: _x3 481x3}
+  promql_expr_test:
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 11m55s
+    exp_samples: []
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 12m
+    exp_samples:
+    - {labels: '{checker="between-scrapes"}', value: 1}
+    - {labels: '{checker="born-at-one"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
+    eval_time: 17m
+    exp_samples: []
+
+# Sidecars of version 0.1.0 have no timestamp, and may withdraw. Samples lag behind the evaluations, so that increase()
+# extrapolates.
 - interval: 32s
   input_series:
   - {series: 'telltale_violations_total{mode="alerting",checker="withdrawn"}', values: 1x20 21x30}
   - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="withdrawn"}', values: 0x20 20x30}
+  - {series: 'telltale_violations_total{mode="alerting",checker="withdrawn-later"}', values: 0x20 1x30}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="withdrawn-later"}', values: 0x21 1x29}
   - {series: 'telltale_violations_total{mode="alerting",checker="restarted"}', values: 1x20 0 1x29}
   - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="restarted"}', values: 0x51}
   promql_expr_test:
   - expr: count by (checker) (count_over_time(ALERTS{alertname="TelltaleViolation",alertstate="firing"}[13m]))
+    eval_time: 13m
+    exp_samples:
+    - {labels: '{checker="restarted"}', value: 1}
+    - {labels: '{checker="withdrawn-later"}', value: 1}
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation",alertstate="firing"})
     eval_time: 13m
     exp_samples:
     - {labels: '{checker="restarted"}', value: 1}

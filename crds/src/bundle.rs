@@ -161,7 +161,7 @@ pub struct StageTotals {
     pub checkers: u32,
     /// The running pods that match.
     pub pods: u32,
-    /// The running pods that match and whose sidecar reports, and refuses no checker.
+    /// The running pods that match and whose sidecar reports, refuses no checker, and has no sender that is behind.
     pub covered_pods: u32,
 }
 
@@ -204,4 +204,5 @@ pub enum UncoveredCause {
     SidecarNotLinked,
     NotInjectable,
     NoSidecar,
+    SenderBehind,
 }

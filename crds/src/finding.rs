@@ -84,7 +84,7 @@ pub struct FindingStatus {
     pub phase: FindingPhase,
     /// The violations that stand.
     pub violations: u64,
-    /// Violations that were taken back, because events that may explain them turned out to be lost.
+    /// Violations that a sidecar of version 0.1.0 took back. Those of later versions are final.
     #[serde(default)]
     pub withdrawn: u64,
     /// When the operator heard of the first violation.

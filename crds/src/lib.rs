@@ -23,6 +23,8 @@ pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage};
 pub use rollout::*;
 pub use selector::label_selector;
 pub use telltale_core::counts::{Counts, capped_sum};
+pub use telltale_core::inconclusive::{self, InconclusiveChecks};
+pub use telltale_core::reason::Reason;
 pub use telltale_core::spec::{Mode, Program, Selector, Severity};
 
 /// Labels on the objects that the operator writes.

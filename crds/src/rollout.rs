@@ -5,7 +5,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use telltale_core::counts::Counts;
-use telltale_core::spec::{Mode, Program, Selector, Severity};
+use telltale_core::inconclusive::{self, InconclusiveChecks};
+use telltale_core::spec::{Mode, Program, RuleSpec, Selector, Severity};
 
 use crate::{FindingStatus, RolloutSpec, Verdict};
 
@@ -148,6 +149,17 @@ impl RevisionStatus {
 
     pub fn spans_pods(&self) -> bool {
         self.program.as_ref().is_some_and(Program::spans_pods)
+    }
+
+    /// Whether it has state and no `scope`. This reads the spec, since the controller cannot wait for a compiler.
+    pub fn lacks_scope(&self) -> bool {
+        let has_state = |rule: &RuleSpec| {
+            let mut expressions = rule.assert.iter().chain(&rule.condition).chain(&rule.bindings);
+            !rule.update.is_empty() || expressions.any(|expression| expression.contains("alive("))
+        };
+        self.program.as_ref().is_some_and(|Program { checker, .. }| {
+            checker.scope.is_none() && (!checker.initial.is_empty() || checker.rules.iter().any(has_state))
+        })
     }
 
     pub fn severity(&self) -> Severity {
@@ -304,9 +316,18 @@ pub struct Health {
     pub recent: Vec<Period>,
 }
 
+impl Health {
+    /// Why recent checks were inconclusive, the commonest first.
+    pub fn recent_inconclusive(&self) -> Vec<InconclusiveChecks> {
+        let mut list = Vec::new();
+        inconclusive::merge(&mut list, self.recent.iter().flat_map(|period| &period.inconclusive).cloned());
+        list
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Blindness {
-    /// Unfed, LowCoverage, Inconclusive, Errors or Stopped.
+    /// Unfed, NoScope, SenderBehind, LowCoverage, Inconclusive, Errors or Stopped.
     pub reason: BlindReason,
     /// When it began.
     pub since: Time,
@@ -317,6 +338,8 @@ pub struct Blindness {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum BlindReason {
     Unfed,
+    NoScope,
+    SenderBehind,
     LowCoverage,
     Inconclusive,
     Errors,
@@ -340,6 +363,9 @@ pub struct Period {
     /// Other passes, made while a failure would have been inconclusive.
     #[serde(default)]
     pub unproving: u64,
+    /// Why its inconclusive checks were so: the 10 commonest causes, and the rest by reason alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inconclusive: Vec<InconclusiveChecks>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -353,7 +379,7 @@ pub struct Cursor {
     pub run: String,
     /// The violations that are counted.
     pub violations: u64,
-    /// The withdrawals that are counted.
+    /// The withdrawals that are counted. Only a sidecar of version 0.1.0 makes any.
     pub withdrawn: u64,
     /// The finding that the last violation went into, which is where withdrawals begin.
     #[serde(skip_serializing_if = "Option::is_none")]

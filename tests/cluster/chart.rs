@@ -135,7 +135,8 @@ fn grafana_gets_the_same_alerts_in_the_shape_that_it_loads() {
             format!("https://wiki.example/telltale#{}", name.to_lowercase())
         );
         assert!(runbooks.contains(&format!("\n## {name}\n")), "{name} has no runbook");
-        assert!(rule["for"].is_string() && rule["noDataState"] == "OK" && rule["execErrState"] == "Error");
+        assert_eq!(rule["for"], source["for"].as_str().unwrap_or("0s"));
+        assert!(rule["noDataState"] == "OK" && rule["execErrState"] == "Error");
         assert!(!rule["labels"].to_string().contains('$') && rule["notification_settings"].is_null());
         let [query, threshold] = [&rule["data"][0], &rule["data"][1]];
         assert_eq!(query["model"]["expr"], source["expr"].as_str().unwrap().trim());

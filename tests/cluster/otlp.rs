@@ -23,6 +23,8 @@ fn example(here: Namespace, file: &str) -> Json {
 fn example_bundle(here: Namespace) -> Json {
     let mut bundle = example(here, "bundle.yaml");
     bundle["metadata"]["name"] = "test".into();
+    // A violation waits this long, and a stall of the busy machine meanwhile would make it inconclusive.
+    bundle["spec"]["events"]["maxDuration"] = "2s".into();
     bundle
 }
 
@@ -229,8 +231,9 @@ fn a_log_file_on_a_volume_is_checked() {
         {"ops": ["ordered"], "update": ["state.payer = args.payer"]},
         {"ops": ["charged"], "assert": "args.payer == state.payer"},
     ]);
-    let mut bundle = here.bundle(&[json!({"name": "the-buyer-pays", "key": "args.order", "rules": rules})], here);
-    bundle["spec"]["events"] = json!({"sources": [{
+    let checker = json!({"name": "the-buyer-pays", "scope": "Pod", "key": "args.order", "rules": rules});
+    let mut bundle = here.bundle(&[checker], here);
+    bundle["spec"]["events"] = json!({"maxDuration": "1s", "sources": [{
         "name": "payments",
         "type": "File",
         "path": "logs/app.log",

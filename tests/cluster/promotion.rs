@@ -15,7 +15,9 @@ fn no_traffic_means_no_promotion() {
     let bundle = until("the status shows the twin", || {
         Some(here.get("checkerbundle/test")).filter(|bundle| bundle["status"]["stages"][1]["checkers"] == 1)
     });
-    let held = json!([{"checker": "idle", "stage": "trial", "reason": "NeedsChecks", "message": "needs about 91 more checks, and none are arriving"}]);
+    let (reason, message) = ("NeedsChecks", "needs about 91 more checks, and none are arriving");
+    let causes = json!([{"reason": reason, "message": message}]);
+    let held = json!([{"checker": "idle", "stage": "trial", "reason": reason, "message": message, "causes": causes}]);
     assert_eq!(bundle["status"]["held"], held);
     assert_eq!([&condition(&bundle, "Ready")["status"], &condition(&bundle, "Promoted")["status"]], ["True", "False"]);
 }

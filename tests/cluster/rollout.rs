@@ -143,6 +143,48 @@ fn renaming_an_operation_makes_its_checker_blind() {
 
 #[test]
 #[ignore = "needs a cluster: make test"]
+fn a_checker_with_no_scope_is_blind_among_other_pods_until_it_is_given_one() {
+    let _operator = shared();
+    let here = Namespace::opted_in("unscoped");
+    let rules = json!([
+        {"ops": ["put"], "update": ["state.value = args.value"]},
+        {"ops": ["get"], "assert": "args.value == state.value"},
+    ]);
+    let mut bundle = here.bundle(&[json!({"name": "a", "key": "args.key", "rules": rules})], here);
+    bundle["spec"]["events"] = json!({"maxDuration": "1s"});
+    here.start(&bundle);
+    // It has no sidecar, and could write to the same store all the same.
+    let mut other = pod("other");
+    other["metadata"]["annotations"] = json!({"telltale.dev/inject": "disabled"});
+    here.start_pod(&other);
+    let blindness = || here.get("checkerrollout/test.a")["status"]["blind"].take();
+    eventually("it is blind", || blindness() == "NoScope");
+
+    // Again and again, since a busy machine may leave a gap around one.
+    let mut keys = 0..;
+    let mut misread_until = |series: &str| {
+        eventually(&format!("the sidecar shows {series}"), || {
+            let key = keys.next();
+            let event = |op: &str, value: u32| json!({"op": op, "args": {"key": key, "value": value}});
+            let script = r#"busybox wget -qO- --post-data "$(busybox cat)" $TELLTALE_ENDPOINT/v1/events &&
+                            busybox wget -qO- $TELLTALE_ENDPOINT/metrics"#;
+            let metrics = here.shell(script, &format!("{}\n{}", event("put", 1), event("get", 2))).unwrap();
+            metrics.lines().any(|line| line.contains(series) && !line.ends_with(" 0"))
+        });
+    };
+    misread_until(r#"op="get",reason="no_scope""#);
+    assert_eq!(here.list("findings").len(), 0);
+
+    let assignment = here.newest("a")["assignment"].take();
+    bundle["spec"]["checkers"][0]["scope"] = "Pod".into();
+    here.serve(&bundle);
+    misread_until("telltale_violations_total{");
+    eventually("it no longer lacks a scope", || blindness() != "NoScope");
+    assert_eq!(here.newest("a")["assignment"], assignment, "it must keep its evidence");
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
 fn helm_does_not_wait_for_a_bundle_to_soak() {
     let _operator = shared();
     let here = Namespace::opted_in("helm");

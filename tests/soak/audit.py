@@ -22,6 +22,7 @@ from cast import (
 )
 from effects import (
     COMEBACK,
+    FREEZES_A_POD,
     NO_OPERATOR,
     RECOVERY,
     Gap,
@@ -29,9 +30,11 @@ from effects import (
     gaps,
     may_fail,
     may_interrupt,
+    may_silence,
     may_start,
     may_unlink,
     reaches,
+    rises,
 )
 from ledger import Fault, Ledger, Reading, Request, Violation
 from terms import terms
@@ -40,8 +43,6 @@ from terms import terms
 BEFORE_FAULT, AFTER_GAP = 5, 5
 # A shorter run ends before the budgets have filled, and a few gaps can void most of its passes.
 LONG_RUN = 600
-# A violation that is withdrawn any later has paged.
-ALERT_WAITS = 15
 LEAST_FLOOD = 5000
 MIB = 1 << 20
 
@@ -158,22 +159,9 @@ def is_true(violation: Violation, requests: dict[int, Request]) -> bool:
 def accusations(ledger: Ledger, report: Report) -> None:
     requests = {request.id: request for request in ledger.requests}
     untrue = [it for it in ledger.violations if not is_true(it, requests)]
-    delays = [it.withdrawn_at - it.time for it in untrue if it.withdrawn_at]
-    report.figures["False violations"] = str(len(untrue) - len(delays))
-    report.figures["Raised falsely, then withdrawn"] = (
-        f"{len(delays)}; the slowest after {max(delays, default=0):.1f} s"
-    )
+    report.figures["False violations"] = str(len(untrue))
     for violation in untrue:
-        if not violation.withdrawn_at or violation.withdrawn_at > violation.time + ALERT_WAITS:
-            report.breach(f"{violation.bundle} accused request {violation.request} falsely", violation.time)
-    true = Counter(
-        it.bundle
-        for it in ledger.violations
-        if is_true(it, requests) and (not it.withdrawn_at or may_be_unsent(ledger, it.pod, it.withdrawn_at))
-    )
-    for stored in ledger.stored:
-        if stored.standing > true[stored.bundle]:
-            report.breach(f"Findings of {stored.bundle} have {stored.standing} violations; {true[stored.bundle]} stand")
+        report.breach(f"{violation.bundle} accused request {violation.request} falsely", violation.time)
 
 
 def totals(readings: Iterable[Reading]) -> Counter[str]:
@@ -192,7 +180,7 @@ def counts(ledger: Ledger, report: Report) -> None:
     """Each request is one check for each checker of its namespace."""
     counted, raised = totals(ledger.readings), Counter(it.bundle for it in ledger.violations)
     sent = requests_by_namespace(ledger)
-    checks = {bundle: counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"] for bundle in BUNDLES}
+    checks = {bundle: counted[f"checks {bundle}"] for bundle in BUNDLES}
     all_due, all_stored = sum(sent[namespace_of(it)] for it in BUNDLES), sum(it.checks for it in ledger.stored)
     report.figures["Checks due, counted, and stored"] = f"{all_due}, {sum(checks.values())}, {all_stored}"
     for stored in ledger.stored:
@@ -200,10 +188,8 @@ def counts(ledger: Ledger, report: Report) -> None:
         is_undisturbed = bundle in (f"{namespace_of(CALM)}-{checker}" for checker in POD_CHECKERS)
         if max(checks[bundle], stored.checks) > due or (is_undisturbed and checks[bundle] != due):
             report.breach(f"{bundle} had {due} checks due, but counted {checks[bundle]} and stored {stored.checks}")
-        if stored.standing + stored.withdrawn > raised[bundle]:
-            report.breach(
-                f"{bundle} raised {raised[bundle]} violations, and stored {stored.standing + stored.withdrawn}"
-            )
+        if stored.violations > raised[bundle]:
+            report.breach(f"{bundle} raised {raised[bundle]} violations, and stored {stored.violations}")
     for name, count in counted.items():
         if name.startswith("violations ") and count > raised[name.split()[1]]:
             report.breach(f"{name.split()[1]} counted {count} violations, and not all are in the logs")
@@ -220,7 +206,7 @@ def counts_of_pod(ledger: Ledger, report: Report, pod: str) -> None:
     due = sum(it.target in may_reach and it.served_by in (pod, "") for it in ledger.requests)
     counted = totals(it for it in ledger.readings if it.pod == pod)
     for bundle in (f"{namespace_of(pod)}-{checker}" for checker in POD_CHECKERS):
-        if (checks := counted[f"checks {bundle}"] - counted[f"withdrawn {bundle}"]) > due:
+        if (checks := counted[f"checks {bundle}"]) > due:
             report.breach(f"{pod} had {due} checks of {bundle} due, but counted {checks}")
 
 
@@ -243,21 +229,44 @@ def evidence(ledger: Ledger, report: Report) -> None:
     report.figures["Passes counted, taken, and stored"] = ", ".join(map(str, sums.values()))
 
 
-def covers(gap: Gap, fault: Fault, plant: Request, withdrawn_at: float | None) -> bool:
-    """A gap reaches a little around its fault, and back to any violation that it has withdrawn."""
-    namespace = namespace_of(plant.target)
+def judges(pod: str, plant: Request) -> bool:
+    """Whether the plant's verdict depends on this pod."""
     if plant.plant in POD_CHECKERS:
-        is_in_scope = gap.pod == plant.target
-    else:
-        is_in_scope = gap.pod in SHARDS or namespace_of(gap.pod) == namespace
+        return pod == plant.target
+    return pod in SHARDS or namespace_of(pod) == namespace_of(plant.target)
+
+
+def held_until(plant: Request, faults: Iterable[Fault]) -> float:
+    """A verdict waits out each fault that keeps something it needs from reporting."""
+    until = plant.end
+    for fault in sorted(faults, key=lambda it: it.start):
+        if plant.plant in POD_CHECKERS:
+            holds_it = fault.kind in FREEZES_A_POD and judges(fault.target, plant)
+        else:
+            holds_it = fault.kind in NO_OPERATOR or (may_silence(fault) and judges(fault.target, plant))
+        if holds_it and fault.start - BEFORE_FAULT <= until:
+            until = max(until, fault.end + (0 if fault.kind in FREEZES_A_POD else COMEBACK))
+    return until
+
+
+def covers(gap: Gap, fault: Fault, plant: Request, waits_until: float) -> bool:
+    """A gap reaches a little around its fault, and back to any verdict that was still waiting."""
+    namespace = namespace_of(plant.target)
     bundle = f"{namespace}-{plant.plant}"
     # Evictions are of the burdens' keys.
     concerns_it = gap.cause != "eviction" and gap.bundle in ("", bundle) and reaches(fault, namespace)
-    is_in_reach = fault.start - BEFORE_FAULT <= plant.end and plant.start <= gap.time + AFTER_GAP
-    withdrew_it = (
-        withdrawn_at is not None and abs(gap.time - withdrawn_at) <= 2 and withdrawn_at <= plant.end + RECOVERY
+    is_in_reach = fault.start - BEFORE_FAULT <= waits_until and plant.start <= gap.time + AFTER_GAP
+    return judges(gap.pod, plant) and concerns_it and is_in_reach
+
+
+def is_given_up(plant: Request, waits_until: float, unanswered: Iterable[tuple[Reading, str]]) -> bool:
+    """Whether its checker counted a check as inconclusive while the plant waited out a fault."""
+    return waits_until > plant.end and any(
+        bundle == f"{namespace_of(plant.target)}-{plant.plant}"
+        and judges(reading.pod, plant)
+        and plant.start <= reading.time <= waits_until + AFTER_GAP
+        for reading, bundle in unanswered
     )
-    return is_in_scope and concerns_it and (is_in_reach or withdrew_it)
 
 
 def blindness(ledger: Ledger, report: Report) -> None:
@@ -270,14 +279,19 @@ def blindness(ledger: Ledger, report: Report) -> None:
 
     # One whose request failed may never have been planted.
     plants = [request for request in ledger.requests if request.plant and not request.error]
-    standing = {(it.request, it.bundle.partition("-")[2]) for it in ledger.violations if not it.withdrawn_at}
-    missed = [plant for plant in plants if (plant.id, plant.plant) not in standing]
-    withdrawals = {(it.request, it.bundle.partition("-")[2]): it.withdrawn_at for it in ledger.violations}
+    accused = {(it.request, it.bundle.partition("-")[2]) for it in ledger.violations}
+    missed = [plant for plant in plants if (plant.id, plant.plant) not in accused]
     causes = [(gap, fault) for gap, faults in traced.items() for fault in faults]
-    silent = [it for it in missed if not any(covers(*by, it, withdrawals.get((it.id, it.plant))) for by in causes)]
+    unanswered = list(rises(ledger, "unanswered "))
+
+    def is_accounted_for(plant: Request) -> bool:
+        until = held_until(plant, ledger.faults)
+        return any(covers(*by, plant, until) for by in causes) or is_given_up(plant, until, unanswered)
+
+    silent = [plant for plant in missed if not is_accounted_for(plant)]
     reported = len(plants) - len(missed)
     report.figures["Planted violations"] = (
-        f"{len(plants)}; {reported} reported, {len(missed) - len(silent)} in a gap, {len(silent)} missed in silence"
+        f"{len(plants)}; {reported} reported, {len(missed) - len(silent)} in doubt, {len(silent)} missed in silence"
     )
     for plant in silent:
         report.breach(f"{plant.plant} missed request {plant.id} to {plant.target} in silence", plant.start)
@@ -290,7 +304,7 @@ def storing(ledger: Ledger, report: Report) -> None:
     """A violation reaches a Finding, unless its process dies before it has had a link."""
     raised = Counter(it.bundle for it in ledger.violations)
     at_risk = Counter(it.bundle for it in ledger.violations if may_be_unsent(ledger, it.pod, it.time))
-    lost = {it.bundle: raised[it.bundle] - it.standing - it.withdrawn for it in ledger.stored}
+    lost = {it.bundle: raised[it.bundle] - it.violations for it in ledger.stored}
     report.figures["Violations raised"] = f"{raised.total()}; {sum(lost.values())} reached no Finding"
     for bundle, count in lost.items():
         if count > at_risk[bundle]:

@@ -1,6 +1,7 @@
 # Each becomes a bundle of its own, since the sidecar counts checks by bundle.
 # `params.edit` is there to be changed: that makes a new revision with the same verdicts.
 - name: register
+  scope: Pod
   key: "args.key"
   rules:
   - {ops: [put], update: ["state.value = args.value"]}
@@ -9,6 +10,7 @@
     messageExpression: &request "'request ' + string(args.id)"
 
 - name: reply
+  scope: Pod
   key: "args.id"
   afterGap: Reset
   warmup: 2s
@@ -33,6 +35,7 @@
 
 # The rest are burdens. None can be violated.
 - name: flood
+  scope: Pod
   key: "args.key"
   rules:
   - {ops: [noise], assert: "params.hundred.all(a, a < 100)", update: ["state.seen = true"]}
@@ -46,6 +49,7 @@
   - {ops: [noise], assert: "args.key != ''", update: ["state.seen = true"]}
 
 - name: grow
+  scope: Pod
   key: "args.key"
   rules:
   - {ops: [grow], assert: "args.key >= 0", update: ["state.text = args.text"]}

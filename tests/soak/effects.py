@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cast import ADMISSION, APPS, SERVICE, SHARDS, SYSTEM, namespace_of
-from ledger import Fault, Ledger
+from ledger import Fault, Ledger, Reading
 
 RECOVERY = 30
 # For a container or a pod to come back, and for kube-proxy to hear of it. After a second death that takes up to 18 s.
@@ -28,6 +28,7 @@ GAPS = {
     "grow": ("eviction", ""),
 }
 ON_THE_APP = ("kill-app", "freeze-app", "replace-pod")
+FREEZES_A_POD = ("freeze-app", "freeze-sidecar")
 NO_OPERATOR = (
     "kill-leader",
     "kill-operators",
@@ -51,12 +52,17 @@ class Gap:
 def gaps(ledger: Ledger) -> Iterator[Gap]:
     """Each rise of a counter, and each load of a checker."""
     yield from (Gap(load.time, load.pod, "loaded", load.bundle) for load in ledger.loads if load.time > ledger.start)
+    yield from (Gap(reading.time, reading.pod, cause) for reading, cause in rises(ledger, "gap "))
+
+
+def rises(ledger: Ledger, prefix: str) -> Iterator[tuple[Reading, str]]:
+    """Each reading in which a counter has risen, with what follows `prefix` in the counter's name."""
     before: dict[str, dict[str, float]] = {}
     for reading in ledger.readings:
         for name, count in reading.values.items():
             has_risen = count > before.get(reading.process, {}).get(name, 0)
-            if name.startswith("gap ") and has_risen and reading.time > ledger.start:
-                yield Gap(reading.time, reading.pod, name.removeprefix("gap "))
+            if name.startswith(prefix) and has_risen and reading.time > ledger.start:
+                yield reading, name.removeprefix(prefix)
         before[reading.process] = reading.values
 
 
@@ -114,6 +120,11 @@ def may_interrupt(subject: str, fault: Fault) -> bool:
     if fault.target in SHARDS:
         return subject.endswith("-shared")
     return reaches(fault, namespace_of(subject))
+
+
+def may_silence(fault: Fault) -> bool:
+    """Whether it keeps its target from reporting, so that Workload checkers wait."""
+    return fault.kind.startswith(("freeze-", "kill-", "replace-", "cut-"))
 
 
 def may_unlink(pod: str, fault: Fault) -> bool:

@@ -55,13 +55,12 @@ class Load:
     bundle: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Violation:
     time: float
     pod: str
     bundle: str
     request: int
-    withdrawn_at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,7 @@ class Stored:
     bundle: str
     checks: int
     passed: int
-    standing: int
-    withdrawn: int
+    violations: int
 
 
 @dataclass

@@ -19,6 +19,8 @@ from ledger import Ledger, Load, Reading, Start, Stored, Violation
 SERIES = re.compile(r"^telltale_(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
 FIELD = re.compile(r'(\w+)="?([^", ]*)')
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# The reasons for which a check is given up with no gap: what it waited for did not come.
+UNANSWERED = ("sender_behind", "open_operation")
 
 
 def condense(metrics: str) -> dict[str, float]:
@@ -32,7 +34,7 @@ def condense(metrics: str) -> dict[str, float]:
             "gaps_total": [f"gap {labels.get('cause')}"],
             "checks_total": [f"checks {bundle}", *[f"passed {bundle}"] * has_passed],
             "violations_total": [f"violations {bundle}"],
-            "violations_withdrawn_total": [f"withdrawn {bundle}"],
+            "inconclusive_checks_total": [f"unanswered {bundle}"] * (labels.get("reason") in UNANSWERED),
             "checkers_current": ["linked"],
             "checker_checks_total": [f"evidence {bundle}"] * has_passed,
             "coverage_ratio": [f"coverage {bundle}"],
@@ -54,7 +56,6 @@ class Observer:
         self._seen = {container.id for container in cluster.containers()}
         # Held open, since the kubelet deletes the logs of dead containers.
         self._logs: dict[Path, BinaryIO] = {}
-        self._raised: dict[tuple[Path, str, str], Violation] = {}
         self._stopped = threading.Event()
         # A thread for each, so that one that is frozen holds up no other.
         jobs: list[Callable[[], None]] = [partial(self._scrape, pod) for pod in (*APPS, *SHARDS, *cluster.operators())]
@@ -105,20 +106,16 @@ class Observer:
                 copy.write(text)
             if (pod := f"{namespace}/{name}") in (*APPS, *SHARDS):
                 for line in text.splitlines():
-                    self._take_line(path, pod, line)
+                    self._take_line(pod, line)
 
-    def _take_line(self, path: Path, pod: str, line: str) -> None:
+    def _take_line(self, pod: str, line: str) -> None:
         at, labels = datetime.fromisoformat(line.split()[0]).timestamp(), dict(FIELD.findall(line))
         bundle = labels.get("bundle", "")
-        key = path, bundle, labels.get("serial", "")
         if " running bundle=" in line:
             self.ledger.loads.append(Load(at, pod, bundle))
         elif " violation: " in line:
             request = re.search(r"violation: request (\d+)", line)
-            self._raised[key] = Violation(at, pod, bundle, int(request[1]) if request else 0)
-            self.ledger.violations.append(self._raised[key])
-        elif "a violation is withdrawn" in line and key in self._raised:
-            self._raised[key].withdrawn_at = at
+            self.ledger.violations.append(Violation(at, pod, bundle, int(request[1]) if request else 0))
 
 
 def observed_generations(cluster: Cluster) -> dict[str, int]:
@@ -129,7 +126,7 @@ def observed_generations(cluster: Cluster) -> dict[str, int]:
 
 
 def stored(cluster: Cluster) -> list[Stored]:
-    checks, passed, standing, withdrawn = (Counter[str]() for _ in range(4))
+    checks, passed, violations = (Counter[str]() for _ in range(3))
     for rollout in cluster.insist("GET", f"{TELLTALE}/checkerrollouts")["items"]:
         status = rollout["status"]
         for revision in status["newest"], *status.get("retired", []):
@@ -137,6 +134,5 @@ def stored(cluster: Cluster) -> list[Stored]:
                 checks[rollout["spec"]["bundle"]] += sum(evidence.get("checks", {}).values())
                 passed[rollout["spec"]["bundle"]] += evidence.get("checks", {}).get("passed", 0)
     for finding in cluster.insist("GET", f"{TELLTALE}/findings")["items"]:
-        standing[finding["spec"]["bundle"]] += finding.get("status", {}).get("violations", 0)
-        withdrawn[finding["spec"]["bundle"]] += finding.get("status", {}).get("withdrawn", 0)
-    return [Stored(bundle, checks[bundle], passed[bundle], standing[bundle], withdrawn[bundle]) for bundle in BUNDLES]
+        violations[finding["spec"]["bundle"]] += finding.get("status", {}).get("violations", 0)
+    return [Stored(bundle, checks[bundle], passed[bundle], violations[bundle]) for bundle in BUNDLES]

@@ -50,7 +50,7 @@ def await_storing(cluster: Cluster, injector: Injector, ledger: Ledger) -> None:
     wait_for("the edits", lambda: all(now > before[it] for it, now in observed_generations(cluster).items()))
     raised = Counter(violation.bundle for violation in ledger.violations)
     with contextlib.suppress(TimeoutError):
-        wait_for("", lambda: all(it.standing + it.withdrawn >= raised[it.bundle] for it in stored(cluster)), 15)
+        wait_for("", lambda: all(it.violations >= raised[it.bundle] for it in stored(cluster)), 15)
     ledger.stored = stored(cluster)
 
 

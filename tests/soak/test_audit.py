@@ -38,7 +38,7 @@ def run():
         requests=[Request(PLANT, VETERAN, 50, 50.1, "register"), Request(PLAIN, VETERAN, 60, 60.1)],
         readings=[Reading(time, pod, pod, values_of(pod, time)) for time in range(0, 620, 5) for pod in pods],
         violations=[Violation(51, VETERAN, "busy-register", PLANT)],
-        stored=[Stored(it, 0, 0, int(it == "busy-register"), 0) for it in BUNDLES],
+        stored=[Stored(it, 0, 0, int(it == "busy-register")) for it in BUNDLES],
     )
 
 
@@ -52,9 +52,9 @@ def store(run, bundle, **counts):
     run.stored = [replace(it, **counts) if it.bundle == bundle else it for it in run.stored]
 
 
-def accuse(run, checker, request, withdrawn_at=None):
-    run.violations.append(Violation(61, VETERAN, f"busy-{checker}", request, withdrawn_at))
-    store(run, f"busy-{checker}", **{"withdrawn" if withdrawn_at else "standing": 1})
+def accuse(run, checker, request):
+    run.violations.append(Violation(61, VETERAN, f"busy-{checker}", request))
+    store(run, f"busy-{checker}", violations=1)
 
 
 def miss(run, pod, time, checker="register"):
@@ -75,7 +75,7 @@ def kill(run, time, starts=0):
 def lose_violation(run, killed_at, *outages):
     kill(run, killed_at)
     run.faults += outages
-    store(run, "busy-register", standing=0)
+    store(run, "busy-register", violations=0)
 
 
 def hide_double_count(run):
@@ -103,17 +103,22 @@ def add_standby(run, mebibytes, leads):
     show(run, "standby", "leader", leads, 500)
 
 
-def forget_withdrawal(run):
-    run.requests.append(Request(1, VICTIM, 105, 105, "reply"))
+def accuse_in_a_gap(run):
     show(run, VICTIM, "gap stall", 1, 110)
-    run.violations.append(Violation(111, VICTIM, "busy-reply", 1, 112))
-    store(run, "busy-reply", standing=1)
+    run.requests.append(Request(1, VICTIM, 105, 105))
+    run.violations.append(Violation(109, VICTIM, "busy-register", 1))
+    store(run, "busy-register", violations=2)
 
 
-def withdraw_plant(run, at):
-    miss(run, VICTIM, 92)
-    run.violations.append(Violation(93, VICTIM, "busy-register", 1, at))
-    store(run, "busy-register", withdrawn=1)
+def wait_into_a_gap(run, frozen):
+    miss(run, VICTIM, 85)
+    run.faults.append(Fault("freeze-app", frozen, 86, 98))
+
+
+def give_up(run, bundle, kind="freeze-app"):
+    run.requests.append(Request(1, VETERAN, 199, 199, "shared"))
+    run.faults.append(Fault(kind, VICTIM, 200, 212))
+    show(run, SHARDS[0], f"unanswered {bundle}", 1, 210)
 
 
 def flood(run, events):
@@ -154,7 +159,6 @@ CASES = {
     "a request held up by a sidecar": (lambda run: run.requests.append(Request(1, VICTIM, 101, 105)), "held up"),
     "no sidecar with no operator": (lambda run: admit_bare(run, "kill-operators"), None),
     "no sidecar after a renewal": (lambda run: admit_bare(run, "renew-authority"), "no sidecar"),
-    "a withdrawal not stored": (forget_withdrawal, "0 stand"),
     "a violation lost with its sidecar": (lambda run: lose_violation(run, 53), None),
     "a violation lost long before its sidecar": (lambda run: lose_violation(run, 80), "no Finding"),
     "a violation lost with no link": (lambda run: lose_violation(run, 80, Fault("cut-link", VETERAN, 50, 70)), None),
@@ -175,8 +179,12 @@ CASES = {
         lambda run: lose_violation(run, 80, Fault("edit", "busy-reply", 50, 50)),
         "no F",
     ),
-    "a plant that a gap withdrew": (lambda run: withdraw_plant(run, 109), None),
-    "a plant withdrawn with no gap": (lambda run: withdraw_plant(run, 94), "in silence"),
+    "a plant that waited into a gap": (lambda run: wait_into_a_gap(run, VICTIM), None),
+    "a plant that had no need to wait": (lambda run: wait_into_a_gap(run, VETERAN), "in silence"),
+    "a plant given up for a frozen sender": (lambda run: give_up(run, "busy-shared"), None),
+    "a plant given up with no operator": (lambda run: give_up(run, "busy-shared", "freeze-operators"), None),
+    "a plant given up for no cause": (lambda run: give_up(run, "busy-shared", "stall-otlp"), "in silence"),
+    "a plant beside another checker's doubt": (lambda run: give_up(run, "calm-shared"), "in silence"),
     "a flood": (lambda run: flood(run, 1_000_000), None),
     "a flood that never began": (lambda run: flood(run, 2000), "ten times"),
     "a slow reply from a healthy pod": (be_slow_beside_a_dead_app, "held up"),
@@ -187,12 +195,11 @@ CASES = {
     ),
     "a false violation": (lambda run: accuse(run, "shared", PLAIN), "falsely"),
     "the wrong checker": (lambda run: accuse(run, "shared", PLANT), "falsely"),
-    "a withdrawal": (lambda run: accuse(run, "shared", PLAIN, withdrawn_at=62), None),
-    "a withdrawal after the page": (lambda run: accuse(run, "shared", PLAIN, withdrawn_at=77), "falsely"),
+    "a false violation in a gap": (accuse_in_a_gap, "falsely"),
     "a reply that was overdue": (be_slow_to_reply, None),
     "a violation raised twice": (lambda run: accuse(run, "register", PLANT), "2 times"),
-    "a violation stored twice": (lambda run: store(run, "busy-register", standing=2), "stored 2"),
-    "a violation not stored": (lambda run: store(run, "busy-register", standing=0), "no Finding"),
+    "a violation stored twice": (lambda run: store(run, "busy-register", violations=2), "stored 2"),
+    "a violation not stored": (lambda run: store(run, "busy-register", violations=0), "no Finding"),
     "a violation not logged": (lambda run: show(run, CALM, "violations calm-reply", 1, 9), "logs"),
     "a check counted twice": (lambda run: show(run, VETERAN, "checks busy-reply", 3, 70), "counted 3"),
     "a check stored twice": (lambda run: store(run, "busy-reply", checks=3), "stored 3"),

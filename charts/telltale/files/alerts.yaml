@@ -3,12 +3,17 @@
 groups:
 - name: telltale
   rules:
-  # The operator's gauge pages when a pod dies before a scrape. The sidecars' counter pages when the operator is down.
+  # A violation is final, so this has no `for`. The operator's gauge pages when a pod dies before a scrape. The sidecars'
+  # series page when the operator is down.
   - alert: TelltaleViolation
     expr: |
       sum by (bundle_namespace, bundle, checker, severity) (telltale_findings_open{mode="alerting"}) > 0
       or
-      sum by (bundle_namespace, bundle, checker, severity) (
+      count by (bundle_namespace, bundle, checker, severity) (
+        # One scrape shows this, also of a counter that was never seen at zero.
+        (max_over_time(telltale_last_violation_timestamp_seconds{mode="alerting"}[5m]) > 0) > time() - 300
+        or
+        # This needs no clocks to agree. It also covers sidecars of version 0.1.0, which may withdraw a violation.
         increase(telltale_violations_total{mode="alerting"}[5m])
         - increase(telltale_violations_withdrawn_total{mode="alerting"}[5m]) > 0
         # increase() extrapolates less for a counter near zero, so equal rises may not cancel.
@@ -20,8 +25,6 @@ groups:
       )
       unless on (bundle_namespace, bundle, checker)
       min by (bundle_namespace, bundle, checker) (telltale_checker_quarantined) == 1
-    # News of a loss, such as a crash of the application, can come a few seconds after the violation that it explains.
-    for: 15s
     annotations:
       summary: Checker {{ $labels.checker }} of {{ $labels.bundle_namespace }}/{{ $labels.bundle }} is violated
       description: >-

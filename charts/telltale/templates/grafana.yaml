@@ -40,8 +40,7 @@ data:
       - uid: {{ kebabcase .alert }}
         title: {{ .alert }}
         condition: B
-        {{- /* It cannot be shorter than the interval. */}}
-        for: {{ ternary "1m" .for (hasSuffix "s" .for) }}
+        for: {{ .for | default "0s" }}
         noDataState: OK
         execErrState: Error
         labels: {{ .labels | default dict | toJson }}

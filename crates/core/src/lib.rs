@@ -6,6 +6,7 @@ pub mod counts;
 pub mod diagnostic;
 pub mod event;
 pub mod gap;
+pub mod inconclusive;
 pub mod position;
 pub mod quantity;
 pub mod reason;

@@ -30,6 +30,7 @@ pub use aggregator::{
 };
 use serde::{Deserialize, Serialize};
 pub use telltale_core::counts::Counts;
+pub use telltale_core::inconclusive::InconclusiveChecks;
 pub use telltale_core::sample::Sample;
 pub use telltale_core::shard::{Member, Shard};
 pub use telltale_core::spec::Mode;
@@ -109,6 +110,19 @@ pub struct Assignment {
     /// For a shard, where a canary has only some of the keys. `mode` is then that of the keys that do not page.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<Canary>,
+    /// The checker has state and no `scope`, and other pods of its workload exist. So it must not judge.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_other_pods: bool,
+    /// Takes the place of `mode`, which is then Shadow so that a sidecar that ignores `has_other_pods` does not page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub true_mode: Option<Mode>,
+}
+
+impl Assignment {
+    /// The same assignment, for a pod that is not alone in its workload.
+    pub fn among_other_pods(&self) -> Assignment {
+        Assignment { has_other_pods: true, true_mode: Some(self.mode), mode: Mode::Shadow, ..self.clone() }
+    }
 }
 
 /// Each key is in one of a hundred buckets.
@@ -130,6 +144,9 @@ pub struct Report {
     /// By assignment, the passes made while a failure would have been inconclusive.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unproving: BTreeMap<String, u64>,
+    /// By assignment, why the inconclusive ones among `checks` were so.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inconclusive: BTreeMap<String, Vec<InconclusiveChecks>>,
     pub tallies: Vec<Tally>,
 }
 
@@ -148,6 +165,18 @@ pub struct Loaded {
     /// The stateful assignments from which events were recently withheld, because their source is not complete.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub unfed: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender_behind: Option<SenderBehind>,
+}
+
+/// A sender that has not vouched for longer than some checkers' `maxDuration`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SenderBehind {
+    /// From its hello. Empty if it gave none.
+    pub name: String,
+    /// The assignments whose verdicts it holds back, whether they run here or are relayed.
+    pub assignments: BTreeSet<String>,
 }
 
 /// The violations of one assignment in one mode, since `run` began.
@@ -159,7 +188,7 @@ pub struct Tally {
     /// Random. It changes when the totals start again from zero.
     pub run: String,
     pub violations: u64,
-    /// How many of `violations` were taken back.
+    /// How many of `violations` were taken back. Only a sidecar of version 0.1.0 takes any back.
     pub withdrawn: u64,
     /// Samples of the latest violations, oldest first.
     pub samples: Vec<NumberedSample>,

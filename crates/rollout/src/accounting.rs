@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use telltale_crds::{CheckerRolloutStatus, Counts, FindingRecord, Mode, RevisionStatus, StageRef};
+use telltale_crds::{CheckerRolloutStatus, Counts, FindingRecord, Mode, Period, RevisionStatus, StageRef};
 
 use crate::cluster::Cluster;
 use crate::evidence::findings::{self, ViolationOrigin};
@@ -92,7 +92,9 @@ impl Rollout<'_> {
         let unproving = reported.unproving.get(namespace).copied().unwrap_or_default();
         if counted != Counts::default() || unproving > 0 {
             let evidence = evidence_in(revision, namespace);
-            health::record_checks(&mut evidence.health, counted, unproving, &self.plan.gate_of(&last.name), now);
+            let inconclusive = reported.inconclusive.get(namespace).cloned().unwrap_or_default();
+            let new = Period { since: Time(now), checks: counted, unproving, inconclusive };
+            health::record_checks(&mut evidence.health, new, &self.plan.gate_of(&last.name));
             if counted.passed > 0 || counted.violations > 0 || counted.errors > 0 {
                 evidence.first_check_at.get_or_insert(Time(now));
             }

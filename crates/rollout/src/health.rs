@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use telltale_crds::{
     BlindReason, Blindness, CheckerRolloutStatus, Counts, Gate, Health, Mode, Period, UsualSilence, capped_sum,
+    inconclusive,
 };
 
-use crate::cluster::{Cluster, Coverage};
+use crate::cluster::{Cluster, Coverage, LaggingSender};
 use crate::evidence::evidence_in;
 use crate::model::{Role, Rollout};
 use crate::share::Share;
@@ -23,6 +24,7 @@ const USUAL_SILENCE_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const CHECKS_PER_PERIOD: u64 = 100;
 /// The first reads after a start are often inconclusive, and prove nothing.
 const MIN_UNDECIDED: u64 = 10;
+const MAX_NAMED_SENDERS: usize = 3;
 
 struct HealthContext<'a> {
     gate: &'a Gate,
@@ -30,6 +32,9 @@ struct HealthContext<'a> {
     /// The revision has made checks somewhere, or somebody relies on it to page.
     expects_checks: bool,
     is_unfed: bool,
+    /// The revision has state and no `scope`, and its workload has several pods.
+    needs_scope: bool,
+    senders_behind: &'a [LaggingSender],
 }
 
 fn total(checks: Counts) -> u64 {
@@ -44,7 +49,9 @@ fn silence_limit(health: &Health, gate: &Gate) -> Duration {
     gate.quiet_period.max(MIN_GRACE_PERIOD).max(usual_silence.saturating_mul(SILENCE_FACTOR))
 }
 
-pub fn record_checks(health: &mut Health, checks: Counts, unproving: u64, gate: &Gate, now: Timestamp) {
+/// `new` has the checks of one step, and its time.
+pub fn record_checks(health: &mut Health, new: Period, gate: &Gate) {
+    let now = new.since.0;
     // The silence is capped, so that one outage teaches little, and a nightly job is learnt over some nights.
     let silence =
         health.silent_since.as_ref().map(|since| elapsed(since, now).min(silence_limit(health, gate)).as_secs());
@@ -63,12 +70,13 @@ pub fn record_checks(health: &mut Health, checks: Counts, unproving: u64, gate: 
     };
     match health.recent.last_mut().filter(is_open) {
         Some(period) => {
-            period.checks += checks;
-            period.unproving = capped_sum(period.unproving, unproving);
+            period.checks += new.checks;
+            period.unproving = capped_sum(period.unproving, new.unproving);
+            inconclusive::merge(&mut period.inconclusive, new.inconclusive);
         }
         None => {
             health.recent.drain(..health.recent.len().saturating_sub(1));
-            health.recent.push(Period { since: Time(now), checks, unproving });
+            health.recent.push(new);
         }
     }
 }
@@ -100,6 +108,8 @@ impl Rollout<'_> {
                         coverage,
                         expects_checks: has_checked || *pages,
                         is_unfed: cluster.is_unfed(namespace, &revision.assignment),
+                        needs_scope: revision.lacks_scope() && cluster.has_several_pods(namespace, revision),
+                        senders_behind: cluster.senders_behind(namespace, &revision.assignment),
                     };
                     update_blindness(&mut evidence_in(revision, namespace).health, &context, now);
                     updated.insert(namespace);
@@ -118,6 +128,8 @@ fn update_blindness(health: &mut Health, context: &HealthContext, now: Timestamp
     let is_low = context.coverage.ratio() < context.gate.min_coverage;
     health.uncovered_since = is_low.then(|| health.uncovered_since.take().unwrap_or(Time(now)));
     let found = unfed(context)
+        .or_else(|| unscoped(context))
+        .or_else(|| held_up(context))
         .or_else(|| uncovered(health, context, now))
         .or_else(|| stopped(health, context, now))
         .or_else(|| undecided(health));
@@ -136,6 +148,21 @@ fn unfed(context: &HealthContext) -> Option<(BlindReason, String)> {
     let why =
         "it has state, so it is not given spans or logs unless their source in spec.events.sources is `complete: true`";
     context.is_unfed.then(|| (BlindReason::Unfed, why.into()))
+}
+
+fn unscoped(context: &HealthContext) -> Option<(BlindReason, String)> {
+    let why = "it has state and no scope, and there are several pods; add `scope: Pod` to the checker if each pod has \
+               its own data, or `scope: Workload` if they share it";
+    context.needs_scope.then(|| (BlindReason::NoScope, why.into()))
+}
+
+fn held_up(context: &HealthContext) -> Option<(BlindReason, String)> {
+    let senders = Some(context.senders_behind).filter(|senders| !senders.is_empty())?;
+    let mut names: Vec<_> = senders.iter().take(MAX_NAMED_SENDERS).map(LaggingSender::to_string).collect();
+    names.extend((senders.len() > names.len()).then(|| format!("and {} more", senders.len() - MAX_NAMED_SENDERS)));
+    let message =
+        format!("its verdicts wait for a process that is frozen or starved, and has not vouched: {}", names.join(", "));
+    Some((BlindReason::SenderBehind, message))
 }
 
 fn uncovered(health: &Health, context: &HealthContext, now: Timestamp) -> Option<(BlindReason, String)> {
@@ -159,8 +186,13 @@ fn undecided(health: &Health) -> Option<(BlindReason, String)> {
     let all = total(recent);
     let reason = if recent.errors > recent.inconclusive { BlindReason::Errors } else { BlindReason::Inconclusive };
     let [all_text, inconclusive, errors] = [all, recent.inconclusive, recent.errors].map(grouped);
-    let message = format!("of its last {all_text} checks, {inconclusive} were inconclusive and {errors} were errors");
-    (undecided >= MIN_UNDECIDED && undecided > all / 10).then_some((reason, message))
+    let message = format!("of its last {all_text} checks, {errors} were errors and {inconclusive} were inconclusive");
+    if undecided < MIN_UNDECIDED || undecided <= all / 10 {
+        return None;
+    }
+    let commonest = health.recent_inconclusive().into_iter().next().filter(|_| reason == BlindReason::Inconclusive);
+    let cause = commonest.map(|commonest| format!(", most often since {}", commonest.reason.explanation()));
+    Some((reason, message + &cause.unwrap_or_default()))
 }
 
 /// A healthy application gives passes even while gaps leave the checker unable to fail.

@@ -22,7 +22,9 @@ mod stages;
 mod status;
 pub mod words;
 
-pub use cluster::{ApprovalGrant, Cluster, Consent, Coverage, Denial, DenialReason, INJECT, ObservedFinding};
+pub use cluster::{
+    ApprovalGrant, Cluster, Consent, Coverage, Denial, DenialReason, INJECT, LaggingSender, ObservedFinding,
+};
 pub use evidence::{PodTally, ReportedChecks, trial};
 pub use model::{Role, Rollout, all_revisions, revisions};
 pub use promotion::check_rate::CheckRate;

@@ -2,5 +2,6 @@
 
 pub mod bundle;
 pub mod findings;
+pub mod inconclusive;
 pub mod status;
 pub mod timeline;

@@ -35,6 +35,7 @@ pub fn entries(rollout: &RolloutReconciler, snapshot: &ClusterSnapshot) -> Vec<(
                 selector: label_selector(&revision.selector),
                 buckets: is_split.then(|| snapshot.buckets(namespace, &revision.selector)),
                 spans_pods: revision.spans_pods(),
+                lacks_scope: revision.lacks_scope(),
                 bytes: rollout
                     .program(&revision.assignment)
                     .filter(|_| !assignments.is_empty())
@@ -70,6 +71,8 @@ fn assignments(
             mode,
             program: program.clone(),
             canary,
+            has_other_pods: false,
+            true_mode: None,
         })
     };
     let by_pod =

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use telltale_crds::{
     Approval, Finding, RevisionStatus, Selector, StageRef, UncoveredCause, UncoveredPod, label_selector,
 };
-use telltale_protocol::{FEED_PORT, Loaded, qualified, unqualified};
-use telltale_rollout::{ApprovalGrant, Cluster, Consent, Coverage, ObservedFinding, Share, buckets};
+use telltale_protocol::{FEED_PORT, Loaded, SenderBehind, qualified, unqualified};
+use telltale_rollout::{ApprovalGrant, Cluster, Consent, Coverage, LaggingSender, ObservedFinding, Share, buckets};
 
 use crate::inject::CONTAINER;
 use crate::k8s::watch::{CacheSnapshot, Caches, PodView, ShardAccount, in_namespace, key};
@@ -30,6 +30,8 @@ pub struct ClusterSnapshot {
     is_settled: bool,
     /// The qualified ids of the assignments from which events were recently withheld.
     unfed: HashSet<String>,
+    /// By qualified assignment.
+    senders_behind: HashMap<String, Vec<LaggingSender>>,
     /// By namespace and selector, since many checkers share a workload.
     bucket_cache: Mutex<Vec<(String, Selector, Buckets)>>,
 }
@@ -64,6 +66,7 @@ impl ClusterSnapshot {
         });
         ClusterSnapshot {
             unfed: unfed.collect(),
+            senders_behind: senders_behind(&pods, &reports),
             shards,
             namespaces: caches.namespaces.snapshot(),
             pods,
@@ -111,6 +114,13 @@ impl ClusterSnapshot {
                 let reason = "it is being stopped and does not report, so Workload checkers may wait until it is gone";
                 (UncoveredCause::Terminating, reason.into(), None)
             }
+            (Some(loaded), _) if assignments.iter().any(|id| is_held_up(loaded, id)) => {
+                let name = loaded.sender_behind.as_ref().map(|sender| sender.name.clone()).unwrap_or_default();
+                let sender = LaggingSender { pod: pod.name.clone(), name };
+                let reason = format!("{sender} has not vouched for over maxDuration, and may be frozen or starved");
+                let logs = format!("kubectl logs --namespace {namespace} {} --all-containers", pod.name);
+                (UncoveredCause::SenderBehind, reason, Some(logs))
+            }
             (Some(loaded), _) => match assignments.iter().find_map(|assignment| loaded.refused.get(*assignment)) {
                 Some(error) => {
                     let reason = format!("its sidecar cannot run a checker, and may be too old for it: {error}");
@@ -152,6 +162,23 @@ impl ClusterSnapshot {
     }
 }
 
+fn senders_behind(pods: &CacheSnapshot<PodView>, reports: &Reports) -> HashMap<String, Vec<LaggingSender>> {
+    let mut by_assignment = HashMap::<String, Vec<LaggingSender>>::new();
+    for pod in pods.values() {
+        let behind = reports.loaded.get(&pod.uid).and_then(|loaded| loaded.sender_behind.as_ref());
+        let Some(SenderBehind { name, assignments }) = behind else { continue };
+        for id in assignments {
+            let sender = LaggingSender { pod: pod.name.clone(), name: name.clone() };
+            by_assignment.entry(qualified(&pod.namespace, id)).or_default().push(sender);
+        }
+    }
+    by_assignment
+}
+
+fn is_held_up(loaded: &Loaded, assignment: &str) -> bool {
+    loaded.sender_behind.as_ref().is_some_and(|sender| sender.assignments.contains(assignment))
+}
+
 fn restart(pod: &PodView) -> String {
     match &pod.restartable_owner {
         Some(owner) => format!("kubectl rollout restart --namespace {} {owner}", pod.namespace),
@@ -184,6 +211,15 @@ impl Cluster for ClusterSnapshot {
         !self.unfed.is_empty() && self.unfed.contains(&qualified(namespace, assignment))
     }
 
+    fn has_several_pods(&self, namespace: &str, revision: &RevisionStatus) -> bool {
+        let selector = label_selector(&revision.selector);
+        in_namespace(&self.pods, namespace).filter(|pod| selector.matches(&pod.labels)).nth(1).is_some()
+    }
+
+    fn senders_behind(&self, namespace: &str, assignment: &str) -> &[LaggingSender] {
+        self.senders_behind.get(&qualified(namespace, assignment)).map_or(&[], Vec::as_slice)
+    }
+
     fn is_settled(&self) -> bool {
         self.is_settled
     }
@@ -206,7 +242,7 @@ impl Cluster for ClusterSnapshot {
             };
 
             coverage.pods += 1;
-            coverage.covered += u32::from(loaded.is_some_and(|loaded| runs(loaded)));
+            coverage.covered += u32::from(loaded.is_some_and(|loaded| runs(loaded) && !is_held_up(loaded, assignment)));
         }
         // While one pod does not report, a checker that spans them can accuse none.
         if spans_pods && coverage.covered < coverage.pods { Coverage { covered: 0, ..coverage } } else { coverage }

@@ -2,10 +2,12 @@
 
 use axum::http::Method;
 use serde_json::{Value as Json, from_value, json};
+use telltale_protocol::Assignment;
 
 use super::*;
 use crate::k8s::events::EventPublisher;
 use crate::k8s::mock::MockApiServer;
+use crate::link::Keyring;
 
 const BUNDLES: &str = "checkerbundles";
 const ROLLOUTS: &str = "checkerrollouts";
@@ -19,6 +21,12 @@ struct Harness {
 
 fn checker(name: &str) -> Json {
     json!({"name": name, "rules": [{"ops": ["get"], "assert": "result.value >= 0"}]})
+}
+
+fn register(scope: Option<&str>) -> Json {
+    let rules =
+        json!([{"ops": ["put"], "update": ["state.a = args.a"]}, {"ops": ["get"], "assert": "result == state.a"}]);
+    scope.map_or(json!({"name": "a", "rules": rules}), |scope| json!({"name": "a", "scope": scope, "rules": rules}))
 }
 
 impl Harness {
@@ -55,6 +63,34 @@ impl Harness {
         harness.reconcile().await;
         assert_eq!(harness.condition("Ready")["status"], "True", "{}", harness.condition("Ready"));
         harness
+    }
+
+    /// As `ready`, with another checker in place of `a`, and long after sidecars have found the leader.
+    async fn settled_with(checker: Json) -> Harness {
+        let mut harness = Harness::new(Duration::ZERO);
+        harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["checkers"][0] = checker);
+        harness.controller.started_at -= RECONNECT_PERIOD;
+        harness.reconcile().await;
+        assert_eq!(harness.condition("Ready")["status"], "True", "{}", harness.condition("Ready"));
+        harness
+    }
+
+    /// Reconciles once while the pod's sidecar is linked, and has sent `report`.
+    async fn reconcile_after(&mut self, report: Json) {
+        let registry = self.controller.registry.clone();
+        let session = registry.register(POD_UID);
+        let pod = self.controller.caches.pods.get("shop", "orders-0").unwrap();
+        session.report(&pod, from_value(report).unwrap(), &self.assigned().into_iter().collect());
+        self.reconcile().await;
+    }
+
+    /// What the pod's sidecar is sent for `a`.
+    fn sent(&self) -> Arc<Assignment> {
+        let table = self.controller.registry.subscribe().borrow().clone().unwrap();
+        let pods = &self.controller.caches.pods;
+        let credentials = tokio::sync::watch::channel(Default::default()).1;
+        let keyring = Keyring::new(String::new(), credentials, ring::hmac::Key::new(ring::hmac::HMAC_SHA256, b""));
+        table.sidecar_state(&pods.get("shop", "orders-0").unwrap(), &pods.snapshot(), &keyring).assignments[0].clone()
     }
 
     /// Brings the caches up to date, waits for the compiler, and reconciles once. Returns the requests that it made.
@@ -250,4 +286,99 @@ async fn a_scrape_has_the_metrics_that_the_manual_lists() {
     let listed: BTreeSet<_> = section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
     assert_eq!(served, listed);
     assert!(scrape.contains("\ntelltale_operator_reconcile_duration_seconds_count 2\n"), "{scrape}");
+}
+
+#[tokio::test]
+async fn a_checker_with_no_scope_hears_of_any_other_pod_that_can_run_the_application() {
+    let stateless = checker("a");
+    let deleted_at = json!("2030-01-01T00:00:00Z");
+    for (checker, namespace, app, phase, deleted_at, is_among_others) in [
+        (register(None), "shop", "orders", "Running", Json::Null, true),
+        (register(None), "shop", "orders", "Pending", Json::Null, true),
+        (register(None), "shop", "orders", "Running", deleted_at, true),
+        (register(None), "shop", "orders", "Succeeded", Json::Null, false),
+        (register(None), "shop", "carts", "Running", Json::Null, false),
+        (register(None), "elsewhere", "orders", "Running", Json::Null, false),
+        (register(Some("Pod")), "shop", "orders", "Running", Json::Null, false),
+        (stateless, "shop", "orders", "Running", Json::Null, false),
+    ] {
+        let mut harness = Harness::settled_with(checker).await;
+        let before = harness.sent();
+        let metadata = json!({
+            "namespace": namespace, "name": "other", "uid": "other", "labels": {"app": app}, "deletionTimestamp": deleted_at,
+        });
+        let other = json!({"metadata": metadata, "spec": {}, "status": {"phase": phase}});
+        harness.server.put("pods", other.clone());
+        harness.reconcile().await;
+        let after = harness.sent();
+        assert_eq!((before.has_other_pods, after.has_other_pods), (false, is_among_others), "{other}");
+        assert_eq!((&before.id, &before.program), (&after.id, &after.program), "its state must be kept");
+        assert_eq!(harness.status()["blind"] == "NoScope", is_among_others, "{other}");
+    }
+}
+
+#[tokio::test]
+async fn a_sidecar_that_ignores_other_pods_is_not_told_to_page_among_them() {
+    let harness = Harness::settled_with(register(None)).await;
+    let paging = Assignment { mode: Mode::Alerting, ..Assignment::clone(&harness.sent()) };
+    let wire = json!(paging.among_other_pods());
+    assert_eq!([&wire["mode"], &wire["trueMode"]], ["Shadow", "Alerting"]);
+}
+
+#[tokio::test]
+async fn the_controller_and_the_compiler_agree_on_what_lacks_a_scope() {
+    let with_rule = |rule: Json| json!({"name": "a", "rules": [rule]});
+    for (checker, lacks_scope) in [
+        (checker("a"), false),
+        (register(None), true),
+        (register(Some("Pod")), false),
+        (register(Some("Workload")), false),
+        (json!({"name": "a", "initial": ["state.a = 1"], "rules": [{"assert": "args.a == state.a"}]}), true),
+        (with_rule(json!({"assert": "alive(args.owner)"})), true),
+        (with_rule(json!({"if": "alive(args.owner)", "assert": "args.fine"})), true),
+        (with_rule(json!({"let": ["up = alive(args.owner)"], "assert": "up"})), true),
+    ] {
+        let harness = Harness::settled_with(checker.clone()).await;
+        let revision: telltale_crds::RevisionStatus = from_value(harness.status()["newest"].take()).unwrap();
+        let bundle = telltale_admission::ValidBundle::new("b", &harness.server.get(BUNDLES, "orders")["spec"]).unwrap();
+        assert_eq!([revision.lacks_scope(), bundle.compiled.checkers[0].lacks_scope()], [lacks_scope; 2], "{checker}");
+    }
+}
+
+#[tokio::test]
+async fn a_sender_that_is_behind_is_named_and_uncovers_its_pod_until_it_catches_up() {
+    let mut harness = Harness::settled_with(register(Some("Pod"))).await;
+    let ids = harness.assigned();
+    let covered =
+        |harness: &Harness| harness.server.get(BUNDLES, "orders")["status"]["stages"][0]["coveredPods"].take();
+    let behind = json!({"name": "worker\n7", "assignments": ids});
+    harness.reconcile_after(json!({"loaded": {"running": ids, "senderBehind": behind}})).await;
+    let blind = harness.status()["newest"]["evidence"][0]["sight"]["blind"].take();
+    let uncovered = harness.server.get(BUNDLES, "orders")["status"]["uncoveredPods"][0].take();
+    assert_eq!([&blind["reason"], &uncovered["cause"]], ["SenderBehind"; 2]);
+    for text in [&blind["message"], &uncovered["reason"]] {
+        assert!(text.as_str().unwrap().contains(r"sender `worker\n7` in pod orders-0"), "{text}");
+    }
+    assert_eq!(
+        (covered(&harness), harness.status()["newest"]["waiting"]["reason"].take()),
+        (json!(0), json!("LowCoverage"))
+    );
+
+    harness.reconcile_after(json!({"loaded": {"running": ids}})).await;
+    assert_eq!((covered(&harness), harness.status()["blind"].take()), (json!(1), Json::Null));
+}
+
+#[tokio::test]
+async fn the_reasons_of_inconclusive_checks_are_stored_in_a_short_list() {
+    let mut harness = Harness::settled_with(checker("a")).await;
+    let id = &harness.assigned()[0];
+    let rare = (0..500)
+        .map(|number| json!({"reason": "FromTheFuture", "rule": "r", "op": format!("op-{number}"), "count": 1}));
+    let common = json!({"reason": "UncapturedValue", "rule": "r", "op": "get", "count": 900});
+    let causes: Vec<_> = rare.chain([common.clone()]).collect();
+    harness.reconcile_after(json!({"checks": {id: {"inconclusive": 1400}}, "inconclusive": {id: causes}})).await;
+    harness.controller.reconcile(true).await;
+    let stored = harness.status()["newest"]["evidence"][0]["sight"]["recent"][0]["inconclusive"].take();
+    assert_eq!([&stored[0], &stored[1]], [&common, &json!({"reason": "Other", "count": 491})]);
+    assert_eq!(stored.as_array().unwrap().len(), 11);
 }

@@ -37,6 +37,8 @@ pub struct TableEntry {
     /// Each pod's bucket by its name, unless all pods have the same assignment.
     pub buckets: Option<Arc<HashMap<String, u8>>>,
     pub spans_pods: bool,
+    /// The revision has state and no `scope`.
+    pub lacks_scope: bool,
     /// The size of the revision's program.
     pub bytes: usize,
 }
@@ -68,7 +70,13 @@ impl AssignmentTable {
         here.filter(|entry| entry.selector.matches(&pod.labels)).map(|entry| entry.id.clone()).collect()
     }
 
-    pub fn sidecar_state(&self, pod: &PodView, keyring: &Keyring) -> DesiredState {
+    /// Whether a pod's desired state changes as other pods come and go.
+    pub fn depends_on_other_pods(&self, pod: &PodView) -> bool {
+        let mut here = self.entries.get(&pod.namespace).into_iter().flatten();
+        self.shard_of(pod).is_some() || here.any(|entry| entry.lacks_scope && entry.assignment_of(pod).is_some())
+    }
+
+    pub fn sidecar_state(&self, pod: &PodView, pods: &CacheSnapshot<PodView>, keyring: &Keyring) -> DesiredState {
         let here = self.entries.get(&pod.namespace).into_iter().flatten();
         let entries = within_size_limit(here.filter(|entry| entry.assignment_of(pod).is_some()), &pod.namespace);
         let feeds = entries.iter().any(|entry| entry.spans_pods).then(|| ShardEndpoints {
@@ -76,9 +84,8 @@ impl AssignmentTable {
             server_name: keyring.shard_host.clone(),
             ticket: keyring.ticket(pod),
         });
-        let assignments = entries.iter().filter_map(|entry| entry.assignment_of(pod)).cloned().collect();
         DesiredState {
-            assignments,
+            assignments: assignments_of(pod, &entries, pods),
             restarts: pod.restarts,
             redaction_key: keyring.redaction_key(pod),
             feeds,
@@ -136,6 +143,24 @@ impl AssignmentTable {
             ..DesiredState::default()
         }
     }
+}
+
+fn assignments_of(pod: &PodView, entries: &[&TableEntry], pods: &CacheSnapshot<PodView>) -> Vec<Arc<Assignment>> {
+    // A bundle's checkers are next to each other, and share its selector.
+    let mut last: Option<(&Selector, bool)> = None;
+    let mut assignments = Vec::new();
+    for entry in entries {
+        let Some(assignment) = entry.assignment_of(pod) else { continue };
+        let has_other_pods = entry.lacks_scope && {
+            let is_other = |other: &Arc<PodView>| other.uid != pod.uid && entry.selector.matches(&other.labels);
+            let known = last.filter(|(selector, _)| **selector == entry.selector).map(|(_, found)| found);
+            let found = known.unwrap_or_else(|| in_namespace(pods, &pod.namespace).any(is_other));
+            last = Some((&entry.selector, found));
+            found
+        };
+        assignments.push(if has_other_pods { Arc::new(assignment.among_other_pods()) } else { assignment.clone() });
+    }
+    assignments
 }
 
 fn member(pod: &PodView) -> Member {

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use telltale_core::counts::capped_sum;
-use telltale_core::text::shorten;
-use telltale_protocol::{Loaded, Mode, Report, Tally, unqualified};
+use telltale_core::inconclusive::{self, InconclusiveChecks};
+use telltale_core::text::{printable, shorten};
+use telltale_protocol::{Loaded, Mode, Report, SenderBehind, Tally, unqualified};
 use telltale_rollout::{PodTally, ReportedChecks};
 use tokio::sync::watch;
 
@@ -148,7 +149,7 @@ impl SessionHandle<'_> {
         else {
             return;
         };
-        if let Some(Loaded { running, refused, relayed, cut_off, unfed }) = report.loaded {
+        if let Some(Loaded { running, refused, relayed, cut_off, unfed, sender_behind }) = report.loaded {
             let refused =
                 refused.into_iter().filter(|(id, _)| granted.contains(id)).map(|(id, why)| (id, shorten(why, 300)));
             let [running, relayed, unfed] =
@@ -159,6 +160,10 @@ impl SessionHandle<'_> {
                 relayed,
                 unfed,
                 cut_off: cut_off.map(|why| shorten(why, 300)),
+                sender_behind: sender_behind.map(|SenderBehind { name, assignments }| SenderBehind {
+                    name: shorten(printable(&name), 120),
+                    assignments: assignments.into_iter().filter(|id| granted.contains(id)).collect(),
+                }),
             });
         }
         for (id, counts) in report.checks.iter().filter(|(id, _)| granted.contains(*id)) {
@@ -176,6 +181,12 @@ impl SessionHandle<'_> {
                 .entry(namespace.into())
                 .or_default();
             *known = capped_sum(*known, *passes);
+        }
+        for (id, causes) in report.inconclusive.into_iter().filter(|(id, _)| granted.contains(id)) {
+            let (namespace, assignment) = namespace_and_assignment(&id, pod);
+            let reported = state.by_assignment.entry(assignment.into()).or_default();
+            let known = reported.inconclusive.entry(namespace.into()).or_default();
+            inconclusive::merge(known, causes.into_iter().map(InconclusiveChecks::bounded));
         }
         for mut tally in
             report.tallies.into_iter().filter(|tally| granted.contains(&tally.assignment)).map(Tally::bounded)

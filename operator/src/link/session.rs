@@ -14,9 +14,9 @@ use crate::k8s::watch::PodView;
 
 /// How soon a change to the pod itself is seen.
 const POD_POLL: Duration = Duration::from_secs(1);
-/// A shard must hear of a new pod before that pod's application starts. Its verdicts wait until it has heard that there
-/// is none, so it gets a heartbeat this often.
-const SHARD_POLL: Duration = Duration::from_millis(200);
+/// A shard, and a checker with no `scope`, must hear of a new pod before that pod's application starts. A shard's verdicts
+/// wait until it has heard that there is none, so it gets a heartbeat this often.
+const WORKLOAD_POLL: Duration = Duration::from_millis(200);
 /// A pod that was deleted by force may still have its last report on the way.
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -32,7 +32,8 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
     let mut granted = HashSet::new();
     let mut stale = true;
     let mut next_poll = Instant::now();
-    // What a shard's list of pods was made from.
+    let mut depends_on_other_pods = false;
+    // The versions of what the desired state knows of other pods.
     let mut listed = None;
     let mut listed_at = Instant::now();
     let mut is_heartbeat_due = false;
@@ -40,6 +41,7 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
         if std::mem::take(&mut stale) {
             let current = table.borrow_and_update().clone().context("this replica no longer leads")?;
             let desired = desired_state(&pod, &current, link);
+            depends_on_other_pods = current.depends_on_other_pods(&pod);
             // A pod that is stopping, or has lost a label, may still have its last violations to tell.
             let reportable = current.reportable_by(&pod);
             if !reportable.is_empty() {
@@ -75,12 +77,13 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
                     pod = current;
                 }
                 let is_shard = sent.as_ref().is_some_and(|desired| desired.shard.is_some());
-                if is_shard {
-                    let sources = Some((pods.version(), link.registry.sessions_begun()));
-                    // A shard's certificate is renewed too, which need not be seen as soon.
-                    stale |= std::mem::replace(&mut listed, sources) != sources || listed_at.elapsed() >= HEARTBEAT;
+                if depends_on_other_pods {
+                    let sources = Some((pods.version(), is_shard.then(|| link.registry.sessions_begun())));
+                    stale |= std::mem::replace(&mut listed, sources) != sources;
                 }
-                next_poll = Instant::now() + if is_shard { SHARD_POLL } else { POD_POLL };
+                // A shard's certificate is renewed too, which need not be seen as soon.
+                stale |= is_shard && listed_at.elapsed() >= HEARTBEAT;
+                next_poll = Instant::now() + if depends_on_other_pods { WORKLOAD_POLL } else { POD_POLL };
                 ensure!(pod_seen.elapsed() < LINGER, "the pod is gone");
                 ensure!(last_received.elapsed() < SILENCE, "the sidecar has gone silent");
                 ensure!(session.is_current(), "the pod has a newer link");
@@ -100,7 +103,7 @@ fn desired_state(
             let is_linked = |pod: &str| registry.is_linked(pod);
             table.shard_state(shard, &caches.pods.snapshot(), &caches.succeeded_pods, is_linked, keyring)
         }
-        None if pod.has_sidecar => table.sidecar_state(pod, keyring),
+        None if pod.has_sidecar => table.sidecar_state(pod, &caches.pods.snapshot(), keyring),
         // A pod with no sidecar, such as a shard that is starting or stopping.
         None => DesiredState::default(),
     }

@@ -15,6 +15,8 @@ pub struct LoadedChecker {
     pub revision: String,
     pub mode: Mode,
     pub canary: Option<Canary>,
+    /// Whether its workload has other pods. It matters only to a checker that has state and no `scope`.
+    pub has_other_pods: bool,
     pub checker: Arc<Checker>,
 }
 

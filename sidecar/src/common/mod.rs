@@ -12,10 +12,12 @@ pub mod evidence;
 mod fairness;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod heap;
+mod inconclusive;
 pub mod link;
 pub mod loaded_checker;
 pub mod metrics;
 pub mod registry;
 pub mod report_buffer;
+mod sender_lag;
 pub mod spans;
 pub mod threads;

@@ -1,27 +1,26 @@
 //! The checkers that are running, and where their verdicts go. The mode only labels a verdict: it never changes one.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use telltale_core::counts::Counts;
-use telltale_core::spec::Mode;
 use telltale_core::text::printable;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
-use telltale_engine::{CheckerId, Loss, Report, Sink};
+use telltale_engine::{CheckerId, Loss, Report, Sink, SlowestSender};
 use telltale_receive::clock;
 use tracing::{info, warn};
 
 use super::evidence::EvidenceWorker;
 use super::fairness::{Fairness, Tenant};
+use super::inconclusive::InconclusiveCounts;
 use super::loaded_checker::LoadedChecker;
 use super::metrics::{CheckerSeries, GapCause, Metrics};
 use super::report_buffer::ReportBuffer;
+use super::sender_lag::SenderLag;
 
-/// How many changes of mode are remembered for each checker, so that a withdrawal finds its violation's mode.
-const MODES_REMEMBERED: usize = 1024;
 /// How long a checker is reported as unfed after it was last kept from an event.
 const UNFED_REMEMBERED: Duration = Duration::from_secs(300);
 
@@ -37,6 +36,7 @@ pub struct CheckerRegistry {
     metrics: Arc<Metrics>,
     reports: Arc<ReportBuffer>,
     evidence: EvidenceWorker,
+    sender_lag: SenderLag,
     pub fairness: Fairness,
 }
 
@@ -49,12 +49,10 @@ struct Entry {
     unproving: u64,
     /// When the checker was last kept from an event.
     unfed_at: Option<Time>,
-    /// Each change in the mode of the checker's violations, with the serial of the first violation after it.
-    mode_changes: VecDeque<(u64, Mode)>,
-    /// Three throttles, so that a run of one kind of message cannot keep another kind out of the log.
+    inconclusive: InconclusiveCounts,
+    /// Two throttles, so that a run of one kind of message cannot keep the other out of the log.
     error_log: Throttle,
     violation_log: Throttle,
-    withdrawal_log: Throttle,
     samples: Throttle,
 }
 
@@ -72,6 +70,7 @@ impl CheckerRegistry {
             metrics,
             reports,
             evidence,
+            sender_lag: SenderLag::default(),
             fairness: Fairness::default(),
         }
     }
@@ -87,8 +86,13 @@ impl CheckerRegistry {
             runtime.stop(*id, self);
         }
         self.flush();
+        let stopped: Vec<Entry> = known.values().filter_map(|id| self.entries.remove(id)).collect();
+        self.metrics.remove_inconclusive_series(
+            stopped.iter().flat_map(|entry| entry.inconclusive.labels()),
+            self.entries.values().flat_map(|entry| entry.inconclusive.labels()),
+        );
         let mut replaced = Vec::new();
-        for entry in known.values().filter_map(|id| self.entries.remove(id)) {
+        for entry in stopped {
             info!(bundle = entry.loaded().bundle, checker = entry.loaded().checker.name(), "stopped");
             replaced.extend(entry.by_mode.into_iter().map(|(loaded, _)| loaded));
         }
@@ -115,14 +119,22 @@ impl CheckerRegistry {
     /// Starts every checker anew, in a runtime that has none. Follow it with `report_loaded`.
     pub fn reload_all(&mut self, runtime: &mut dyn CheckerRuntime, now: Time) {
         self.flush();
-        let checkers = std::mem::take(&mut self.entries).into_values().map(|entry| entry.loaded().clone());
-        self.assign(checkers.collect(), runtime, now);
+        let entries = std::mem::take(&mut self.entries);
+        let series = entries.values().flat_map(|entry| entry.inconclusive.labels());
+        self.metrics.remove_inconclusive_series(series, std::iter::empty());
+        self.assign(entries.values().map(|entry| entry.loaded().clone()).collect(), runtime, now);
     }
 
     /// The checkers have been run up to `reached`.
     pub fn tick(&mut self, reached: Time) {
         self.fairness.tick(reached, clock::now());
         self.flush();
+    }
+
+    /// Reports the checkers, here or `relayed`, whose verdicts have waited too long for a sender.
+    pub fn note_slowest_sender(&mut self, slowest: Option<SlowestSender>, relayed: &[LoadedChecker], now: Time) {
+        let checkers = self.entries.values().map(Entry::loaded).chain(relayed);
+        self.sender_lag.update(slowest, checkers, now, &self.metrics, &self.reports);
     }
 
     fn flush(&mut self) {
@@ -138,7 +150,8 @@ impl CheckerRegistry {
         }
         for entry in self.entries.values_mut().filter(|entry| entry.unreported != Counts::default()) {
             let counts = std::mem::take(&mut entry.unreported);
-            self.reports.add_checks(&entry.loaded().id, counts);
+            let (loaded, _) = &entry.by_mode[0];
+            self.reports.add_checks(&loaded.id, counts, entry.inconclusive.take_unreported());
         }
     }
 
@@ -169,10 +182,9 @@ impl CheckerRegistry {
             unreported: Counts::default(),
             unproving: 0,
             unfed_at: None,
-            mode_changes: VecDeque::new(),
+            inconclusive: InconclusiveCounts::default(),
             error_log: Throttle::new(5, Duration::from_secs(10)),
             violation_log: Throttle::new(20, Duration::from_secs(10)),
-            withdrawal_log: Throttle::new(20, Duration::from_secs(10)),
             samples: Throttle::new(10, Duration::from_secs(1)),
         });
         std::mem::replace(&mut entry.by_mode, by_mode).into_iter().map(|(loaded, _)| loaded).collect()
@@ -192,7 +204,6 @@ impl Sink for CheckerRegistry {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         let (loaded, series) = &entry.by_mode[0];
         let mut counts = Counts::default();
-        let in_mode = |mode: Mode| entry.by_mode.iter().find(|(loaded, _)| loaded.mode == mode);
         let bundle = &loaded.bundle;
         let checker = loaded.checker.name();
         match report {
@@ -204,7 +215,8 @@ impl Sink for CheckerRegistry {
                     entry.unproving += 1;
                 }
             }
-            Report::Inconclusive(_) => {
+            Report::Inconclusive(check) => {
+                entry.inconclusive.add(check, loaded, &self.metrics);
                 counts.inconclusive = 1;
                 entry.unreported.inconclusive += 1;
             }
@@ -217,16 +229,13 @@ impl Sink for CheckerRegistry {
             }
             Report::Violation(raw) => {
                 let violation = &raw.violation;
-                let (loaded, series) = in_mode(loaded.mode_for(violation.bucket())).unwrap_or(&entry.by_mode[0]);
-                series.add(Counts { violations: 1, ..counts });
-                if entry.mode_changes.back().is_none_or(|(_, mode)| *mode != loaded.mode) {
-                    entry.mode_changes.drain(..entry.mode_changes.len().saturating_sub(MODES_REMEMBERED));
-                    entry.mode_changes.push_back((violation.serial, loaded.mode));
-                }
+                let mode = loaded.mode_for(violation.bucket());
+                let in_mode = entry.by_mode.iter().find(|(loaded, _)| loaded.mode == mode);
+                let (loaded, series) = in_mode.unwrap_or(&entry.by_mode[0]);
+                series.add_violation(clock::now());
                 if entry.violation_log.allows(clock::now()) {
                     let mode = loaded.mode.as_label();
-                    let serial = violation.serial;
-                    warn!(bundle, checker, mode, serial, "violation: {}", printable(&violation.message));
+                    warn!(bundle, checker, mode, "violation: {}", printable(&violation.message));
                 }
                 if entry.samples.allows(clock::now()) {
                     self.evidence.submit(loaded, raw);

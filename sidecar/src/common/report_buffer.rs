@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
-use telltale_protocol::{Counts, Loaded, Mode, NumberedSample, Report, Sample, Tally};
+use telltale_core::inconclusive;
+use telltale_protocol::{Counts, InconclusiveChecks, Loaded, Mode, NumberedSample, Report, Sample, Tally};
 
 /// Tallies outlive their checkers, since the last violations may not have been stored yet.
 const MAX_TALLIES: usize = 4096;
@@ -18,6 +19,7 @@ struct Contents {
     loaded_has_changed: bool,
     checks: BTreeMap<String, Counts>,
     unproving: BTreeMap<String, u64>,
+    inconclusive: BTreeMap<String, Vec<InconclusiveChecks>>,
     /// By assignment, violations that are not tallied yet because their evidence is being shrunk.
     expected: BTreeMap<String, usize>,
     /// Each with whether it has changed since it was sent.
@@ -32,6 +34,7 @@ impl Default for ReportBuffer {
             loaded_has_changed: true,
             checks: BTreeMap::new(),
             unproving: BTreeMap::new(),
+            inconclusive: BTreeMap::new(),
             expected: BTreeMap::new(),
             tallies,
         }))
@@ -44,6 +47,7 @@ impl ReportBuffer {
         contents.checks.retain(|id, _| running.contains(id));
         contents.loaded.unfed.retain(|id| running.contains(id));
         contents.unproving.retain(|id, _| running.contains(id));
+        contents.inconclusive.retain(|id, _| running.contains(id));
         contents.loaded.running = running;
         contents.loaded.relayed = relayed;
         contents.loaded_has_changed = true;
@@ -55,8 +59,13 @@ impl ReportBuffer {
         contents.loaded_has_changed = true;
     }
 
-    pub fn add_checks(&self, assignment: &str, counts: Counts) {
-        *self.0.lock().checks.entry(assignment.into()).or_default() += counts;
+    /// `causes` are those of the inconclusive checks among `counts`.
+    pub fn add_checks(&self, assignment: &str, counts: Counts, causes: impl IntoIterator<Item = InconclusiveChecks>) {
+        let mut contents = self.0.lock();
+        *contents.checks.entry(assignment.into()).or_default() += counts;
+        if counts.inconclusive > 0 {
+            inconclusive::merge(contents.inconclusive.entry(assignment.into()).or_default(), causes);
+        }
     }
 
     pub fn add_unproving(&self, assignment: &str, passes: u64) {
@@ -74,16 +83,7 @@ impl ReportBuffer {
             contents.expected.entry(assignment.into()).and_modify(|expected| *expected -= 1);
             contents.expected.retain(|_, expected| *expected > 0);
         }
-        contents.change_tally(assignment, mode, |tally| {
-            tally.violations += 1;
-            tally.samples.extend(sample.map(|sample| NumberedSample { number: tally.violations, sample }));
-            tally.samples.drain(..tally.samples.len().saturating_sub(Tally::MAX_SAMPLES));
-        });
-    }
-
-    /// A withdrawal may come before the violation that it withdraws has been added.
-    pub fn withdraw(&self, assignment: &str, mode: Mode) {
-        self.0.lock().change_tally(assignment, mode, |tally| tally.withdrawn += 1);
+        contents.add_to_tally(assignment, mode, sample);
     }
 
     pub fn has_violations(&self) -> bool {
@@ -113,17 +113,19 @@ impl ReportBuffer {
         let is_due =
             |assignment: &String| tallies.len() < TALLIES_PER_REPORT && !contents.expected.contains_key(assignment);
         let checks = contents.checks.extract_if(.., |assignment, _| is_due(assignment)).collect();
+        let inconclusive = contents.inconclusive.extract_if(.., |assignment, _| is_due(assignment)).collect();
         Report {
             loaded: std::mem::take(&mut contents.loaded_has_changed).then(|| contents.loaded.clone()),
             checks,
             unproving: std::mem::take(&mut contents.unproving),
+            inconclusive,
             tallies,
         }
     }
 }
 
 impl Contents {
-    fn change_tally(&mut self, assignment: &str, mode: Mode, change: impl FnOnce(&mut Tally)) {
+    fn add_to_tally(&mut self, assignment: &str, mode: Mode, sample: Option<Sample>) {
         let key = (assignment.to_owned(), mode);
         let mut tally = self.tallies.remove(&key).map(|(tally, _)| tally).unwrap_or_else(|| Tally {
             assignment: assignment.into(),
@@ -133,7 +135,9 @@ impl Contents {
             withdrawn: 0,
             samples: Vec::new(),
         });
-        change(&mut tally);
+        tally.violations += 1;
+        tally.samples.extend(sample.map(|sample| NumberedSample { number: tally.violations, sample }));
+        tally.samples.drain(..tally.samples.len().saturating_sub(Tally::MAX_SAMPLES));
         self.tallies.insert(key, (tally, true));
         if let Some((_, (older, _))) = self.tallies.iter_mut().nth_back(TALLIES_WITH_SAMPLES) {
             older.samples = Vec::new();
@@ -148,7 +152,7 @@ mod tests {
     #[test]
     fn a_new_connection_gets_the_violations_again_but_no_pass() {
         let reports = ReportBuffer::default();
-        reports.add_checks("a", Counts { passed: 7, ..Counts::default() });
+        reports.add_checks("a", Counts { passed: 7, ..Counts::default() }, []);
         for _ in 0..5 {
             reports.add_violation("a", Mode::Shadow, Some(Sample::default()));
         }
@@ -161,18 +165,16 @@ mod tests {
     }
 
     #[test]
-    fn passes_and_withdrawals_wait_for_a_violation_whose_evidence_is_being_shrunk() {
+    fn passes_wait_for_a_violation_whose_evidence_is_being_shrunk() {
         let reports = ReportBuffer::default();
         reports.expect_violation("a");
         for id in ["a", "b"] {
-            reports.add_checks(id, Counts { passed: 7, ..Counts::default() });
+            reports.add_checks(id, Counts { passed: 7, ..Counts::default() }, []);
         }
-        reports.withdraw("a", Mode::Shadow);
-        let early = reports.take();
-        assert_eq!((early.checks.into_keys().collect(), early.tallies[0].withdrawn), (vec!["b".to_owned()], 0));
+        assert_eq!(reports.take().checks.into_keys().collect::<Vec<_>>(), ["b"]);
 
         reports.add_violation("a", Mode::Shadow, Some(Sample::default()));
         let late = reports.take();
-        assert_eq!((late.checks["a"].passed, late.tallies[0].violations, late.tallies[0].withdrawn), (7, 1, 1));
+        assert_eq!((late.checks["a"].passed, late.tallies[0].violations), (7, 1));
     }
 }

@@ -86,6 +86,7 @@ pub fn compile(file: &[u8]) -> Result<Vec<LoadedChecker>> {
             revision,
             mode: Mode::Alerting,
             canary: None,
+            has_other_pods: false,
             checker: checker.clone(),
         }
     });

@@ -89,6 +89,8 @@ impl CheckLoop {
                     pipeline.stream.advance(now, registry);
                 }
                 registry.tick(now);
+                let senders = self.pipelines.iter_mut().filter_map(|pipeline| pipeline.stream.slowest_sender());
+                registry.note_slowest_sender(senders.min_by_key(|sender| sender.vouched), &self.relayed, now);
                 self.advance_relay(now);
                 if self.forget_followed() {
                     self.report_loaded();

@@ -168,6 +168,7 @@ impl CheckerRuntime for Pipelines {
         let pipeline = self.pipeline_for(loaded, now);
         pipeline.local_checkers.insert(id);
         pipeline.stream.load(id, loaded.checker.clone(), now, sink);
+        pipeline.stream.set_has_other_pods(id, loaded.has_other_pods, now, sink);
     }
 
     fn stop(&mut self, id: CheckerId, sink: &mut dyn Sink) {
@@ -176,5 +177,61 @@ impl CheckerRuntime for Pipelines {
                 pipeline.stream.unload(id, sink);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use serde_json::json;
+    use telltale_core::event::decode;
+    use telltale_core::reason::Reason;
+    use telltale_core::sequence::SenderId;
+
+    use super::*;
+    use crate::common::evidence::EvidenceWorker;
+    use crate::common::registry::CheckerRegistry;
+    use crate::common::report_buffer::ReportBuffer;
+    use crate::pod::bundle_file;
+
+    #[test]
+    fn a_checker_with_no_scope_judges_only_while_its_pod_is_alone() {
+        let rules = json!([
+            {"ops": ["put"], "update": ["state.value = args.value"]},
+            {"ops": ["get"], "assert": "args.value == state.value"},
+        ]);
+        let spec =
+            json!({"workload": {"selector": {"matchLabels": {"a": "b"}}}, "checkers": [{"name": "c", "rules": rules}]});
+        let bundle = json!({
+            "apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": {"name": "b"}, "spec": spec,
+        });
+        let loaded = bundle_file::compile(bundle.to_string().as_bytes()).unwrap().remove(0);
+        let reports = Arc::new(ReportBuffer::default());
+        let evidence = EvidenceWorker::start(reports.clone(), None).unwrap();
+        let mut registry = CheckerRegistry::new(Arc::default(), reports.clone(), evidence);
+        let mut pipelines = Pipelines::new("pod", 1 << 24);
+        let mut now = Time(0);
+        let mut run = |has_other_pods, ops: &[(&str, u32)]| {
+            registry.assign(vec![LoadedChecker { has_other_pods, ..loaded.clone() }], &mut pipelines, now);
+            let stream = &mut pipelines.iter_mut().next().unwrap().stream;
+            for (op, value) in ops {
+                now = now + Duration::from_secs(1);
+                let event = decode(json!({"op": op, "args": {"value": value}}).to_string().as_bytes()).unwrap();
+                stream.push(SenderId(1), event, now, &mut registry);
+            }
+            now = now + Duration::from_secs(60);
+            stream.advance(now, &mut registry);
+            registry.tick(now);
+            let causes = reports.take().inconclusive.into_values().flatten();
+            causes.map(|checks| (checks.reason, checks.count)).collect::<Vec<_>>()
+        };
+        assert_eq!(run(true, &[("put", 1), ("get", 2)]), [(Reason::NoScope, 1)]);
+        assert_eq!(run(true, &[("get", 1)]), [], "another desired state must not reload it");
+        assert_eq!(run(false, &[("get", 2)]), [(Reason::UnknownState, 1)], "the other pod may have written");
+        assert!(!reports.has_violations());
+        run(false, &[("put", 1), ("get", 2)]);
+        registry.finish().join().unwrap();
+        assert!(reports.has_violations());
     }
 }

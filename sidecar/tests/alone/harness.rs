@@ -72,9 +72,12 @@ impl Sidecar {
         UnixStream::connect(self.folder.path().join("events.sock")).unwrap()
     }
 
+    pub fn scrape(&self) -> String {
+        ureq::get(format!("{}/metrics", self.url)).call().unwrap().body_mut().read_to_string().unwrap()
+    }
+
     pub fn metric(&self, series: &str) -> Option<u64> {
-        let text = ureq::get(format!("{}/metrics", self.url)).call().unwrap().body_mut().read_to_string().unwrap();
-        text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+        self.scrape().lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
     }
 
     pub fn times_logged(&self, text: &str) -> usize {

@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::harness::{Sidecar, register};
+use crate::harness::{Sidecar, WRONG_GET, eventually, register};
 
 /// Labels whose values are all there from the start, and are all listed.
 const FIXED: [&str; 3] = ["source", "reason", "cause"];
+
+/// It has no series until a check is inconclusive.
+const INCONCLUSIVE: &str = "telltale_inconclusive_checks_total";
 
 /// For each metric, its labels and the values of the fixed ones.
 type Metrics<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
@@ -13,7 +16,9 @@ type Metrics<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 #[test]
 fn the_metrics_and_their_labels_are_those_that_are_listed() {
     let sidecar = Sidecar::start(register(), &[]);
-    let scrape = ureq::get(format!("{}/metrics", sidecar.url)).call().unwrap().body_mut().read_to_string().unwrap();
+    sidecar.post(WRONG_GET);
+    eventually("a check is inconclusive", || sidecar.scrape().contains(INCONCLUSIVE));
+    let scrape = sidecar.scrape();
     assert_eq!(scraped(&scrape), listed(include_str!("../../../docs/signals.md")));
 }
 
@@ -24,7 +29,7 @@ fn scraped(scrape: &str) -> Metrics<'_> {
         let words = metrics.entry(name).or_default();
         for (label, value) in labels.split(',').filter_map(|pair| pair.split_once('=')) {
             words.insert(label);
-            words.extend(FIXED.contains(&label).then_some(value.trim_matches('"')));
+            words.extend((name != INCONCLUSIVE && FIXED.contains(&label)).then_some(value.trim_matches('"')));
         }
     }
     metrics

@@ -68,11 +68,12 @@ spec:
                     properties:
                       afterGap:
                         description: >-
-                          After events were lost, state is doubtful until set (Unknown, the default), or
-                          starts again (Reset).
+                          After events were lost, state is doubtful until set (Unknown, the default),
+                          starts again (Reset), or stays (Keep).
                         enum:
                         - Unknown
                         - Reset
+                        - Keep
                         type: string
                       description:
                         description: The promise that is checked, for whoever is paged.
@@ -121,11 +122,13 @@ spec:
                         type: string
                       order:
                         description: >-
-                          Sequential (the default) takes events by their end. Linearizable accepts any
-                          order of operations that overlap.
+                          Sequential (the default) takes events by their end, and tries a failure in
+                          other orders. Linearizable needs one order to fit all operations. Reported tries no
+                          other order, for rules that allow for overlap themselves.
                         enum:
                         - Sequential
                         - Linearizable
+                        - Reported
                         type: string
                       retain:
                         additionalProperties:
@@ -157,6 +160,10 @@ spec:
                               type: string
                             key:
                               description: Overrides the checker's key.
+                              nullable: true
+                              type: string
+                            keys:
+                              description: "For a flush or a range delete: a condition on the name key. The rule updates every key for which it holds."
                               nullable: true
                               type: string
                             let:
@@ -210,7 +217,7 @@ spec:
                               nullable: true
                               type: string
                             update:
-                              description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                              description: "Statements, in order: \"state.a[k] = expression\", \"delete state.a[k]\", or \"forget state.a[k]\", which makes it doubtful."
                               items:
                                 type: string
                               type: array
@@ -226,8 +233,9 @@ spec:
                         type: array
                       scope:
                         description: >-
-                          Pod (the default) checks each pod's events apart. Workload checks those of all
-                          the pods in a namespace together.
+                          Pod checks each pod's events apart. Workload checks those of all the pods in a
+                          namespace together. With neither, a checker that has state judges only while its
+                          workload has one pod.
                         enum:
                         - Pod
                         - Workload
@@ -265,14 +273,14 @@ spec:
                         type: string
                       maxDuration:
                         description: >-
-                          For Linearizable checkers, how long an unannounced operation may run. The
-                          default is 10s.
+                          How long an unannounced operation may run, and so how long a verdict waits for
+                          a sender that does not vouch. The default is 10s.
                         nullable: true
                         type: string
                       maxUnknown:
                         description: >-
-                          For Linearizable checkers, how long after its start a timed-out operation may
-                          take effect. The default is 10m.
+                          How long after its start a timed-out operation may take effect. The default is
+                          10m.
                         nullable: true
                         type: string
                       redact:
@@ -596,6 +604,8 @@ spec:
                 description: Why a running revision is blind, if one is. The details are with its evidence.
                 enum:
                 - Unfed
+                - NoScope
+                - SenderBehind
                 - LowCoverage
                 - Inconclusive
                 - Errors
@@ -779,8 +789,8 @@ spec:
                         withdrawn:
                           default: 0
                           description: >-
-                            Violations that were taken back, because events that may explain them turned
-                            out to be lost.
+                            Violations that a sidecar of version 0.1.0 took back. Those of later versions
+                            are final.
                           format: uint64
                           minimum: 0.0
                           type: integer
@@ -904,7 +914,7 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               withdrawn:
-                                description: The withdrawals that are counted.
+                                description: The withdrawals that are counted. Only a sidecar of version 0.1.0 makes any.
                                 format: uint64
                                 minimum: 0.0
                                 type: integer
@@ -936,9 +946,11 @@ spec:
                                   description: The figures, in words.
                                   type: string
                                 reason:
-                                  description: Unfed, LowCoverage, Inconclusive, Errors or Stopped.
+                                  description: Unfed, NoScope, SenderBehind, LowCoverage, Inconclusive, Errors or Stopped.
                                   enum:
                                   - Unfed
+                                  - NoScope
+                                  - SenderBehind
                                   - LowCoverage
                                   - Inconclusive
                                   - Errors
@@ -1002,6 +1014,49 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                     type: object
+                                  inconclusive:
+                                    description: "Why its inconclusive checks were so: the 10 commonest causes, and the rest by reason alone."
+                                    items:
+                                      description: The inconclusive checks that have a reason, a rule and an operation in common.
+                                      properties:
+                                        count:
+                                          description: How many there were.
+                                          format: uint64
+                                          minimum: 0.0
+                                          type: integer
+                                        op:
+                                          description: The checked operation, unless there were too many to list.
+                                          nullable: true
+                                          type: string
+                                        reason:
+                                          description: Why they were inconclusive.
+                                          enum:
+                                          - UnknownState
+                                          - UncapturedValue
+                                          - WarmUp
+                                          - LostEvents
+                                          - LateEvent
+                                          - UnknownOrder
+                                          - SearchBudget
+                                          - OpenOperation
+                                          - SenderBehind
+                                          - NoScope
+                                          - MemoryLimit
+                                          - Suspended
+                                          - Ended
+                                          - Other
+                                          type: string
+                                        rule:
+                                          description: >-
+                                            The rule's name, or its place, as in rules[0]. The entry for a reason's
+                                            remaining checks has none.
+                                          nullable: true
+                                          type: string
+                                      required:
+                                      - count
+                                      - reason
+                                      type: object
+                                    type: array
                                   since:
                                     description: When it began.
                                     format: date-time
@@ -1042,11 +1097,12 @@ spec:
                         properties:
                           afterGap:
                             description: >-
-                              After events were lost, state is doubtful until set (Unknown, the default), or
-                              starts again (Reset).
+                              After events were lost, state is doubtful until set (Unknown, the default),
+                              starts again (Reset), or stays (Keep).
                             enum:
                             - Unknown
                             - Reset
+                            - Keep
                             type: string
                           description:
                             description: The promise that is checked, for whoever is paged.
@@ -1095,11 +1151,13 @@ spec:
                             type: string
                           order:
                             description: >-
-                              Sequential (the default) takes events by their end. Linearizable accepts any
-                              order of operations that overlap.
+                              Sequential (the default) takes events by their end, and tries a failure in
+                              other orders. Linearizable needs one order to fit all operations. Reported tries no
+                              other order, for rules that allow for overlap themselves.
                             enum:
                             - Sequential
                             - Linearizable
+                            - Reported
                             type: string
                           retain:
                             additionalProperties:
@@ -1131,6 +1189,10 @@ spec:
                                   type: string
                                 key:
                                   description: Overrides the checker's key.
+                                  nullable: true
+                                  type: string
+                                keys:
+                                  description: "For a flush or a range delete: a condition on the name key. The rule updates every key for which it holds."
                                   nullable: true
                                   type: string
                                 let:
@@ -1184,7 +1246,7 @@ spec:
                                   nullable: true
                                   type: string
                                 update:
-                                  description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                                  description: "Statements, in order: \"state.a[k] = expression\", \"delete state.a[k]\", or \"forget state.a[k]\", which makes it doubtful."
                                   items:
                                     type: string
                                   type: array
@@ -1200,8 +1262,9 @@ spec:
                             type: array
                           scope:
                             description: >-
-                              Pod (the default) checks each pod's events apart. Workload checks those of all
-                              the pods in a namespace together.
+                              Pod checks each pod's events apart. Workload checks those of all the pods in a
+                              namespace together. With neither, a checker that has state judges only while its
+                              workload has one pod.
                             enum:
                             - Pod
                             - Workload
@@ -1239,14 +1302,14 @@ spec:
                             type: string
                           maxDuration:
                             description: >-
-                              For Linearizable checkers, how long an unannounced operation may run. The
-                              default is 10s.
+                              How long an unannounced operation may run, and so how long a verdict waits for
+                              a sender that does not vouch. The default is 10s.
                             nullable: true
                             type: string
                           maxUnknown:
                             description: >-
-                              For Linearizable checkers, how long after its start a timed-out operation may
-                              take effect. The default is 10m.
+                              How long after its start a timed-out operation may take effect. The default is
+                              10m.
                             nullable: true
                             type: string
                           redact:
@@ -1655,7 +1718,7 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               withdrawn:
-                                description: The withdrawals that are counted.
+                                description: The withdrawals that are counted. Only a sidecar of version 0.1.0 makes any.
                                 format: uint64
                                 minimum: 0.0
                                 type: integer
@@ -1687,9 +1750,11 @@ spec:
                                   description: The figures, in words.
                                   type: string
                                 reason:
-                                  description: Unfed, LowCoverage, Inconclusive, Errors or Stopped.
+                                  description: Unfed, NoScope, SenderBehind, LowCoverage, Inconclusive, Errors or Stopped.
                                   enum:
                                   - Unfed
+                                  - NoScope
+                                  - SenderBehind
                                   - LowCoverage
                                   - Inconclusive
                                   - Errors
@@ -1753,6 +1818,49 @@ spec:
                                         minimum: 0.0
                                         type: integer
                                     type: object
+                                  inconclusive:
+                                    description: "Why its inconclusive checks were so: the 10 commonest causes, and the rest by reason alone."
+                                    items:
+                                      description: The inconclusive checks that have a reason, a rule and an operation in common.
+                                      properties:
+                                        count:
+                                          description: How many there were.
+                                          format: uint64
+                                          minimum: 0.0
+                                          type: integer
+                                        op:
+                                          description: The checked operation, unless there were too many to list.
+                                          nullable: true
+                                          type: string
+                                        reason:
+                                          description: Why they were inconclusive.
+                                          enum:
+                                          - UnknownState
+                                          - UncapturedValue
+                                          - WarmUp
+                                          - LostEvents
+                                          - LateEvent
+                                          - UnknownOrder
+                                          - SearchBudget
+                                          - OpenOperation
+                                          - SenderBehind
+                                          - NoScope
+                                          - MemoryLimit
+                                          - Suspended
+                                          - Ended
+                                          - Other
+                                          type: string
+                                        rule:
+                                          description: >-
+                                            The rule's name, or its place, as in rules[0]. The entry for a reason's
+                                            remaining checks has none.
+                                          nullable: true
+                                          type: string
+                                      required:
+                                      - count
+                                      - reason
+                                      type: object
+                                    type: array
                                   since:
                                     description: When it began.
                                     format: date-time
@@ -1793,11 +1901,12 @@ spec:
                         properties:
                           afterGap:
                             description: >-
-                              After events were lost, state is doubtful until set (Unknown, the default), or
-                              starts again (Reset).
+                              After events were lost, state is doubtful until set (Unknown, the default),
+                              starts again (Reset), or stays (Keep).
                             enum:
                             - Unknown
                             - Reset
+                            - Keep
                             type: string
                           description:
                             description: The promise that is checked, for whoever is paged.
@@ -1846,11 +1955,13 @@ spec:
                             type: string
                           order:
                             description: >-
-                              Sequential (the default) takes events by their end. Linearizable accepts any
-                              order of operations that overlap.
+                              Sequential (the default) takes events by their end, and tries a failure in
+                              other orders. Linearizable needs one order to fit all operations. Reported tries no
+                              other order, for rules that allow for overlap themselves.
                             enum:
                             - Sequential
                             - Linearizable
+                            - Reported
                             type: string
                           retain:
                             additionalProperties:
@@ -1882,6 +1993,10 @@ spec:
                                   type: string
                                 key:
                                   description: Overrides the checker's key.
+                                  nullable: true
+                                  type: string
+                                keys:
+                                  description: "For a flush or a range delete: a condition on the name key. The rule updates every key for which it holds."
                                   nullable: true
                                   type: string
                                 let:
@@ -1935,7 +2050,7 @@ spec:
                                   nullable: true
                                   type: string
                                 update:
-                                  description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                                  description: "Statements, in order: \"state.a[k] = expression\", \"delete state.a[k]\", or \"forget state.a[k]\", which makes it doubtful."
                                   items:
                                     type: string
                                   type: array
@@ -1951,8 +2066,9 @@ spec:
                             type: array
                           scope:
                             description: >-
-                              Pod (the default) checks each pod's events apart. Workload checks those of all
-                              the pods in a namespace together.
+                              Pod checks each pod's events apart. Workload checks those of all the pods in a
+                              namespace together. With neither, a checker that has state judges only while its
+                              workload has one pod.
                             enum:
                             - Pod
                             - Workload
@@ -1990,14 +2106,14 @@ spec:
                             type: string
                           maxDuration:
                             description: >-
-                              For Linearizable checkers, how long an unannounced operation may run. The
-                              default is 10s.
+                              How long an unannounced operation may run, and so how long a verdict waits for
+                              a sender that does not vouch. The default is 10s.
                             nullable: true
                             type: string
                           maxUnknown:
                             description: >-
-                              For Linearizable checkers, how long after its start a timed-out operation may
-                              take effect. The default is 10m.
+                              How long after its start a timed-out operation may take effect. The default is
+                              10m.
                             nullable: true
                             type: string
                           redact:
@@ -2421,7 +2537,7 @@ spec:
                                   minimum: 0.0
                                   type: integer
                                 withdrawn:
-                                  description: The withdrawals that are counted.
+                                  description: The withdrawals that are counted. Only a sidecar of version 0.1.0 makes any.
                                   format: uint64
                                   minimum: 0.0
                                   type: integer
@@ -2453,9 +2569,11 @@ spec:
                                     description: The figures, in words.
                                     type: string
                                   reason:
-                                    description: Unfed, LowCoverage, Inconclusive, Errors or Stopped.
+                                    description: Unfed, NoScope, SenderBehind, LowCoverage, Inconclusive, Errors or Stopped.
                                     enum:
                                     - Unfed
+                                    - NoScope
+                                    - SenderBehind
                                     - LowCoverage
                                     - Inconclusive
                                     - Errors
@@ -2519,6 +2637,49 @@ spec:
                                           minimum: 0.0
                                           type: integer
                                       type: object
+                                    inconclusive:
+                                      description: "Why its inconclusive checks were so: the 10 commonest causes, and the rest by reason alone."
+                                      items:
+                                        description: The inconclusive checks that have a reason, a rule and an operation in common.
+                                        properties:
+                                          count:
+                                            description: How many there were.
+                                            format: uint64
+                                            minimum: 0.0
+                                            type: integer
+                                          op:
+                                            description: The checked operation, unless there were too many to list.
+                                            nullable: true
+                                            type: string
+                                          reason:
+                                            description: Why they were inconclusive.
+                                            enum:
+                                            - UnknownState
+                                            - UncapturedValue
+                                            - WarmUp
+                                            - LostEvents
+                                            - LateEvent
+                                            - UnknownOrder
+                                            - SearchBudget
+                                            - OpenOperation
+                                            - SenderBehind
+                                            - NoScope
+                                            - MemoryLimit
+                                            - Suspended
+                                            - Ended
+                                            - Other
+                                            type: string
+                                          rule:
+                                            description: >-
+                                              The rule's name, or its place, as in rules[0]. The entry for a reason's
+                                              remaining checks has none.
+                                            nullable: true
+                                            type: string
+                                        required:
+                                        - count
+                                        - reason
+                                        type: object
+                                      type: array
                                     since:
                                       description: When it began.
                                       format: date-time
@@ -2559,11 +2720,12 @@ spec:
                           properties:
                             afterGap:
                               description: >-
-                                After events were lost, state is doubtful until set (Unknown, the default), or
-                                starts again (Reset).
+                                After events were lost, state is doubtful until set (Unknown, the default),
+                                starts again (Reset), or stays (Keep).
                               enum:
                               - Unknown
                               - Reset
+                              - Keep
                               type: string
                             description:
                               description: The promise that is checked, for whoever is paged.
@@ -2612,11 +2774,13 @@ spec:
                               type: string
                             order:
                               description: >-
-                                Sequential (the default) takes events by their end. Linearizable accepts any
-                                order of operations that overlap.
+                                Sequential (the default) takes events by their end, and tries a failure in
+                                other orders. Linearizable needs one order to fit all operations. Reported tries no
+                                other order, for rules that allow for overlap themselves.
                               enum:
                               - Sequential
                               - Linearizable
+                              - Reported
                               type: string
                             retain:
                               additionalProperties:
@@ -2648,6 +2812,10 @@ spec:
                                     type: string
                                   key:
                                     description: Overrides the checker's key.
+                                    nullable: true
+                                    type: string
+                                  keys:
+                                    description: "For a flush or a range delete: a condition on the name key. The rule updates every key for which it holds."
                                     nullable: true
                                     type: string
                                   let:
@@ -2701,7 +2869,7 @@ spec:
                                     nullable: true
                                     type: string
                                   update:
-                                    description: "Statements, in order: \"state.a[k] = expression\" or \"delete state.a[k]\"."
+                                    description: "Statements, in order: \"state.a[k] = expression\", \"delete state.a[k]\", or \"forget state.a[k]\", which makes it doubtful."
                                     items:
                                       type: string
                                     type: array
@@ -2717,8 +2885,9 @@ spec:
                               type: array
                             scope:
                               description: >-
-                                Pod (the default) checks each pod's events apart. Workload checks those of all
-                                the pods in a namespace together.
+                                Pod checks each pod's events apart. Workload checks those of all the pods in a
+                                namespace together. With neither, a checker that has state judges only while its
+                                workload has one pod.
                               enum:
                               - Pod
                               - Workload
@@ -2756,14 +2925,14 @@ spec:
                               type: string
                             maxDuration:
                               description: >-
-                                For Linearizable checkers, how long an unannounced operation may run. The
-                                default is 10s.
+                                How long an unannounced operation may run, and so how long a verdict waits for
+                                a sender that does not vouch. The default is 10s.
                               nullable: true
                               type: string
                             maxUnknown:
                               description: >-
-                                For Linearizable checkers, how long after its start a timed-out operation may
-                                take effect. The default is 10m.
+                                How long after its start a timed-out operation may take effect. The default is
+                                10m.
                               nullable: true
                               type: string
                             redact:

@@ -254,8 +254,8 @@ spec:
               withdrawn:
                 default: 0
                 description: >-
-                  Violations that were taken back, because events that may explain them turned
-                  out to be lost.
+                  Violations that a sidecar of version 0.1.0 took back. Those of later versions
+                  are final.
                 format: uint64
                 minimum: 0.0
                 type: integer

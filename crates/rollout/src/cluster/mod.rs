@@ -2,6 +2,8 @@
 
 mod consent;
 
+use std::fmt;
+
 pub use consent::{Consent, Denial, DenialReason, INJECT};
 use telltale_crds::{Mode, RevisionStatus, StageRef, Verdict};
 
@@ -19,6 +21,10 @@ pub trait Cluster {
     -> Option<ApprovalGrant>;
     /// Whether a sidecar has recently withheld an event from the assignment, because its source is not complete.
     fn is_unfed(&self, namespace: &str, assignment: &str) -> bool;
+    /// Whether more than one pod that matches the revision's selector is starting, running or stopping.
+    fn has_several_pods(&self, namespace: &str, revision: &RevisionStatus) -> bool;
+    /// The senders that hold the assignment's verdicts back, one for each pod that has any.
+    fn senders_behind(&self, namespace: &str, assignment: &str) -> &[LaggingSender];
     /// False while sidecars are still finding a new operator, when their silence means nothing.
     fn is_settled(&self) -> bool;
     fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding>;
@@ -53,6 +59,23 @@ impl Coverage {
                 counted(pods.into(), "pod"),
                 needed * 100.0
             ),
+        }
+    }
+}
+
+/// A process that has not vouched for longer than `maxDuration`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LaggingSender {
+    pub pod: String,
+    /// Empty if it gave none.
+    pub name: String,
+}
+
+impl fmt::Display for LaggingSender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.name {
+            "" => write!(f, "a sender with no name in pod {}", self.pod),
+            name => write!(f, "sender `{name}` in pod {}", self.pod),
         }
     }
 }

@@ -44,7 +44,7 @@ pub fn record(
     now: Timestamp,
 ) -> Option<String> {
     let latest = if new.violations > 0 { Some(add(findings, source, new, now)) } else { new.finding.clone() };
-    // A loss explains the pod's latest violations first. Later findings hold only other pods' violations.
+    // Sidecars of version 0.1.0 withdraw their latest violations first. Later findings hold only other pods'.
     let mut left = new.withdrawn;
     let from_latest = findings.iter_mut().rev().skip_while(|finding| Some(&finding.name) != latest.as_ref());
     let mut mode = None;

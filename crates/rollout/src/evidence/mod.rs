@@ -5,7 +5,7 @@ pub mod findings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use telltale_crds::{Counts, Cursor, FindingRecord, NamespaceEvidence, RevisionStatus, Verdict};
+use telltale_crds::{Counts, Cursor, FindingRecord, InconclusiveChecks, NamespaceEvidence, RevisionStatus, Verdict};
 use telltale_protocol::{Sample, Tally};
 
 use crate::gate::Trial;
@@ -17,6 +17,8 @@ pub struct ReportedChecks {
     pub checks: BTreeMap<String, Counts>,
     /// New passes, by namespace, that were made while a failure would have been inconclusive.
     pub unproving: BTreeMap<String, u64>,
+    /// Why the new inconclusive checks were so, by namespace.
+    pub inconclusive: BTreeMap<String, Vec<InconclusiveChecks>>,
     /// The latest tally of each pod and mode. A tally may be passed to any number of steps.
     pub tallies: Vec<Arc<PodTally>>,
 }

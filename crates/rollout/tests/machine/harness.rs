@@ -35,6 +35,9 @@ pub struct Harness {
     pub trickle: bool,
     /// For each step, of the newest revision in staging.
     pub unproving: u64,
+    /// For the next step, of the newest revision in staging.
+    pub inconclusive: Vec<InconclusiveChecks>,
+    pub senders_behind: Vec<LaggingSender>,
     pub now: i64,
     /// That of `spec.rollout`, as of a generation. The model test would spend most of its time making it.
     plan: RefCell<Option<(i64, Rc<Plan>)>>,
@@ -65,6 +68,14 @@ impl Cluster for Harness {
 
     fn is_unfed(&self, _: &str, _: &str) -> bool {
         false
+    }
+
+    fn has_several_pods(&self, _: &str, _: &RevisionStatus) -> bool {
+        self.coverage.pods > 1
+    }
+
+    fn senders_behind(&self, _: &str, _: &str) -> &[LaggingSender] {
+        &self.senders_behind
     }
 
     fn is_settled(&self) -> bool {
@@ -110,6 +121,8 @@ impl Harness {
             pod: "p",
             trickle: false,
             unproving: 0,
+            inconclusive: Vec::new(),
+            senders_behind: Vec::new(),
             now: 0,
             plan: RefCell::default(),
         };
@@ -187,6 +200,10 @@ impl Harness {
         }
         for newest in self.status.newest.iter().filter(|_| self.unproving > 0) {
             reports.entry(newest.assignment.clone()).or_default().unproving.insert("staging".into(), self.unproving);
+        }
+        if let Some(newest) = self.status.newest.as_ref().filter(|_| !self.inconclusive.is_empty()) {
+            let reported = reports.entry(newest.assignment.clone()).or_default();
+            reported.inconclusive.insert("staging".into(), std::mem::take(&mut self.inconclusive));
         }
         for tally in self.tallies.values() {
             reports.entry(tally.tally.assignment.clone()).or_default().tallies.push(tally.clone());

@@ -69,3 +69,63 @@ fn a_checker_that_could_hardly_ever_fail_is_blind_but_one_warm_up_is_not_that() 
     (0..3).for_each(|_| harness.wait(100));
     assert_eq!(harness.status.blind, Some(BlindReason::Inconclusive));
 }
+
+fn blind_message(harness: &Harness) -> &str {
+    &harness.newest().blindness().next().unwrap().1.message
+}
+
+#[test]
+fn a_checker_with_state_and_no_scope_is_blind_and_held_while_there_are_several_pods() {
+    let set_checker = |harness: &mut Harness, scope: Json| {
+        let checker = json!({"name": "c", "scope": scope, "rules": [{"update": ["state.a = 1"]}]});
+        harness.edit(|spec| spec.program.checker = serde_json::from_value(checker).unwrap());
+    };
+    let mut harness = Harness::new();
+    set_checker(&mut harness, Json::Null);
+    harness.earn();
+    assert_eq!((harness.status.blind, harness.reason()), (Some(BlindReason::NoScope), Some(WaitReason::Blind)));
+    assert!(["`scope: Pod`", "`scope: Workload`"].iter().all(|line| blind_message(&harness).contains(line)));
+
+    let mut alone = harness.clone();
+    alone.coverage = Coverage { pods: 1, covered: 1 };
+    alone.wait(1);
+    set_checker(&mut harness, json!("Pod"));
+    for cured in [alone, harness] {
+        assert_eq!((cured.status.blind, cured.status.phase), (None, Phase::Promoted));
+    }
+}
+
+#[test]
+fn senders_that_are_behind_are_named_until_they_catch_up() {
+    let mut harness = Harness::promoted();
+    let sender = |number| LaggingSender { pod: format!("p{number}"), name: "worker 7".into() };
+    harness.senders_behind = (0..5).map(sender).collect();
+    harness.wait(1);
+    assert_eq!(harness.status.blind, Some(BlindReason::SenderBehind));
+    assert!(
+        blind_message(&harness).ends_with("sender `worker 7` in pod p2, and 2 more"),
+        "{}",
+        blind_message(&harness)
+    );
+    harness.senders_behind.clear();
+    harness.wait(1);
+    assert_eq!(harness.status.blind, None);
+}
+
+#[test]
+fn the_reasons_of_inconclusive_checks_add_up_explain_blindness_and_expire() {
+    let checks = |reason, count| InconclusiveChecks { reason, rule: Some("r".into()), op: Some("get".into()), count };
+    let recent = |harness: &Harness| harness.newest().evidence[0].health.recent_inconclusive();
+    let mut harness = Harness::new();
+    for (reason, count) in [(Reason::WarmUp, 30), (Reason::UncapturedValue, 20), (Reason::UncapturedValue, 20)] {
+        harness.inconclusive = vec![checks(reason, count)];
+        harness.step(Counts { inconclusive: count, ..Counts::default() });
+    }
+    assert_eq!(recent(&harness), [checks(Reason::UncapturedValue, 40), checks(Reason::WarmUp, 30)]);
+    assert!(blind_message(&harness).ends_with(Reason::UncapturedValue.explanation()), "{}", blind_message(&harness));
+    for _ in 0..3 {
+        harness.pass(100);
+        harness.wait(600);
+    }
+    assert_eq!(recent(&harness), []);
+}

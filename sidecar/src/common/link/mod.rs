@@ -230,8 +230,9 @@ fn loaded_checker(assignment: &Assignment, checker: Arc<Checker>) -> LoadedCheck
         bundle: assignment.bundle.clone(),
         bundle_namespace: assignment.bundle_namespace.clone(),
         revision: assignment.revision.clone(),
-        mode: assignment.mode,
+        mode: assignment.true_mode.unwrap_or(assignment.mode),
         canary: assignment.canary.clone(),
+        has_other_pods: assignment.has_other_pods,
         checker,
     }
 }
@@ -256,4 +257,26 @@ fn compile(assignments: &[Arc<Assignment>], mut known: Compiled) -> Compiled {
         compiled.insert(id.clone(), entry);
     }
     compiled
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+    use telltale_protocol::Mode;
+
+    use super::*;
+
+    #[test]
+    fn among_other_pods_a_checker_keeps_its_mode_and_an_older_operator_names_none() {
+        let program = json!({"checker": {"name": "c", "rules": [{"assert": "args.fine"}]}});
+        let checker = Arc::new(Checker::compile(&from_value(program.clone()).unwrap()).unwrap());
+        let sent = json!({
+            "id": "a", "bundle": "b", "bundleNamespace": "n", "revision": "r", "mode": "Alerting", "program": program,
+        });
+        let alone: Assignment = from_value(sent).unwrap();
+        for (assignment, has_other_pods) in [(alone.among_other_pods(), true), (alone, false)] {
+            let loaded = loaded_checker(&assignment, checker.clone());
+            assert_eq!((loaded.mode, loaded.has_other_pods), (Mode::Alerting, has_other_pods));
+        }
+    }
 }

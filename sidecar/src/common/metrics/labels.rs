@@ -1,9 +1,10 @@
-//! The labels of the sidecar's metrics. Their values come from bundles and from Telltale, never from events.
+//! The labels of the sidecar's metrics. Their values come from bundles and from Telltale, but for `op`.
 
 use std::fmt::{self, Write};
 
 use prometheus_client::encoding::{EncodeLabelSet, EncodeLabelValue, LabelValueEncoder};
 use telltale_core::event::Rejection;
+use telltale_protocol::InconclusiveChecks;
 use telltale_receive::RequestError;
 
 use crate::common::loaded_checker::LoadedChecker;
@@ -137,6 +138,29 @@ impl ViolationLabels {
             checker: loaded.checker.name().into(),
             mode: loaded.mode.as_label(),
             severity: loaded.severity().as_label(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct InconclusiveLabels {
+    bundle: String,
+    bundle_namespace: String,
+    checker: String,
+    op: String,
+    reason: &'static str,
+    rule: String,
+}
+
+impl InconclusiveLabels {
+    pub fn new(loaded: &LoadedChecker, checks: &InconclusiveChecks) -> InconclusiveLabels {
+        InconclusiveLabels {
+            bundle: loaded.bundle.clone(),
+            bundle_namespace: loaded.bundle_namespace.clone(),
+            checker: loaded.checker.name().into(),
+            op: checks.op.clone().unwrap_or_else(|| "(other)".into()),
+            reason: checks.reason.as_label(),
+            rule: checks.rule.clone().unwrap_or_default(),
         }
     }
 }

@@ -1,11 +1,13 @@
-//! The metrics of a sidecar or a shard. Every series starts at zero, so that `increase()` sees its first step.
+//! The metrics of a sidecar or a shard. A series whose labels are known ahead starts at zero, so that `increase()` sees
+//! its first step.
 
 mod labels;
 mod server;
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicU64;
 
-pub use labels::{DropReason, GapCause};
+pub use labels::{DropReason, GapCause, InconclusiveLabels};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -13,6 +15,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Metric, Registry};
 pub use server::{route, serve};
 use telltale_core::counts::Counts;
+use telltale_core::time::Time;
 use telltale_receive::Origin;
 
 use self::labels::{CheckLabels, DropLabels, GapLabels, SourceLabels, ViolationLabels};
@@ -31,7 +34,12 @@ pub struct Metrics {
     gaps: Vec<Counter>,
     checks: Family<CheckLabels, Counter>,
     violations: Family<ViolationLabels, Counter>,
+    /// Always zero. Queries that also cover sidecars of version 0.1.0 subtract it.
     withdrawn: Family<ViolationLabels, Counter>,
+    /// The alert reads this, since a counter cannot show a rise that came before its first scrape.
+    last_violation: Family<ViolationLabels, Gauge>,
+    inconclusive: Family<InconclusiveLabels, Counter>,
+    pub sender_lag: Gauge<f64, AtomicU64>,
     pub spans_throttled: Counter,
     pub span_exports_failed: Counter,
     pub forwards_failed: Counter,
@@ -44,7 +52,7 @@ pub struct CheckerSeries {
     /// In the order of `Counts::by_label`.
     checks: [Counter; 4],
     violations: Counter,
-    withdrawn: Counter,
+    last_violation: Gauge,
 }
 
 impl Default for Metrics {
@@ -72,7 +80,18 @@ impl Default for Metrics {
             gaps: GapCause::ALL.iter().map(|&cause| gaps.get_or_create_owned(&GapLabels { cause })).collect(),
             checks: register(registry, "checks", "Checks, by verdict"),
             violations: register(registry, "violations", "Checks that failed"),
-            withdrawn: register(registry, "violations_withdrawn", "Violations that lost events may explain"),
+            withdrawn: register(registry, "violations_withdrawn", "Always 0, since violations are final"),
+            last_violation: register(
+                registry,
+                "last_violation_timestamp_seconds",
+                "When the last violation was counted, or 0",
+            ),
+            inconclusive: register(
+                registry,
+                "inconclusive_checks",
+                "Inconclusive checks, by reason, rule and operation",
+            ),
+            sender_lag: register(registry, "sender_lag_seconds", "The age of the oldest vouch among the senders"),
             spans_throttled: register(registry, "spans_throttled", "Violations that got no span"),
             span_exports_failed: register(registry, "span_exports_failed", "OTLP requests that failed"),
             forwards_failed: register(
@@ -111,10 +130,27 @@ impl Metrics {
     /// Creates the series that do not exist yet.
     pub fn series(&self, loaded: &LoadedChecker) -> CheckerSeries {
         let labels = ViolationLabels::new(loaded);
+        self.withdrawn.get_or_create_owned(&labels);
         CheckerSeries {
             checks: check_labels(loaded).map(|labels| self.checks.get_or_create_owned(&labels)),
             violations: self.violations.get_or_create_owned(&labels),
-            withdrawn: self.withdrawn.get_or_create_owned(&labels),
+            last_violation: self.last_violation.get_or_create_owned(&labels),
+        }
+    }
+
+    pub fn inconclusive_series(&self, labels: &InconclusiveLabels) -> Counter {
+        self.inconclusive.get_or_create_owned(labels)
+    }
+
+    /// Removes the `former` series that are not `in_use`. Two revisions of a checker share theirs.
+    pub fn remove_inconclusive_series<'a>(
+        &self,
+        former: impl Iterator<Item = &'a InconclusiveLabels>,
+        in_use: impl Iterator<Item = &'a InconclusiveLabels>,
+    ) {
+        let in_use: HashSet<_> = in_use.collect();
+        for labels in former.filter(|labels| !in_use.contains(labels)) {
+            self.inconclusive.remove(labels);
         }
     }
 
@@ -124,6 +160,7 @@ impl Metrics {
         for labels in former.iter().map(ViolationLabels::new).filter(|labels| !in_use.contains(labels)) {
             self.violations.remove(&labels);
             self.withdrawn.remove(&labels);
+            self.last_violation.remove(&labels);
         }
         let in_use: HashSet<_> = running.iter().flat_map(|loaded| check_labels(loaded)).collect();
         for labels in former.iter().flat_map(check_labels).filter(|labels| !in_use.contains(labels)) {
@@ -139,8 +176,9 @@ impl Metrics {
 }
 
 impl CheckerSeries {
-    pub fn withdraw(&self) {
-        self.withdrawn.inc();
+    pub fn add_violation(&self, now: Time) {
+        self.last_violation.set(now.timestamp().as_second());
+        self.add(Counts { violations: 1, ..Counts::default() });
     }
 
     pub fn add(&self, counts: Counts) {

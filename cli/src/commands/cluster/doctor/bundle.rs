@@ -185,7 +185,7 @@ impl Doctor<'_> {
             if let Some(blind) = evidence.and_then(|evidence| evidence.health.blind.as_ref()) {
                 let message = format!("blind in {namespace} for {}: {}", since(&blind.since, self.now), blind.message);
                 problems.push(match blind.reason {
-                    BlindReason::Unfed => (subject, message.to_string(), edit.clone()),
+                    BlindReason::Unfed | BlindReason::NoScope => (subject, message, edit.clone()),
                     BlindReason::Stopped => (subject, format!("{message}; it {awaited}"), edit.clone()),
                     reason => (subject, message, self.inspect_command(reason, revision, namespace)),
                 });
@@ -218,6 +218,7 @@ impl Doctor<'_> {
         let pods = format!("-n {namespace} -l {}", quoted(&selector_string(&revision.selector)));
         self.hints.kubectl(&match reason {
             BlindReason::LowCoverage => format!("get pods {pods}"),
+            BlindReason::SenderBehind => format!("logs {pods} --all-containers --prefix"),
             _ => format!("logs {pods} -c telltale --prefix"),
         })
     }

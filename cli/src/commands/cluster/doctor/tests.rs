@@ -74,6 +74,11 @@ impl ClusterFacts {
         self.metrics.insert(("home".into(), "p".into()), Ok(text));
     }
 
+    fn set_blind(&mut self, reason: &str, message: &str) {
+        let blind = json!({"reason": reason, "since": ago(3), "message": message});
+        self.set_evidence(merged(evidence("home", 9), json!({"sight": {"blind": blind}})));
+    }
+
     fn set_evidence(&mut self, evidence: Json) {
         self.bundles = Ok(vec![bundle(vec![rollout("reads", "trial", json!({"evidence": [evidence]}))], json!({}))]);
     }
@@ -101,7 +106,7 @@ fn a_drop_with_nothing_to_mend_is_a_note_however_common() {
 #[test]
 fn each_fault_is_one_problem_with_its_remedy() {
     type Fault = fn(&mut ClusterFacts);
-    let cases: [(Fault, &str, &str); 20] = [
+    let cases: [(Fault, &str, &str); 22] = [
         (|it| it.reaches_webhooks = Ok(false), "cannot reach the webhooks", "port 9443"),
         (|it| drop(it.resources.pop()), "lacks approvals", "helm upgrade"),
         (|it| it.injectors = Ok(vec![]), "no new pod gets a sidecar", "helm upgrade"),
@@ -140,6 +145,8 @@ fn each_fault_is_one_problem_with_its_remedy() {
             "not running: ErrImagePull",
             "describe -n home pod/p",
         ),
+        (|it| it.set_blind("NoScope", "add `scope: Pod`"), "add `scope: Pod`", "edit -n home checkerbundle/orders"),
+        (|it| it.set_blind("SenderBehind", "sender `w` in pod p"), "sender `w` in pod p", "--all-containers"),
         (|it| it.set_metrics(metrics(0, 0, 0)), "no event has reached", "logs -n home p -c app"),
         (|it| it.set_metrics(metrics(50, 20, 30)), "20 of 50 events dropped as malformed", "-c telltale"),
         (
@@ -147,16 +154,7 @@ fn each_fault_is_one_problem_with_its_remedy() {
             "makes no check; it waits for an op among `get`",
             "checkerbundle/orders",
         ),
-        (
-            |it| {
-                it.set_evidence(merged(
-                    evidence("home", 9),
-                    json!({"sight": {"blind": {"reason": "Errors", "since": ago(3), "message": "m"}}}),
-                ))
-            },
-            "blind in home for 3 min",
-            "logs -n home -l app=orders",
-        ),
+        (|it| it.set_blind("Errors", "m"), "blind in home for 3 min", "logs -n home -l app=orders"),
         (
             |it| {
                 it.bundles.as_mut().unwrap()[0].object.status.uncovered_pods = serde_json::from_value(

@@ -1,10 +1,11 @@
 //! One checker's lines in the tree.
 
-use telltale_crds::{Mode, Plan, Stage, WaitCause, WaitReason};
+use telltale_crds::{InconclusiveChecks, Mode, Plan, Stage, WaitCause, WaitReason};
 use telltale_rollout::gate::Decision;
 use telltale_rollout::words::{about, counted, grouped, span};
 use telltale_rollout::{Role, revisions};
 use telltale_view::bundle::BundleView;
+use telltale_view::inconclusive;
 use telltale_view::status::{
     ALERT_DURATION, CheckProgress, CheckerRow, CheckerState, SoakProgress, lingering_violation,
 };
@@ -14,6 +15,8 @@ use crate::output::document::{Document, Line, Style};
 use crate::output::words::since;
 
 const BAR_WIDTH: usize = 10;
+/// How many causes of inconclusive checks are shown without `--all`.
+const MAX_CAUSES: usize = 2;
 
 pub fn state_label(state: CheckerState) -> (Style, &'static str) {
     match state {
@@ -57,7 +60,9 @@ pub fn draw(
         },
     ));
     let bars = has_gate.then(|| checks_bar(row, stage).and(Style::Plain, "   ").then(soak_bar(row, stage, options)));
-    for line in bars.into_iter().chain(problems(row, bundle, options)).chain(waits(row, options)).chain(history(row)) {
+    let details =
+        [problems(row, bundle, options), inconclusive_causes(row, options), waits(row, options), history(row)];
+    for line in bars.into_iter().chain(details.into_iter().flatten()) {
         document.push(Style::Plain.of("  ").then(line));
     }
     document
@@ -108,6 +113,27 @@ fn problems(row: &CheckerRow, bundle: &BundleView, options: RenderOptions) -> Ve
     }));
     let retry = options.hints.telltale(bundle.namespace(), &format!("retry {} {}", bundle.name(), row.checker.name));
     lines.extend(is_quarantined.then(|| Style::Plain.of(format!("to release it: {retry}"))));
+    lines
+}
+
+fn inconclusive_causes(row: &CheckerRow, options: RenderOptions) -> Vec<Line> {
+    let mut causes = inconclusive::causes(row.newest);
+    if !options.all {
+        causes.retain(|cause| cause.is_common());
+        causes.truncate(MAX_CAUSES);
+    }
+    let mut lines = Vec::new();
+    for cause in causes {
+        let InconclusiveChecks { reason, rule, op, count } = cause.checks;
+        let place = match (rule, op) {
+            (Some(rule), Some(op)) => format!(" ({rule}, op {op})"),
+            (Some(rule), None) => format!(" ({rule})"),
+            (None, _) => String::new(),
+        };
+        let share = format!("{} of {} in {}", grouped(count), counted(cause.out_of, "recent check"), cause.namespace);
+        lines.push(Style::Plain.of(format!("inconclusive: {share}{place}, since {}", reason.explanation())));
+        lines.push(Style::Dim.of(format!("  {}", inconclusive::advice(reason))));
+    }
     lines
 }
 

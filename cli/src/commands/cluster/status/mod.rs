@@ -27,7 +27,7 @@ pub struct Args {
     /// Keep it up to date
     #[arg(short, long)]
     watch: bool,
-    /// List every checker, finding and pod, however many
+    /// List every checker, finding, pod and cause of inconclusive checks, however many
     #[arg(long)]
     all: bool,
     /// The shortest time between a watch's polls, which tests lower

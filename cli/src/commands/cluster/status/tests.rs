@@ -113,6 +113,7 @@ fn the_charts_alert_lasts_as_long_as_status_says() {
     let range =
         format!(r#"increase(telltale_violations_total{{mode="alerting"}}[{}m])"#, ALERT_DURATION.as_secs() / 60);
     assert!(alerts.contains(&range), "{range}");
+    assert!(alerts.contains(&format!("> time() - {}", ALERT_DURATION.as_secs())));
 }
 
 #[test]
@@ -141,4 +142,20 @@ fn an_invalid_spec_and_a_stale_status_are_said_first() {
         text.starts_with("home/orders\nSTALLED for 5 min:\n  one fault\n  another\nThe operator has not yet"),
         "{text}"
     );
+}
+
+#[test]
+fn the_commonest_causes_of_inconclusive_checks_are_shown_with_what_to_do() {
+    let causes = json!([
+        {"reason": "UncapturedValue", "rule": "rules[1]", "op": "get\u{1b}[2J", "count": 300},
+        {"reason": "UnknownState", "count": 4},
+    ]);
+    let period = json!({"since": ago(5), "checks": {"passed": 1696, "inconclusive": 304}, "inconclusive": causes});
+    let evidence = merged(evidence("prod", 20_000), json!({"sight": {"recent": [period, period]}}));
+    let text = |all| draw(vec![rollout("reads", "live", json!({"evidence": [evidence]}))], json!({}), all);
+    let common =
+        r"inconclusive: 600 of 4,000 recent checks in prod (rules[1], op get\u{1b}[2J), since it reads a value";
+    assert!(text(false).contains(common) && text(false).contains("do not redact it"), "{}", text(false));
+    let rare = "inconclusive: 8 of 4,000 recent checks in prod, since";
+    assert_eq!([false, true].map(|all| text(all).contains(rare)), [false, true]);
 }
