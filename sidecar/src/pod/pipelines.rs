@@ -80,7 +80,7 @@ impl Pipelines {
     /// Takes a connection's hello or vouch.
     pub fn push_about_sender(&mut self, sender: SenderId, decoded: &Decoded, arrival: Time, sink: &mut dyn Sink) {
         self.has_had_vouching_sender = true;
-        self.connections.note_word(sender, &decoded.event, decoded.end().unwrap_or(arrival));
+        self.connections.note_hello_or_vouch(sender, &decoded.event, decoded.end().unwrap_or(arrival));
         for pipeline in self.iter_mut() {
             pipeline.stream.push(sender, decoded.clone(), arrival, sink);
         }
