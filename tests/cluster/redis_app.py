@@ -8,19 +8,24 @@ import signal
 import socket
 import sys
 import threading
+import time
 import uuid
 
-import redis
-import telltale_redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+# Before the slow imports: a pod that missed the signal would be killed with a task in hand.
+stopping = threading.Event()
+signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+
+import redis  # noqa: E402
+import telltale_redis  # noqa: E402
+from redis.backoff import NoBackoff  # noqa: E402
+from redis.retry import Retry  # noqa: E402
 
 host, port, control_port = sys.argv[1:]
 client = redis.Redis(host, int(port), socket_timeout=1, retry=Retry(NoBackoff(), 0))
 telltale_redis.wrap(client, server="main")
 control = redis.Redis(host, int(control_port), decode_responses=True)
-stopping = threading.Event()
-signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+# Every third pod goes on until it is killed at the end of its grace period.
+lingers = control.incr("pods") % 3 == 0
 
 
 def perform(task):
@@ -34,8 +39,9 @@ def perform(task):
 
 # The readiness probe only connects, and the kernel answers it.
 probe = socket.create_server(("", 8080), backlog=4096)
-while not stopping.wait(0.05):
-    task = control.lpop("todo")
+while lingers or not stopping.is_set():
+    time.sleep(0.05)
+    task = None if stopping.is_set() else control.lpop("todo")
     try:
         if task:
             control.rpush("done", perform(task))

@@ -17,6 +17,7 @@ struct State {
     /// For each connection that is behind, a time before which all that was written to it has been read.
     behind: HashMap<u64, Time>,
     connections: u64,
+    open_connections: usize,
 }
 
 impl Backlog {
@@ -27,9 +28,15 @@ impl Backlog {
         state.read_through
     }
 
+    /// Whether more bytes can still come, on a connection that has not been read to its end.
+    pub fn has_open_connections(&self) -> bool {
+        self.0.lock().open_connections > 0
+    }
+
     pub(crate) fn track(&self) -> ReadProgress {
         let mut state = self.0.lock();
         state.connections += 1;
+        state.open_connections += 1;
         ReadProgress { backlog: self.clone(), connection: state.connections, target: None }
     }
 }
@@ -66,7 +73,9 @@ impl ReadProgress {
 
 impl Drop for ReadProgress {
     fn drop(&mut self) {
-        self.backlog.0.lock().behind.remove(&self.connection);
+        let mut state = self.backlog.0.lock();
+        state.behind.remove(&self.connection);
+        state.open_connections -= 1;
     }
 }
 
@@ -85,7 +94,9 @@ mod tests {
             flood.note(read, unread, Time(now));
             assert_eq!(backlog.read_through(Time(now)), Time(through), "at {now}");
         }
+        assert!(backlog.has_open_connections());
         drop(flood);
+        assert!(!backlog.has_open_connections());
         assert_eq!(backlog.read_through(Time(80)), Time(80));
     }
 }

@@ -67,7 +67,11 @@ impl CheckLoop {
         }
         let now = clock::now();
         self.advance_relay(now);
-        self.relay.lock().finish(!self.pipelines.has_open_connections());
+        let has_application_ended = !self.pipelines.has_open_connections();
+        if !has_application_ended && !self.relayed.is_empty() {
+            warn!("the application is still connected; this is a gap for checks across pods");
+        }
+        self.relay.lock().finish(has_application_ended);
         self.pipelines.finish(now, &mut self.admitter.registry);
         drop(self.admitter.registry.finish().join());
     }

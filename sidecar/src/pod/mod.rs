@@ -54,11 +54,16 @@ use crate::config::Config;
 
 /// How long a sidecar that is stopping waits, in all, for its first checkers and for the shards to read its last events.
 const HANDOVER: Duration = Duration::from_secs(5);
+/// When a pod's grace period runs out, the kubelet stops the sidecar while it is still killing the application, and kills
+/// the sidecar two seconds later. This is how long the sidecar waits for the application's connections to close.
+const APPLICATION_EXIT: Duration = Duration::from_millis(1_500);
+const STOP_POLL: Duration = Duration::from_millis(10);
 
 pub struct PodSidecar {
     queue: Arc<InputQueue>,
     checking: JoinHandle<()>,
     socket: Option<RunningSocket>,
+    backlog: Backlog,
     feeds: watch::Receiver<Option<ShardEndpoints>>,
     feeding: Option<task::JoinHandle<()>>,
 }
@@ -97,29 +102,33 @@ impl PodSidecar {
         });
         let backlog = Backlog::default();
         tokio::spawn(ticker::run(queue.clone(), metrics.clone(), log_files.clone(), backlog.clone()));
-        let socket = start_sources(config, output, log_files, backlog).await?;
+        let socket = start_sources(config, output, log_files, backlog.clone()).await?;
         let was_first =
             config.operator.is_some() && socket.is_some() && config.socket.as_deref().is_some_and(mark_started);
 
-        let sidecar = PodSidecar { queue: queue.clone(), checking, socket, feeds: feeds.subscribe(), feeding };
+        let sidecar = PodSidecar { queue: queue.clone(), checking, socket, backlog, feeds: feeds.subscribe(), feeding };
         Ok((sidecar, PodConfigHandler::new(queue, relay, feeds, was_first)))
     }
 
     /// Gives the checking thread, which ends once the last violations are reported.
     pub async fn stop(self) -> JoinHandle<()> {
-        let deadline = Instant::now() + HANDOVER;
+        let began = Instant::now();
+        let deadline = began + HANDOVER;
         // The application has stopped first. Its last lines may not have been read from its log files yet.
         sleep(ticker::IDLE_TICK * 3).await;
         // A short Job can end before the first checkers have come.
         while self.queue.is_holding() && Instant::now() < deadline {
-            sleep(ticker::IDLE_TICK).await;
+            sleep(STOP_POLL).await;
+        }
+        let has_shards = self.feeds.borrow().as_ref().is_some_and(|feeds| !feeds.shards.is_empty());
+        while has_shards && self.backlog.has_open_connections() && began.elapsed() < APPLICATION_EXIT {
+            sleep(STOP_POLL).await;
         }
         if let Some(RunningSocket { stop, task }) = self.socket {
             stop();
             drop(task.await);
         }
         self.queue.push(Message::Stop);
-        let has_shards = self.feeds.borrow().as_ref().is_some_and(|feeds| !feeds.shards.is_empty());
         if let Some(feeding) = self.feeding.filter(|_| has_shards)
             && timeout_at(deadline, feeding).await.is_err()
         {

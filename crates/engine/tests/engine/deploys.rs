@@ -200,7 +200,7 @@ fn simulate(order: &str, seed: u64, has_faults: bool) -> Outcome {
     world.finish()
 }
 
-/// `TELLTALE_SEEDS=150` makes a million checks in each order.
+/// `TELLTALE_SEEDS=170` makes a million checks in each order.
 fn simulate_a_correct_store(order: &str) {
     let [mut checks, mut passed] = [0; 2];
     for seed in seeds(1) {

@@ -52,9 +52,11 @@ fn replay<'a>(bundle: &Bundle, lines: impl IntoIterator<Item = &'a str>) -> Repl
     replay.finish()
 }
 
-/// `TELLTALE_SEEDS=50` runs fifty times as many.
+/// `TELLTALE_SEEDS=50` runs fifty times as many, and `TELLTALE_FIRST_SEED` says where they start.
 fn seeds(count: u64) -> std::ops::Range<u64> {
-    0..count * std::env::var("TELLTALE_SEEDS").map_or(1, |factor| factor.parse().unwrap())
+    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let first = setting("TELLTALE_FIRST_SEED", 0);
+    first..first + count * setting("TELLTALE_SEEDS", 1)
 }
 
 /// Passed, violations, inconclusive, errors.
