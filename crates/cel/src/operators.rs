@@ -16,6 +16,12 @@ pub fn equal(a: &Value, b: &Value) -> Result<bool, EvalError> {
         (Map(map), _) | (_, Map(map)) if map.is_tentative() => Err(EvalError::Unknown),
         (Map(a), Map(b)) => equal_maps(a, b),
         (Optional(Some(a)), Optional(Some(b))) => equal(a, b),
+        // JSON has these only as text, so the two may well mean the same. False would be an accusation.
+        (Value::String(_), other @ (Bytes(_) | Timestamp(_) | Duration(_)))
+        | (other @ (Bytes(_) | Timestamp(_) | Duration(_)), Value::String(_)) => Err(EvalError::invalid(format!(
+            "a string is compared with a value of type {}; convert one",
+            other.type_name()
+        ))),
         _ if a.is_opaque() || b.is_opaque() => equal_if_opaque(a, b),
         _ => Ok(a == b && !a.is_nan()),
     }

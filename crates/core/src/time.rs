@@ -26,8 +26,9 @@ impl Time {
         i64::try_from(nanos).ok().map(Time)
     }
 
+    #[inline]
     pub fn from_unix(whole: u64) -> Option<Time> {
-        i64::try_from(i128::from(whole) * unit_of(whole)).ok().map(Time)
+        i64::try_from(whole).ok()?.checked_mul(unit_of(whole) as i64).map(Time)
     }
 
     /// Zero if `earlier` is later.
@@ -65,6 +66,7 @@ impl Add<Slack> for Time {
 }
 
 /// Where `None` is never.
+#[inline]
 pub fn sooner(a: Option<Time>, b: Option<Time>) -> Option<Time> {
     a.zip(b).map(|(a, b)| a.min(b)).or(a).or(b)
 }
@@ -132,19 +134,27 @@ fn scale_decimal(text: &str, unit: i128) -> Option<i128> {
     Some(i128::from(whole) * unit + numerator * unit / denominator)
 }
 
+#[inline]
+fn nanos_in(duration: Duration) -> i64 {
+    let nanos = duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into());
+    nanos.try_into().unwrap_or(i64::MAX)
+}
+
 impl Add<Duration> for Time {
     type Output = Time;
 
+    #[inline]
     fn add(self, duration: Duration) -> Time {
-        Time(self.0.saturating_add(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
+        Time(self.0.saturating_add(nanos_in(duration)))
     }
 }
 
 impl Sub<Duration> for Time {
     type Output = Time;
 
+    #[inline]
     fn sub(self, duration: Duration) -> Time {
-        Time(self.0.saturating_sub(duration.as_nanos().try_into().unwrap_or(i64::MAX)))
+        Time(self.0.saturating_sub(nanos_in(duration)))
     }
 }
 

@@ -47,6 +47,7 @@ impl<'a> Frame<'a> {
         Frame { event: None, withheld: Withheld::Nothing, state }
     }
 
+    #[inline]
     pub fn eval(self, expr: &Expr, locals: &mut Vec<Evaluated>, fuel: &mut Fuel) -> Evaluated {
         let allowance = fuel.0.min(COST_PER_EVALUATION);
         let mut evaluator = Evaluator { frame: self, locals, allowance };

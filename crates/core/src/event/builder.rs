@@ -62,6 +62,19 @@ impl EventBuilder {
         Ok(())
     }
 
+    /// Like `set` with a string, for the fields that hold a name. Nearly every event has two of those.
+    #[inline(always)]
+    pub(super) fn set_name(&mut self, field: EventField, text: &str) -> Result<(), Rejection> {
+        let name = match field {
+            EventField::Op if !text.is_empty() => &mut self.op,
+            EventField::Session if text.len() <= MAX_NAME_BYTES => &mut self.session,
+            EventField::Node if text.len() <= MAX_NAME_BYTES => &mut self.node,
+            _ => return self.set(field, text.into()),
+        };
+        *name = Some(text.into());
+        Ok(())
+    }
+
     /// Sets both times from one that an event gives as `time`, unless `start` or `end` says otherwise.
     pub fn set_time(&mut self, value: &Value) -> Result<(), Rejection> {
         if !matches!(value, Value::Null) {

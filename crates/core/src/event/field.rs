@@ -33,9 +33,22 @@ impl EventField {
         ("traceparent", EventField::Traceparent),
     ];
 
-    #[inline]
+    #[inline(always)]
     pub fn named(name: &str) -> Option<EventField> {
-        Self::NAMED.into_iter().find(|(known, _)| *known == name).map(|(_, field)| field)
+        Some(match name {
+            "op" => EventField::Op,
+            "args" => EventField::Args,
+            "result" => EventField::Result,
+            "outcome" => EventField::Outcome,
+            "start" => EventField::Start,
+            "end" => EventField::End,
+            "session" => EventField::Session,
+            "node" => EventField::Node,
+            "id" => EventField::Id,
+            "seq" => EventField::Seq,
+            "traceparent" => EventField::Traceparent,
+            _ => return None,
+        })
     }
 
     pub fn name(self) -> &'static str {

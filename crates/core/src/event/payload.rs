@@ -87,9 +87,9 @@ impl Payload {
         match self {
             Payload::Empty => 0,
             Payload::Slotted(object) if counted.is_some_and(|line| Arc::ptr_eq(line, &object.line)) => {
-                object.slots_weight()
+                object.slots_weight as usize
             }
-            Payload::Slotted(object) => object.slots_weight() + object.line.len(),
+            Payload::Slotted(object) => (object.slots_weight as usize) + object.line.len(),
             Payload::Value(value) => value.weight(),
         }
     }

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use super::payload::Lookup;
 use super::projection::PathTree;
-use crate::value::{JsonError, Map, Value, ValueBudget, is_marker};
+use crate::value::{JsonError, Map, Value, ValueBudget, is_marker, text_weight};
 
 #[derive(Clone, Debug)]
 pub struct SlottedObject {
@@ -18,6 +18,8 @@ pub struct SlottedObject {
     pub(super) range: Range<u32>,
     pub(super) paths: Arc<PathTree>,
     pub(super) slots: Slots,
+    /// Roughly the bytes that the slots hold outside this struct.
+    pub(super) slots_weight: u32,
 }
 
 /// The members that were found, in the order of the text.
@@ -51,6 +53,20 @@ impl Shape {
             Some(_) => Shape::Ordinary,
         }
     }
+}
+
+/// Roughly the bytes that `slots` hold outside themselves.
+#[inline(always)]
+pub(super) fn weight(slots: &Slots) -> u32 {
+    let mut weight = if slots.spilled() { slots.capacity() * size_of::<FilledSlot>() } else { 0 };
+    for value in slots.iter().filter_map(|filled| filled.value.as_ref()) {
+        weight += match value {
+            Value::Int(_) => 0,
+            Value::String(text) => text_weight(text),
+            other => other.weight() - size_of::<Value>(),
+        };
+    }
+    weight.try_into().unwrap_or(u32::MAX)
 }
 
 /// Decodes all that `json` has passed since `start`.
@@ -132,13 +148,6 @@ impl SlottedObject {
     /// Decodes `paths` from the text, which may be other paths than those in the slots.
     pub(super) fn read_part(&self, paths: &PathTree) -> Result<Value, JsonError> {
         read_part(&mut Jiter::new(self.text()), paths, &mut ValueBudget::default())
-    }
-
-    /// Roughly the bytes that the slots hold outside this struct.
-    pub(super) fn slots_weight(&self) -> usize {
-        let spilled = if self.slots.spilled() { self.slots.capacity() * size_of::<FilledSlot>() } else { 0 };
-        let values = self.slots.iter().filter_map(|filled| filled.value.as_ref());
-        values.fold(spilled, |sum, value| sum + value.weight() - size_of::<Value>())
     }
 }
 

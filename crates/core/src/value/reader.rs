@@ -67,14 +67,14 @@ impl Value {
     }
 
     /// Reads the next value of `json`.
-    #[inline]
+    #[inline(always)]
     pub fn read(json: &mut Jiter, budget: &mut ValueBudget) -> Result<Value, JsonError> {
         let peek = json.peek()?;
         read_at(json, peek, budget, 0)
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read_at(json: &mut Jiter, peek: Peek, budget: &mut ValueBudget, depth: usize) -> Result<Value, JsonError> {
     match peek {
         Peek::String => Ok(Value::from_text(json.known_str()?)),
@@ -86,20 +86,27 @@ fn read_at(json: &mut Jiter, peek: Peek, budget: &mut ValueBudget, depth: usize)
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read_number(json: &mut Jiter, peek: Peek) -> Result<Value, JsonError> {
     let start = json.current_index();
     match json.known_number(peek) {
-        Ok(NumberAny::Int(NumberInt::Int(whole))) => return Ok(Value::Int(whole)),
-        Ok(NumberAny::Float(double)) if double.is_finite() => return Ok(Value::Double(double)),
-        Ok(NumberAny::Float(_)) => {}
-        // The parser has not moved. It refuses a whole number past 63 bits as it refuses a broken one.
-        Err(_) => json.known_skip(peek)?,
+        Ok(NumberAny::Int(NumberInt::Int(whole))) => Ok(Value::Int(whole)),
+        Ok(NumberAny::Float(double)) if double.is_finite() => Ok(Value::Double(double)),
+        _ => read_wide_number(json, peek, start),
+    }
+}
+
+#[cold]
+fn read_wide_number(json: &mut Jiter, peek: Peek, start: usize) -> Result<Value, JsonError> {
+    // The parser refuses a whole number past 63 bits as it refuses a broken one, and then has not moved.
+    if json.current_index() == start {
+        json.known_skip(peek)?;
     }
     let text = String::from_utf8_lossy(json.slice_to_current(start));
     Ok(text.parse().map_or_else(|_| Value::opaque(OpaqueKind::WideNumber, text), Value::Uint))
 }
 
+#[inline(never)]
 fn read_list(json: &mut Jiter, budget: &mut ValueBudget, depth: usize) -> Result<Value, JsonError> {
     budget.add_container(depth)?;
     let mut items = Vec::new();
@@ -112,6 +119,7 @@ fn read_list(json: &mut Jiter, budget: &mut ValueBudget, depth: usize) -> Result
     Ok(Value::list(items))
 }
 
+#[inline(never)]
 fn read_map(json: &mut Jiter, budget: &mut ValueBudget, depth: usize) -> Result<Value, JsonError> {
     budget.add_container(depth)?;
     let mut entries = Vec::new();

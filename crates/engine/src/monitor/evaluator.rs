@@ -56,6 +56,7 @@ pub struct RuleEvaluator<'a> {
 }
 
 impl<'a> RuleEvaluator<'a> {
+    #[inline(always)]
     pub fn new(
         checker: &'a Checker,
         invocation: &'a Invocation,
@@ -69,6 +70,7 @@ impl<'a> RuleEvaluator<'a> {
         RuleEvaluator { checker, rule, invocation, event, sessions, locals, error: None }
     }
 
+    #[inline(always)]
     pub fn eval(&mut self, expr: &Expr, state: &[Cell], fuel: &mut Fuel) -> Evaluated {
         let withheld = self.checker.withheld(self.event, self.invocation.matched);
         Frame { event: Some((self.event, self.sessions)), withheld, state }.eval(expr, &mut self.locals, fuel)
@@ -151,6 +153,7 @@ impl<'a> RuleEvaluator<'a> {
         }
     }
 
+    #[inline(always)]
     fn effect(&mut self, statement: &Statement, state: &[Cell], certain: bool, fuel: &mut Fuel) -> (Vec<Value>, Cell) {
         // Where a key is not known, the whole map above it is the target.
         let path = statement.path.iter().map_while(|key| {

@@ -489,3 +489,9 @@
     {"op":"put","args":{"key":"a","value":1},"time":1.01}
     {"op":"get","args":{"key":"a"},"result":{"value":2},"time":2}
   counts: [0, 0, 1, 0]
+- name: a-time-that-is-compared-with-text-is-an-error-and-no-violation
+  checker:
+    rules: [{assert: "end == args.at"}]
+  events: |
+    {"op":"a","args":{"at":"1970-01-01T00:00:01Z"},"time":1}
+  counts: [0, 0, 0, 1]

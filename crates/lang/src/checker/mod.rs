@@ -64,6 +64,7 @@ impl Checker {
     }
 
     /// Whether it takes events by their end, and tries a failure in the other orders that overlap allows.
+    #[inline]
     pub fn rechecks_order(&self) -> bool {
         matches!(self.program.checker.order, None | Some(Order::Sequential))
     }
@@ -78,6 +79,7 @@ impl Checker {
         !self.variables.is_empty() || self.reads_liveness
     }
 
+    #[inline]
     pub fn withheld(&self, event: &Event, matched: Match) -> Withheld {
         match matched {
             Match::Open => Withheld::ResultAndEnd,
@@ -172,9 +174,10 @@ pub enum Match {
 }
 
 impl Rule {
+    #[inline]
     fn accepts_op(&self, event: &Event) -> bool {
         match &self.ops {
-            Some(ops) => ops.contains(&event.op),
+            Some(ops) => ops.iter().any(|op| op.as_str() == event.op.as_str()),
             None => !event.op.starts_with(RESERVED_PREFIX),
         }
     }
@@ -188,6 +191,7 @@ impl Rule {
         (self.accepts_op(event) && self.outcomes != [Outcome::Started]).then_some(Match::Open)
     }
 
+    #[inline]
     pub fn matches(&self, event: &Event) -> Option<Match> {
         let named = self.accepts_op(event);
         if named && self.outcomes.contains(&event.outcome) {

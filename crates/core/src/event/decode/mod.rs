@@ -64,10 +64,15 @@ pub(super) fn decode_shared(line: Arc<[u8]>, projection: &Projection) -> Result<
             Member::Field(field) => {
                 seen |= 1 << field as u16;
                 match field {
-                    EventField::Args => event.args = read_payload(field, &line, &projection.args, json, budget)?,
-                    EventField::Result => event.result = read_payload(field, &line, &projection.result, json, budget)?,
+                    EventField::Args => read_payload(&mut event.args, field, &line, &projection.args, json, budget)?,
+                    EventField::Result => {
+                        read_payload(&mut event.result, field, &line, &projection.result, json, budget)?
+                    }
                     EventField::Start => event.start = read_time("start", json, budget)?,
                     EventField::End => event.end = read_time("end", json, budget)?,
+                    EventField::Op | EventField::Session | EventField::Node if json.peek()? == Peek::String => {
+                        event.set_name(field, json.known_str()?)?
+                    }
                     _ => event.set(field, Value::read(json, budget)?)?,
                 }
             }
@@ -81,23 +86,29 @@ pub(super) fn decode_shared(line: Arc<[u8]>, projection: &Projection) -> Result<
     event.finish(Some(line))
 }
 
+/// Fills in `payload`, which is empty. It is large, so it is not returned.
 #[inline(always)]
 fn read_payload(
+    payload: &mut Payload,
     field: EventField,
     line: &Arc<[u8]>,
     paths: &Arc<PathTree>,
     json: &mut Jiter,
     budget: &mut ValueBudget,
-) -> Result<Payload, Rejection> {
+) -> Result<(), Rejection> {
     if paths.is_whole || json.peek()? != Peek::Object {
-        return Ok(Value::read(json, budget)?.into());
+        *payload = Value::read(json, budget)?.into();
+        return Ok(());
     }
     let start = json.current_index();
     let mut slots = Slots::new();
     match slots::fill(&mut slots, 0, paths, json, budget)? {
         Shape::Ordinary => {}
-        Shape::Empty => return Ok(Payload::Empty),
-        Shape::Marked => return Ok(slots::read_again(json, start, budget)?.into()),
+        Shape::Empty => return Ok(()),
+        Shape::Marked => {
+            *payload = slots::read_again(json, start, budget)?.into();
+            return Ok(());
+        }
     }
     // Strings that were skipped have not been checked.
     let text = json.slice_to_current(start);
@@ -105,13 +116,16 @@ fn read_payload(
         return Err(Malformed::NotUtf8(field.name()).into());
     }
     let range = start as u32..u32::try_from(json.current_index()).map_err(|_| Rejection::TooLarge)?;
-    Ok(Payload::Slotted(SlottedObject { line: line.clone(), range, paths: paths.clone(), slots }))
+    let slots_weight = slots::weight(&slots);
+    *payload = Payload::Slotted(SlottedObject { line: line.clone(), range, paths: paths.clone(), slots, slots_weight });
+    Ok(())
 }
 
 #[inline(always)]
 fn read_time(field: &'static str, json: &mut Jiter, budget: &mut ValueBudget) -> Result<Option<Time>, Rejection> {
     let start = json.current_index();
     match Value::read(json, budget)? {
+        Value::Int(whole @ 0..) if let Some(time) = Time::from_unix(whole.unsigned_abs()) => Ok(Some(time)),
         Value::Null => Ok(None),
         // The digits are read again, since a double rounds microseconds away.
         Value::Double(_) => {

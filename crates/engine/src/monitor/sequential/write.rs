@@ -23,7 +23,7 @@ pub struct StateWrite {
     pub position: Position,
     pub interval: Interval,
     /// One for each statement that ran.
-    pub undo: SmallVec<[Undo; 1]>,
+    pub undo: SmallVec<[Undo; 2]>,
     /// Computed on first use, since most writes overlap nothing.
     footprint: OnceLock<Arc<Footprint>>,
 }
