@@ -61,7 +61,7 @@ impl Add<Slack> for Time {
 
     #[inline]
     fn add(self, slack: Slack) -> Time {
-        Time(self.0.saturating_add(i64::from(slack.0) * 1_000))
+        Time(self.0.saturating_add(i64::from(slack.0).saturating_mul(1_000)))
     }
 }
 

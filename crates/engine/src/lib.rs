@@ -57,7 +57,7 @@ pub use counterexample::{RawViolation, ShrinkBudget};
 pub use error::{RuleError, RuleField};
 pub use replay::{CheckerSummary, Replay, ReplaySummary};
 pub use report::{CheckerId, Inconclusive, Loss, Report, Sink};
-pub use stream::{Admission, Senders, SlowestSender, Stream};
+pub use stream::{PushOutcome, Senders, SlowestSender, Stream};
 pub use violation::{Counterexample, Observed, Violation};
 pub use vouched::Vouched;
 pub use workload::{Aggregate, Batch, BatchLosses, ClockReading, Membership, Relay};

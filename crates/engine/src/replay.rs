@@ -199,7 +199,7 @@ impl Replay {
         }
         self.stream.finish(self.newest, &mut self.results);
         let mut summary = self.results.summary;
-        summary.violations.sort_by_key(|(checker, violation)| (violation.time, *checker, violation.serial));
+        summary.violations.sort_by_key(|(checker, violation)| (violation.time, *checker));
         summary
     }
 }

@@ -17,8 +17,6 @@ pub(crate) const PRINTED_WEIGHT: usize = 64 * 1024;
 
 #[derive(Clone, Debug)]
 pub struct Violation {
-    /// Counts up from zero for each loaded checker.
-    pub serial: u64,
     pub rule: Option<String>,
     pub(crate) key: Value,
     pub message: String,

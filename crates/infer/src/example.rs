@@ -50,7 +50,7 @@ impl<'a> ExampleBuilder<'a> {
                     kept = rest;
                 }
                 end = start;
-                tries = tries + 1;
+                tries += 1;
             }
             chunk = if chunk == 1 { 0 } else { chunk.div_ceil(2) };
         }

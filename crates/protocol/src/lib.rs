@@ -1,7 +1,7 @@
 //! The protocol between a sidecar and the operator: JSON messages over a WebSocket, over TLS.
 //!
 //! The sidecar opens [`PATH`] with its pod's token as a bearer token. The operator then sends a [`DesiredState`]
-//! whenever it changes, and the sidecar sends a [`Report`] whenever it has news. Each side speaks at least once per
+//! whenever it changes, and the sidecar sends a [`PodReport`] whenever it has news. Each side speaks at least once per
 //! [`HEARTBEAT`].
 //!
 //! A shard of the aggregator links as a sidecar does. Sidecars reach it over a second connection: see
@@ -66,7 +66,7 @@ pub enum ToSidecar {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToOperator {
-    Report(Report),
+    Report(Box<PodReport>),
     #[serde(other)]
     Heartbeat,
 }
@@ -135,7 +135,7 @@ pub struct Canary {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Report {
+pub struct PodReport {
     /// Sent when it changes, and at the start of a connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loaded: Option<Loaded>,
@@ -185,7 +185,7 @@ pub struct SenderBehind {
 pub struct Tally {
     pub assignment: String,
     pub mode: Mode,
-    /// Random. It changes when the totals start again from zero.
+    /// A random id for this tally. It changes when the totals start again from zero.
     pub run: String,
     pub violations: u64,
     /// How many of `violations` were taken back. Only a sidecar of version 0.1.0 takes any back.

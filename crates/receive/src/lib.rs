@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! SocketSource ─┐
-//! HttpSource   ─┼─ Input, Loss ─▶ Output
+//! HttpSource   ─┼─ Input, InputLoss ─▶ Output
 //! FileSource   ─┘
 //! ```
 //!
@@ -24,5 +24,5 @@ mod source;
 pub use backlog::Backlog;
 pub use input::{CONNECTIONLESS, Data, Input, Lines, Origin, OtlpRequest, new_request, new_sender};
 pub use limits::MemoryLimits;
-pub use loss::{FileError, Loss, LossCause, RequestError};
+pub use loss::{FileError, InputLoss, LossCause, RequestError};
 pub use source::{Backpressure, Output, SendError, Shutdown, Source};

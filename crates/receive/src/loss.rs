@@ -12,7 +12,7 @@ use crate::input::Origin;
 use crate::limits::{MAX_CONNECTIONS, MAX_REQUEST_BYTES};
 
 #[derive(Debug)]
-pub struct Loss {
+pub struct InputLoss {
     pub origin: Origin,
     pub sender: SenderId,
     /// The lost input arrived, or would have, between these times.
@@ -21,10 +21,10 @@ pub struct Loss {
     pub cause: LossCause,
 }
 
-impl Loss {
-    pub fn now(origin: Origin, sender: SenderId, cause: LossCause) -> Loss {
+impl InputLoss {
+    pub fn now(origin: Origin, sender: SenderId, cause: LossCause) -> InputLoss {
         let now = clock::now();
-        Loss { origin, sender, since: now, until: now, cause }
+        InputLoss { origin, sender, since: now, until: now, cause }
     }
 }
 

@@ -14,7 +14,7 @@ use telltale_core::time::Time;
 use crate::clock;
 use crate::input::{CONNECTIONLESS, Data, Input, Lines, Origin, new_request, new_sender};
 use crate::limits::MemoryLimits;
-use crate::loss::{Loss, LossCause};
+use crate::loss::{InputLoss, LossCause};
 use crate::source::{Output, SendError};
 
 /// Clients write within milliseconds, so the events that died in a queue are no older than this. One that says hello
@@ -96,7 +96,7 @@ struct LineHandler<'a> {
     is_queuing: bool,
     /// When the sender's last event came, unless it has flushed since.
     unflushed_since: Option<Time>,
-    /// The current line's. The lines of one read are a nanosecond apart, so that their times keep their order.
+    /// When the current line arrived. The lines of one read are a nanosecond apart, so that their times keep their order.
     arrival: Time,
     batch: Lines,
 }
@@ -265,7 +265,7 @@ impl<'a> LineHandler<'a> {
     }
 
     fn report_loss(&self, cause: LossCause, since: Time, until: Time) {
-        self.output.report_loss(Loss { origin: self.origin, sender: self.sender, since, until, cause });
+        self.output.report_loss(InputLoss { origin: self.origin, sender: self.sender, since, until, cause });
     }
 }
 
@@ -295,7 +295,7 @@ mod tests {
             Ok(())
         }
 
-        fn report_loss(&self, _: Loss) {
+        fn report_loss(&self, _: InputLoss) {
             self.0.lock().1 += 1;
         }
 

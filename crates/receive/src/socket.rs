@@ -20,7 +20,7 @@ use crate::backlog::{Backlog, ReadProgress};
 use crate::clock;
 use crate::input::{Origin, new_sender};
 use crate::limits::{MAX_CONNECTIONS, MemoryLimits};
-use crate::loss::{Loss, LossCause};
+use crate::loss::{InputLoss, LossCause};
 use crate::process_lock::ProcessLock;
 use crate::reader::EventReader;
 use crate::source::{Backpressure, Output, Shutdown, Source};
@@ -29,11 +29,13 @@ const READ_BYTES: usize = 64 * 1024;
 /// A socket can be read many times faster than its events are checked. Under backpressure, a full read is followed by
 /// this pause, so that a burst does not overflow the output. That still takes tens of megabytes a second.
 const BURST_PAUSE: Duration = Duration::from_millis(1);
-/// More than the kernel buffers. These limits keep a sender that goes on after a shutdown from holding it up.
+/// The most that is read from a connection at a shutdown, which is more than the kernel buffers. These limits
+/// keep a sender that goes on after a shutdown from holding it up.
 const MAX_DRAINED_BYTES: u64 = 16 << 20;
 const MAX_DRAINED_CONNECTIONS: usize = 16 * MAX_CONNECTIONS;
 
-/// At a shutdown it still reads all that was written before, also on connections that it has yet to accept.
+/// Reads events from the Unix socket. At a shutdown it still reads all that was written before, also
+/// on connections that it has yet to accept.
 pub struct SocketSource {
     listener: UnixListener,
     folder: Arc<Path>,
@@ -56,7 +58,7 @@ impl SocketSource {
 impl Source for SocketSource {
     async fn run(self, output: Arc<dyn Output>, mut shutdown: Shutdown) {
         let acceptor = Acceptor::new(self.listener, MAX_CONNECTIONS);
-        let report = |cause| output.report_loss(Loss::now(Origin::SOCKET, new_sender(), cause));
+        let report = |cause| output.report_loss(InputLoss::now(Origin::SOCKET, new_sender(), cause));
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {

@@ -6,7 +6,7 @@ use telltale_core::event::Rejection;
 use tokio::sync::watch;
 
 use crate::input::Input;
-use crate::loss::Loss;
+use crate::loss::InputLoss;
 
 /// One way for events to come in. A source is bound when it is made, so running it cannot fail.
 pub trait Source {
@@ -20,7 +20,7 @@ pub trait Output: Send + Sync {
     /// source asks about [`backpressure`](Output::backpressure) before it reads.
     fn send(&self, input: Input) -> Result<(), SendError>;
 
-    fn report_loss(&self, loss: Loss);
+    fn report_loss(&self, loss: InputLoss);
 
     fn backpressure(&self) -> Backpressure;
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use telltale_core::counts::capped_sum;
 use telltale_core::inconclusive::{self, InconclusiveChecks};
 use telltale_core::text::{printable, shorten};
-use telltale_protocol::{Loaded, Mode, Report, SenderBehind, Tally, unqualified};
+use telltale_protocol::{Loaded, Mode, PodReport, SenderBehind, Tally, unqualified};
 use telltale_rollout::{PodTally, ReportedChecks};
 use tokio::sync::watch;
 
@@ -17,7 +17,7 @@ use crate::k8s::watch::PodView;
 
 /// A tally is given to every step for this long, so that it is counted again if a conflict undoes that.
 const TALLY_LIFETIME: Duration = Duration::from_secs(300);
-/// Counts must all be kept. Samples need not, and in a wide outage they would take all the memory.
+/// The most bytes of samples that are held. In a wide outage they would take all the memory. Counts are all kept.
 const MAX_SAMPLE_BYTES: usize = 32 << 20;
 const SAMPLE_LIFETIME: Duration = Duration::from_secs(30);
 const UNSAVED_TALLY_LIFETIME: Duration = Duration::from_secs(6 * 3600);
@@ -36,7 +36,7 @@ struct State {
     sessions_begun: u64,
     /// The checks reported since the last tick, by assignment. Tallies are kept apart.
     by_assignment: BTreeMap<String, ReportedChecks>,
-    /// No less than the samples in `tallies` take.
+    /// An upper bound on the bytes of the samples in `tallies`.
     sample_bytes: usize,
     /// By assignment as it was reported, pod UID and mode.
     tallies: BTreeMap<(String, String, Mode), (Arc<PodTally>, Instant)>,
@@ -143,7 +143,7 @@ impl SessionHandle<'_> {
     }
 
     /// Takes only what is about `granted` assignments, which also bounds what a sidecar can make the operator hold.
-    pub fn report(&self, pod: &PodView, report: Report, granted: &HashSet<String>) {
+    pub fn report(&self, pod: &PodView, report: PodReport, granted: &HashSet<String>) {
         let state = &mut *self.registry.state.lock();
         let Some((_, loaded)) = state.sessions.get_mut(self.pod_uid).filter(|(session, _)| *session == self.session)
         else {

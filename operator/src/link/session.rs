@@ -64,7 +64,7 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
                 Some(Message::Text(text)) => {
                     last_received = Instant::now();
                     if let ToOperator::Report(report) = serde_json::from_str(&text).context("cannot read a report")? {
-                        session.report(&pod, report, &granted);
+                        session.report(&pod, *report, &granted);
                     }
                 }
                 Some(_) => {}

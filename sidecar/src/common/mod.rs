@@ -2,13 +2,13 @@
 //!
 //! ```text
 //! verdicts ─▶ CheckerRegistry ─┬─▶ Metrics
-//!                              ├─▶ EvidenceWorker ─▶ ViolationSpans
+//!                              ├─▶ CounterexampleWorker ─▶ ViolationSpans
 //!                              │        ▼
 //!                              └─▶ ReportBuffer ─▶ Link ─▶ operator
 //! ```
 
+pub mod counterexamples;
 pub mod dial;
-pub mod evidence;
 mod fairness;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod heap;

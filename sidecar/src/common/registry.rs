@@ -13,7 +13,7 @@ use telltale_engine::{CheckerId, Loss, Report, Sink, SlowestSender};
 use telltale_receive::clock;
 use tracing::{info, warn};
 
-use super::evidence::EvidenceWorker;
+use super::counterexamples::CounterexampleWorker;
 use super::fairness::{Fairness, Tenant};
 use super::inconclusive::InconclusiveCounts;
 use super::loaded_checker::LoadedChecker;
@@ -35,7 +35,7 @@ pub struct CheckerRegistry {
     next_id: usize,
     metrics: Arc<Metrics>,
     reports: Arc<ReportBuffer>,
-    evidence: EvidenceWorker,
+    evidence: CounterexampleWorker,
     sender_lag: SenderLag,
     pub fairness: Fairness,
 }
@@ -63,7 +63,7 @@ impl Entry {
 }
 
 impl CheckerRegistry {
-    pub fn new(metrics: Arc<Metrics>, reports: Arc<ReportBuffer>, evidence: EvidenceWorker) -> CheckerRegistry {
+    pub fn new(metrics: Arc<Metrics>, reports: Arc<ReportBuffer>, evidence: CounterexampleWorker) -> CheckerRegistry {
         CheckerRegistry {
             entries: BTreeMap::new(),
             next_id: 0,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use telltale_core::inconclusive;
-use telltale_protocol::{Counts, InconclusiveChecks, Loaded, Mode, NumberedSample, Report, Sample, Tally};
+use telltale_protocol::{Counts, InconclusiveChecks, Loaded, Mode, NumberedSample, PodReport, Sample, Tally};
 
 /// Tallies outlive their checkers, since the last violations may not have been stored yet.
 const MAX_TALLIES: usize = 4096;
@@ -22,7 +22,7 @@ struct Contents {
     inconclusive: BTreeMap<String, Vec<InconclusiveChecks>>,
     /// By assignment, violations that are not tallied yet because their evidence is being shrunk.
     expected: BTreeMap<String, usize>,
-    /// Each with whether it has changed since it was sent.
+    /// The tallies by assignment and mode, each with whether it has changed since it was sent.
     tallies: LruCache<(String, Mode), (Tally, bool)>,
 }
 
@@ -100,7 +100,7 @@ impl ReportBuffer {
     }
 
     /// All that has changed since the last report. Counts of checks are reset, so that they can never be sent twice.
-    pub fn take(&self) -> Report {
+    pub fn take(&self) -> PodReport {
         /// Keeps a report well within the link's limit on messages.
         const TALLIES_PER_REPORT: usize = 100;
         let contents = &mut *self.0.lock();
@@ -114,7 +114,7 @@ impl ReportBuffer {
             |assignment: &String| tallies.len() < TALLIES_PER_REPORT && !contents.expected.contains_key(assignment);
         let checks = contents.checks.extract_if(.., |assignment, _| is_due(assignment)).collect();
         let inconclusive = contents.inconclusive.extract_if(.., |assignment, _| is_due(assignment)).collect();
-        Report {
+        PodReport {
             loaded: std::mem::take(&mut contents.loaded_has_changed).then(|| contents.loaded.clone()),
             checks,
             unproving: std::mem::take(&mut contents.unproving),
@@ -158,10 +158,10 @@ mod tests {
         }
         let first = reports.take();
         assert_eq!((first.checks["a"].passed, first.tallies[0].violations, first.tallies[0].samples.len()), (7, 5, 3));
-        assert_eq!(reports.take(), Report::default());
+        assert_eq!(reports.take(), PodReport::default());
 
         reports.resend_totals();
-        assert_eq!(reports.take(), Report { checks: BTreeMap::new(), ..first });
+        assert_eq!(reports.take(), PodReport { checks: BTreeMap::new(), ..first });
     }
 
     #[test]

@@ -11,7 +11,7 @@ use telltale_core::spec::SourceKind;
 use telltale_core::text::printable;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
-use telltale_engine::Admission;
+use telltale_engine::PushOutcome;
 use telltale_receive::{Lines, Origin, clock};
 use telltale_sources::{Mapped, Record, RedactionKey};
 use tracing::warn;
@@ -153,7 +153,13 @@ impl Admitter {
     }
 
     /// `source` names the bundle's source that mapped the event, if one did.
-    fn push(&mut self, pipeline: &mut Pipeline, envelope: Envelope, source: Option<&str>, event: Decoded) -> Admission {
+    fn push(
+        &mut self,
+        pipeline: &mut Pipeline,
+        envelope: Envelope,
+        source: Option<&str>,
+        event: Decoded,
+    ) -> PushOutcome {
         self.output.tail.show(|| {
             json!({
                 "from": envelope.origin.name,
@@ -166,7 +172,7 @@ impl Admitter {
         pipeline.stream.push(envelope.sender, event, envelope.arrival, &mut self.registry)
     }
 
-    fn count_admission(&mut self, origin: Origin, admission: Admission) {
+    fn count_admission(&mut self, origin: Origin, admission: PushOutcome) {
         if admission.resend {
             self.output.metrics.dropped(DropReason::Resend, 1);
             self.output.tail.dropped(origin, "that one repeats a recent event with the same `seq`");

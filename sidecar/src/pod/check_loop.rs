@@ -202,7 +202,7 @@ mod tests {
     use tempfile::TempDir;
 
     use super::*;
-    use crate::common::evidence::EvidenceWorker;
+    use crate::common::counterexamples::CounterexampleWorker;
     use crate::common::metrics::Metrics;
     use crate::common::report_buffer::ReportBuffer;
     use crate::pod::bundle_file;
@@ -220,7 +220,7 @@ mod tests {
         fn with_a_checker_of_logs(root: &TempDir) -> Stepper {
             let metrics = Arc::new(Metrics::default());
             let reports = Arc::new(ReportBuffer::default());
-            let evidence = EvidenceWorker::start(reports.clone(), None).unwrap();
+            let evidence = CounterexampleWorker::start(reports.clone(), None).unwrap();
             let registry = CheckerRegistry::new(metrics.clone(), reports.clone(), evidence);
             let output = Arc::new(QueueOutput::new(Arc::new(InputQueue::new(1 << 20)), metrics));
             let log_files = Arc::new(WatchList::default());

@@ -10,7 +10,7 @@ use telltale_core::gap::Gap;
 use telltale_core::text::printable;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
-use telltale_receive::{Backpressure, Data, FileError, Input, Loss, LossCause, Origin, Output, SendError, clock};
+use telltale_receive::{Backpressure, Data, FileError, Input, InputLoss, LossCause, Origin, Output, SendError, clock};
 use tracing::warn;
 
 use super::queue::{InputQueue, Message, Pushed};
@@ -94,7 +94,7 @@ impl Output for QueueOutput {
         Ok(())
     }
 
-    fn report_loss(&self, Loss { origin, since, until, cause, .. }: Loss) {
+    fn report_loss(&self, InputLoss { origin, since, until, cause, .. }: InputLoss) {
         let gap = if matches!(cause, LossCause::Unflushed) { Gap::Crash } else { Gap::Loss };
         self.queue.push_loss(gap, origin.records, since, until);
         match cause {

@@ -90,7 +90,7 @@ pub struct InputQueue {
 struct State {
     messages: VecDeque<Message>,
     weight: usize,
-    /// Since `take_activity` was last called.
+    /// Whether events were queued since `take_activity` was last called.
     has_had_events: bool,
     /// Set while the queue holds all that has come since this time.
     held_since: Option<Time>,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use telltale_core::event::{Decoded, Rejection, decode};
 use telltale_core::sequence::SenderId;
 use telltale_core::time::Time;
-use telltale_receive::{Backpressure, Data, Input, Loss, LossCause, OtlpRequest, Output, SendError, clock};
+use telltale_receive::{Backpressure, Data, Input, InputLoss, LossCause, OtlpRequest, Output, SendError, clock};
 use telltale_sources::otlp;
 
 use super::line::trace_line;
@@ -65,7 +65,7 @@ impl Output for Recorder {
         Ok(())
     }
 
-    fn report_loss(&self, Loss { origin, sender, cause, .. }: Loss) {
+    fn report_loss(&self, InputLoss { origin, sender, cause, .. }: InputLoss) {
         let cause = match cause {
             LossCause::Rejected { rejection, .. } => SpoilCause::Rejected(rejection),
             cause => SpoilCause::NotReceived(Arc::new(cause)),

@@ -21,7 +21,6 @@ use super::route::UnresolvedKey;
 use super::suspects::{Suspect, Suspects};
 use crate::counterexample::RawViolation;
 use crate::report::{CheckerId, Loss, Report, Sink};
-use crate::violation::Violation;
 
 /// The settings that depend on where a checker runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,8 +38,6 @@ pub struct MonitorConfig {
 #[derive(Debug, Default)]
 pub struct MonitorState {
     pub suspects: Suspects,
-    /// How many violations have been reported.
-    pub violations: u64,
     /// Whether every sender vouches, and so announces its operations.
     pub all_vouch: bool,
     /// Whether any operation has taken time.
@@ -128,8 +125,6 @@ impl MonitorContext<'_> {
         if let Some(error) = error {
             self.report(Report::Error(error));
         }
-        let violation = Violation { serial: self.monitor_state.violations, ..violation };
-        self.monitor_state.violations += 1;
         let raw = RawViolation { violation, checker: self.checker.clone(), capture: suspect.failed };
         self.report(Report::Violation(Box::new(raw)));
     }

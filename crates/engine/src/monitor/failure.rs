@@ -68,7 +68,7 @@ impl Failure {
     }
 }
 
-/// Describes a failure as a violation, which has no serial and no counterexample yet. In a Linearizable checker,
+/// Describes a failure as a violation, which has no counterexample yet. In a Linearizable checker,
 /// `others` are the failures in the other orders. Also returns the error that `messageExpression` hit, if any.
 pub fn explain(
     checker: &Checker,
@@ -107,7 +107,6 @@ pub fn explain(
         readings.iter().filter(|(_, from_state)| *from_state == wanted).map(|(shown, _)| shown.clone()).collect()
     };
     let violation = Violation {
-        serial: 0,
         rule: rule.name.clone(),
         key: key.clone(),
         message: shorten(message, MAX_MESSAGE_BYTES),

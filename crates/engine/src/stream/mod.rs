@@ -31,7 +31,7 @@ use crate::vouched::Vouched;
 
 /// What the stream found out about an event on its arrival.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Admission {
+pub struct PushOutcome {
     /// The event repeats a recent one, and was dropped.
     pub resend: bool,
     /// The event's `seq` showed that events are missing.
@@ -52,7 +52,7 @@ pub struct Stream {
     buffers: Vec<(Duration, ReorderBuffer)>,
     node: SmolStr,
     memory_budget: usize,
-    /// Never goes back, even if the caller's clock does.
+    /// The stream's clock, which never goes back, even if the caller's clock does.
     now: Time,
     arrivals: u64,
     /// The position of the newest event, while no event has carried its own time. Until one does, none can be
@@ -186,12 +186,12 @@ impl Stream {
     }
 
     /// Takes an event, a hello or a vouch. If it has no time of its own, it happened at `arrival`.
-    pub fn push(&mut self, sender: SenderId, mut decoded: Decoded, arrival: Time, sink: &mut dyn Sink) -> Admission {
+    pub fn push(&mut self, sender: SenderId, mut decoded: Decoded, arrival: Time, sink: &mut dyn Sink) -> PushOutcome {
         self.note_present(arrival);
         let Provenance { timed, sampled, .. } = decoded.event.provenance;
         if decoded.event.is_about_sender() {
             self.senders.note_hello_or_vouch(sender, &decoded.event, decoded.end().unwrap_or(arrival));
-            return Admission::default();
+            return PushOutcome::default();
         }
         if timed {
             self.channels.note(sender, 0);
@@ -203,7 +203,7 @@ impl Stream {
         }
         let mut position = self.next_position(decoded.event.latest_end());
         let Some(taken) = self.sequencer.take(sender, &mut decoded, &mut position) else {
-            return Admission { resend: true, ..Admission::default() };
+            return PushOutcome { resend: true, ..PushOutcome::default() };
         };
         if self.kind == StreamKind::Live {
             self.senders.note_event(sender, &decoded.event, arrival);
@@ -221,7 +221,7 @@ impl Stream {
         let late = self.enqueue_all(taken.given_up, position, sink) | self.enqueue(decoded.event, position, sink);
         let after_hole = taken.missing_since.is_some();
         let is_first_seen = taken.missing_since == Some(position);
-        Admission { resend: false, after_hole, is_first_seen, late: late && !sampled }
+        PushOutcome { resend: false, after_hole, is_first_seen, late: late && !sampled }
     }
 
     fn place_untimed(&mut self, sender: SenderId, event: &mut Event, arrival: Time) {

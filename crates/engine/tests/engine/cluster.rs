@@ -217,9 +217,7 @@ impl Cluster {
                 *total.reasons.entry(*reason).or_default() += count;
             }
             total.losses.extend(&tally.losses);
-            for text in tally.violations.values() {
-                total.violations.insert(total.violations.len() as u64, text.clone());
-            }
+            total.violations.extend(tally.violations.iter().cloned());
         }
         total
     }

@@ -5,7 +5,7 @@ use telltale_core::event::decode;
 use telltale_core::gap::Gap;
 use telltale_core::sequence::SenderId;
 use telltale_core::time::Time;
-use telltale_engine::{Admission, CheckerId, Loss, Report, Sink, Stream};
+use telltale_engine::{CheckerId, Loss, PushOutcome, Report, Sink, Stream};
 
 use crate::{compile, yaml};
 
@@ -59,7 +59,7 @@ impl Pod {
         self.stream.load(CheckerId(id), compile(checker).unwrap().checkers.remove(0), self.now, &mut self.log);
     }
 
-    fn send(&mut self, sender: u64, line: &str) -> Admission {
+    fn send(&mut self, sender: u64, line: &str) -> PushOutcome {
         self.stream.push(SenderId(sender), decode(line.as_bytes()).unwrap(), self.now, &mut self.log)
     }
 
@@ -159,10 +159,10 @@ fn a_count_carries_over_a_reconnection() {
     for (seq, resend, after_hole) in [(2, true, false), (3, false, false), (4, false, true), (1, false, false)] {
         let mut pod = Pod::running(REGISTER);
         for seq in 1..=2 {
-            assert_eq!(pod.send(1, &event(seq)), Admission::default());
+            assert_eq!(pod.send(1, &event(seq)), PushOutcome::default());
         }
         pod.close(1);
-        assert_eq!(pod.send(2, &event(seq)), Admission { resend, after_hole, ..Admission::default() }, "seq {seq}");
+        assert_eq!(pod.send(2, &event(seq)), PushOutcome { resend, after_hole, ..PushOutcome::default() }, "seq {seq}");
     }
 }
 
@@ -171,7 +171,7 @@ fn a_count_that_is_joined_midway_is_told_from_one_that_skips() {
     let mut pod = Pod::running(REGISTER);
     for (seq, after_hole, is_first_seen) in [(900, true, true), (901, false, false), (903, true, false)] {
         let admission = pod.send(1, &json!({"op": "a", "seq": seq}).to_string());
-        assert_eq!(admission, Admission { after_hole, is_first_seen, ..Admission::default() }, "seq {seq}");
+        assert_eq!(admission, PushOutcome { after_hole, is_first_seen, ..PushOutcome::default() }, "seq {seq}");
     }
 }
 

@@ -18,8 +18,8 @@ pub struct Tally {
     pub counts: Counts,
     pub unproving: u64,
     pub reasons: BTreeMap<Reason, u64>,
-    /// The messages of the violations, by serial.
-    pub violations: BTreeMap<u64, String>,
+    /// The messages of the violations.
+    pub violations: Vec<String>,
     pub losses: Vec<Loss>,
 }
 
@@ -32,8 +32,7 @@ impl Sink for Tally {
             }
             Report::Violation(case) => {
                 let violation = case.violation;
-                self.violations
-                    .insert(violation.serial, format!("{} in {}", violation.message, violation.event.to_json()));
+                self.violations.push(format!("{} in {}", violation.message, violation.event.to_json()));
             }
             Report::Inconclusive(check) => {
                 self.counts.inconclusive += 1;

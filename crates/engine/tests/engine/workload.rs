@@ -122,7 +122,7 @@ impl Scenario {
     fn assert_only_planted_violations(&self, cluster: &mut Cluster) {
         cluster.run_until(self.end + 1000);
         for total in [cluster.total(0), cluster.total(1)] {
-            let violations: Vec<_> = total.violations.values().collect();
+            let violations: Vec<_> = total.violations.iter().collect();
             assert!(
                 matches!(violations[..], [only] if only.contains("planted")),
                 "{} shards: {violations:#?}",

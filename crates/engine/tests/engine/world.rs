@@ -215,10 +215,10 @@ impl World {
         }
         self.run_for(2_000);
         let tally = self.cluster.total(0);
-        let false_ones: Vec<_> = tally.violations.values().filter(|text| !text.contains("planted")).collect();
+        let false_ones: Vec<_> = tally.violations.iter().filter(|text| !text.contains("planted")).collect();
         assert!(false_ones.is_empty(), "{false_ones:#?}");
         assert_eq!([self.cluster.gaps, self.cluster.losses, self.cluster.dropped, tally.counts.errors], [0; 4]);
-        let caught = self.shown.iter().filter(|old| tally.violations.values().any(|text| text.contains(*old))).count();
+        let caught = self.shown.iter().filter(|old| tally.violations.iter().any(|text| text.contains(*old))).count();
         Outcome { tally, planted: self.shown.len(), caught }
     }
 

@@ -18,7 +18,7 @@ use self::joiner::{Joined, Joiner};
 use self::log_file::FileEvent;
 use crate::clock;
 use crate::input::{CONNECTIONLESS, Data, Input, Origin};
-use crate::loss::{FileError, Loss, LossCause};
+use crate::loss::{FileError, InputLoss, LossCause};
 use crate::source::{Backpressure, Output, Shutdown, Source};
 
 /// A file that is made and deleted between two polls is never seen.
@@ -112,7 +112,7 @@ fn send(output: &dyn Output, joined: Joined, wanted_since: Time) {
             let until = clock::now();
             let since = if matches!(error, FileError::Skipped) { wanted_since.min(until) } else { until };
             let cause = LossCause::File(error);
-            output.report_loss(Loss { origin: Origin::FILE, sender: CONNECTIONLESS, since, until, cause });
+            output.report_loss(InputLoss { origin: Origin::FILE, sender: CONNECTIONLESS, since, until, cause });
         }
     }
 }

@@ -15,7 +15,7 @@ use super::body::{BodyBudget, decompress};
 use super::replies::OtlpProtocol;
 use crate::input::{CONNECTIONLESS, Origin};
 use crate::limits::MemoryLimits;
-use crate::loss::{Loss, LossCause, RequestError};
+use crate::loss::{InputLoss, LossCause, RequestError};
 use crate::reader::EventReader;
 use crate::source::Output;
 
@@ -36,7 +36,7 @@ pub async fn handle(State(endpoint): State<Arc<EventsEndpoint>>, headers: Header
             Ok(whole) => whole,
             Err(error) => {
                 let reply = OtlpProtocol::Http(Encoding::Json).refusal(&error);
-                endpoint.output.report_loss(Loss::now(Origin::HTTP, CONNECTIONLESS, LossCause::Request(error)));
+                endpoint.output.report_loss(InputLoss::now(Origin::HTTP, CONNECTIONLESS, LossCause::Request(error)));
                 return reply;
             }
         },

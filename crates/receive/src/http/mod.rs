@@ -25,7 +25,7 @@ use self::events::EventsEndpoint;
 use self::otlp::OtlpEndpoint;
 use crate::input::{CONNECTIONLESS, Origin};
 use crate::limits::{MAX_CONNECTIONS, MemoryLimits};
-use crate::loss::{Loss, LossCause};
+use crate::loss::{InputLoss, LossCause};
 use crate::source::{Output, Shutdown, Source};
 
 /// Unless a request is forwarded, it is answered only once the output has it. So a shutdown loses nothing that was
@@ -74,7 +74,8 @@ impl Source for HttpSource {
         http.http2().max_concurrent_streams(32);
 
         let acceptor = Acceptor::new(self.listener, MAX_CONNECTIONS);
-        let refused = || output.report_loss(Loss::now(Origin::HTTP, CONNECTIONLESS, LossCause::TooManyConnections));
+        let refused =
+            || output.report_loss(InputLoss::now(Origin::HTTP, CONNECTIONLESS, LossCause::TooManyConnections));
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {

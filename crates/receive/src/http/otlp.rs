@@ -16,7 +16,7 @@ use super::forward::{Forwarder, Service};
 use super::replies::{OtlpProtocol, PartialSuccess};
 use crate::clock;
 use crate::input::{CONNECTIONLESS, Data, Input, Origin, OtlpRequest};
-use crate::loss::{Loss, LossCause, RequestError};
+use crate::loss::{InputLoss, LossCause, RequestError};
 use crate::source::{Backpressure, Output};
 
 const REMEMBERED_REQUESTS: usize = 1024;
@@ -100,7 +100,7 @@ impl OtlpEndpoint {
         let endpoint = self.clone();
         let sent = tokio::task::spawn_blocking(move || endpoint.send(signal, &headers, &body?, responder)).await;
         sent.unwrap_or(Err(RequestError::Panicked)).inspect_err(|error| {
-            self.output.report_loss(Loss::now(origin(signal), CONNECTIONLESS, LossCause::Request(error.clone())));
+            self.output.report_loss(InputLoss::now(origin(signal), CONNECTIONLESS, LossCause::Request(error.clone())));
         })
     }
 

@@ -16,7 +16,7 @@ use telltale_core::throttle::Throttle;
 use telltale_lang::checker::Checker;
 use telltale_net::Backoff;
 use telltale_protocol::{
-    Assignment, DesiredState, HEARTBEAT, MAX_MESSAGE_BYTES, PATH, Report, SILENCE, ToOperator, ToSidecar,
+    Assignment, DesiredState, HEARTBEAT, MAX_MESSAGE_BYTES, PATH, PodReport, SILENCE, ToOperator, ToSidecar,
 };
 use telltale_receive::clock;
 use tokio::sync::oneshot;
@@ -35,7 +35,7 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(8);
 const MAX_DELAY_WHILE_STOPPING: Duration = Duration::from_millis(100);
 
-/// By assignment, each with the program that it was compiled from.
+/// Compiled checkers by assignment, each with the program that it was compiled from.
 type Compiled = HashMap<String, (Arc<serde_json::Value>, Result<Arc<Checker>, Diagnostics>)>;
 
 /// Applies the operator's desired state.
@@ -193,7 +193,7 @@ impl Link {
                 }
                 _ = ticks.tick() => {
                     let report = self.reports.take();
-                    if report != Report::default() || last_sent.elapsed() >= HEARTBEAT {
+                    if report != PodReport::default() || last_sent.elapsed() >= HEARTBEAT {
                         send(&mut connection, report).await?;
                         last_sent = Instant::now();
                     }
@@ -237,8 +237,9 @@ fn loaded_checker(assignment: &Assignment, checker: Arc<Checker>) -> LoadedCheck
     }
 }
 
-async fn send(connection: &mut Connection, report: Report) -> Result<()> {
-    let message = if report == Report::default() { ToOperator::Heartbeat } else { ToOperator::Report(report) };
+async fn send(connection: &mut Connection, report: PodReport) -> Result<()> {
+    let message =
+        if report == PodReport::default() { ToOperator::Heartbeat } else { ToOperator::Report(report.into()) };
     dial::send(connection, serde_json::to_string(&message)?).await
 }
 

@@ -24,7 +24,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Job = (LoadedChecker, Box<RawViolation>);
 
-pub struct EvidenceWorker {
+pub struct CounterexampleWorker {
     queue: SyncSender<Job>,
     thread: JoinHandle<()>,
     reports: Arc<ReportBuffer>,
@@ -32,13 +32,13 @@ pub struct EvidenceWorker {
     spans_skipped: Option<Counter>,
 }
 
-impl EvidenceWorker {
-    pub fn start(reports: Arc<ReportBuffer>, spans: Option<ViolationSpans>) -> Result<EvidenceWorker> {
+impl CounterexampleWorker {
+    pub fn start(reports: Arc<ReportBuffer>, spans: Option<ViolationSpans>) -> Result<CounterexampleWorker> {
         let (queue, jobs) = sync_channel(MAX_QUEUED);
         let spans_skipped = spans.as_ref().map(|spans| spans.skipped.clone());
         let worker_reports = reports.clone();
         let thread = threads::spawn("evidence", move || shrink_all(&jobs, &worker_reports, spans))?;
-        Ok(EvidenceWorker { queue, thread, reports, spans_skipped })
+        Ok(CounterexampleWorker { queue, thread, reports, spans_skipped })
     }
 
     /// Reports a violation with its evidence, which is partial if the queue is full.
