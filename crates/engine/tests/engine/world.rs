@@ -309,7 +309,9 @@ impl World {
     fn serve(&mut self, call: &Call) -> String {
         let fault = call.step.zip(self.faults.get(&call.key));
         match (&call.written, fault) {
-            (_, Some((Step::WriteNew, fault))) if fault.kind == FaultKind::LostWrite => {}
+            // A write from before the fault may have replaced the old value, by which its violation is known.
+            (_, Some((Step::WriteNew, fault)))
+                if fault.kind == FaultKind::LostWrite && self.store.get(&call.key) == Some(&fault.old_value) => {}
             (_, Some((Step::Read, fault))) if fault.kind == FaultKind::StaleRead => return fault.old_value.clone(),
             (Some(value), _) => _ = self.store.insert(call.key, value.clone()),
             (None, _) => return self.store[&call.key].clone(),
