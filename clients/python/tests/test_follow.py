@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import io
+import sqlite3
 import threading
 
 import pytest
@@ -126,3 +127,51 @@ def test_what_cannot_be_followed_is_unknown_and_counted(wire, store, make):
 def test_a_response_that_the_application_shapes_is_ok(wire):
     telltale.wrap(Store(), result=lambda op, response: response.getvalue()).give(lambda: io.StringIO("body"))
     assert wire.read(1, "outcome", "result") == [["ok", "body"]]
+
+
+def test_a_generator_that_the_application_keeps_is_left_alone(wire, store):
+    async def main():
+        stream = Store().stream()
+        assert store.give(lambda: stream) is stream
+        assert [item async for item in stream] == [1]
+
+    numbers = (number for number in range(3))
+    assert next(store.give(lambda: numbers)) == 0
+    assert list(numbers) == [1, 2]
+    owner = Store()
+    primed = owner.steps()
+    next(primed)
+    with pytest.raises(StopIteration):
+        store.give(lambda: primed).send(5)
+    assert owner.log == [5]
+    asyncio.run(main())
+    assert wire.read(3, "outcome", "result") == [["unknown", {"error": "NotFollowed"}]] * 3
+
+
+def test_a_coroutine_or_a_context_manager_that_the_application_keeps_still_works(store):
+    coroutine, lock = asyncio.sleep(0, "slept"), Store().lock()
+    store.give(lambda: coroutine).close()
+    store.give(lambda: lock)
+    with lock as held:
+        assert (held, asyncio.run(coroutine)) == ("held", "slept")
+
+
+@pytest.mark.parametrize("name", ["steps", "stream"])
+def test_a_generator_method_refuses_wrong_arguments_at_the_call(store, name):
+    method = getattr(store, name)
+    assert (method.__name__, str(inspect.signature(method))) == (name, "()")
+    with pytest.raises(TypeError, match=f"{name}.. takes 1 positional"):
+        method("extra")
+
+
+def test_a_cursor_or_a_domain_object_that_the_application_shapes_is_ok(wire):
+    store = telltale.wrap(Store(), result=lambda op, value: "shaped")
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        store.give(database.cursor)
+    store.give(lambda: iter([1]))
+    for name in ("result", "wait", "then"):
+        store.give(type("Job", (), {name: print}))
+    assert wire.read(5, "outcome", "result") == [["ok", "shaped"]] * 5
+    for make in (Promise, threading.Lock, Store().steps):
+        store.give(make)
+    assert wire.read(3, "outcome") == [["unknown"]] * 3

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 HOOKLESS_FORK = "ctypes.PyDLL(None).fork()"
 
 
@@ -56,6 +58,48 @@ def test_a_child_leaves_alone_a_file_that_took_the_inherited_number(wire, run):
         assert os.wait()[1] == 0
     """)
     assert [numbered(lines) for lines in connections(wire)] == [[("parent", "ok", 1)], [("child", "ok", 1)]]
+
+
+def test_nothing_is_written_to_a_socket_that_took_the_number(wire, run):
+    run("""
+        import os, select, socket, telltale
+        session = telltale.Session()
+        session.emit("before")
+        number = telltale._sender.current._connection.number
+        own, peer = socket.socketpair()
+        os.dup2(own.fileno(), number)
+        session.emit("after")
+        session.emit("later")
+        assert not select.select([peer], [], [], 0)[0]
+        assert os.path.sameopenfile(number, own.fileno())
+    """)
+    _, guard, again = connections(wire)
+    assert guard[-1] == {"op": "telltale.queuing"} and numbered(again)[-1][0] == "later"
+
+
+@pytest.mark.parametrize("has_thread", [True, False])
+@pytest.mark.parametrize("drop", ["os.listdir(folder)", "os.close(lock._folder.number)"])
+def test_the_process_lock_is_taken_again(wire, run, has_thread, drop):
+    run(f"""
+        import fcntl, os, struct, telltale
+        from telltale import _host, _sender
+        _host.can_run_threads = lambda **_: {has_thread}
+        folder, lock = os.path.dirname(_sender.current.path), _sender.current._process_lock
+
+        def is_held():
+            if not os.fork():
+                query = struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, lock.byte, 1, 0)
+                os._exit(fcntl.fcntl(os.open(folder, os.O_RDONLY), fcntl.F_GETLK, query)[0] == fcntl.F_UNLCK)
+            return os.wait()[1] == 0
+
+        with telltale.Session().operation("list"):
+            assert is_held()
+            {drop}
+        assert {has_thread} or is_held()
+        os.listdir(folder)
+        while {has_thread} and not is_held():
+            os.sched_yield()
+    """)
 
 
 def test_a_process_with_no_thread_gives_up_its_queue_as_a_gap_before_it_goes_idle(wire, run):

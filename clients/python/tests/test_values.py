@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import fractions
 import functools
 import hashlib
 import json
@@ -101,7 +102,7 @@ def test_values_are_converted(limits):
         (Order(1, Rows([Row(sku="a")])), {"id": 1, "_items": [{"sku": "a"}]}),
         (types.SimpleNamespace(a=1), {"a": 1}),
         (Price(5, fetched=9), {"_cents": 5, "fetched": uncaptured("object")}),
-        (Node(_state=threading.Event(), a=1), {"_state": uncaptured("object"), "a": 1}),
+        (Node(_state=threading.Event(), a=1), {"_state": uncaptured("Event"), "a": 1}),
         ([object(), forbidden, View()], [uncaptured("object"), uncaptured("function"), uncaptured("View")]),
         (OSError(1), uncaptured("OSError")),
         ({1: 1, "1": 2}, uncaptured("dict")),
@@ -124,6 +125,46 @@ def test_equal_values_are_sent_alike():
         (LONG.encode(), LONG),
     ]:
         assert sent(one) == sent(other) and "uncaptured" not in str(sent(one))
+
+
+def test_a_dataclass_is_sent_as_its_own_eq_compares_it():
+    @dataclasses.dataclass
+    class User:
+        id: int
+        loaded_at: float
+        _cache: int = 0
+        region: str = dataclasses.field(default="eu", compare=False)
+        hits: int = dataclasses.field(default=0, compare=False)
+
+        def __eq__(self, other):
+            return (self.id, self.region) == (other.id, other.region)
+
+    expected = {"id": 1, "loaded_at": uncaptured("object"), "region": "eu"}
+    assert sent(User(1, 1.0)) == sent(User(1, 2.0, 3, hits=4)) == expected
+
+
+@pytest.mark.parametrize("limits", [_values.CHEAP, _values.WHOLE])
+def test_secrets_in_objects_are_not_sent(limits):
+    names = "_secret_value password dbPasswd access_token credentials private_key APIKey _auth PWD".split()
+    for value in [
+        *(Node(**{name: "hunter2"}) for name in names),
+        dataclasses.make_dataclass("Login", ["token"])("hunter2"),
+        type("SecretStr", (Node,), {})(value="hunter2"),
+        type("Password", (str,), {})("hunter2"),
+        Node(headers=[{"Authorization": "hunter2"}]),
+        Node(_db=Node(url="hunter2")),
+        Node(_pool={"idle": [types.SimpleNamespace(url="hunter2")]}),
+    ]:
+        text = str(sent(value, limits))
+        assert "hunter2" not in text and "uncaptured" in text
+    harmless = Node(_db=Node(a=1), key=1, author=2, passed=3, _share=fractions.Fraction(1, 2), owner=Node(a=1))
+    assert sent(harmless, limits) == {
+        **vars(harmless),
+        "_db": uncaptured("Node"),
+        "_share": {"_numerator": 1, "_denominator": 2},
+        "owner": {"a": 1},
+    }
+    assert sent({"token": 7}, limits) == {"token": 7}
 
 
 def test_long_text_is_a_digest_but_never_one_that_orders_a_set():

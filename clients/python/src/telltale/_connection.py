@@ -7,6 +7,7 @@ import contextlib
 import errno
 import functools
 import os
+import struct
 from collections.abc import Callable
 
 _FLAGS = getattr(_socket, "MSG_NOSIGNAL", 0)
@@ -15,23 +16,26 @@ _SEND_BUFFER_BYTES = 1 << 20
 
 
 class _Descriptor:
-    """A forked child that made itself a daemon may have closed the number, and then opened its own file under it."""
+    """The application may close the number, as a daemon does, and then open its own file under it."""
 
     def __init__(self, number: int) -> None:
         self.number = number
         self.stat = os.fstat(number)
 
+    def is_ours(self) -> bool:
+        return _identity_function()(self.number) == (self.stat.st_dev, self.stat.st_ino)
+
     def close(self) -> None:
         number, self.number = self.number, -1
-        with contextlib.suppress(OSError):
-            if os.path.samestat(os.fstat(number), self.stat):
+        if _identity(number) == (self.stat.st_dev, self.stat.st_ino):
+            with contextlib.suppress(OSError):
                 os.close(number)
 
 
 class Connection(_Descriptor):
     def send(self, data: bytes) -> int | None:
         """Gives the number of bytes that the socket took, or None if it is broken."""
-        return _send_function()(self.number, data)
+        return _send_function()(self.number, data) if self.is_ours() else None
 
 
 def connect(path: str, first_lines: bytes) -> Connection | None:
@@ -50,19 +54,71 @@ def connect(path: str, first_lines: bytes) -> Connection | None:
     return None
 
 
-class ProcessLock(_Descriptor):
+class ProcessLock:
     """A lock on one byte of the socket's folder. A child inherits no lock, so it ends with the process."""
 
     def __init__(self, socket: str) -> None:
-        import fcntl
-
-        super().__init__(os.open(os.path.dirname(socket) or ".", os.O_RDONLY))
         self.byte = int.from_bytes(os.urandom(6), "big")
+        self._path = os.path.dirname(socket) or "."
+        self._folder: _Descriptor | None = None
+        self._is_closed = False
+
+    def take(self) -> int | None:
+        """Gives the folder's inode if the lock is held.
+
+        Repeat it: the kernel drops it when the process closes any descriptor of the folder, as `listdir` does.
+        """
+        if self._is_closed:
+            return None
         try:
-            fcntl.lockf(self.number, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, self.byte)
-        except OSError:
-            self.close()
-            raise
+            import fcntl
+
+            folder = self._folder
+            if folder is None or not folder.is_ours():
+                folder = self._folder = _Descriptor(os.open(self._path, os.O_RDONLY))
+            fcntl.lockf(folder.number, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, self.byte)
+        except (ImportError, OSError, ValueError):
+            return None
+        return folder.stat.st_ino
+
+    def renew(self) -> None:
+        if self._folder:
+            self.take()
+
+    def close(self) -> None:
+        self._is_closed = True
+        if self._folder:
+            self._folder.close()
+
+
+def _identity(number: int) -> tuple[int, ...] | None:
+    try:
+        stat = os.fstat(number)
+    except OSError:
+        return None
+    return stat.st_dev, stat.st_ino
+
+
+@functools.cache
+def _identity_function() -> Callable[[int], tuple[int, ...] | None]:
+    """`os.fstat` lets go of the GIL. C's is used where its answer begins with the device and the inode."""
+    try:
+        import ctypes
+
+        libc = ctypes.PyDLL(None)
+        # Before 2.33, glibc has only the second, which takes the version of the structure.
+        version = int(os.uname().machine == "x86_64")
+        c_fstat = libc.fstat if hasattr(libc, "fstat") else functools.partial(libc["__fxstat"], version)
+        buffer_type = ctypes.c_char * 512
+
+        def identity(number: int) -> tuple[int, ...] | None:
+            buffer = buffer_type()
+            return None if c_fstat(number, buffer) else struct.unpack_from("QQ", buffer)
+
+        with contextlib.closing(_socket.socket(_socket.AF_UNIX)) as sample:
+            return identity if identity(sample.fileno()) == _identity(sample.fileno()) else _identity
+    except (ImportError, OSError, AttributeError):
+        return _identity
 
 
 @functools.cache

@@ -43,14 +43,15 @@ class Layout:
 
     def __init__(self, kind: type) -> None:
         self._members = members(kind)
-        self._package = _package(kind)
+        self.is_standard_value = str(kind.__module__) in ("fractions", "ipaddress")
         descriptor = self._members.get("__dict__")
         self._dict = descriptor if type(descriptor) in _DICT_DESCRIPTORS else None
         self._slots = {name: slot for name, slot in self._members.items() if type(slot) is types.MemberDescriptorType}
         self._slots.pop("__dict__", None)
         self.is_dataclass = "__dataclass_fields__" in self._members
-        self._declared = [each.name for each in dataclasses.fields(kind) if each.compare] if self.is_dataclass else []
         self._compared = _names_read_by_eq(self._members)
+        declared = dataclasses.fields(kind) if self.is_dataclass else ()
+        self._declared = [each.name for each in declared if each.compare or each.name in self._compared]
 
     def stored(self, value: object) -> dict[str, Any]:
         stored: dict[str, Any] = self._dict.__get__(value) if self._dict else {}
@@ -66,7 +67,9 @@ class Layout:
     def fields(self, stored: dict[str, Any]) -> dict[str, Any] | None:
         """None if the object stores nothing that tells it from another."""
         if self.is_dataclass:
-            return {name: stored[name] if name in stored else self._default(name) for name in self._declared}
+            declared = {name: stored[name] if name in stored else self._default(name) for name in self._declared}
+            # An `__eq__` of the class's own may read more than the declared fields, or fewer.
+            stored = declared | {name: value for name, value in stored.items() if name in self._compared}
         compared = None if self._compared.isdisjoint(stored) else self._compared
         fields = {}
         for name, value in stored.items():
@@ -76,8 +79,8 @@ class Layout:
                 if not name.startswith("_"):
                     fields[name] = DOUBTFUL
             else:
-                fields[name] = DOUBTFUL if name.startswith("_") and self._is_foreign(type(value)) else value
-        return fields or None
+                fields[name] = value
+        return fields if fields or self.is_dataclass else None
 
     def _default(self, name: str) -> object:
         default = self._members.get(name, DOUBTFUL)
@@ -85,10 +88,6 @@ class Layout:
 
     def _is_cache(self, name: str) -> bool:
         return name in self._members and "cached" in type(self._members[name]).__name__.lower()
-
-    def _is_foreign(self, kind: type) -> bool:
-        """A library's object in a private field is its bookkeeping, such as whether a row has been saved."""
-        return _package(kind) != self._package and layout_of(kind) is not None and not _is_standard(kind)
 
 
 @per_class
@@ -99,14 +98,6 @@ def layout_of(kind: type) -> Layout | None:
         if is_native and base.__basicsize__ > object.__basicsize__ and base is not types.SimpleNamespace:
             return None
     return Layout(kind)
-
-
-def _is_standard(kind: type) -> bool:
-    return _package(kind) in ("collections", "fractions", "ipaddress", "pathlib", "types", "uuid")
-
-
-def _package(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
 
 
 def _names_read_by_eq(members: dict[str, Any]) -> frozenset[str]:

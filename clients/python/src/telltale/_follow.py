@@ -16,13 +16,13 @@ from ._session import Operation
 
 # An object with all the methods of one of these stands for work that may be yet to come.
 _SIGNS_OF_LATER_WORK = [
-    *(
-        {name}
-        for name in "__next__ __anext__ add_done_callback add_callback addCallback rawlink then result wait".split()
-    ),
+    *({name} for name in "__await__ add_done_callback add_callback addCallback rawlink".split()),
     {"get", "ready"},
     {"is_alive", "join"},
 ]
+_ITERATOR_METHODS = frozenset(("__next__", "__anext__"))
+# Finished values have these too, so they count only where the application has not said what to report.
+_WEAK_SIGNS = _ITERATOR_METHODS | {"then", "result", "wait"}
 _GENERATOR_MANAGERS = (contextlib._GeneratorContextManager, contextlib._AsyncGeneratorContextManager)
 
 
@@ -32,14 +32,17 @@ class Follower:
         self.target = target
         self.shape = shape
 
-    def follow(self, value: Any) -> Any:
-        """Gives what the caller gets in place of `value`."""
+    def follow(self, value: Any, *, is_new_generator: bool) -> Any:
+        """Gives what the caller gets in place of `value`.
+
+        A relay closes its generator when it is dropped, so one that the application may also hold is left alone.
+        """
         kind = type(value)
         if kind is CoroutineType:
             return self.awaited(Closing(value))
-        if kind is GeneratorType and not value.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE:
+        if is_new_generator and kind is GeneratorType and not value.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE:
             return self.iterated(value)
-        if kind is AsyncGeneratorType:
+        if is_new_generator and kind is AsyncGeneratorType:
             return relay(lambda: value, self)()
         if value is self.target or _values.is_data(kind) and "__await__" not in _methods(kind):
             self.succeed(value)
@@ -195,12 +198,16 @@ class Closing:
 
     def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
         self.coroutine = coroutine
+        self.unshared = object()
 
     def __await__(self) -> Generator[Any, None, Any]:
         return self.coroutine.__await__()
 
     def __del__(self) -> None:
-        self.coroutine.close()
+        # One that the application also holds is the application's to await or close.
+        references = getattr(sys, "getrefcount", None)
+        if references and references(self.coroutine) <= references(self.unshared):
+            self.coroutine.close()
 
 
 @_fields.per_class
@@ -212,11 +219,14 @@ def _is_unfinished(kind: type, *, is_shaped: bool) -> bool:
     if _values.is_data(kind):
         return False
     methods = _methods(kind)
+    if kind is GeneratorType or kind is AsyncGeneratorType or any(signs <= methods for signs in _SIGNS_OF_LATER_WORK):
+        return True
     is_manager = "__enter__" in methods or "__aenter__" in methods
-    # Such as an HTTP response, from which the application has said what to report.
-    if is_shaped and is_manager and "close" in methods and "commit" not in methods:
-        return False
-    return is_manager or "__await__" in methods or any(signs <= methods for signs in _SIGNS_OF_LATER_WORK)
+    if not is_shaped:
+        return is_manager or bool(methods & _WEAK_SIGNS)
+    # A cursor or an HTTP response is entered only to close it, unlike a lock or a transaction.
+    is_response = bool(methods & _ITERATOR_METHODS) or "close" in methods and "commit" not in methods
+    return is_manager and not is_response
 
 
 def _is_future(kind: type) -> bool:

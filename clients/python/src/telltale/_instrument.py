@@ -11,7 +11,7 @@ from typing import Any
 from . import _context, _sender
 from ._follow import Closing
 from ._session import Errors, Session
-from ._wrap import REPORTS_ITSELF, Choice, Reporter, disguised, signature_of
+from ._wrap import REPORTS_ITSELF, Choice, Reporter, disguised, makes_generators, signature_of
 
 # By `id`, since an object may have no hash, or be equal to another.
 _sessions: dict[int, Session] = {}
@@ -60,6 +60,7 @@ def _is_method(member: object) -> bool:
 
 def _reporting(name: str, function: Callable[..., Any], reporter: Reporter, shared: Session) -> Callable[..., Any]:
     signature = signature_of(MethodType(function, object()))
+    yields = makes_generators(function)
 
     def call(target: object, /, *args: Any, **kwargs: Any) -> Any:
         if _context.is_in_call():
@@ -71,7 +72,9 @@ def _reporting(name: str, function: Callable[..., Any], reporter: Reporter, shar
                 value = function(target, *args, **kwargs)
             return _awaited_in_call(Closing(value)) if type(value) is CoroutineType else value
 
-        return reporter.call(target, _session_of(target, shared), name, signature, outermost, args, kwargs)
+        return reporter.call(
+            target, _session_of(target, shared), name, signature, outermost, args, kwargs, yields=yields
+        )
 
     method = disguised(call, function)
     setattr(method, REPORTS_ITSELF, True)

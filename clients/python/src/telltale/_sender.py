@@ -73,11 +73,11 @@ class Sender:
         self._guards: list[Connection] = []
         self._is_stuck = False
         self._is_closed = False
+        self._process_lock = ProcessLock(path)
         self._lock: Any = _thread.RLock()
         # The lock covers the rest.
         self._outbox = Outbox(self.tag)
         self._connection: Connection | None = None
-        self._process_lock: ProcessLock | None = None
         self._is_broken = False
         self._has_begun = False
         self._has_thread = False
@@ -106,6 +106,9 @@ class Sender:
             call.head = None
             self._refused += 1
         self._work()
+        # Renewing lets go of the GIL, so callers leave it to the thread where there is one.
+        if not self._has_thread_run:
+            self._process_lock.renew()
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
@@ -127,8 +130,7 @@ class Sender:
         """For good. It takes no lock, since in a forked child the lock's holder may be gone."""
         self._is_closed = True
         self._close_connections()
-        if self._process_lock:
-            self._process_lock.close()
+        self._process_lock.close()
 
     def _work(self, *, vouches: bool = False) -> None:
         if self._is_closed:
@@ -207,12 +209,9 @@ class Sender:
             self._break()
 
     def _hello(self) -> bytes:
-        if self._process_lock is None and self._lock._is_owned():
-            with contextlib.suppress(OSError, ImportError):
-                self._process_lock = ProcessLock(self.path)
         args = b'"name":' + _values.quoted(f"{_host.program()[:100]} (pid {self.pid})")
-        if lock := self._process_lock:
-            args += b',"lock":{"inode":%d,"byte":%d}' % (lock.stat.st_ino, lock.byte)
+        if (inode := self._process_lock.take()) is not None:
+            args += b',"lock":{"inode":%d,"byte":%d}' % (inode, self._process_lock.byte)
         return b'{"op":"telltale.hello","args":{%s},"time":%d}\n' % (args, _host.now())
 
     def _guard(self) -> None:
@@ -257,6 +256,7 @@ class Sender:
         # A green thread lives on in a forked child.
         while not self._is_closed and self.pid == os.getpid():
             with contextlib.suppress(Exception):
+                self._process_lock.renew()
                 self._work(vouches=True)
             _host.sleep(_DRAIN_SECONDS if self._guards and self._outbox.lines else _VOUCH_SECONDS)
 

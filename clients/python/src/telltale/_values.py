@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from . import _fields, _proxy
+from . import _fields, _proxy, _secrets
 
 # The sidecar's limit, less room for the other fields.
 MAX_BYTES = (1 << 20) - 8192
@@ -121,6 +121,7 @@ class _Converter:
         # Within a list, running out of room costs the whole list, and not each of its items' fields.
         self.lists = 0
         self.objects: set[int] = set()
+        self.is_in_private_field = False
 
     def spend(self, cost: int) -> None:
         """Before the work, so that a huge value costs nothing."""
@@ -227,12 +228,24 @@ class _Converter:
             if type(key) is not str or len(key) > _SHORT or not key.isascii():
                 key = self.key(key, depth)
             self.room += share
-            plain[key] = convert(item, depth + 1)
+            plain[key] = self.member(key, item, convert, depth + 1) if self.objects else convert(item, depth + 1)
         self.lists -= is_collection
         # Two keys have the same text.
         if len(plain) != count:
             raise _NotCaptured
         return plain
+
+    def member(self, name: str, value: object, convert: Callable[[object, int], object], depth: int) -> object:
+        """A field of an object, or an item of a dict inside one."""
+        if _secrets.is_name(name):
+            return self.omit(type(value))
+        if self.is_in_private_field or not name.startswith("_"):
+            return convert(value, depth)
+        self.is_in_private_field = True
+        try:
+            return convert(value, depth)
+        finally:
+            self.is_in_private_field = False
 
     def key(self, key: object, depth: int) -> str:
         if type(key) is int and key.bit_length() < 64:
@@ -247,7 +260,10 @@ class _Converter:
     def instance(self, value: object, depth: int) -> object:
         self.spend(_OBJECT_COST)
         layout = _fields.layout_of(type(value))
-        if layout is None or id(value) in self.objects:
+        if layout is None or id(value) in self.objects or _secrets.is_class(type(value)):
+            return self.omit(type(value))
+        # An object in a private field is bookkeeping, or leads to a connection and its settings.
+        if self.is_in_private_field and not layout.is_standard_value:
             return self.omit(type(value))
         stored = layout.stored(value)
         self.spend(2 * len(stored) + (0 if layout.is_dataclass else self.limits.object_cost))
@@ -320,10 +336,11 @@ _CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque, types.Mappi
 
 @_fields.per_class
 def _method_for(kind: type) -> _Method:
-    if _field_names(kind):
-        return _Converter.named_tuple
     found = (method for bases, method in _METHODS if any(base in kind.__mro__ for base in bases))
-    return next(found, _Converter.instance)
+    method = _Converter.named_tuple if _field_names(kind) else next(found, _Converter.instance)
+    # An enum's values are in the source, and a proxy only has its target's name.
+    may_hold_secret = enum.Enum not in kind.__mro__ and _proxy.Proxy not in kind.__mro__
+    return _opaque if method is not _Converter.instance and may_hold_secret and _secrets.is_class(kind) else method
 
 
 @_fields.per_class

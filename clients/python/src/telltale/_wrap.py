@@ -7,6 +7,7 @@ import functools
 import inspect
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any, TypeVar, cast
 
 from . import _callbacks, _sender, _values
@@ -91,10 +92,10 @@ class _Wrapped:
         return is_likely and self.choice.takes(name, member)
 
     def reporting(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
-        signature = signature_of(method)
+        signature, yields = signature_of(method), makes_generators(method)
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            return self.reporter.call(self.target, self.session, name, signature, method, args, kwargs)
+            return self.reporter.call(self.target, self.session, name, signature, method, args, kwargs, yields=yields)
 
         return disguised(call, method)
 
@@ -104,6 +105,27 @@ def signature_of(method: Callable[..., Any]) -> inspect.Signature | None:
         return inspect.signature(method)
     except (TypeError, ValueError):
         return None
+
+
+def makes_generators(method: Callable[..., Any]) -> bool:
+    return inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method)
+
+
+class _GeneratorFunction(functools.partial[Any]):
+    """Refuses wrong arguments at the call. `inspect` looks through a `partial`, so it sees a generator function."""
+
+    __wrapped__: Callable[..., Any]
+    __qualname__: str
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.__wrapped__(*args, **kwargs)  # This only binds them: the generator is never started.
+        return self.func(*args, **kwargs)
+
+    def __get__(self, target: object, owner: type | None = None) -> Any:
+        return self if target is None else MethodType(self, target)
+
+    def __reduce__(self) -> Any:
+        return self.__qualname__
 
 
 def disguised(call: Callable[..., Any], method: Callable[..., Any]) -> Callable[..., Any]:
@@ -118,10 +140,16 @@ def disguised(call: Callable[..., Any], method: Callable[..., Any]) -> Callable[
     if inspect.iscoroutinefunction(method):
         return functools.wraps(method)(call_async)
     if inspect.isasyncgenfunction(method):
-        return functools.wraps(method)(relay(call))
+        return _generator_function(relay(call), method)
     # A generator that `types.coroutine` has marked can be awaited, and a relay of it could not.
     is_awaitable = getattr(getattr(method, "__code__", None), "co_flags", 0) & inspect.CO_ITERABLE_COROUTINE
-    return functools.wraps(method)(call_generator if inspect.isgeneratorfunction(method) and not is_awaitable else call)
+    if inspect.isgeneratorfunction(method) and not is_awaitable:
+        return _generator_function(call_generator, method)
+    return functools.wraps(method)(call)
+
+
+def _generator_function(relayed: Callable[..., Any], method: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.wraps(method)(_GeneratorFunction(functools.wraps(method)(relayed)))
 
 
 @dataclass
@@ -143,6 +171,8 @@ class Reporter:
         method: Callable[..., Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
+        *,
+        yields: bool,
     ) -> Any:
         def arguments() -> object:
             named = _bind(signature, args, kwargs)
@@ -161,7 +191,8 @@ class Reporter:
         except BaseException as error:
             operation._raised(type(error))
             raise
-        return Follower(operation, target, functools.partial(self.result, name) if self.result else None).follow(value)
+        shape = functools.partial(self.result, name) if self.result else None
+        return Follower(operation, target, shape).follow(value, is_new_generator=yields)
 
 
 def _bind(signature: inspect.Signature | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
