@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use telltale_core::spec::Scope;
 use telltale_core::text::printable;
 use telltale_engine::Replay;
 use telltale_lang::checker::Checker;
@@ -108,15 +109,19 @@ fn scope_warnings(checkers: &[Arc<Checker>], recordings: &[Recording]) -> Vec<St
         [_] => return Vec::new(),
         _ => "several files",
     };
-    let unscoped = checkers.iter().filter(|checker| checker.lacks_scope());
     let warning = |checker: &Arc<Checker>| {
-        format!(
-            "warning: checker {:?} has state and no `scope`, and is given {merged} as one history; add \
-             `scope: Workload` if their senders share the data, or else `scope: Pod` and check each apart",
-            checker.name()
-        )
+        let (has, remedy) = match checker.program.checker.scope {
+            _ if !checker.has_state() => return None,
+            Some(Scope::Workload) => return None,
+            Some(Scope::Pod) => ("`scope: Pod`", "if they are of different pods, check each apart"),
+            None => (
+                "state and no `scope`",
+                "add `scope: Workload` if their senders share the data, or else `scope: Pod` and check each apart",
+            ),
+        };
+        Some(format!("warning: checker {:?} has {has}, and is given {merged} as one history; {remedy}", checker.name()))
     };
-    unscoped.map(warning).collect()
+    checkers.iter().filter_map(warning).collect()
 }
 
 /// A line with no time of its own belongs with the one before it, so it goes first.

@@ -2,6 +2,7 @@
 
 mod loops;
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use smol_str::SmolStr;
@@ -305,7 +306,12 @@ impl Evaluator<'_> {
             Some(Value::Map(map)) => map.find(&item).presence().ok_or(EvalError::Unknown),
             Some(whole @ Value::List(list)) => {
                 self.read(whole)?;
-                any(list.items.iter().map(|candidate| equal(candidate, &item)))
+                // A list that has the item's type among others is mixed on purpose, so another type is no mistake.
+                let is_mixed = LazyCell::new(|| list.items.iter().any(|other| other.type_name() == item.type_name()));
+                any(list.items.iter().map(|candidate| match equal(candidate, &item) {
+                    Err(EvalError::InvalidArgument(_)) if *is_mixed => Ok(false),
+                    same => same,
+                }))
             }
             Some(other) => Err(expected("a list or a map after `in`", other)),
         }

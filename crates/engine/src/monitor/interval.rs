@@ -44,7 +44,8 @@ impl Interval {
             let anonymous = if event.session.is_empty() && !is_instant { event.start.0 } else { 0 };
             let session = FixedState::default().hash_one((event.session.as_str(), anonymous)) | 1;
             // A session's instants are in order, however coarse their times are or far its clock has stepped back.
-            Interval { session, start: if is_instant { exact.end } else { event.start }, ..exact }
+            let is_in_order = is_instant && (event.seq.is_some() || !event.session.is_empty());
+            Interval { session, start: if is_in_order { exact.end } else { event.start }, ..exact }
         } else if provenance.unordered {
             Interval { call: event.start - timing.max_duration, ..exact }
         } else if &*event.op == START {

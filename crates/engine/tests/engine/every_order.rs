@@ -209,3 +209,16 @@ fn the_usual_kinds_of_state_stay_conclusive_on_a_key_that_is_never_at_rest() {
         assert!(total.passed >= 9 * total.inconclusive, "{ops:?}: {total:?}");
     }
 }
+
+#[test]
+fn a_slow_increment_that_overlaps_more_than_the_window_leaves_a_counter_known() {
+    let call = |op: &str, start: i64, end: i64, result: i64| {
+        let started = stamped(op, "c", start, json!({})).1;
+        stamped(op, "c", end, json!({"start": started["end"], "args": {"n": 1}, "result": result}))
+    };
+    let quick = (0..200).map(|turn| call("add", 20 + 10 * turn, 25 + 10 * turn, 0));
+    let last = [call("add", 10, 3000, 0), call("getA", 4000, 4001, 202), call("getA", 5000, 5001, 201)];
+    let events: Vec<_> = [call("put", 0, 1, 0)].into_iter().chain(quick).chain(last).collect();
+    let counts = replayed(&compile(yaml(MODEL)).unwrap(), &lines(&events)).checkers[0].counts;
+    assert_eq!(crate::verdicts(counts), [1, 1, 0, 0]);
+}

@@ -46,6 +46,8 @@
 - {assert: "args.?a.optFlatMap(a, 1).hasValue()", error: "expected optional, found int"}
 - {rule: {each: "op", assert: "item.fine"}, error: "each: expected a list, found string"}
 - {rule: {each: "[1, 2]", assert: "item.startsWith('a')"}, error: "int and string"}
+- {key: "args.k", rule: {keys: "[args.a]", update: ["delete state.v"]}, error: "keys: expected true or false, found list"}
+- {rule: {keys: "key == args.a", update: ["delete state.v"]}, error: "keys: the checker has no `key`"}
 - {rule: {if: "op", assert: "args.fine"}, error: "if: expected true or false"}
 - {rule: {assert: "args.fine", withinExpression: "2"}, error: "expected a duration, found int"}
 - {rule: {assert: "args.fine", messageExpression: "1"}, error: "expected a string, found int"}

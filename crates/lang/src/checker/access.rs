@@ -36,6 +36,8 @@ pub struct Accesses {
     pub updates: Vec<StateUpdate>,
     /// Whether the rule's `if` reads state.
     pub is_guarded: bool,
+    /// Set if all its updates are of this one family, and depend on no state.
+    pub only_family: Option<u16>,
 }
 
 impl Accesses {
@@ -155,6 +157,9 @@ fn accesses(rule: &Rule, families: &mut Vec<Family>) -> Accesses {
     if let Some(condition) = condition {
         collect(condition, first_let, &mut found.reads);
     }
+    let first = found.updates.first().and_then(|update| update.family);
+    let is_only = found.reads.is_empty() && found.updates.iter().all(|update| update.family == first);
+    found.only_family = first.filter(|_| is_only).and_then(|family| family.try_into().ok());
     found
 }
 

@@ -212,6 +212,12 @@ impl Compiler {
         self.validate_matching(spec, &at);
         self.names.unbind_all();
         let each = self.expr(&at("each"), spec.each.as_deref(), Access::Event);
+        let has_keys = checker.key.is_some() || checker.rules.iter().any(|rule| rule.key.is_some());
+        self.reject(
+            spec.keys.is_some() && !has_keys,
+            &at("keys"),
+            "the checker has no `key`; give it one, or use `if`",
+        );
         let keys = self.keys(spec, &at);
         self.bind_element(spec);
         let key = match &spec.key {

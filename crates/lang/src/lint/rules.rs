@@ -10,7 +10,7 @@ use super::comparisons::Matching;
 use super::inference::{Fact, Inference, Note, NoteKind, State, entry_term};
 use super::parsed::{Expression, ParsedChecker, Rule, Update};
 use super::truth::{Term, Truth};
-use super::types::{DURATION, INT, Kinds, LIST, MAP, STRING, Type};
+use super::types::{BOOL, DURATION, INT, Kinds, LIST, MAP, STRING, Type};
 
 /// A variable's type depends on others'. If they have not settled after this many passes, all are dyn.
 const MAX_PASSES: usize = 10;
@@ -159,6 +159,11 @@ impl Walk<'_, '_> {
         }
         if let Some(key) = &rule.key {
             self.value(key);
+        }
+        if let Some(keys) = &rule.keys {
+            self.inference.locals.push(("key".into(), Fact::new(Type::DYN, Term::of("key"))));
+            self.typed(keys, BOOL, "true or false", "; for a list of keys, write `key in LIST`");
+            self.inference.locals.pop();
         }
         let condition = rule.condition.as_ref()?;
         let (term, truth) = self.inference.test(&condition.tree);

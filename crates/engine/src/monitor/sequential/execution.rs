@@ -95,6 +95,7 @@ impl Execution<'_> {
         let Execution { checker, position, skew, overlap_span, .. } = *self;
         let KeyState { state, history, deadlines, touched, .. } = &mut *self.key;
         let mut write = StateWrite::new(event, evaluator.invocation, position, *interval);
+        write.family = evaluator.rule.accesses.only_family;
         let is_timed_out = write.invocation.matched == Match::Doubt;
         let certain = applies == Some(true) && !is_timed_out;
         if applies != Some(false) {

@@ -46,13 +46,27 @@ pub struct DroppedWrites {
     pub frontier: Frontier,
     /// The window has every write after this.
     pub through: Position,
+    /// The family of the last of them, and all that were dropped before the run of that family began.
+    run: Option<(u16, Frontier)>,
 }
 
 impl DroppedWrites {
     #[inline]
     fn add(&mut self, write: &StateWrite) {
+        if write.family != self.run.as_ref().map(|(family, _)| *family) {
+            self.run = write.family.map(|family| (family, self.frontier));
+        }
         self.frontier.add(&write.interval);
         self.through = self.through.max(write.position);
+    }
+
+    /// Whether a write commutes with all of them that it overlaps, as one slow increment does with many quick ones.
+    fn commute_with(&self, footprint: &Footprint, interval: &Interval, skew: Duration) -> bool {
+        self.run.as_ref().is_some_and(|(family, before)| {
+            footprint.reads.is_empty()
+                && footprint.writes.iter().all(|write| write.family == Some(usize::from(*family)))
+                && !before.overlaps(interval, skew)
+        })
     }
 }
 
@@ -78,7 +92,7 @@ impl WriteHistory {
             window: HistoryWindow::default(),
             written: forgotten,
             last: (NO_POSITION, false),
-            dropped: DroppedWrites { frontier: forgotten, through: NO_POSITION },
+            dropped: DroppedWrites { frontier: forgotten, through: NO_POSITION, run: None },
             unseen_until: Time::MIN,
             last_expiry: Time::MIN,
             ambiguity: None,
@@ -139,6 +153,18 @@ impl WriteHistory {
             || self.overlaps(interval, position, skew) && self.dropped.frontier.overlaps(interval, skew)
     }
 
+    /// Whether a write commutes with whichever writes it overlaps that are not in the window.
+    pub fn commutes_with_unknown(
+        &self,
+        own: &Footprint,
+        interval: &Interval,
+        checker: &Checker,
+        skew: Duration,
+    ) -> bool {
+        own.commutes_with_all(checker)
+            || self.unseen_until <= interval.call && self.dropped.commute_with(own, interval, skew)
+    }
+
     /// The writes of other events that are recent enough to overlap this one, oldest first.
     fn recent(&self, interval: &Interval, position: Position, skew: Duration) -> impl Iterator<Item = &StateWrite> {
         let overlaps = self.overlaps(interval, position, skew);
@@ -154,7 +180,9 @@ impl WriteHistory {
         let (mut disputed, reads_a_rival) = self.conflicts(write, own, context);
         let known = self.disputes();
         let is_tainted = reads_a_rival || own.reads_any(&disputed) || own.reads.iter().any(|part| known.meets(part));
-        if self.overlaps_unknown(&write.interval, write.position, skew) && !own.commutes_with_all(checker) {
+        if self.overlaps_unknown(&write.interval, write.position, skew)
+            && !self.commutes_with_unknown(own, &write.interval, checker, skew)
+        {
             disputed.extend(own.affected(checker));
         }
         let mut settled = Vec::new();

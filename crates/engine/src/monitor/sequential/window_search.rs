@@ -153,7 +153,7 @@ impl WindowSearch<'_> {
             history.dropped.frontier.overlaps(&step.interval, skew) || step.interval.call < history.unseen_until;
         let mut relation = match overlaps_unknown {
             false => Relation::Follows,
-            true if step.footprint.commutes_with_all(checker) => Relation::Commutes,
+            true if history.commutes_with_unknown(&step.footprint, &step.interval, checker, skew) => Relation::Commutes,
             true => return Relation::Conflicts,
         };
         for write in cut.before.iter().filter(|write| !write.interval.precedes(&step.interval, skew)) {

@@ -24,6 +24,8 @@ pub struct StateWrite {
     pub interval: Interval,
     /// One for each statement that ran.
     pub undo: SmallVec<[Undo; 2]>,
+    /// Set if the write commutes with all others that have the same.
+    pub family: Option<u16>,
     /// Computed on first use, since most writes overlap nothing.
     footprint: OnceLock<Arc<Footprint>>,
 }
@@ -37,6 +39,7 @@ impl StateWrite {
             position,
             interval,
             undo: SmallVec::new(),
+            family: None,
             footprint: OnceLock::new(),
         }
     }
