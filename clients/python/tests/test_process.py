@@ -187,3 +187,18 @@ def test_a_handler_that_raises_leaves_a_gap_and_no_lock_held(wire, run):
     """)
     _, guard, again = connections(wire)
     assert guard[-1] == {"op": "telltale.queuing"} and numbered(again)[-1][0] == "after"
+
+
+def test_a_signal_that_the_application_blocks_waits_for_it(wire, run):
+    run("""
+        import os, signal, time, telltale
+        from telltale import _sender
+        telltale.Session("s").emit("a")
+        while not _sender.current._has_thread_run:
+            time.sleep(0.001)
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+        os.kill(os.getpid(), signal.SIGUSR1)
+        assert signal.sigtimedwait({signal.SIGUSR1}, 10)
+        telltale.Session("s").emit("received")
+    """)
+    assert [line["op"] for line in connections(wire)[0] if "seq" in line] == ["a", "received"]

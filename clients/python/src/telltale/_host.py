@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -43,8 +44,14 @@ def can_run_threads(*, has_missed_fork: bool) -> bool:
 
 def start_thread(run: Callable[[], None]) -> bool:
     """`threading` would wait for the thread, and take locks that a signal handler or a fork may find held."""
+
+    def run_without_signals() -> None:
+        # A signal that the application blocks later, to take it with `sigwait`, would otherwise go to this thread.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        run()
+
     try:
-        _unpatched("_thread", "start_new_thread")(run, ())
+        _unpatched("_thread", "start_new_thread")(run_without_signals, ())
     except RuntimeError:
         return False
     return True
