@@ -102,6 +102,8 @@ def _cpu_of_each(rig: Rig, count: int, trace: events.Trace) -> tuple[list[float]
         until("every event has come", lambda: total("telltale_events_total") == trace.events)
         # The last of them wait for any that might overtake them.
         time.sleep(1)
+        # This sender does not vouch, so failures wait for maxDuration.
+        until("the verdicts are final", lambda: total("telltale_violations_total") >= trace.planted, pause=0.5)
         *shards, relaying = [cpu_seconds(pid) - cpu for pid, cpu in zip([*pids, feeder.pid], before, strict=True)]
         expect("the shards' violations", total("telltale_violations_total"), trace.planted)
         return shards, relaying

@@ -128,6 +128,7 @@ def detection(rig: Rig) -> Iterator[Row]:
         connection.sendall(json.dumps({"op": op, "args": args, "result": result, "time": time.time()}).encode() + b"\n")
 
     with alone(rig) as running, running.connect() as connection:
+        connection.sendall(b'{"op":"telltale.vouch","args":{"standing":true}}\n')
         send("put", {"key": "k", "value": "v"}, {"revision": 1})
         while len(delays) < 101:
             # So that it does not fall in step with the sidecar's clock.
