@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use telltale_core::event::{Decoded, Rejection, decode};
+use telltale_core::event::{Decoded, EXIT, EventBuilder, RESERVED_PREFIX, Rejection, decode};
 use telltale_core::sequence::SenderId;
 use telltale_core::time::Time;
 use telltale_receive::{Backpressure, Data, Input, InputLoss, LossCause, OtlpRequest, Output, SendError, clock};
@@ -23,12 +23,20 @@ struct State {
     /// Once a write to the spool has failed, no more are tried.
     spool_error: Option<io::Error>,
     last_arrival: Time,
+    /// The exits of sessions whose sender has gone. They matter only to later operations, so they wait for one.
+    exits: Vec<(SenderId, Decoded)>,
 }
 
 impl Recorder {
     pub fn new(spool: File) -> Recorder {
         let log = RunLog::new(clock::now());
-        Recorder(Mutex::new(State { log, spool: BufWriter::new(spool), spool_error: None, last_arrival: Time::MIN }))
+        Recorder(Mutex::new(State {
+            log,
+            spool: BufWriter::new(spool),
+            spool_error: None,
+            last_arrival: Time::MIN,
+            exits: Vec::new(),
+        }))
     }
 
     pub fn finish(&self) -> io::Result<RunLog> {
@@ -58,7 +66,7 @@ impl Output for Recorder {
             }
             Data::Event(event) => state.add(sender, &event).map_err(SendError::Rejected)?,
             Data::Otlp(request) => state.add_request(&request),
-            Data::Closed => state.log.close(sender),
+            Data::Closed => state.close(sender),
             // A recording follows no files.
             Data::LogLine { .. } => {}
         }
@@ -81,12 +89,29 @@ impl Output for Recorder {
 
 impl State {
     fn add(&mut self, sender: SenderId, event: &Decoded) -> Result<(), Rejection> {
+        if !event.event.op.starts_with(RESERVED_PREFIX) {
+            let has_marks = self.log.has_marks();
+            // Among marked tests, a process's exit would belong to none of them.
+            for (gone, exit) in std::mem::take(&mut self.exits).into_iter().filter(|_| !has_marks) {
+                self.add(gone, &exit)?;
+                self.log.close(gone);
+            }
+        }
         let arrival = self.next_arrival();
         let line = trace_line(event, arrival)?;
         if self.log.add(sender, event, line.len(), arrival) {
             self.write(&line);
         }
         Ok(())
+    }
+
+    fn close(&mut self, sender: SenderId) {
+        let end = Some(self.next_arrival());
+        for session in self.log.close(sender) {
+            let exit =
+                EventBuilder { op: Some(EXIT.into()), session: Some(session.into()), end, ..EventBuilder::default() };
+            self.exits.extend(exit.build().map(|exit| (sender, exit)));
+        }
     }
 
     /// Takes the records that have `telltale.*` attributes. A recording has no bundle to map the others.
@@ -137,5 +162,28 @@ impl State {
     fn next_arrival(&mut self) -> Time {
         self.last_arrival = clock::now().max(self.last_arrival + Duration::from_nanos(1));
         self.last_arrival
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+
+    #[test]
+    fn a_session_exits_before_the_first_operation_after_its_sender_has_gone() {
+        let spool = tempfile::NamedTempFile::new().unwrap();
+        let recorder = Recorder::new(spool.reopen().unwrap());
+        for (sender, session) in [(1, "a"), (2, "b")] {
+            let line = json!({"op": "lock", "session": session, "seq": 1}).to_string();
+            recorder.state().add(SenderId(sender), &decode(line.as_bytes()).unwrap()).unwrap();
+            recorder.state().close(SenderId(sender));
+        }
+        recorder.finish().unwrap();
+        let text = std::fs::read_to_string(spool.path()).unwrap();
+        let events = text.lines().map(|line| serde_json::from_str::<Json>(line).unwrap());
+        let seen: Vec<_> = events.map(|event| json!([event["op"], event["session"]])).collect();
+        assert_eq!(json!(seen), json!([["lock", "a"], [EXIT, "a"], ["lock", "b"]]));
     }
 }

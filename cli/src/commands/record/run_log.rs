@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
-use telltale_core::event::Decoded;
+
+use telltale_core::event::{Decoded, EXIT};
 use telltale_core::sequence::{Continuity, SenderId, SeqTracker};
 use telltale_core::spec::Outcome;
 use telltale_core::text::shorten;
@@ -15,8 +16,6 @@ use super::line::{ASSERT, BEGIN, END, written_end};
 use super::spoil::SpoilCause;
 
 const PING: &str = "telltale.ping";
-/// Lines that are about their sender, and are no part of any test.
-const ABOUT_SENDER: [&str; 2] = ["telltale.hello", "telltale.vouch"];
 const MAX_EVENTS: usize = 10_000_000;
 const MAX_SPOOL_BYTES: u64 = 8 << 30;
 const MAX_TESTS: usize = 200_000;
@@ -162,7 +161,7 @@ impl RunLog {
 
     /// Returns whether the event's line, of `length` bytes, must be added to the spool.
     pub fn add(&mut self, sender: SenderId, event: &Decoded, length: usize, arrival: Time) -> bool {
-        if ABOUT_SENDER.contains(&&*event.event.op) {
+        if event.event.is_about_sender() {
             return false;
         }
         // A test may fake its clock, and whole seconds are too coarse to tell tests apart.
@@ -179,9 +178,14 @@ impl RunLog {
         !self.is_resend(OTLP_EVENTS, event, timing) && self.add_timed(sender, event, length, timing)
     }
 
-    pub fn close(&mut self, sender: SenderId) {
-        self.seq.close(sender);
+    pub fn has_marks(&self) -> bool {
+        !self.tests.is_empty()
+    }
+
+    /// Gives the sessions that end with the sender, of those that have a `seq`.
+    pub fn close(&mut self, sender: SenderId) -> Vec<String> {
         self.last_events.remove(&sender);
+        self.seq.close(sender).into_iter().map(String::from).collect()
     }
 
     /// What was lost lies somewhere after the sender's last good event.
@@ -245,7 +249,7 @@ impl RunLog {
     fn keep(&mut self, sender: SenderId, decoded: &Decoded, length: usize, timing: Timing) {
         let event = SpooledEvent {
             bytes: self.spooled_bytes..self.spooled_bytes + length as u64,
-            is_operation: decoded.event.op != ASSERT && decoded.event.outcome != Outcome::Started,
+            is_operation: ![ASSERT, EXIT].contains(&&*decoded.event.op) && decoded.event.outcome != Outcome::Started,
             sender,
             start: timing.start,
             end: timing.end,
