@@ -34,7 +34,7 @@ pub struct OpenOp {
     pub number: u64,
     pub started: Arc<Event>,
     /// When the first gap since its start ended.
-    gap_at: Option<Time>,
+    pub gap_at: Option<Time>,
 }
 
 impl OpenOps {
@@ -65,8 +65,9 @@ impl OpenOps {
         }
     }
 
-    pub fn contains(&self, started: &Arc<Event>) -> bool {
-        self.by_id.get(&operation_id(started)).is_some_and(|open| Arc::ptr_eq(&open.started, started))
+    /// `None` if the operation has ended.
+    pub fn get(&self, started: &Arc<Event>) -> Option<&OpenOp> {
+        self.by_id.get(&operation_id(started)).filter(|open| Arc::ptr_eq(&open.started, started))
     }
 
     pub fn oldest(&self) -> Option<&OpenOp> {

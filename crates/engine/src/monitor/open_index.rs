@@ -12,7 +12,7 @@ use telltale_lang::checker::{Checker, Match, Rule};
 
 use super::route::route;
 use super::suspects::Suspect;
-use crate::open_ops::{OpenOps, operation_id};
+use crate::open_ops::{OpenOp, OpenOps, operation_id};
 
 /// With more open writes than this on a key, there would be too many orders to try.
 pub const MAX_OPEN_WRITES: usize = 64;
@@ -40,11 +40,18 @@ impl OpenIndex {
         let own = operation_id(&suspect.event);
         // What a call learns from its result, it learns when it returns. So a call that waits meets no deadline.
         let keys = [Some(suspect.key.clone())].into_iter().chain((!suspect.is_deadline).then_some(None));
-        let indexed = keys.filter_map(|key| self.by_key.get(&key)).flatten();
-        let overlaps = |started: &&Arc<Event>| {
-            started.start <= suspect.interval.end + skew && open.contains(started) && operation_id(started) != own
-        };
-        indexed.filter(overlaps).take(MAX_OPEN_WRITES + 1).cloned().collect()
+        let mut found = Vec::new();
+        for (key, indexed) in keys.filter_map(|key| self.by_key.get_key_value(&key)) {
+            // At a gap, a Linearizable checker takes the open writes to its keys into its search, as timed out.
+            let is_searched = |op: &OpenOp| checker.is_linearizable() && key.is_some() && op.gap_at.is_some();
+            let overlaps = |started: &&Arc<Event>| {
+                started.start <= suspect.interval.end + skew
+                    && open.get(started).is_some_and(|op| !is_searched(op))
+                    && operation_id(started) != own
+            };
+            found.extend(indexed.iter().filter(overlaps).take(MAX_OPEN_WRITES + 1).cloned());
+        }
+        found
     }
 
     fn update(&mut self, open: &OpenOps, checker: &Checker, cost: &mut u64) {

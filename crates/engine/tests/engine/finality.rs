@@ -240,3 +240,19 @@ fn suspects_are_bounded_and_those_that_have_no_room_are_counted() {
     assert!(violations > 50 && inconclusive > 0 && violations + inconclusive == 2000, "{:?}", pod.tally.counts);
     assert_eq!(pod.tally.reasons, [(Reason::MemoryLimit, inconclusive)].into());
 }
+
+#[test]
+fn a_write_whose_end_was_lost_explains_only_its_own_value() {
+    for order in ORDERS {
+        let mut pod = Pod::new(order, &[WRITER, READER]);
+        pod.start_put(2);
+        pod.stream.lose(at(pod.now), at(pod.now), Gap::Loss, &mut pod.tally);
+        pod.wait(60_000);
+        pod.send(READER, json!({"op": "put", "args": {"value": 3}}));
+        pod.wait(10);
+        pod.get(2);
+        pod.wait(10);
+        pod.get(7);
+        assert_eq!(pod.wait(20_000), [1, 1, 0, 0], "{order}");
+    }
+}
