@@ -6,6 +6,7 @@ import _socket
 import contextlib
 import errno
 import functools
+import importlib
 import os
 import struct
 from collections.abc import Callable
@@ -154,3 +155,11 @@ def _send_without_ctypes(number: int, data: bytes) -> int | None:
         return 0
     except (OSError, ValueError):
         return None
+
+
+def load_libc() -> None:
+    """Call it before the thread starts. Under gevent, two threads that import one module at once raise."""
+    with contextlib.suppress(ImportError):
+        importlib.import_module("fcntl")
+    _identity_function()
+    _send_function()

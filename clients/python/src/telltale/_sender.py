@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _host, _values
-from ._connection import Connection, ProcessLock, connect
+from ._connection import Connection, ProcessLock, connect, load_libc
 from ._outbox import MAX_BYTES, Call, Counter, Outbox
 
 MAX_NAME_BYTES = 256
@@ -73,6 +73,8 @@ class Sender:
         self._guards: list[Connection] = []
         self._is_stuck = False
         self._is_closed = False
+        if path:
+            load_libc()
         self._process_lock = ProcessLock(path)
         self._lock: Any = _thread.RLock()
         # The lock covers the rest.
