@@ -161,7 +161,7 @@ pub struct StageTotals {
     pub checkers: u32,
     /// The running pods that match.
     pub pods: u32,
-    /// The running pods that match and whose sidecar reports, refuses no checker, and has no sender that is behind.
+    /// The running pods that match and whose sidecar reports, refuses no checker, has no sender that is behind, and has not stopped getting events.
     pub covered_pods: u32,
 }
 
@@ -205,4 +205,5 @@ pub enum UncoveredCause {
     NotInjectable,
     NoSidecar,
     SenderBehind,
+    Silent,
 }

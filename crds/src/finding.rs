@@ -112,6 +112,8 @@ pub struct FindingStatus {
 }
 
 impl FindingStatus {
+    pub const MAX_SAMPLES: usize = 3;
+
     pub fn is_open(&self) -> bool {
         self.phase == FindingPhase::Open
     }

@@ -9,6 +9,7 @@
 
 mod approval;
 mod bundle;
+mod experience;
 mod finding;
 mod manifests;
 mod plan;
@@ -17,6 +18,7 @@ mod selector;
 
 pub use approval::*;
 pub use bundle::*;
+pub use experience::*;
 pub use finding::*;
 pub use manifests::definitions;
 pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage};
@@ -25,7 +27,7 @@ pub use selector::label_selector;
 pub use telltale_core::counts::{Counts, capped_sum};
 pub use telltale_core::inconclusive::{self, InconclusiveChecks};
 pub use telltale_core::reason::Reason;
-pub use telltale_core::spec::{Mode, Program, Selector, Severity};
+pub use telltale_core::spec::{Mode, Outcome, Program, RuleSpec, Selector, Severity};
 
 /// Labels on the objects that the operator writes.
 pub mod labels {
@@ -41,5 +43,6 @@ pub mod requests {
     /// A new value, which is the reason, quarantines the revisions that are running. Removing it releases them.
     pub const QUARANTINE: &str = "quarantine.telltale.dev/";
     /// A new value releases them from any quarantine, and forgives the findings that are marked false by then.
+    /// One that is not quarantined takes its new operations as harmless.
     pub const RETRY: &str = "retry.telltale.dev/";
 }

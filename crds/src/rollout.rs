@@ -8,7 +8,7 @@ use telltale_core::counts::Counts;
 use telltale_core::inconclusive::{self, InconclusiveChecks};
 use telltale_core::spec::{Mode, Program, RuleSpec, Selector, Severity};
 
-use crate::{FindingStatus, RolloutSpec, Verdict};
+use crate::{Experience, FindingStatus, NewOperation, RolloutSpec, RuleTraffic, Spread, UsualSilence, Verdict};
 
 /// One checker, copied from the last valid spec of its bundle.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +37,9 @@ pub struct CheckerRolloutSpec {
     pub program: Program,
     /// The bundle's stages and gate.
     pub rollout: RolloutSpec,
+    /// Whether one of its examples is a violation, which shows that it can fail.
+    #[serde(default, rename = "hasFailingExample", skip_serializing_if = "std::ops::Not::not")]
+    pub has_failing_example: bool,
 }
 
 /// Where its revisions are, and on what evidence.
@@ -131,6 +134,9 @@ pub struct RevisionStatus {
     /// Its checks in each namespace, from all pods and in both modes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<NamespaceEvidence>,
+    /// The rules, operations and mutants that it has met. A revision that was stored by version 0.1.0 has none yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub experience: Option<Experience>,
 }
 
 impl RevisionStatus {
@@ -147,19 +153,37 @@ impl RevisionStatus {
         self.stage == *stage && self.visit(stage).is_some()
     }
 
-    pub fn spans_pods(&self) -> bool {
-        self.program.as_ref().is_some_and(Program::spans_pods)
+    /// Whether it runs in Shadow in `stage` for now, until it has passed the bound in that namespace.
+    pub fn is_on_trial(&self, stage: &StageRef) -> bool {
+        self.visit(stage).is_some_and(|visit| visit.on_trial)
     }
 
-    /// Whether it has state and no `scope`. This reads the spec, since the controller cannot wait for a compiler.
-    pub fn lacks_scope(&self) -> bool {
+    /// Whether it has earned paging in any stage. Quarantine and consent are not considered.
+    pub fn has_begun_paging(&self) -> bool {
+        self.visited.iter().any(VisitedStage::pages)
+    }
+
+    /// A retired revision has none.
+    pub fn rules(&self) -> &[RuleSpec] {
+        self.program.as_ref().map_or(&[], |program| &program.checker.rules)
+    }
+
+    /// Whether a verdict can depend on another event. This reads the spec, since the controller cannot wait for a compiler.
+    pub fn has_state(&self) -> bool {
         let has_state = |rule: &RuleSpec| {
             let mut expressions = rule.assert.iter().chain(&rule.condition).chain(&rule.bindings);
             !rule.update.is_empty() || expressions.any(|expression| expression.contains("alive("))
         };
-        self.program.as_ref().is_some_and(|Program { checker, .. }| {
-            checker.scope.is_none() && (!checker.initial.is_empty() || checker.rules.iter().any(has_state))
-        })
+        self.rules().iter().any(has_state) || self.program.as_ref().is_some_and(|it| !it.checker.initial.is_empty())
+    }
+
+    pub fn spans_pods(&self) -> bool {
+        self.program.as_ref().is_some_and(Program::spans_pods)
+    }
+
+    /// Whether it has state and no `scope`.
+    pub fn lacks_scope(&self) -> bool {
+        self.program.as_ref().is_some_and(|program| program.checker.scope.is_none()) && self.has_state()
     }
 
     pub fn severity(&self) -> Severity {
@@ -203,6 +227,9 @@ pub struct VisitedStage {
     /// The Approval that let it in, as NAMESPACE/NAME.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<String>,
+    /// It runs in Shadow in this Alerting stage, until it has passed the bound in its namespace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_trial: bool,
     /// Whether it has left by that stage's gate.
     pub passed: bool,
     /// The figures with which it left.
@@ -211,6 +238,12 @@ pub struct VisitedStage {
     /// The Approval that waived that gate, as NAMESPACE/NAME.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waived_by: Option<String>,
+}
+
+impl VisitedStage {
+    pub fn pages(&self) -> bool {
+        self.stage.mode == Mode::Alerting && !self.on_trial
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -269,10 +302,13 @@ pub enum WaitReason {
     Findings,
     LowCoverage,
     Blind,
+    NewOperation,
+    CannotFail,
     Paused,
     NeedsChecks,
     Soaking,
     NeedsApproval,
+    RuleNeedsEvents,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -280,7 +316,7 @@ pub enum WaitReason {
 pub struct NamespaceEvidence {
     /// The namespace of the pods.
     pub namespace: String,
-    /// Checks by verdict. Passes made while a failure would have been inconclusive are left out.
+    /// Checks by verdict. An event and a rule make one pass at most, and none while a failure would have been inconclusive.
     pub checks: Counts,
     /// When the first check came. Time before it is no part of a stage's minDuration.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -288,9 +324,18 @@ pub struct NamespaceEvidence {
     /// Violations marked true in findings that are too old to be listed.
     #[serde(default)]
     pub archived_true_positives: u64,
-    /// How far each pod's violations have been counted.
+    /// How the passes are spread over time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<Spread>,
+    /// Up to 8 operations that it never met in Shadow. Violations that one of them may explain do not page.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_operations: Vec<NewOperation>,
+    /// How far each pod's violations have been counted. A CheckerRollout holds up to 1,000 of these in all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cursors: Vec<Cursor>,
+    /// More pods than that have violations, and only the leader has the others' cursors.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unstored_cursors: bool,
     /// Whether the revision is blind here, and the figures that decide it.
     #[serde(default, rename = "sight")]
     pub health: Health,
@@ -311,9 +356,15 @@ pub struct Health {
     /// When its coverage fell under minCoverage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uncovered_since: Option<Time>,
+    /// It has had several pods that all sent its events, so a pod that sends none is missed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub all_pods_have_sent: bool,
     /// Its recent checks, in up to two periods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Period>,
+    /// The traffic of up to 64 of its rules.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<RuleTraffic>,
 }
 
 impl Health {
@@ -347,14 +398,6 @@ pub enum BlindReason {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct UsualSilence {
-    /// How long it was.
-    pub seconds: u64,
-    /// When it ended.
-    pub at: Time,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Period {
     /// When it began.
     pub since: Time,
@@ -368,7 +411,7 @@ pub struct Period {
     pub inconclusive: Vec<InconclusiveChecks>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cursor {
     /// The pod's UID.
@@ -403,8 +446,15 @@ pub struct FindingRecord {
     /// It was marked false before a retry, so it no longer counts toward quarantine.
     #[serde(default)]
     pub forgiven: bool,
-    /// The Finding was seen closed, and alone holds the samples now.
+    /// The Finding was seen closed, and alone holds the pods and traces now.
     pub filed: bool,
-    /// The Finding's status.
+    /// The Finding's status, without its samples. Those that version 0.1.0 stored here stay until the Finding has them.
     pub status: FindingStatus,
+}
+
+impl FindingRecord {
+    /// Whether its Finding should be made if there is none. One that a user has deleted would come back unreviewed.
+    pub fn is_owed_an_object(&self) -> bool {
+        !self.filed && self.verdict.is_unreviewed()
+    }
 }

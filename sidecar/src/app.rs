@@ -10,7 +10,6 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::aggregator::Aggregator;
-use crate::common::counterexamples::CounterexampleWorker;
 use crate::common::link::{ConfigHandler, Link};
 use crate::common::metrics::{self, Metrics};
 use crate::common::registry::CheckerRegistry;
@@ -63,8 +62,7 @@ impl App {
         let App { config, metrics, reports } = &self;
         let signals = StopSignals::catch()?;
         let spans = config.optional(ViolationSpans::new(config.otlp_endpoint.as_deref(), metrics))?.flatten();
-        let evidence = CounterexampleWorker::start(reports.clone(), spans)?;
-        let registry = CheckerRegistry::new(metrics.clone(), reports.clone(), evidence);
+        let registry = CheckerRegistry::start(metrics.clone(), reports.clone(), spans)?;
         if let Some(port) = config.metrics_port
             && let Some(listener) = config.optional(telltale_net::bind_dual_stack(port).await.map_err(Into::into))?
         {

@@ -60,7 +60,7 @@ def _deploy(api: Api) -> tuple[list[str], str]:
     api.call(
         "POST",
         f"{TELLTALE}/approvals",
-        approval | {"spec": {"bundle": "bench", "stage": "live", "revisions": revisions}},
+        approval | {"spec": {"bundle": "bench", "stage": "live", "revisions": revisions, "skipGate": True}},
     )
     tokens = []
     for number in range(SIDECARS):

@@ -163,7 +163,7 @@ fn serve_bundle(here: Namespace) {
     let revision = until("the checker has a revision", || here.newest(CHECKER)["revision"].as_str().map(String::from));
     here.apply(&json!({
         "apiVersion": "telltale.dev/v1alpha1", "kind": "Approval", "metadata": {"name": "test"},
-        "spec": {"bundle": "test", "stage": "live", "revisions": [revision]},
+        "spec": {"bundle": "test", "stage": "live", "revisions": [revision], "skipGate": true},
     }));
     here.await_stage(CHECKER, "live");
 }

@@ -9,6 +9,7 @@ mod certificates;
 mod chart;
 mod deploys;
 mod derived;
+mod earning;
 mod guards;
 mod harness;
 mod helm;

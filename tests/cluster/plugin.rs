@@ -259,7 +259,7 @@ fn an_approval_from_another_cluster_admits_just_what_passed_there() {
     expect(production, &approve, 0, &said);
     let mode = |name: &str| production.get(&format!("checkerrollout/test.{name}"))["status"]["mode"].take();
     // That one is in shows that the operator has read the Approval.
-    eventually("the proven one pages", || mode("passed") == "Alerting");
+    eventually("the proven one runs, in Shadow until it has passed the bound here", || mode("passed") == "Shadow");
     for name in ["idle", "edited"] {
         assert_eq!((mode(name), &production.newest(name)["waiting"]["reason"]), (Json::Null, &json!("NeedsApproval")));
     }

@@ -57,7 +57,7 @@ fn a_true_finding_unblocks_a_checker_and_three_false_ones_quarantine_it() {
     eventually("it is held", || here.newest("a")["waiting"]["reason"] == "TooManyFalsePositives");
     here.judge(&here.await_finding("Shadow", "Open"), "TruePositive");
     here.await_stage("a", "live");
-    assert!(here.await_event("Promoted").contains("0 false positives in 400 checks"));
+    assert!(here.await_event("Promoted").contains("0 false positives in 300 checks"));
     here.await_metric(r#"mode="alerting""#);
 
     for _ in 0..3 {

@@ -65,6 +65,7 @@ impl ValidBundle {
             selector: self.compiled.selector.clone(),
             program: checker.program.clone(),
             rollout: self.rollout.clone(),
+            has_failing_example: self.compiled.with_failing_example.contains(checker.name()),
         })
     }
 }

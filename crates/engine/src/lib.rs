@@ -16,7 +16,7 @@
 //! - [`Bundle`] compiles and lints a bundle's checkers with `telltale_lang`, and replays their examples.
 //!
 //! Results go to the caller's [`Sink`]. A violation arrives as a [`RawViolation`], which the caller shrinks to a
-//! [`Counterexample`] off the hot path.
+//! [`Counterexample`] off the hot path. So does an [`Excerpt`], in which the caller tries mutants.
 //!
 //! # Invariants
 //!
@@ -41,7 +41,9 @@
 mod bundle;
 mod counterexample;
 mod error;
+mod excerpt;
 mod monitor;
+mod mutants;
 mod open_ops;
 mod replay;
 mod report;
@@ -55,9 +57,11 @@ mod workload;
 pub use bundle::{Bundle, MAX_CHECKERS};
 pub use counterexample::{RawViolation, ShrinkBudget};
 pub use error::{RuleError, RuleField};
+pub use excerpt::Excerpt;
+pub use mutants::MutantScore;
 pub use replay::{CheckerSummary, Replay, ReplaySummary};
 pub use report::{CheckerId, Inconclusive, Loss, Report, Sink};
-pub use stream::{PushOutcome, Senders, SlowestSender, Stream};
+pub use stream::{OpCounts, PushOutcome, Senders, SlowestSender, Stream};
 pub use violation::{Counterexample, Observed, Violation};
 pub use vouched::Vouched;
 pub use workload::{Aggregate, Batch, BatchLosses, ClockReading, Membership, Relay};

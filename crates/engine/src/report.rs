@@ -5,6 +5,7 @@ use telltale_core::reason::Reason;
 
 use crate::counterexample::RawViolation;
 use crate::error::RuleError;
+use crate::excerpt::Excerpt;
 
 /// The caller's name for a checker that it has loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,6 +18,9 @@ pub trait Sink {
     /// Receives the cost of evaluating each event and deadline.
     fn charge(&mut self, _checker: CheckerId, _cost: u64) {}
 
+    /// Now and then, receives the events behind a live pass, so that mutants of them can be tried elsewhere.
+    fn offer_excerpt(&mut self, _checker: CheckerId, _excerpt: Excerpt) {}
+
     /// A suspended checker drops its pending work and its state. It resumes with a gap.
     fn is_suspended(&self, _checker: CheckerId) -> bool {
         false
@@ -25,9 +29,14 @@ pub trait Sink {
 
 #[derive(Debug)]
 pub enum Report {
-    /// `proving` is false if a failure would have been inconclusive. Such a pass does not count toward promotion.
+    /// A pass counts toward promotion only if it is `proving`, and no repeat.
     Passed {
+        /// The rule's index in its checker.
+        rule: usize,
+        /// False if a failure would have been inconclusive.
         proving: bool,
+        /// Another element of the same `each` has been counted, so this event and rule have had their one check.
+        is_repeat: bool,
     },
     /// It is final: nothing that comes later withdraws it.
     Violation(Box<RawViolation>),

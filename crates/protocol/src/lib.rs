@@ -19,6 +19,7 @@
 //! they do not know. Programs are the exception: a sidecar refuses one that it does not wholly understand.
 
 mod aggregator;
+mod experience;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -28,6 +29,8 @@ pub use aggregator::{
     ClockProbe, Credentials, DesiredShardState, FEED_PATH, FEED_PORT, SHARD_HEADER, ShardEndpoints, Workload,
     WorkloadPod, qualified, ticket_hash, unqualified,
 };
+use experience::is_zero;
+pub use experience::{Activity, Holds, Traffic};
 use serde::{Deserialize, Serialize};
 pub use telltale_core::counts::Counts;
 pub use telltale_core::inconclusive::InconclusiveChecks;
@@ -116,6 +119,8 @@ pub struct Assignment {
     /// Takes the place of `mode`, which is then Shadow so that a sidecar that ignores `has_other_pods` does not page.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub true_mode: Option<Mode>,
+    #[serde(default)]
+    pub holds: Arc<Holds>,
 }
 
 impl Assignment {
@@ -139,7 +144,8 @@ pub struct PodReport {
     /// Sent when it changes, and at the start of a connection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loaded: Option<Loaded>,
-    /// By assignment, since the last report. Violations are always zero here, and passes are only those that prove.
+    /// By assignment, since the last report. Violations are always zero here, and passes are only those that count
+    /// for the gate.
     pub checks: BTreeMap<String, Counts>,
     /// By assignment, the passes made while a failure would have been inconclusive.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -147,6 +153,9 @@ pub struct PodReport {
     /// By assignment, why the inconclusive ones among `checks` were so.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub inconclusive: BTreeMap<String, Vec<InconclusiveChecks>>,
+    /// By assignment, whether it runs here or is relayed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub activity: BTreeMap<String, Activity>,
     pub tallies: Vec<Tally>,
 }
 
@@ -167,6 +176,9 @@ pub struct Loaded {
     pub unfed: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sender_behind: Option<SenderBehind>,
+    /// By assignment. A shard has none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub traffic: BTreeMap<String, Traffic>,
 }
 
 /// A sender that has not vouched for longer than some checkers' `maxDuration`.
@@ -190,6 +202,9 @@ pub struct Tally {
     pub violations: u64,
     /// How many of `violations` were taken back. Only a sidecar of version 0.1.0 takes any back.
     pub withdrawn: u64,
+    /// How many of `violations` were sent on earlier connections, and so have probably been counted.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sent_before: u64,
     /// Samples of the latest violations, oldest first.
     pub samples: Vec<NumberedSample>,
 }
@@ -212,6 +227,7 @@ impl Tally {
             run: shorten(self.run, 32),
             violations: self.violations.min(i64::MAX as u64),
             withdrawn: self.withdrawn.min(self.violations).min(i64::MAX as u64),
+            sent_before: self.sent_before.min(self.violations).min(i64::MAX as u64),
             samples: self
                 .samples
                 .into_iter()

@@ -45,8 +45,7 @@ pub fn assess(trial: Trial, limit: f64, confidence: f64) -> Assessment {
     let n = trial.checks as f64;
     let k = trial.false_positives as f64;
     let most_expected = most_expected(k, threshold);
-    let checks_to_pass = ((most_expected / limit) as u64).saturating_add(1);
-    let checks_needed = checks_to_pass.saturating_sub(trial.checks);
+    let checks_needed = ((most_expected / limit) as u64).saturating_add(1).saturating_sub(trial.checks);
     let lower_bound = least_expected(k, threshold) / n.max(1.0);
     let decision = match checks_needed {
         0 => Decision::Pass,
@@ -54,6 +53,11 @@ pub fn assess(trial: Trial, limit: f64, confidence: f64) -> Assessment {
         _ => Decision::Wait,
     };
     Assessment { decision, lower_bound, upper_bound: (most_expected / n).min(1.0), checks_needed }
+}
+
+/// How many checks it takes to pass, with this many false positives among them.
+pub fn checks_to_pass(false_positives: u64, limit: f64, confidence: f64) -> u64 {
+    assess(Trial { checks: 0, false_positives }, limit, confidence).checks_needed
 }
 
 /// The `x` above which `k` false positives are too few.

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use telltale_crds::{CheckerRolloutStatus, CloseReason, Counts, Mode, Phase, RevisionStatus, Stage};
+use telltale_crds::{
+    CheckerRolloutStatus, CloseReason, Counts, Mode, Phase, RevisionStatus, Stage, WaitCause, Waiting,
+};
 
 use crate::cluster::Cluster;
 use crate::evidence::findings;
 use crate::evidence::{ReportedChecks, trial};
-use crate::model::{Role, Rollout, revisions};
+use crate::experience;
+use crate::memory::RolloutMemory;
+use crate::model::{Role, Rollout, revisions, revisions_mut};
 use crate::promotion::PromotionCandidate;
 use crate::promotion::check_rate::CheckRate;
 use crate::stages::quarantine;
@@ -20,7 +24,7 @@ impl Rollout<'_> {
     pub fn step(
         &self,
         status: &mut CheckerRolloutStatus,
-        check_rate: &mut CheckRate,
+        memory: &mut RolloutMemory,
         reports: &BTreeMap<String, ReportedChecks>,
         cluster: &dyn Cluster,
         now: Timestamp,
@@ -29,7 +33,7 @@ impl Rollout<'_> {
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
         status.observed_generation = Some(self.generation);
         self.follow_bundle(status, now);
-        findings::copy_verdicts(&mut status.findings, cluster);
+        findings::follow_objects(&mut status.findings, cluster);
         let is_running = status.removed_at.is_none();
         if is_running {
             // Quarantine is decided before an edit picks the incumbent, and again for the revisions that it picks.
@@ -41,21 +45,28 @@ impl Rollout<'_> {
             self.review_revisions(status, cluster, now);
         }
         self.close_findings(status, cluster, now);
-        let counted = self.account(status, reports, cluster, now);
+        let counted = self.account(status, memory, reports, cluster, now);
         findings::cap(status);
+        memory.samples.keep_for(&status.findings);
         if is_running {
             self.update_health(status, cluster, now);
-            self.promote(status, check_rate, cluster, now);
+            for (_, revision) in revisions_mut(&mut status.newest, &mut status.incumbent) {
+                self.review_entry(revision, &status.findings, cluster, now);
+                experience::update(revision, &status.findings, self.plan, now);
+            }
+            self.promote(status, &mut memory.check_rate, cluster, now);
             self.retire_replaced_incumbent(status, now);
+            note_holds(status);
         }
         self.update_overview(status, cluster);
         counted
     }
 
     fn review_revisions(&self, status: &mut CheckerRolloutStatus, cluster: &dyn Cluster, now: Timestamp) {
-        for revision in status.newest.iter_mut().chain(&mut status.incumbent) {
+        for (role, revision) in revisions_mut(&mut status.newest, &mut status.incumbent) {
+            experience::migrate(revision);
             self.follow_plan(revision, cluster, now);
-            quarantine::update(revision, &status.findings, self.plan, now);
+            quarantine::update(revision, role, &status.findings, self.plan, now);
             revision.proven &= revision.quarantine.is_none();
         }
     }
@@ -121,6 +132,8 @@ impl Rollout<'_> {
                 visit.waived_by = exit.waived_by.clone();
             }
             self.follow_plan(revision, cluster, now);
+            self.review_entry(revision, &status.findings, cluster, now);
+            experience::update(revision, &status.findings, self.plan, now);
             outcome = evaluate(revision);
         }
         revision.waiting = outcome.waiting;
@@ -136,8 +149,22 @@ impl Rollout<'_> {
         status.phase = match &status.newest {
             _ if status.removed_at.is_some() => Phase::Removed,
             Some(newest) if newest.quarantine.is_some() => Phase::Quarantined,
+            Some(newest) if newest.is_on_trial(&newest.stage) => Phase::Climbing,
             Some(newest) if self.plan.is_last(&newest.stage) && newest.is_in(&newest.stage) => Phase::Promoted,
             _ => Phase::Climbing,
         };
+    }
+}
+
+/// Adds what keeps some violations in Shadow to what the checker waits for. It holds back no promotion.
+fn note_holds(status: &mut CheckerRolloutStatus) {
+    let of_incumbent =
+        |cause: WaitCause| WaitCause { message: format!("in its incumbent, {}", cause.message), ..cause };
+    let mut causes: Vec<_> = status.incumbent.iter().flat_map(experience::causes).map(of_incumbent).collect();
+    let Some(newest) = &mut status.newest else { return };
+    causes.extend(experience::causes(newest));
+    if !causes.is_empty() {
+        causes.extend(newest.waiting.take().into_iter().flat_map(|waiting| waiting.causes));
+        newest.waiting = Waiting::new(causes);
     }
 }

@@ -45,6 +45,14 @@ pub fn revisions(status: &CheckerRolloutStatus) -> impl Iterator<Item = (Role, &
     newest.chain(status.incumbent.iter().map(|revision| (Role::Incumbent, revision)))
 }
 
+pub(crate) fn revisions_mut<'a>(
+    newest: &'a mut Option<RevisionStatus>,
+    incumbent: &'a mut Option<RevisionStatus>,
+) -> impl Iterator<Item = (Role, &'a mut RevisionStatus)> {
+    let newest = newest.iter_mut().map(|revision| (Role::Newest, revision));
+    newest.chain(incumbent.iter_mut().map(|revision| (Role::Incumbent, revision)))
+}
+
 pub fn all_revisions(status: &CheckerRolloutStatus) -> impl Iterator<Item = &RevisionStatus> {
     status.newest.iter().chain(&status.incumbent).chain(&status.retired)
 }

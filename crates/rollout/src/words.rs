@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use telltale_core::text::{printable, shorten};
+use telltale_crds::{Experience, RuleSpec};
 
 pub fn elapsed(since: &Time, now: Timestamp) -> Duration {
     now.duration_since(since.0).try_into().unwrap_or_default()
@@ -42,6 +44,19 @@ pub fn rate(rate: f64) -> String {
 
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn rule_name(rules: &[RuleSpec], index: usize) -> String {
+    let name = rules.get(index).and_then(|rule| rule.name.as_deref());
+    name.map_or(format!("rules[{index}]"), |name| format!("rule `{}`", shorten(printable(name), 100)))
+}
+
+/// Such as "75% of 240 mutants". `None` if none was tried.
+pub fn mutants_caught(experience: &Experience) -> Option<String> {
+    let Experience { mutants_tried: tried, mutants_caught: caught, .. } = *experience;
+    let percent = caught.saturating_mul(100).checked_div(tried)?;
+    let percent = if percent == 0 && caught > 0 { "under 1".into() } else { percent.to_string() };
+    Some(format!("{percent}% of {}", counted(tried, "mutant")))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use telltale_crds::{FindingRecord, Mode, Plan, RevisionStatus, Stage, WaitReason};
 use telltale_rollout::gate::{Decision, assess};
 use telltale_rollout::words::elapsed;
-use telltale_rollout::{revisions, soaks_until, trial};
+use telltale_rollout::{dismissed_until, revisions, soaks_until, trial};
 
 use crate::bundle::{BundleView, CheckerView};
 
@@ -25,12 +25,15 @@ pub enum CheckerState {
     HasFindings,
     NoConsent,
     LowCoverage,
+    NewOperation,
+    CannotFail,
     Waived,
     NeedsApproval,
     Replacing,
     Paused,
     NeedsChecks,
     Soaking,
+    RuleNeedsEvents,
     Done,
 }
 
@@ -45,6 +48,9 @@ impl CheckerState {
             WaitReason::Findings => CheckerState::HasFindings,
             WaitReason::LowCoverage => CheckerState::LowCoverage,
             WaitReason::Blind => CheckerState::Blind,
+            WaitReason::NewOperation => CheckerState::NewOperation,
+            WaitReason::CannotFail => CheckerState::CannotFail,
+            WaitReason::RuleNeedsEvents => CheckerState::RuleNeedsEvents,
             WaitReason::Paused => CheckerState::Paused,
             WaitReason::NeedsChecks => CheckerState::NeedsChecks,
             WaitReason::Soaking => CheckerState::Soaking,
@@ -83,7 +89,8 @@ pub fn lingering_violation(checker: &CheckerView, now: Timestamp) -> Option<&Tim
     if is_silenced || alerting().any(|finding| finding.status.is_open()) {
         return None;
     }
-    let standing = alerting().filter(|finding| finding.status.violations > 0);
+    let dismissed = dismissed_until(status);
+    let standing = alerting().filter(|it| it.status.violations > 0 && Some(it.status.last_seen.0) > dismissed);
     standing.map(|finding| &finding.status.last_seen).max().filter(|last| elapsed(last, now) < ALERT_DURATION)
 }
 
@@ -100,6 +107,8 @@ pub struct CheckProgress {
     /// The total at which the gate passes, if no more false positives come.
     pub needed: u64,
     pub decision: Decision,
+    /// Of its false-positive rate.
+    pub upper_bound: f64,
 }
 
 /// How far a revision is through its gate's `minDuration`.
@@ -127,12 +136,17 @@ impl CheckerRow<'_> {
         let trial = trial(self.newest, &self.checker.status.findings, &id.namespace);
         let assessment = assess(trial, gate.max_false_positive_rate, gate.confidence);
         let needed = trial.checks.saturating_add(assessment.checks_needed);
-        CheckProgress { checks: trial.checks, needed, decision: assessment.decision }
+        CheckProgress {
+            checks: trial.checks,
+            needed,
+            decision: assessment.decision,
+            upper_bound: assessment.upper_bound,
+        }
     }
 
-    pub fn soak_progress(&self, Stage { gate, .. }: &Stage, now: Timestamp) -> SoakProgress {
+    pub fn soak_progress(&self, Stage { id, gate, .. }: &Stage, now: Timestamp) -> SoakProgress {
         match soaks_until(self.newest, gate) {
-            _ if gate.min_duration.is_zero() => SoakProgress::NotNeeded,
+            _ if gate.min_duration.is_zero() || self.newest.is_on_trial(id) => SoakProgress::NotNeeded,
             None => SoakProgress::NotStarted,
             Some(until) if until <= now => SoakProgress::Done,
             Some(until) => SoakProgress::Remaining(until.duration_since(now).unsigned_abs()),

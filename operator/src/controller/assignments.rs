@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use telltale_crds::{Mode, RevisionStatus, label_selector};
 use telltale_protocol::{Assignment, Canary};
-use telltale_rollout::{Cluster, Placement, Share, all_revisions};
+use telltale_rollout::{Cluster, Placement, Share, all_revisions, holds};
 
 use super::rollout::RolloutReconciler;
 use super::snapshot::ClusterSnapshot;
@@ -62,6 +62,7 @@ fn assignments(
         let own = revision.program.iter().flat_map(|program| &program.events.redact);
         Arc::make_mut(&mut program)["events"]["redact"] = own.chain(redacted).cloned().collect();
     }
+    let holds = Arc::new(holds(revision));
     let assignment = |mode: Mode, canary: Option<Canary>| {
         Arc::new(Assignment {
             id: revision.assignment.clone(),
@@ -73,6 +74,7 @@ fn assignments(
             canary,
             has_other_pods: false,
             true_mode: None,
+            holds: holds.clone(),
         })
     };
     let by_pod =

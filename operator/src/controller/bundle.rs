@@ -2,7 +2,7 @@
 //!
 //! The rollouts outlive the bundle, so there may be none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
@@ -14,10 +14,10 @@ use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, is_expired, sum
 use tracing::instrument;
 
 use super::compile::{DesiredRollouts, compile};
-use super::concurrently;
 use super::rollout::RolloutReconciler;
 use super::snapshot::ClusterSnapshot;
 use super::write_limiter::WriteLimiter;
+use super::{concurrently, silence};
 use crate::k8s::watch::{BundleView, Key};
 use crate::k8s::writer::{ApiWriter, WriteError};
 
@@ -137,14 +137,20 @@ impl BundleReconciler {
         // Every rollout has the stages and the selector of the last valid spec.
         let running = || self.rollouts().filter(|rollout| !rollout.is_removed());
         let Some(any) = running().next() else { return Vec::new() };
-        let revisions = running().flat_map(|rollout| telltale_rollout::revisions(&rollout.status));
-        let assignments: Vec<&str> = revisions.map(|(_, revision)| revision.assignment.as_str()).collect();
+        let revisions = || running().flat_map(|rollout| telltale_rollout::revisions(&rollout.status)).map(|(_, it)| it);
+        let assignments: Vec<&str> = revisions().map(|revision| revision.assignment.as_str()).collect();
         let spans_pods = running().any(|rollout| rollout.stored.spec.program.spans_pods());
         let stages = any.plan.stages().iter().map(|stage| {
             let allowed = snapshot.grant(&stage.id.namespace, self.namespace(), Mode::Shadow).is_some();
             let pods: Vec<_> =
                 snapshot.pods(&stage.id.namespace, &any.stored.spec.selector, spans_pods).filter(|_| allowed).collect();
-            let uncovered = pods.iter().filter_map(|pod| snapshot.uncovered(pod, &assignments)).collect();
+            let missed: HashSet<_> =
+                revisions().flat_map(|it| snapshot.silence.missed(&stage.id.namespace, it)).collect();
+            let uncovered = pods.iter().filter_map(|pod| {
+                let silent = || missed.contains(pod.uid.as_str()).then(|| silence::uncovered(pod));
+                snapshot.uncovered(pod, &assignments).or_else(silent)
+            });
+            let uncovered = uncovered.collect();
             StagePods { stage: stage.clone(), pods: pods.len() as u32, uncovered }
         });
         stages.collect()

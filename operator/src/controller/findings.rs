@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::api::Patch;
 use serde_json::json;
-use telltale_crds::{CloseReason, Finding, FindingRecord, FindingSpec, FindingStatus, Verdict, labels};
+use telltale_crds::{CloseReason, Finding, FindingRecord, FindingSpec, FindingStatus, Sample, Verdict, labels};
 
 use super::rollout::RolloutReconciler;
 use crate::k8s::watch::{CacheSnapshot, key};
@@ -34,12 +34,19 @@ pub fn changes(rollouts: &[&RolloutReconciler], existing: &CacheSnapshot<Finding
         for record in rollout.stored.status.iter().flat_map(|status| &status.findings) {
             let key = key(&record.stage.namespace, &record.name);
             match existing.get(&key) {
-                // A user deleted the Finding. Made again, it would come back unreviewed.
-                None if record.filed || !record.verdict.is_unreviewed() => {}
-                None => changes.push(Change::Create(Box::new(finding_of(rollout, record)))),
-                Some(finding)
-                    if finding.status.as_ref().is_some_and(|it| change_key(it) == change_key(&record.status)) => {}
-                Some(finding) => changes.push(Change::SetStatus(finding.clone(), Box::new(record.status.clone()))),
+                None if record.is_owed_an_object() => {
+                    changes.push(Change::Create(Box::new(finding_of(rollout, record))))
+                }
+                None => {}
+                Some(finding) => {
+                    let filed = finding.status.as_ref().map_or(&[][..], |status| &status.samples);
+                    let samples = samples(rollout, record, filed);
+                    let is_current =
+                        finding.status.as_ref().is_some_and(|it| change_key(it) == change_key(&record.status));
+                    if !is_current || samples.iter().any(|sample| !filed.contains(sample)) {
+                        changes.push(Change::SetStatus(finding.clone(), Box::new(status_of(record, samples))));
+                    }
+                }
             }
             recorded.insert(key);
         }
@@ -64,7 +71,22 @@ pub fn changes(rollouts: &[&RolloutReconciler], existing: &CacheSnapshot<Finding
     changes
 }
 
-/// The rest of a status changes only when some of this does.
+/// The samples that a Finding should have, given those that it has. Only a record of version 0.1.0 has any of its own.
+fn samples<'a>(rollout: &'a RolloutReconciler, record: &'a FindingRecord, filed: &'a [Sample]) -> Vec<&'a Sample> {
+    let mut samples = Vec::new();
+    for sample in record.status.samples.iter().chain(filed).chain(rollout.memory.samples_of(&record.name)) {
+        if samples.len() < FindingStatus::MAX_SAMPLES && !samples.contains(&sample) {
+            samples.push(sample);
+        }
+    }
+    samples
+}
+
+fn status_of(record: &FindingRecord, samples: Vec<&Sample>) -> FindingStatus {
+    FindingStatus { samples: samples.into_iter().cloned().collect(), ..record.status.clone() }
+}
+
+/// But for its samples, a status changes only when some of this does.
 fn change_key(status: &FindingStatus) -> impl PartialEq {
     (status.phase, status.violations, status.withdrawn, &status.last_seen, &status.message)
 }
@@ -89,7 +111,8 @@ fn finding_of(rollout: &RolloutReconciler, record: &FindingRecord) -> Finding {
         (labels::STAGE, &spec.stage),
     ];
     let labels = labels.map(|(key, value)| (key.to_owned(), value.clone())).into();
-    let mut finding = Finding { status: Some(record.status.clone()), ..Finding::new(&record.name, spec) };
+    let status = status_of(record, samples(rollout, record, &[]));
+    let mut finding = Finding { status: Some(status), ..Finding::new(&record.name, spec) };
     finding.metadata.namespace = Some(record.stage.namespace.clone());
     finding.metadata.labels = Some(labels);
     finding
@@ -124,7 +147,7 @@ fn describe(finding: &Finding) -> String {
     format!("Finding {}/{}", finding.namespace().unwrap_or_default(), finding.name_any())
 }
 
-/// A merge, which keeps the samples that the record no longer holds. It names the version that it was decided on, so
+/// A merge, which keeps the pods and traces that the record no longer holds. It names the version that it was decided on, so
 /// that one which arrives late cannot undo the next leader's.
 async fn set_status(writer: &ApiWriter, finding: &Finding, status: Option<&FindingStatus>) -> Result<(), WriteError> {
     let mut status = json!(status);

@@ -9,6 +9,7 @@ mod compile;
 mod findings;
 mod metrics;
 mod rollout;
+mod silence;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use rollout::RolloutReconciler;
+use silence::PodSilence;
 use snapshot::ClusterSnapshot;
 use telltale_crds::Mode;
 use tracing::instrument;
@@ -43,6 +45,7 @@ pub struct Controller {
     metrics: Arc<Metrics>,
     shards: ShardAccount,
     started_at: Instant,
+    silence: Arc<PodSilence>,
     bundles: BTreeMap<Key, BundleReconciler>,
 }
 
@@ -54,7 +57,16 @@ impl Controller {
         metrics: Arc<Metrics>,
         shards: ShardAccount,
     ) -> Controller {
-        Controller { writer, started_at: Instant::now(), caches, registry, metrics, shards, bundles: BTreeMap::new() }
+        Controller {
+            writer,
+            started_at: Instant::now(),
+            silence: Arc::default(),
+            caches,
+            registry,
+            metrics,
+            shards,
+            bundles: BTreeMap::new(),
+        }
     }
 
     /// One pass over all bundles. With `flush`, it also writes what could otherwise wait.
@@ -68,8 +80,10 @@ impl Controller {
             &self.caches,
             &self.shards,
             self.registry.collect(Instant::now(), &unsaved),
+            &self.silence,
             self.started_at.elapsed() >= RECONNECT_PERIOD,
         );
+        self.silence = snapshot.silence.clone();
         if !flush && !self.registry.is_ready() {
             // Sidecars get what is stored before anything is written, so that a slow write does not keep them waiting.
             self.registry.publish(self.assignment_table(&snapshot));

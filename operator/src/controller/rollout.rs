@@ -3,7 +3,7 @@
 //! Every write names the version that it replaces, and holds totals. So a write that is repeated, or that races with
 //! another operator's, can lose passes but never adds anything twice.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt};
 use serde_json::Value as Json;
 use telltale_crds::{CheckerRollout, CheckerRolloutStatus, Counts, Cursor, Plan, Requests};
-use telltale_rollout::{CheckRate, Placement, Role, Rollout, Urgency, all_revisions, notices, revisions};
+use telltale_rollout::{Placement, Role, Rollout, RolloutMemory, Urgency, all_revisions, notices, revisions};
 use tracing::{instrument, warn};
 
 use super::snapshot::ClusterSnapshot;
@@ -25,7 +25,7 @@ pub struct RolloutReconciler {
     pub plan: Plan,
     /// The plan that the stored status was decided on.
     stored_plan: Plan,
-    check_rate: CheckRate,
+    pub memory: RolloutMemory,
     write_limiter: WriteLimiter,
     /// The watch has shown the object, so its absence there means that it was deleted.
     pub was_watched: bool,
@@ -50,7 +50,7 @@ impl RolloutReconciler {
             stored,
             stored_plan: plan.clone(),
             plan,
-            check_rate: CheckRate::default(),
+            memory: RolloutMemory::default(),
             write_limiter: WriteLimiter::new(Timestamp::now()),
             was_watched: false,
             is_gone: false,
@@ -99,11 +99,10 @@ impl RolloutReconciler {
         now: Timestamp,
     ) {
         let rollout = Rollout { is_wanted, requests, ..rollout(&self.stored, &self.plan) };
-        let counted =
-            rollout.step(&mut self.status, &mut self.check_rate, &snapshot.reports.by_assignment, snapshot, now);
-        let is_stored = |cursor: &Cursor| self.stored.status.iter().flat_map(cursors).any(|stored| stored == cursor);
+        let counted = rollout.step(&mut self.status, &mut self.memory, &snapshot.reports.by_assignment, snapshot, now);
+        let stored: HashSet<&Cursor> = self.stored.status.iter().flat_map(cursors).collect();
         self.must_write = cursors(&self.status)
-            .any(|cursor| !snapshot.reports.loaded.contains_key(&cursor.pod_uid) && !is_stored(cursor));
+            .any(|cursor| !snapshot.reports.loaded.contains_key(&cursor.pod_uid) && !stored.contains(cursor));
         self.counted.retain(|key, _| counted.iter().any(|(role, stage, _)| (*role, stage) == (key.0, &key.1)));
         for (role, stage, counts) in counted {
             *self.counted.entry((role, stage)).or_default() += counts;

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use telltale_crds::{
     Approval, Finding, RevisionStatus, Selector, StageRef, UncoveredCause, UncoveredPod, label_selector,
 };
-use telltale_protocol::{FEED_PORT, Loaded, SenderBehind, qualified, unqualified};
+use telltale_protocol::{FEED_PORT, Loaded, SenderBehind, Traffic, qualified, unqualified};
 use telltale_rollout::{ApprovalGrant, Cluster, Consent, Coverage, LaggingSender, ObservedFinding, Share, buckets};
 
+use super::silence::PodSilence;
 use crate::inject::CONTAINER;
 use crate::k8s::watch::{CacheSnapshot, Caches, PodView, ShardAccount, in_namespace, key};
 use crate::link::Reports;
@@ -32,6 +33,7 @@ pub struct ClusterSnapshot {
     unfed: HashSet<String>,
     /// By qualified assignment.
     senders_behind: HashMap<String, Vec<LaggingSender>>,
+    pub silence: Arc<PodSilence>,
     /// By namespace and selector, since many checkers share a workload.
     bucket_cache: Mutex<Vec<(String, Selector, Buckets)>>,
 }
@@ -51,7 +53,14 @@ enum AggregatorFault {
 }
 
 impl ClusterSnapshot {
-    pub fn new(caches: &Caches, account: &ShardAccount, reports: Reports, is_settled: bool) -> ClusterSnapshot {
+    /// `silence` is that of the tick before.
+    pub fn new(
+        caches: &Caches,
+        account: &ShardAccount,
+        reports: Reports,
+        silence: &PodSilence,
+        is_settled: bool,
+    ) -> ClusterSnapshot {
         let pods = caches.pods.snapshot();
         let existing = pods.values().map(|pod| &pod.uid);
         let tallied =
@@ -67,6 +76,7 @@ impl ClusterSnapshot {
         ClusterSnapshot {
             unfed: unfed.collect(),
             senders_behind: senders_behind(&pods, &reports),
+            silence: Arc::new(silence.after(&pods, &reports)),
             shards,
             namespaces: caches.namespaces.snapshot(),
             pods,
@@ -231,10 +241,10 @@ impl Cluster for ClusterSnapshot {
         let is_picked = |pod: &&PodView| {
             buckets.as_ref().is_none_or(|buckets| buckets.get(&pod.name).is_some_and(|bucket| share.has(*bucket)))
         };
+        let missed = self.silence.missed(namespace, revision);
         let mut coverage = Coverage::default();
-        for loaded in
-            self.pods(namespace, selector, spans_pods).filter(is_picked).map(|pod| self.reports.loaded.get(&pod.uid))
-        {
+        for pod in self.pods(namespace, selector, spans_pods).filter(is_picked) {
+            let loaded = self.reports.loaded.get(&pod.uid);
             let is_relayed = loaded.is_some_and(|loaded| loaded.relayed.contains(assignment));
             let runs = |loaded: &Loaded| {
                 loaded.running.contains(assignment)
@@ -242,17 +252,25 @@ impl Cluster for ClusterSnapshot {
             };
 
             coverage.pods += 1;
-            coverage.covered += u32::from(loaded.is_some_and(|loaded| runs(loaded) && !is_held_up(loaded, assignment)));
+            coverage.sending +=
+                u32::from(loaded.is_some_and(|it| it.traffic.get(assignment) == Some(&Traffic::Flowing)));
+            if loaded.is_some_and(|loaded| runs(loaded) && !is_held_up(loaded, assignment)) {
+                let is_missed = missed.contains(pod.uid.as_str());
+                coverage.silent += u32::from(is_missed);
+                coverage.covered += u32::from(!is_missed);
+            }
         }
         // While one pod does not report, a checker that spans them can accuse none.
-        if spans_pods && coverage.covered < coverage.pods { Coverage { covered: 0, ..coverage } } else { coverage }
+        let is_held_back = spans_pods && coverage.covered + coverage.silent < coverage.pods;
+        if is_held_back { Coverage { pods: coverage.pods, ..Coverage::default() } } else { coverage }
     }
 
-    fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding> {
+    fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding<'_>> {
         let finding = self.findings.get(&key(namespace, name))?;
         Some(ObservedFinding {
             verdict: finding.spec.verdict,
             closed: finding.status.as_ref().is_some_and(|status| !status.is_open()),
+            samples: finding.status.as_ref().map_or(&[], |status| &status.samples),
         })
     }
 

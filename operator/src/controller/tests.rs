@@ -382,3 +382,75 @@ async fn the_reasons_of_inconclusive_checks_are_stored_in_a_short_list() {
     assert_eq!([&stored[0], &stored[1]], [&common, &json!({"reason": "Other", "count": 491})]);
     assert_eq!(stored.as_array().unwrap().len(), 11);
 }
+
+#[tokio::test]
+async fn samples_are_stored_in_the_finding_alone_and_older_ones_move_there() {
+    let mut harness = Harness::settled_with(checker("a")).await;
+    let id = harness.assigned().remove(0);
+    let sample = |number: u64| json!({"number": number, "message": format!("secret {number}")});
+    let report = |number: u64| {
+        let samples = [sample(number)];
+        json!({"tallies": [{"assignment": id, "mode": "Shadow", "run": "r", "violations": number, "withdrawn": 0, "samples": samples}]})
+    };
+    let filed = |harness: &Harness| {
+        assert!(!harness.status().to_string().contains("secret"), "{}", harness.status());
+        let samples = harness.server.list(FINDINGS)[0].data["status"]["samples"].take();
+        samples.as_array().unwrap().iter().map(|sample| sample["message"].clone()).collect::<Vec<_>>()
+    };
+    harness.reconcile_after(report(1)).await;
+    assert_eq!(filed(&harness), ["secret 1"]);
+
+    // Version 0.1.0 stored a second sample, and ended before it wrote the Finding.
+    let first = harness.server.list(FINDINGS)[0].data["status"]["samples"][0].take();
+    harness.server.edit(ROLLOUTS, "orders.a", |rollout| {
+        rollout["status"]["findings"][0]["status"]["samples"] = json!([first, sample(2)]);
+    });
+    let mut harness = Harness::on(harness.server, Duration::ZERO);
+    harness.reconcile().await;
+    harness.reconcile_after(report(3)).await;
+    assert_eq!(filed(&harness), ["secret 1", "secret 2", "secret 3"]);
+}
+
+#[tokio::test]
+async fn pods_that_send_nothing_while_another_goes_on_are_not_covered() {
+    // Each case has the 99 pods' traffic, first and then, the events of the other pod, and the pods that stay covered.
+    for (first, then, events, covered) in [
+        ("Flowing", "Stopped", 1100, 1),
+        ("Flowing", "Stopped", 900, 100),
+        // They were replaced by pods of a release that sends nothing; and they are standbys.
+        ("Flowing", "Unused", 1100, 1),
+        ("Unused", "Unused", 1100, 100),
+    ] {
+        let mut harness = Harness::settled_with(checker("a")).await;
+        let ids = harness.assigned();
+        let uids: Vec<String> = (1..100).map(|number| format!("other-{number}")).collect();
+        for uid in &uids {
+            let mut pod = harness.server.get("pods", "orders-0");
+            pod["metadata"]["name"] = json!(uid);
+            pod["metadata"]["uid"] = json!(uid);
+            harness.server.put("pods", pod);
+        }
+        harness.reconcile().await;
+        let registry = harness.controller.registry.clone();
+        let sessions: Vec<_> = uids.iter().map(|uid| registry.register(uid)).collect();
+        let loaded = |traffic: &str| json!({"running": ids, "traffic": {&ids[0]: traffic}});
+        for traffic in [first, then] {
+            for (uid, session) in uids.iter().zip(&sessions) {
+                let pod = harness.controller.caches.pods.get("shop", uid).unwrap();
+                session.report(
+                    &pod,
+                    from_value(json!({"loaded": loaded(traffic)})).unwrap(),
+                    &ids.iter().cloned().collect(),
+                );
+            }
+            harness.reconcile_after(json!({"loaded": loaded("Flowing")})).await;
+        }
+        harness.reconcile_after(json!({"loaded": loaded("Flowing"), "activity": {&ids[0]: {"rules": [events]}}})).await;
+
+        let status = harness.server.get(BUNDLES, "orders")["status"].take();
+        assert_eq!(status["stages"][0]["coveredPods"], covered, "{first}, {then}, {events}");
+        let is_named =
+            status["held"][0]["message"].as_str().unwrap().contains("99 of 100 pods send none of its events");
+        assert_eq!([is_named, status["uncoveredPods"][0]["cause"] == "Silent"], [covered == 1; 2], "{status}");
+    }
+}

@@ -149,7 +149,7 @@ impl SessionHandle<'_> {
         else {
             return;
         };
-        if let Some(Loaded { running, refused, relayed, cut_off, unfed, sender_behind }) = report.loaded {
+        if let Some(Loaded { running, refused, relayed, cut_off, unfed, sender_behind, traffic }) = report.loaded {
             let refused =
                 refused.into_iter().filter(|(id, _)| granted.contains(id)).map(|(id, why)| (id, shorten(why, 300)));
             let [running, relayed, unfed] =
@@ -159,6 +159,7 @@ impl SessionHandle<'_> {
                 refused: refused.collect(),
                 relayed,
                 unfed,
+                traffic: traffic.into_iter().filter(|(id, _)| granted.contains(id)).collect(),
                 cut_off: cut_off.map(|why| shorten(why, 300)),
                 sender_behind: sender_behind.map(|SenderBehind { name, assignments }| SenderBehind {
                     name: shorten(printable(&name), 120),
@@ -187,6 +188,11 @@ impl SessionHandle<'_> {
             let reported = state.by_assignment.entry(assignment.into()).or_default();
             let known = reported.inconclusive.entry(namespace.into()).or_default();
             inconclusive::merge(known, causes.into_iter().map(InconclusiveChecks::bounded));
+        }
+        for (id, activity) in report.activity.into_iter().filter(|(id, _)| granted.contains(id)) {
+            let (namespace, assignment) = namespace_and_assignment(&id, pod);
+            let reported = state.by_assignment.entry(assignment.into()).or_default();
+            reported.activity.entry(namespace.into()).or_default().add(activity);
         }
         for mut tally in
             report.tallies.into_iter().filter(|tally| granted.contains(&tally.assignment)).map(Tally::bounded)

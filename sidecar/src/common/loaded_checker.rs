@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use telltale_core::spec::{Mode, Severity};
+use telltale_engine::RawViolation;
 use telltale_lang::checker::Checker;
-use telltale_protocol::Canary;
+use telltale_protocol::{Canary, Holds};
 
 #[derive(Clone)]
 pub struct LoadedChecker {
@@ -17,6 +18,7 @@ pub struct LoadedChecker {
     pub canary: Option<Canary>,
     /// Whether its workload has other pods. It matters only to a checker that has state and no `scope`.
     pub has_other_pods: bool,
+    pub holds: Arc<Holds>,
     pub checker: Arc<Checker>,
 }
 
@@ -43,8 +45,10 @@ impl LoadedChecker {
         [self.clone()].into_iter().chain(pages.then(|| LoadedChecker { mode: Mode::Alerting, ..self.clone() }))
     }
 
-    pub fn mode_for(&self, bucket: u8) -> Mode {
-        if self.canary.as_ref().is_some_and(|canary| canary.alerting.contains(&bucket)) {
+    pub fn mode_for(&self, raw: &RawViolation) -> Mode {
+        if raw.new_op.is_some() || self.holds.rules.contains(&raw.rule) {
+            Mode::Shadow
+        } else if self.canary.as_ref().is_some_and(|canary| canary.alerting.contains(&raw.violation.bucket())) {
             Mode::Alerting
         } else {
             self.mode

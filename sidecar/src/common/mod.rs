@@ -2,12 +2,12 @@
 //!
 //! ```text
 //! verdicts ─▶ CheckerRegistry ─┬─▶ Metrics
-//!                              ├─▶ CounterexampleWorker ─▶ ViolationSpans
+//!                              ├─▶ MutantWorker, and CounterexampleWorker ─▶ ViolationSpans
 //!                              │        ▼
 //!                              └─▶ ReportBuffer ─▶ Link ─▶ operator
 //! ```
 
-pub mod counterexamples;
+mod counterexamples;
 pub mod dial;
 mod fairness;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -16,6 +16,7 @@ mod inconclusive;
 pub mod link;
 pub mod loaded_checker;
 pub mod metrics;
+mod mutants;
 pub mod registry;
 pub mod report_buffer;
 mod sender_lag;

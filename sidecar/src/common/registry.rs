@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use anyhow::Result;
 use telltale_core::counts::Counts;
 use telltale_core::text::printable;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
-use telltale_engine::{CheckerId, Loss, Report, Sink, SlowestSender};
+use telltale_engine::{CheckerId, Excerpt, Loss, RawViolation, Report, Sink, SlowestSender};
+use telltale_protocol::{Activity, Mode};
 use telltale_receive::clock;
 use tracing::{info, warn};
 
@@ -18,8 +20,10 @@ use super::fairness::{Fairness, Tenant};
 use super::inconclusive::InconclusiveCounts;
 use super::loaded_checker::LoadedChecker;
 use super::metrics::{CheckerSeries, GapCause, Metrics};
+use super::mutants::MutantWorker;
 use super::report_buffer::ReportBuffer;
 use super::sender_lag::SenderLag;
+use super::spans::ViolationSpans;
 
 /// How long a checker is reported as unfed after it was last kept from an event.
 const UNFED_REMEMBERED: Duration = Duration::from_secs(300);
@@ -34,19 +38,24 @@ pub struct CheckerRegistry {
     entries: BTreeMap<CheckerId, Entry>,
     next_id: usize,
     metrics: Arc<Metrics>,
-    reports: Arc<ReportBuffer>,
+    pub reports: Arc<ReportBuffer>,
     evidence: CounterexampleWorker,
+    mutants: MutantWorker,
     sender_lag: SenderLag,
     pub fairness: Fairness,
 }
 
 struct Entry {
-    /// The checker and its series in each of its modes. The first takes all but the violations of a canary's keys.
+    /// The checker and its series in each of its modes. The first takes all but the violations in another mode:
+    /// those of a canary's keys, and those that are held in Shadow.
     by_mode: Vec<(LoadedChecker, CheckerSeries)>,
     /// Checks that are not in the report buffer yet.
     unreported: Counts,
     /// Unreported passes that are no evidence for the gate.
     unproving: u64,
+    /// The rest of what is unreported, but for the rules that have `decided` a check.
+    activity: Activity,
+    decided: Vec<bool>,
     /// When the checker was last kept from an event.
     unfed_at: Option<Time>,
     inconclusive: InconclusiveCounts,
@@ -63,16 +72,26 @@ impl Entry {
 }
 
 impl CheckerRegistry {
-    pub fn new(metrics: Arc<Metrics>, reports: Arc<ReportBuffer>, evidence: CounterexampleWorker) -> CheckerRegistry {
-        CheckerRegistry {
+    pub fn start(
+        metrics: Arc<Metrics>,
+        reports: Arc<ReportBuffer>,
+        spans: Option<ViolationSpans>,
+    ) -> Result<CheckerRegistry> {
+        Ok(CheckerRegistry {
             entries: BTreeMap::new(),
             next_id: 0,
             metrics,
+            evidence: CounterexampleWorker::start(reports.clone(), spans)?,
+            mutants: MutantWorker::start(reports.clone())?,
             reports,
-            evidence,
             sender_lag: SenderLag::default(),
             fairness: Fairness::default(),
-        }
+        })
+    }
+
+    /// The checkers that run here.
+    pub fn checkers(&self) -> impl Iterator<Item = &LoadedChecker> {
+        self.entries.values().map(Entry::loaded)
     }
 
     /// Starts and stops checkers so that just `checkers` run. Follow it with `report_loaded`.
@@ -148,6 +167,14 @@ impl CheckerRegistry {
             let passes = std::mem::take(&mut entry.unproving);
             self.reports.add_unproving(&entry.loaded().id, passes);
         }
+        for entry in self.entries.values_mut() {
+            let decided = (0..).zip(&mut entry.decided).filter_map(|(rule, it)| std::mem::take(it).then_some(rule));
+            entry.activity.decided.extend(decided);
+            if entry.activity != Activity::default() {
+                let activity = std::mem::take(&mut entry.activity);
+                self.reports.add_activity(&entry.loaded().id, activity);
+            }
+        }
         for entry in self.entries.values_mut().filter(|entry| entry.unreported != Counts::default()) {
             let counts = std::mem::take(&mut entry.unreported);
             let (loaded, _) = &entry.by_mode[0];
@@ -171,7 +198,12 @@ impl CheckerRegistry {
             let series = self.metrics.series(&loaded);
             (loaded, series)
         };
-        let by_mode = loaded.per_mode().map(with_series).collect();
+        let mut by_mode: Vec<_> = loaded.per_mode().map(with_series).collect();
+        // The series of violations that were held in Shadow stay for as long as the mode does.
+        let has_held = |entry: &Entry| entry.loaded().mode == Mode::Alerting && entry.by_mode.len() > 1;
+        if loaded.mode == Mode::Alerting && self.entries.get(&id).is_some_and(has_held) {
+            by_mode.push(with_series(LoadedChecker { mode: Mode::Shadow, ..loaded.clone() }));
+        }
         if self.entries.get(&id).is_none_or(|entry| entry.loaded().mode != loaded.mode) {
             let checker = loaded.checker.name();
             let mode = loaded.mode.as_label();
@@ -181,6 +213,8 @@ impl CheckerRegistry {
             by_mode: Vec::new(),
             unreported: Counts::default(),
             unproving: 0,
+            activity: Activity::default(),
+            decided: vec![false; loaded.checker.rules.len()],
             unfed_at: None,
             inconclusive: InconclusiveCounts::default(),
             error_log: Throttle::new(5, Duration::from_secs(10)),
@@ -188,6 +222,35 @@ impl CheckerRegistry {
             samples: Throttle::new(10, Duration::from_secs(1)),
         });
         std::mem::replace(&mut entry.by_mode, by_mode).into_iter().map(|(loaded, _)| loaded).collect()
+    }
+
+    fn record_violation(&mut self, id: CheckerId, raw: Box<RawViolation>) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        entry.decided[raw.rule] = true;
+        let mode = entry.loaded().mode_for(&raw);
+        let in_mode = entry.by_mode.iter().position(|(loaded, _)| loaded.mode == mode).unwrap_or_else(|| {
+            let held = LoadedChecker { mode, ..entry.loaded().clone() };
+            let series = self.metrics.series(&held);
+            entry.by_mode.push((held, series));
+            entry.by_mode.len() - 1
+        });
+        let (loaded, series) = &entry.by_mode[in_mode];
+        series.add_violation(clock::now());
+        if let Some(op) = &raw.new_op {
+            // The report of the operation itself may have been lost, and status must name it.
+            let operations = [(op.to_string(), 0)].into();
+            self.reports.add_activity(&loaded.id, Activity { operations, ..Activity::default() });
+        }
+        if entry.violation_log.allows(clock::now()) {
+            let bundle = &loaded.bundle;
+            let checker = loaded.checker.name();
+            warn!(bundle, checker, mode = mode.as_label(), "violation: {}", printable(&raw.violation.message));
+        }
+        if entry.samples.allows(clock::now()) {
+            self.evidence.submit(loaded, raw);
+        } else {
+            self.evidence.submit_without_evidence(loaded);
+        }
     }
 }
 
@@ -200,6 +263,12 @@ impl Sink for CheckerRegistry {
         self.fairness.is_suspended(id)
     }
 
+    fn offer_excerpt(&mut self, id: CheckerId, excerpt: Excerpt) {
+        if let Some(entry) = self.entries.get(&id) {
+            self.mutants.submit(&entry.loaded().id, excerpt);
+        }
+    }
+
     fn record(&mut self, id: CheckerId, report: Report) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         let (loaded, series) = &entry.by_mode[0];
@@ -207,15 +276,20 @@ impl Sink for CheckerRegistry {
         let bundle = &loaded.bundle;
         let checker = loaded.checker.name();
         match report {
-            Report::Passed { proving } => {
+            Report::Passed { rule, proving, is_repeat } => {
+                entry.decided[rule] = true;
                 counts.passed = 1;
-                if proving {
+                if is_repeat {
+                    entry.activity.repeats += 1;
+                } else if proving {
                     entry.unreported.passed += 1;
                 } else {
                     entry.unproving += 1;
                 }
             }
             Report::Inconclusive(check) => {
+                entry.activity.undecided.resize(entry.decided.len(), 0);
+                entry.activity.undecided[check.rule] += 1;
                 entry.inconclusive.add(check, loaded, &self.metrics);
                 counts.inconclusive = 1;
                 entry.unreported.inconclusive += 1;
@@ -227,22 +301,7 @@ impl Sink for CheckerRegistry {
                     warn!(bundle, checker, "checker error: {}", printable(&error.to_string()));
                 }
             }
-            Report::Violation(raw) => {
-                let violation = &raw.violation;
-                let mode = loaded.mode_for(violation.bucket());
-                let in_mode = entry.by_mode.iter().find(|(loaded, _)| loaded.mode == mode);
-                let (loaded, series) = in_mode.unwrap_or(&entry.by_mode[0]);
-                series.add_violation(clock::now());
-                if entry.violation_log.allows(clock::now()) {
-                    let mode = loaded.mode.as_label();
-                    warn!(bundle, checker, mode, "violation: {}", printable(&violation.message));
-                }
-                if entry.samples.allows(clock::now()) {
-                    self.evidence.submit(loaded, raw);
-                } else {
-                    self.evidence.submit_without_evidence(loaded);
-                }
-            }
+            Report::Violation(raw) => return self.record_violation(id, raw),
             Report::Lost(loss) => {
                 if loss == Loss::Unfed && entry.unfed_at.replace(clock::now()).is_none() {
                     self.reports.update_loaded(|status| _ = status.unfed.insert(loaded.id.clone()));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use telltale_core::inconclusive;
-use telltale_protocol::{Counts, InconclusiveChecks, Loaded, Mode, NumberedSample, PodReport, Sample, Tally};
+use telltale_protocol::{Activity, Counts, InconclusiveChecks, Loaded, Mode, NumberedSample, PodReport, Sample, Tally};
 
 /// Tallies outlive their checkers, since the last violations may not have been stored yet.
 const MAX_TALLIES: usize = 4096;
@@ -20,10 +20,18 @@ struct Contents {
     checks: BTreeMap<String, Counts>,
     unproving: BTreeMap<String, u64>,
     inconclusive: BTreeMap<String, Vec<InconclusiveChecks>>,
+    activity: BTreeMap<String, Activity>,
     /// By assignment, violations that are not tallied yet because their evidence is being shrunk.
     expected: BTreeMap<String, usize>,
-    /// The tallies by assignment and mode, each with whether it has changed since it was sent.
-    tallies: LruCache<(String, Mode), (Tally, bool)>,
+    /// By assignment and mode.
+    tallies: LruCache<(String, Mode), KeptTally>,
+}
+
+struct KeptTally {
+    tally: Tally,
+    /// Its violations when it was last sent.
+    sent: u64,
+    is_due: bool,
 }
 
 impl Default for ReportBuffer {
@@ -35,6 +43,7 @@ impl Default for ReportBuffer {
             checks: BTreeMap::new(),
             unproving: BTreeMap::new(),
             inconclusive: BTreeMap::new(),
+            activity: BTreeMap::new(),
             expected: BTreeMap::new(),
             tallies,
         }))
@@ -48,6 +57,7 @@ impl ReportBuffer {
         contents.loaded.unfed.retain(|id| running.contains(id));
         contents.unproving.retain(|id, _| running.contains(id));
         contents.inconclusive.retain(|id, _| running.contains(id));
+        contents.activity.retain(|id, _| running.contains(id) || relayed.contains(id));
         contents.loaded.running = running;
         contents.loaded.relayed = relayed;
         contents.loaded_has_changed = true;
@@ -72,6 +82,10 @@ impl ReportBuffer {
         *self.0.lock().unproving.entry(assignment.into()).or_default() += passes;
     }
 
+    pub fn add_activity(&self, assignment: &str, activity: Activity) {
+        self.0.lock().activity.entry(assignment.into()).or_default().add(activity);
+    }
+
     /// Holds the assignment's checks back until a violation is added with its sample.
     pub fn expect_violation(&self, assignment: &str) {
         *self.0.lock().expected.entry(assignment.into()).or_default() += 1;
@@ -94,8 +108,9 @@ impl ReportBuffer {
     pub fn resend_totals(&self) {
         let mut contents = self.0.lock();
         contents.loaded_has_changed = true;
-        for (_, (_, has_changed)) in contents.tallies.iter_mut() {
-            *has_changed = true;
+        for (_, kept) in contents.tallies.iter_mut() {
+            kept.tally.sent_before = kept.sent;
+            kept.is_due = true;
         }
     }
 
@@ -104,10 +119,11 @@ impl ReportBuffer {
         /// Keeps a report well within the link's limit on messages.
         const TALLIES_PER_REPORT: usize = 100;
         let contents = &mut *self.0.lock();
-        let changed = contents
-            .tallies
-            .iter_mut()
-            .filter_map(|(_, (tally, has_changed))| std::mem::take(has_changed).then(|| tally.clone().bounded()));
+        let changed = contents.tallies.iter_mut().filter(|(_, kept)| kept.is_due).map(|(_, kept)| {
+            kept.is_due = false;
+            kept.sent = kept.tally.violations;
+            kept.tally.clone().bounded()
+        });
         let tallies: Vec<_> = changed.take(TALLIES_PER_REPORT).collect();
         // Passes must not reach the gate ahead of the violations that came with them.
         let is_due =
@@ -119,6 +135,7 @@ impl ReportBuffer {
             checks,
             unproving: std::mem::take(&mut contents.unproving),
             inconclusive,
+            activity: std::mem::take(&mut contents.activity),
             tallies,
         }
     }
@@ -127,20 +144,22 @@ impl ReportBuffer {
 impl Contents {
     fn add_to_tally(&mut self, assignment: &str, mode: Mode, sample: Option<Sample>) {
         let key = (assignment.to_owned(), mode);
-        let mut tally = self.tallies.remove(&key).map(|(tally, _)| tally).unwrap_or_else(|| Tally {
+        let new = || Tally {
             assignment: assignment.into(),
             mode,
             run: format!("{:016x}", rand::random::<u64>()),
             violations: 0,
             withdrawn: 0,
+            sent_before: 0,
             samples: Vec::new(),
-        });
+        };
+        let (mut tally, sent) = self.tallies.remove(&key).map_or_else(|| (new(), 0), |kept| (kept.tally, kept.sent));
         tally.violations += 1;
         tally.samples.extend(sample.map(|sample| NumberedSample { number: tally.violations, sample }));
         tally.samples.drain(..tally.samples.len().saturating_sub(Tally::MAX_SAMPLES));
-        self.tallies.insert(key, (tally, true));
-        if let Some((_, (older, _))) = self.tallies.iter_mut().nth_back(TALLIES_WITH_SAMPLES) {
-            older.samples = Vec::new();
+        self.tallies.insert(key, KeptTally { tally, sent, is_due: true });
+        if let Some((_, older)) = self.tallies.iter_mut().nth_back(TALLIES_WITH_SAMPLES) {
+            older.tally.samples = Vec::new();
         }
     }
 }
@@ -161,7 +180,8 @@ mod tests {
         assert_eq!(reports.take(), PodReport::default());
 
         reports.resend_totals();
-        assert_eq!(reports.take(), PodReport { checks: BTreeMap::new(), ..first });
+        let tallies = vec![Tally { sent_before: 5, ..first.tallies[0].clone() }];
+        assert_eq!(reports.take(), PodReport { checks: BTreeMap::new(), tallies, ..first });
     }
 
     #[test]

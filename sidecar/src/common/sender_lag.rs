@@ -90,6 +90,7 @@ mod tests {
             mode: Mode::Shadow,
             canary: None,
             has_other_pods: false,
+            holds: Default::default(),
             checker: telltale_lang::checker::Checker::compile(&serde_json::from_value(program).unwrap())
                 .unwrap()
                 .into(),

@@ -87,6 +87,7 @@ pub fn compile(file: &[u8]) -> Result<Vec<LoadedChecker>> {
             mode: Mode::Alerting,
             canary: None,
             has_other_pods: false,
+            holds: Arc::default(),
             checker: checker.clone(),
         }
     });

@@ -16,6 +16,7 @@ use telltale_receive::{Data, Input, OtlpRequest, clock, new_request};
 use telltale_sources::{Record, otlp};
 use tracing::{error, warn};
 
+use super::activity::ActivityTracker;
 use super::admitter::{Admitter, Envelope};
 use super::output::QueueOutput;
 use super::pipelines::Pipelines;
@@ -27,6 +28,7 @@ use crate::common::registry::CheckerRegistry;
 pub struct CheckLoop {
     pipelines: Pipelines,
     admitter: Admitter,
+    activity: ActivityTracker,
     output: Arc<QueueOutput>,
     relayed: Vec<LoadedChecker>,
     relay: Arc<Mutex<Relay>>,
@@ -45,7 +47,16 @@ impl CheckLoop {
         log_files: Arc<WatchList>,
     ) -> CheckLoop {
         let admitter = Admitter::new(registry, output.clone());
-        CheckLoop { pipelines, admitter, output, relayed: Vec::new(), relay, log_files, awaiting_files: Vec::new() }
+        CheckLoop {
+            pipelines,
+            admitter,
+            activity: ActivityTracker::default(),
+            output,
+            relayed: Vec::new(),
+            relay,
+            log_files,
+            awaiting_files: Vec::new(),
+        }
     }
 
     /// Runs until it is told to stop, and the last violations are reported.
@@ -91,7 +102,13 @@ impl CheckLoop {
             Message::Tick(now) => {
                 for pipeline in self.pipelines.iter_mut() {
                     pipeline.stream.advance(now, registry);
+                    // This comes before the checks are reported, since those may promote a checker.
+                    let events = pipeline.stream.take_op_counts();
+                    let checkers = registry.checkers().chain(&self.relayed);
+                    let fed = checkers.filter(|loaded| loaded.checker.ingest.id == pipeline.ingest.id);
+                    self.activity.add(&events, fed, now, &registry.reports);
                 }
+                self.activity.report_traffic(now, &registry.reports);
                 registry.tick(now);
                 let senders = self.pipelines.iter_mut().filter_map(|pipeline| pipeline.stream.slowest_sender());
                 registry.note_slowest_sender(senders.min_by_key(|sender| sender.vouched), &self.relayed, now);
@@ -157,6 +174,7 @@ impl CheckLoop {
         self.log_files.set(patterns.map(String::from).collect(), at);
         self.forget_followed();
 
+        self.activity.assign(local.iter().chain(&relayed), at);
         self.pipelines.clear_bundle_names();
         self.admitter.registry.assign(local, &mut self.pipelines, at);
         self.pipelines.set_relayed(&relayed, at);
@@ -202,7 +220,6 @@ mod tests {
     use tempfile::TempDir;
 
     use super::*;
-    use crate::common::counterexamples::CounterexampleWorker;
     use crate::common::metrics::Metrics;
     use crate::common::report_buffer::ReportBuffer;
     use crate::pod::bundle_file;
@@ -220,8 +237,7 @@ mod tests {
         fn with_a_checker_of_logs(root: &TempDir) -> Stepper {
             let metrics = Arc::new(Metrics::default());
             let reports = Arc::new(ReportBuffer::default());
-            let evidence = CounterexampleWorker::start(reports.clone(), None).unwrap();
-            let registry = CheckerRegistry::new(metrics.clone(), reports.clone(), evidence);
+            let registry = CheckerRegistry::start(metrics.clone(), reports.clone(), None).unwrap();
             let output = Arc::new(QueueOutput::new(Arc::new(InputQueue::new(1 << 20)), metrics));
             let log_files = Arc::new(WatchList::default());
             let relay = Arc::new(Mutex::new(Relay::new(1 << 20)));

@@ -8,6 +8,7 @@
 //!
 //! What the queue has no room for is dropped, counted and marked as a gap.
 
+mod activity;
 mod admitter;
 mod bundle_file;
 mod check_loop;

@@ -190,7 +190,6 @@ mod tests {
     use telltale_core::sequence::SenderId;
 
     use super::*;
-    use crate::common::counterexamples::CounterexampleWorker;
     use crate::common::registry::CheckerRegistry;
     use crate::common::report_buffer::ReportBuffer;
     use crate::pod::bundle_file;
@@ -208,8 +207,7 @@ mod tests {
         });
         let loaded = bundle_file::compile(bundle.to_string().as_bytes()).unwrap().remove(0);
         let reports = Arc::new(ReportBuffer::default());
-        let evidence = CounterexampleWorker::start(reports.clone(), None).unwrap();
-        let mut registry = CheckerRegistry::new(Arc::default(), reports.clone(), evidence);
+        let mut registry = CheckerRegistry::start(Arc::default(), reports.clone(), None).unwrap();
         let mut pipelines = Pipelines::new("pod", 1 << 24);
         let mut now = Time(0);
         let mut run = |has_other_pods, ops: &[(&str, u32)]| {

@@ -118,6 +118,9 @@ fn send(args: &Args, cluster: &ClusterContext, request: &OperatorRequest) -> Res
             let stage = rollout["status"]["newest"]["stage"]["name"].as_str().unwrap_or_default();
             document.push_plain(format!("{full_name} {outcome}, and is at stage {stage}."));
             document.push_plain("Findings that are marked false by now no longer count toward quarantine.");
+            if !was_quarantined {
+                document.push_plain("Any operations that were new to it are now taken as harmless.");
+            }
         }
     }
     cluster.format().show(&document, &bundle)?;

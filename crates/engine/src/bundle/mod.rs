@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 use telltale_cel::with_parser_stack;
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::spec::{CheckerSpec, EventsSpec, Selector, parse_part};
+use telltale_core::spec::{CheckerSpec, EventsSpec, Expectation, Selector, parse_part};
 use telltale_lang::checker::{Checker, Settings, compile, revision};
 use telltale_lang::lint::{Linter, misspelt_redactions};
 
@@ -22,6 +22,8 @@ const MAX_SPEC_BYTES: usize = 512 * 1024;
 pub struct Bundle {
     pub selector: Selector,
     pub checkers: Vec<Arc<Checker>>,
+    /// The names of the checkers that have an example of a violation.
+    pub with_failing_example: HashSet<String>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -76,7 +78,8 @@ impl Spec {
         let selector = self.workload.selector.clone();
         faults.note(selector.validate().map_err(|cause| Diagnostic::new("spec.workload.selector", cause)));
         let Some(mut settings) = faults.note(Settings::compile(&self.params, &self.events)) else { return Err(faults) };
-        let mut bundle = Bundle { selector, checkers: Vec::new(), warnings: Vec::new() };
+        let mut bundle =
+            Bundle { selector, checkers: Vec::new(), with_failing_example: HashSet::new(), warnings: Vec::new() };
         if self.checkers.is_empty() {
             bundle.warnings.push(Diagnostic::new("spec.checkers", "there are none, so nothing is checked"));
         }
@@ -95,6 +98,9 @@ impl Spec {
             bundle.warnings.extend(checker.warnings.iter().cloned());
             for (index, example) in spec.examples.iter().enumerate() {
                 bundle.warnings.extend(faults.note(examples::run(&checker, index, example, &mut budget)).flatten());
+            }
+            if spec.examples.iter().any(|example| example.expect == Expectation::Violation) {
+                bundle.with_failing_example.insert(spec.name);
             }
             bundle.checkers.push(checker);
         }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 use shrink::shrink;
+use smol_str::SmolStr;
 use telltale_core::event::Event;
 use telltale_core::value::Cell;
 use telltale_lang::checker::Checker;
@@ -84,6 +85,10 @@ pub(crate) enum ReplayOutcome {
 #[derive(Debug)]
 pub struct RawViolation {
     pub violation: Violation,
+    /// The rule's index in its checker.
+    pub rule: usize,
+    /// An operation that may explain the violation, and that the checker never met in Shadow.
+    pub new_op: Option<SmolStr>,
     pub(crate) checker: Arc<Checker>,
     pub(crate) capture: Box<dyn Capture>,
 }

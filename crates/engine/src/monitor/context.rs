@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use telltale_cel::Fuel;
-use telltale_core::event::{Event, START};
+use telltale_core::event::{Event, START, StoredEvent};
 use telltale_core::position::Position;
 use telltale_core::reason::Reason;
 use telltale_core::shard::{Shard, bucket_of};
@@ -17,9 +17,12 @@ use super::bulk::BulkWrite;
 use super::evaluator::Invocation;
 use super::interval::Interval;
 use super::keys::{KeyData, KeyTable};
+use super::new_ops::NewOps;
 use super::route::UnresolvedKey;
+use super::sampler::PassSampler;
 use super::suspects::{Suspect, Suspects};
 use crate::counterexample::RawViolation;
+use crate::excerpt::{CheckedEvent, Excerpt};
 use crate::report::{CheckerId, Loss, Report, Sink};
 
 /// The settings that depend on where a checker runs.
@@ -49,6 +52,10 @@ pub struct MonitorState {
     pub start_keys: Vec<Value>,
     /// Events before this time are ignored, since the monitor may have missed some of them.
     pub joined: Option<Time>,
+    pub new_ops: NewOps,
+    pub sampler: PassSampler,
+    /// A pass that becomes an excerpt once its key's history has the write that may go with it.
+    pub sampled: Option<CheckedEvent>,
 }
 
 pub struct MonitorContext<'a> {
@@ -96,8 +103,8 @@ impl MonitorContext<'_> {
             position > since.earlier_by(self.lookback() + self.config.skew)
                 && (is_deadline || !matches!(self.checker.recovery, Recovery::Keep))
         };
-        if !completeness.all_reported {
-            Some(Reason::SenderBehind)
+        if completeness.is_cut_short {
+            Some(Reason::Ended)
         } else if completeness.missing_since.is_some_and(explains_it) {
             Some(Reason::LostEvents)
         } else if self.monitor_state.has_other_pods && self.checker.lacks_scope() {
@@ -120,18 +127,43 @@ impl MonitorContext<'_> {
         self.monitor_state.suspects.add(suspect, first_review);
     }
 
+    /// Reports the pass of these invocations of one event. Returns whether it should become an excerpt.
+    #[inline]
+    pub fn report_pass<'i>(&mut self, checks: impl IntoIterator<Item = &'i Invocation>, proving: bool) -> bool {
+        let mut first_rule = None;
+        let mut counts = false;
+        for invocation in checks {
+            first_rule.get_or_insert(invocation.rule);
+            counts |= proving && invocation.claim_check();
+        }
+        self.report(Report::Passed { rule: first_rule.unwrap_or_default(), proving, is_repeat: proving && !counts });
+        counts && self.config.live && self.monitor_state.sampler.picks_next()
+    }
+
+    /// `history` is the key's, oldest first.
+    #[cold]
+    pub fn offer_excerpt(&mut self, checked: CheckedEvent, history: &[&StoredEvent]) {
+        let latest = &history[history.len().saturating_sub(Excerpt::MAX_HISTORY)..];
+        let history = latest.iter().filter_map(|stored| stored.load(&self.checker.projection)).collect();
+        self.sink.offer_excerpt(self.id, Excerpt { checker: self.checker.clone(), history, checked });
+    }
+
     pub fn report_violation(&mut self, suspect: Suspect) {
         let (violation, error) = suspect.failed.describe(self.checker, &suspect.key);
         if let Some(error) = error {
             self.report(Report::Error(error));
         }
-        let raw = RawViolation { violation, checker: self.checker.clone(), capture: suspect.failed };
+        let rule = suspect.invocation.rule;
+        let reads_state = self.checker.rules[rule].check.as_ref().is_some_and(|check| check.needs_history);
+        let own_op = Some(&suspect.event.op).filter(|op| self.checker.is_new_op(op));
+        let new_op = self.monitor_state.new_ops.on_key(&suspect.key).filter(|_| reads_state).or(own_op).cloned();
+        let raw = RawViolation { violation, rule, new_op, checker: self.checker.clone(), capture: suspect.failed };
         self.report(Report::Violation(Box::new(raw)));
     }
 
     pub fn report_undecided(&mut self, suspects: &[Suspect], reason: Reason) {
         for suspect in suspects {
-            self.report(Report::inconclusive(reason, suspect.rule, &suspect.event.op));
+            self.report(Report::inconclusive(reason, suspect.invocation.rule, &suspect.event.op));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Evaluates one rule's expressions for one event. Both algorithms use it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use telltale_cel::{EvalError, Evaluated, Expr, Frame, Fuel, Liveness, MAX_VALUE_DEPTH, truth};
 use telltale_core::event::Event;
@@ -25,12 +26,14 @@ pub struct Invocation {
     pub asserts: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Element {
     pub item: Value,
     pub index: i64,
     /// How many elements there are.
     pub count: usize,
+    /// Whether a pass of one of them has been counted. They share it, and an only element needs none.
+    pub is_counted: Option<Arc<AtomicBool>>,
 }
 
 impl Invocation {
@@ -40,7 +43,23 @@ impl Invocation {
     }
 
     pub fn is_same(&self, other: &Invocation) -> bool {
-        self.rule == other.rule && self.element == other.element
+        let place = |invocation: &Invocation| invocation.element.as_ref().map(|it| (it.index, it.count));
+        let [own, others] = [self, other].map(|invocation| invocation.element.as_ref().map(|it| &it.item));
+        self.rule == other.rule && place(self) == place(other) && own == others
+    }
+
+    /// Takes the one check that this event and rule count for. Returns false if a sibling has taken it.
+    #[inline]
+    pub fn claim_check(&self) -> bool {
+        let is_counted = self.element.as_ref().and_then(|element| element.is_counted.as_ref());
+        is_counted.is_none_or(|is_counted| !is_counted.swap(true, Ordering::Relaxed))
+    }
+
+    /// For an invocation on a key that is not checked here. Only the shard that has the first element counts a check.
+    pub fn leave_to_another_shard(&self) {
+        if self.element.as_ref().is_some_and(|element| element.index == 0) {
+            self.claim_check();
+        }
     }
 }
 

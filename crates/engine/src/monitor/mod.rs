@@ -13,9 +13,11 @@ mod interval;
 mod keys;
 mod linear;
 mod lost_keys;
+mod new_ops;
 mod open_index;
 mod resolver;
 mod route;
+mod sampler;
 mod search;
 mod sequential;
 mod suspects;
@@ -29,6 +31,7 @@ use context::{MonitorContext, MonitorState};
 use resolver::SuspectResolver;
 pub use route::route;
 use smol_str::SmolStr;
+use telltale_cel::Fuel;
 use telltale_core::event::{Event, START};
 use telltale_core::gap::Gap;
 use telltale_core::position::Position;
@@ -48,21 +51,16 @@ pub struct Completeness<'a> {
     pub sessions: Option<&'a Sessions>,
     /// Events after this position are missing, but their gap is still in the reorder buffer.
     pub missing_since: Option<Position>,
-    /// False where the input is cut short, so that nothing can be waited for.
-    pub all_reported: bool,
+    /// The input ends here though more may be on its way, so nothing can be waited for.
+    pub is_cut_short: bool,
     pub vouched: Vouched,
     pub open: Option<&'a OpenOps>,
 }
 
 impl Completeness<'_> {
     /// Nothing is known to be complete, so no failure is a violation.
-    pub const UNKNOWN: Completeness<'static> = Completeness {
-        sessions: None,
-        missing_since: None,
-        all_reported: false,
-        vouched: Vouched::BY_NONE,
-        open: None,
-    };
+    pub const UNKNOWN: Completeness<'static> =
+        Completeness { sessions: None, missing_since: None, is_cut_short: true, vouched: Vouched::BY_NONE, open: None };
 }
 
 /// The checking algorithm for one value of a checker's `order`.
@@ -137,6 +135,12 @@ impl Monitor {
         (resolver, MonitorContext { id: *id, checker, config: *config, monitor_state, sink })
     }
 
+    /// Swaps in the same revision, with other prose or other familiar operations.
+    pub fn replace_checker(&mut self, checker: Arc<Checker>) {
+        self.monitor_state.new_ops.forget_familiar(&checker);
+        self.checker = checker;
+    }
+
     /// Joins a stream that was running before `now`, which is a gap.
     pub fn join_at(&mut self, now: Time, sink: &mut dyn Sink) {
         self.monitor_state.joined = Some(now);
@@ -180,7 +184,8 @@ impl Monitor {
     }
 
     pub fn weight(&self) -> usize {
-        self.algorithm.weight().saturating_add(self.monitor_state.suspects.weight())
+        let MonitorState { suspects, new_ops, .. } = &self.monitor_state;
+        self.algorithm.weight().saturating_add(suspects.weight() + new_ops.weight())
     }
 
     pub fn observe(&mut self, event: &Arc<Event>, position: Position, completeness: Completeness, sink: &mut dyn Sink) {
@@ -189,6 +194,11 @@ impl Monitor {
         }
         if !self.sync_suspension(position.time, sink) {
             return self.algorithm.note_skipped(event);
+        }
+        if self.checker.is_new_op(&event.op) && self.checker.has_state() {
+            let mut fuel = Fuel::full();
+            self.monitor_state.new_ops.note(&self.checker, event, &mut fuel);
+            sink.charge(self.id, fuel.spent());
         }
         if event.provenance.sampled && self.checker.has_state() {
             return self.skip_sampled(event, position.time, sink);

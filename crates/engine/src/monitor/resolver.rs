@@ -11,7 +11,6 @@ use super::open_index::{MAX_OPEN_WRITES, OpenIndex};
 use super::search::SearchBudget;
 use super::suspects::{Judgement, Overlap, SuspectId};
 use crate::open_ops::OpenOps;
-use crate::report::Report;
 
 /// After this long, most operations that overlap a suspect have ended. One that passes by then need not be held.
 const EARLY_REVIEW: Duration = Duration::from_millis(250);
@@ -50,9 +49,10 @@ impl SuspectResolver {
     /// Judges all that is held. `completeness` tells whether the input is whole.
     pub fn finish(&mut self, completeness: Completeness, context: &mut MonitorContext) {
         while let Some(id) = context.monitor_state.suspects.oldest() {
-            let judgement = match completeness.all_reported {
-                true => self.judge(id, completeness.open, context).0,
-                false => Judgement::Inconclusive(Reason::Ended),
+            let judgement = if completeness.is_cut_short {
+                Judgement::Inconclusive(Reason::Ended)
+            } else {
+                self.judge(id, completeness.open, context).0
             };
             self.settle(id, judgement, context);
         }
@@ -143,7 +143,7 @@ impl SuspectResolver {
         let Some(suspect) = context.monitor_state.suspects.remove(id) else { return };
         match judgement {
             Judgement::Violation => context.report_violation(suspect),
-            Judgement::Passed { proving } => context.report(Report::Passed { proving }),
+            Judgement::Passed { proving } => _ = context.report_pass([&suspect.invocation], proving),
             Judgement::Inconclusive(reason) => context.report_undecided(&[suspect], reason),
         }
     }

@@ -40,8 +40,10 @@ pub fn route(
             other => Err(expected("a list", &other)),
         });
         let finished = elements.and_then(|elements| {
+            let count = elements.items.len();
+            let is_counted = (count > 1).then(Arc::default);
             for (position, item) in (0..).zip(&elements.items) {
-                let element = Element { item: item.clone(), index: position, count: elements.items.len() };
+                let element = Element { item: item.clone(), index: position, count, is_counted: is_counted.clone() };
                 let invocation = Invocation { rule: index, matched, element: Some(Arc::new(element)), asserts: true };
                 let key = key_of(checker, &invocation, event, fuel);
                 visit(invocation, key, fuel);

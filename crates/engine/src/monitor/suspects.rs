@@ -12,6 +12,7 @@ use telltale_core::time::Time;
 use telltale_core::value::Value;
 use telltale_lang::checker::Checker;
 
+use super::evaluator::Invocation;
 use super::interval::{Frontier, Interval};
 use super::search::SearchBudget;
 use crate::counterexample::Capture;
@@ -55,7 +56,7 @@ pub struct Suspect {
     pub key: Value,
     /// The checked event.
     pub event: Arc<Event>,
-    pub rule: usize,
+    pub invocation: Invocation,
     pub is_deadline: bool,
     /// Where in the stream the check failed.
     pub position: Position,

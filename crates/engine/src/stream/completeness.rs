@@ -45,7 +45,7 @@ impl CompletenessTracker {
         Completeness {
             sessions: self.sessions.as_ref(),
             missing_since,
-            all_reported: true,
+            is_cut_short: false,
             vouched: self.vouched,
             open: Some(&self.open),
         }

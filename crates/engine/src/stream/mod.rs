@@ -5,6 +5,7 @@
 
 mod completeness;
 mod monitors;
+mod op_counts;
 mod queue;
 mod relay_buffer;
 mod reorder;
@@ -13,6 +14,7 @@ mod senders;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use op_counts::OpCounts;
 pub(crate) use relay_buffer::RelayBuffer;
 pub(crate) use reorder::ReorderBuffer;
 use senders::Channels;
@@ -61,6 +63,8 @@ pub struct Stream {
     any_timed: bool,
     /// Events for the checkers that run in the aggregator.
     relay_buffer: Option<RelayBuffer>,
+    /// Kept only in a live stream.
+    op_counts: OpCounts,
 }
 
 impl Stream {
@@ -88,12 +92,14 @@ impl Stream {
             last_untimed: None,
             any_timed: false,
             relay_buffer: None,
+            op_counts: OpCounts::default(),
         }
     }
 
     /// Starts a checker. It has missed all that came before, which is a gap.
     ///
-    /// If `id` is loaded already, its state is kept: `checker` must then be the same revision, with other prose.
+    /// If `id` is loaded already, its state is kept: `checker` must then be the same revision. Its prose and
+    /// its familiar operations may differ.
     pub fn load(&mut self, id: CheckerId, checker: Arc<Checker>, now: Time, sink: &mut dyn Sink) {
         let now = now.max(self.now);
         self.sequencer.has_lost_events = true;
@@ -122,6 +128,11 @@ impl Stream {
     /// Sets whether events and losses are kept from now on for `Relay::drain`.
     pub fn set_relayed(&mut self, relayed: bool) {
         self.relay_buffer = relayed.then(|| self.relay_buffer.take().unwrap_or_default());
+    }
+
+    /// The events since the last call, without resends.
+    pub fn take_op_counts(&mut self) -> OpCounts {
+        std::mem::take(&mut self.op_counts)
     }
 
     pub(crate) fn take_relay_buffer(&mut self) -> Option<RelayBuffer> {
@@ -304,6 +315,9 @@ impl Stream {
     }
 
     fn enqueue(&mut self, event: Arc<Event>, position: Position, sink: &mut dyn Sink) -> bool {
+        if self.kind == StreamKind::Live {
+            self.op_counts.add(&event);
+        }
         if let Some(relay_buffer) = &mut self.relay_buffer {
             relay_buffer.events.push(event.clone());
         }

@@ -1,11 +1,14 @@
 //! The monitors of one reorder buffer, indexed so that an event visits only those that name its operation, and the
 //! passing of time only those with a timer due.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use smol_str::SmolStr;
 use telltale_core::event::Event;
 use telltale_core::time::Time;
 use telltale_core::value::Value;
+use telltale_lang::checker::Checker;
 
 use crate::monitor::Monitor;
 use crate::report::CheckerId;
@@ -62,6 +65,12 @@ impl MonitorSet {
         weights.insert(index, 0);
         *first_wake = Time::MIN;
         self.op_index = None;
+    }
+
+    /// Returns whether there is such a monitor.
+    pub fn replace_checker(&mut self, id: CheckerId, checker: &Arc<Checker>, now: Time) -> bool {
+        self.op_index = None;
+        self.with(id, now, |monitor| monitor.replace_checker(checker.clone())).is_some()
     }
 
     pub fn remove(&mut self, id: CheckerId, now: Time) -> Option<Monitor> {
@@ -151,6 +160,17 @@ impl OpIndex {
             let OpIndex { by_op, otherwise } = &mut op_index;
             for op in checker.rules.iter().flat_map(|rule| rule.ops.iter().flatten()) {
                 by_op.entry(op.clone()).or_insert_with(|| otherwise.clone()).add(index, true);
+            }
+            // An operation that is new to a checker with state may be a write, whether or not a rule names it.
+            if let Some(familiar) = checker.familiar_ops.as_ref().filter(|_| checker.has_state()) {
+                for op in familiar {
+                    by_op.entry(op.clone()).or_insert_with(|| otherwise.clone());
+                }
+                let new =
+                    by_op.iter_mut().filter(|(op, _)| !familiar.contains(*op)).map(|(_, subscribers)| subscribers);
+                for subscribers in new.chain([&mut *otherwise]) {
+                    subscribers.add(index, true);
+                }
             }
             let takes_any = checker.rules.iter().any(|rule| rule.ops.is_none());
             if takes_any || checker.is_linearizable() {

@@ -94,7 +94,7 @@ impl ReorderBuffer {
         self.monitors.each(self.watermark, |monitor| monitor.set_max_suspect_weight(for_suspects));
     }
 
-    /// Adds a checker to a running stream, or swaps in new prose for one that is there.
+    /// Adds a checker to a running stream, or swaps it for the same revision that is there.
     pub fn join(
         &mut self,
         id: CheckerId,
@@ -103,7 +103,7 @@ impl ReorderBuffer {
         now: Time,
         sink: &mut dyn Sink,
     ) {
-        if self.monitors.with(id, self.watermark, |monitor| monitor.checker = checker.clone()).is_none() {
+        if !self.monitors.replace_checker(id, &checker, self.watermark) {
             self.add(id, checker, config, now);
             self.monitors.with(id, self.watermark, |monitor| monitor.join_at(now, sink));
         }

@@ -242,7 +242,8 @@ impl Relay {
         let mut readers: Vec<Vec<usize>> = vec![Vec::new(); shards];
         let mut liveness_readers = Vec::new();
         for (relayed, checker) in self.checkers.iter().filter(|(_, checker)| *checker.ingest.id == *ingest) {
-            let needed_by = if checker.reads_liveness && is_exit {
+            let needed_by = if checker.reads_liveness && is_exit || checker.has_state() && checker.is_new_op(&event.op)
+            {
                 (0..shards).collect()
             } else {
                 shards_that_need(checker, event, shards)

@@ -213,6 +213,8 @@ impl Cluster {
         for tally in self.shards.iter().map(|(_, tallies)| &tallies.0[checker]) {
             total.counts += tally.counts;
             total.unproving += tally.unproving;
+            total.repeats += tally.repeats;
+            total.new_ops.extend(tally.new_ops.iter().cloned());
             for (reason, count) in &tally.reasons {
                 *total.reasons.entry(*reason).or_default() += count;
             }

@@ -28,8 +28,8 @@ impl Sink for Log {
 
     fn record(&mut self, _: CheckerId, report: Report) {
         self.reports.push(match report {
-            Report::Passed { proving: true } => "passed",
-            Report::Passed { proving: false } => "unproving",
+            Report::Passed { proving: true, .. } => "passed",
+            Report::Passed { proving: false, .. } => "unproving",
             Report::Violation(_) => "violation",
             Report::Inconclusive(_) => "inconclusive",
             Report::Error(_) => "error",

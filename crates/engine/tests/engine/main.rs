@@ -13,6 +13,7 @@ mod lint;
 mod live;
 mod losses;
 mod orders;
+mod promotion;
 mod sources;
 mod store;
 mod tally;

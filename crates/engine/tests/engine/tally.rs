@@ -8,7 +8,7 @@ use telltale_core::event::decode;
 use telltale_core::gap::Gap;
 use telltale_core::reason::Reason;
 use telltale_core::sequence::SenderId;
-use telltale_engine::{Bundle, CheckerId, Loss, ReplaySummary, Report, Sink, Stream};
+use telltale_engine::{Bundle, CheckerId, Excerpt, Loss, ReplaySummary, Report, Sink, Stream};
 
 use crate::replay;
 use crate::store::at;
@@ -17,6 +17,10 @@ use crate::store::at;
 pub struct Tally {
     pub counts: Counts,
     pub unproving: u64,
+    pub repeats: u64,
+    pub excerpts: Vec<Excerpt>,
+    /// For each violation, the new operation that may explain it.
+    pub new_ops: Vec<Option<String>>,
     pub reasons: BTreeMap<Reason, u64>,
     /// The messages of the violations.
     pub violations: Vec<String>,
@@ -24,13 +28,19 @@ pub struct Tally {
 }
 
 impl Sink for Tally {
+    fn offer_excerpt(&mut self, _: CheckerId, excerpt: Excerpt) {
+        self.excerpts.push(excerpt);
+    }
+
     fn record(&mut self, _: CheckerId, report: Report) {
         match report {
-            Report::Passed { proving } => {
+            Report::Passed { proving, is_repeat, .. } => {
+                self.repeats += u64::from(is_repeat);
                 self.counts.passed += 1;
                 self.unproving += u64::from(!proving);
             }
             Report::Violation(case) => {
+                self.new_ops.push(case.new_op.map(Into::into));
                 let violation = case.violation;
                 self.violations.push(format!("{} in {}", violation.message, violation.event.to_json()));
             }

@@ -149,6 +149,7 @@ impl Compiler {
             rules,
             deciding_params,
             warnings: Vec::new(),
+            familiar_ops: None,
         }
     }
 

@@ -7,6 +7,7 @@ mod revision;
 mod statement;
 mod timing;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ pub struct Checker {
     /// The params that can change a verdict. Those that only messages read are left out.
     pub deciding_params: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+    /// The operations that it met in Shadow. They are given only to a checker that pages.
+    pub familiar_ops: Option<BTreeSet<SmolStr>>,
 }
 
 impl Checker {
@@ -77,6 +80,12 @@ impl Checker {
     /// Whether a verdict can depend on another event, which a sampled source may have left out.
     pub fn has_state(&self) -> bool {
         !self.variables.is_empty() || self.reads_liveness
+    }
+
+    /// Whether it pages, and never met this operation in Shadow.
+    #[inline]
+    pub fn is_new_op(&self, op: &str) -> bool {
+        self.familiar_ops.as_ref().is_some_and(|familiar| !familiar.contains(op) && !op.starts_with(RESERVED_PREFIX))
     }
 
     #[inline]
@@ -175,11 +184,16 @@ pub enum Match {
 
 impl Rule {
     #[inline]
-    fn accepts_op(&self, event: &Event) -> bool {
+    pub fn accepts_op(&self, op: &str) -> bool {
         match &self.ops {
-            Some(ops) => ops.iter().any(|op| op.as_str() == event.op.as_str()),
-            None => !event.op.starts_with(RESERVED_PREFIX),
+            Some(ops) => ops.iter().any(|own| own.as_str() == op),
+            None => !op.starts_with(RESERVED_PREFIX),
         }
+    }
+
+    /// Whether `ops` lists the operation. A rule with no `ops` accepts any, and names none.
+    pub fn names_op(&self, op: &str) -> bool {
+        self.ops.is_some() && self.accepts_op(op)
     }
 
     pub fn has_deadline(&self) -> bool {
@@ -188,12 +202,12 @@ impl Rule {
 
     /// For a `started` event: whether its completion could match.
     pub fn may_match(&self, event: &Event) -> Option<Match> {
-        (self.accepts_op(event) && self.outcomes != [Outcome::Started]).then_some(Match::Open)
+        (self.accepts_op(&event.op) && self.outcomes != [Outcome::Started]).then_some(Match::Open)
     }
 
     #[inline]
     pub fn matches(&self, event: &Event) -> Option<Match> {
-        let named = self.accepts_op(event);
+        let named = self.accepts_op(&event.op);
         if named && self.outcomes.contains(&event.outcome) {
             return Some(Match::Run);
         }

@@ -5,7 +5,7 @@ mod consent;
 use std::fmt;
 
 pub use consent::{Consent, Denial, DenialReason, INJECT};
-use telltale_crds::{Mode, RevisionStatus, StageRef, Verdict};
+use telltale_crds::{Mode, RevisionStatus, Sample, StageRef, Verdict};
 
 use crate::share::Share;
 use crate::words::counted;
@@ -27,7 +27,7 @@ pub trait Cluster {
     fn senders_behind(&self, namespace: &str, assignment: &str) -> &[LaggingSender];
     /// False while sidecars are still finding a new operator, when their silence means nothing.
     fn is_settled(&self) -> bool;
-    fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding>;
+    fn finding(&self, namespace: &str, name: &str) -> Option<ObservedFinding<'_>>;
     /// Whether a tally of this pod's could still come, or come again.
     fn may_report(&self, pod_uid: &str) -> bool;
 
@@ -43,6 +43,10 @@ pub struct Coverage {
     pub pods: u32,
     /// The pods that run the checker and report.
     pub covered: u32,
+    /// The pods that are not covered because they send none of its events, while others do.
+    pub silent: u32,
+    /// The pods that send its events now.
+    pub sending: u32,
 }
 
 impl Coverage {
@@ -53,6 +57,12 @@ impl Coverage {
     pub(crate) fn shortfall(self, needed: f64) -> String {
         match self.pods {
             0 => "no running pod matches the selector".into(),
+            pods if self.silent > 0 => format!(
+                "{} of {} send none of its events, and it needs {:.0}% of them",
+                self.silent,
+                counted(pods.into(), "pod"),
+                needed * 100.0
+            ),
             pods => format!(
                 "it runs in {} of {}, and needs {:.0}%",
                 self.covered,
@@ -88,8 +98,9 @@ pub struct ApprovalGrant {
     pub skips_gate: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ObservedFinding {
+#[derive(Clone, Copy, Debug)]
+pub struct ObservedFinding<'a> {
     pub verdict: Verdict,
     pub closed: bool,
+    pub samples: &'a [Sample],
 }

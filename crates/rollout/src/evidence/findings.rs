@@ -7,19 +7,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sha2::{Digest, Sha256};
 use telltale_crds::{
     CheckerRolloutStatus, CloseReason, FindingPhase, FindingRecord, FindingStatus, MAX_FALSE_FINDINGS, MAX_FINDINGS,
-    Plan, RevisionStatus, Sample, StageRef, Verdict, capped_sum,
+    Mode, Plan, RevisionStatus, StageRef, Verdict, capped_sum,
 };
 
 use crate::cluster::Cluster;
-use crate::evidence::{Uncounted, evidence_in, findings_of};
+use crate::evidence::{PodTally, Uncounted, evidence_in, findings_of};
 use crate::model::all_revisions;
 use crate::words::elapsed;
 
 const MAX_AGE: Duration = Duration::from_secs(3600);
 const MAX_LISTED: usize = 10;
-const MAX_SAMPLES: usize = 3;
-/// Samples are large, and the Finding has them as soon as it can be written.
-const RECORDS_WITH_SAMPLES: usize = 4;
+/// Allows for the clocks of the operator and a sidecar, and for a sidecar that has yet to hear of a quarantine.
+const DISMISSAL_MARGIN: Duration = Duration::from_secs(5);
 
 /// Where violations came from.
 pub struct ViolationOrigin<'a> {
@@ -27,7 +26,7 @@ pub struct ViolationOrigin<'a> {
     pub prefix: &'a str,
     pub revision: &'a RevisionStatus,
     pub stage: StageRef,
-    pub pod: Option<&'a str>,
+    pub report: &'a PodTally,
 }
 
 impl ViolationOrigin<'_> {
@@ -77,17 +76,13 @@ fn add(findings: &mut Vec<FindingRecord>, source: &ViolationOrigin, new: &Uncoun
     let status = &mut findings[index].status;
     status.violations = capped_sum(status.violations, new.violations);
     status.last_seen = Time(now);
-    if let Some(pod) = source.pod {
+    if let Some(pod) = &source.report.pod {
         push_unique(&mut status.pods, pod);
     }
-    for sample in &new.samples {
-        let sample = Sample { pod: source.pod.unwrap_or(&sample.pod).into(), ..Sample::clone(sample) };
-        push_unique(&mut status.pods, &sample.pod);
+    for sample in source.report.samples_of_last(new.violations) {
+        push_unique(&mut status.pods, source.report.pod_of(sample));
         if let Some(id) = &sample.trace_id {
             push_unique(&mut status.trace_ids, id);
-        }
-        if status.samples.len() < MAX_SAMPLES {
-            status.samples.push(sample);
         }
     }
     findings[index].name.clone()
@@ -127,19 +122,37 @@ fn open(source: &ViolationOrigin, previous: Option<&FindingRecord>, now: Timesta
     }
 }
 
-/// A Finding that was deleted keeps its last verdict.
-pub fn copy_verdicts(findings: &mut [FindingRecord], cluster: &dyn Cluster) {
+/// Copies the Findings' verdicts, and drops from each record what its Finding holds. A deleted Finding keeps its last
+/// verdict.
+pub fn follow_objects(findings: &mut [FindingRecord], cluster: &dyn Cluster) {
     for finding in findings {
-        let Some(observed) = cluster.finding(&finding.stage.namespace, &finding.name) else { continue };
+        let Some(observed) = cluster.finding(&finding.stage.namespace, &finding.name) else {
+            if !finding.is_owed_an_object() {
+                finding.status.samples = Vec::new();
+            }
+            continue;
+        };
         finding.verdict = observed.verdict;
         finding.forgiven &= finding.verdict == Verdict::FalsePositive;
+        if finding.status.samples.iter().all(|sample| observed.samples.contains(sample)) {
+            finding.status.samples = Vec::new();
+        }
         if observed.closed && !finding.status.is_open() {
             finding.filed = true;
             finding.status.pods = Vec::new();
             finding.status.trace_ids = Vec::new();
-            finding.status.samples = Vec::new();
         }
     }
+}
+
+/// Violations up to this time must page no more: they were marked false, or their checker was quarantined for them.
+pub fn dismissed_until(status: &CheckerRolloutStatus) -> Option<Timestamp> {
+    let is_dismissed = |finding: &&FindingRecord| {
+        finding.stage.mode == Mode::Alerting
+            && (finding.verdict == Verdict::FalsePositive || finding.status.reason == Some(CloseReason::Quarantined))
+    };
+    let closed_at = status.findings.iter().filter(is_dismissed).filter_map(|it| it.status.closed_at.as_ref()).max()?;
+    closed_at.0.checked_add(DISMISSAL_MARGIN).ok()
 }
 
 pub fn is_quiet(finding: &FindingRecord, plan: &Plan, now: Timestamp) -> bool {
@@ -155,10 +168,6 @@ pub fn counts_against(finding: &FindingRecord) -> bool {
 /// against a revision goes only if more than any gate allows remain in its namespace. Its violations stay in the
 /// evidence.
 pub fn cap(status: &mut CheckerRolloutStatus) {
-    let with_samples = status.findings.iter_mut().rev().filter(|finding| !finding.status.samples.is_empty());
-    for finding in with_samples.skip(RECORDS_WITH_SAMPLES) {
-        finding.status.samples.clear();
-    }
     while status.findings.len() > MAX_FINDINGS {
         let is_needed = |finding: &FindingRecord| {
             all_revisions(status).filter(|revision| revision.assignment == finding.assignment).any(|revision| {

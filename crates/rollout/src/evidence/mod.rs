@@ -1,12 +1,15 @@
 //! Adds what sidecars report to a revision's evidence, once.
 
+pub mod cursors;
 pub mod findings;
+pub mod samples;
+pub mod spread;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use telltale_crds::{Counts, Cursor, FindingRecord, InconclusiveChecks, NamespaceEvidence, RevisionStatus, Verdict};
-use telltale_protocol::{Sample, Tally};
+use telltale_protocol::{Activity, Sample, Tally};
 
 use crate::gate::Trial;
 
@@ -19,6 +22,8 @@ pub struct ReportedChecks {
     pub unproving: BTreeMap<String, u64>,
     /// Why the new inconclusive checks were so, by namespace.
     pub inconclusive: BTreeMap<String, Vec<InconclusiveChecks>>,
+    /// What else the checker has met since the last step, by namespace.
+    pub activity: BTreeMap<String, Activity>,
     /// The latest tally of each pod and mode. A tally may be passed to any number of steps.
     pub tallies: Vec<Arc<PodTally>>,
 }
@@ -32,13 +37,43 @@ pub struct PodTally {
     pub tally: Tally,
 }
 
+impl PodTally {
+    pub(crate) fn samples_of_last(&self, violations: u64) -> impl Iterator<Item = &Sample> {
+        let before = self.tally.violations.saturating_sub(violations);
+        self.tally.samples.iter().filter(move |kept| kept.number > before).map(|kept| &kept.sample)
+    }
+
+    pub(crate) fn pod_of<'a>(&'a self, sample: &'a Sample) -> &'a str {
+        self.pod.as_deref().unwrap_or(&sample.pod)
+    }
+}
+
 /// The part of a tally that had not been counted.
-pub(crate) struct Uncounted<'a> {
+pub(crate) struct Uncounted {
     pub violations: u64,
     pub withdrawn: u64,
-    pub samples: Vec<&'a Sample>,
     /// The finding that the pod's last counted violation went into.
     pub finding: Option<String>,
+}
+
+impl Uncounted {
+    /// Moves the pod's cursor past what is new in its tally.
+    pub(crate) fn take(cursor: &mut Cursor, tally: &Tally) -> Uncounted {
+        let violations = tally.violations.saturating_sub(cursor.violations);
+        let withdrawn = tally.withdrawn.saturating_sub(cursor.withdrawn);
+        cursor.violations += violations;
+        cursor.withdrawn += withdrawn;
+        Uncounted { violations, withdrawn, finding: cursor.finding.clone() }
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        Counts { violations: self.violations, inconclusive: self.withdrawn, ..Counts::default() }
+    }
+
+    pub(crate) fn add_to(&self, evidence: &mut NamespaceEvidence) {
+        evidence.checks += self.counts();
+        evidence.checks.violations = evidence.checks.violations.saturating_sub(self.withdrawn);
+    }
 }
 
 pub(crate) fn evidence_in<'a>(revision: &'a mut RevisionStatus, namespace: &str) -> &'a mut NamespaceEvidence {
@@ -50,50 +85,27 @@ pub(crate) fn evidence_in<'a>(revision: &'a mut RevisionStatus, namespace: &str)
     &mut revision.evidence[index]
 }
 
-/// The cursor of a pod's tally. It starts from zero when the tally does.
-pub(crate) fn cursor_of<'a>(evidence: &'a mut NamespaceEvidence, report: &PodTally) -> &'a mut Cursor {
-    let cursors = &mut evidence.cursors;
-    let Tally { mode, run, .. } = &report.tally;
-    let is_same_source = |cursor: &Cursor| cursor.pod_uid == report.pod_uid && cursor.mode == *mode;
-    cursors.retain(|cursor| !is_same_source(cursor) || cursor.run == *run);
-    let index = cursors.iter().position(is_same_source).unwrap_or_else(|| {
-        let pod_uid = report.pod_uid.clone();
-        cursors.push(Cursor { pod_uid, mode: *mode, run: run.clone(), violations: 0, withdrawn: 0, finding: None });
-        cursors.len() - 1
-    });
-    &mut cursors[index]
-}
-
-/// Counts what is new in a tally, and moves the pod's cursor past it.
-pub(crate) fn count<'a>(evidence: &mut NamespaceEvidence, report: &'a PodTally) -> Uncounted<'a> {
-    let tally = &report.tally;
-    let cursor = cursor_of(evidence, report);
-    let violations = tally.violations.saturating_sub(cursor.violations);
-    let withdrawn = tally.withdrawn.saturating_sub(cursor.withdrawn);
-    let unseen = tally.samples.iter().filter(|kept| kept.number > cursor.violations);
-    let samples = unseen.map(|kept| &kept.sample).collect();
-    cursor.violations += violations;
-    cursor.withdrawn += withdrawn;
-    let finding = cursor.finding.clone();
-    evidence.checks += Counts { violations, inconclusive: withdrawn, ..Counts::default() };
-    evidence.checks.violations = evidence.checks.violations.saturating_sub(withdrawn);
-    Uncounted { violations, withdrawn, samples, finding }
-}
-
 /// A revision's record in a namespace. Errors count against it, and so does every violation not marked true.
+///
+/// A true violation is left out. It says nothing of false alarms, and one event can make any number of them.
 pub fn trial(revision: &RevisionStatus, findings: &[FindingRecord], namespace: &str) -> Trial {
     let Some(evidence) = revision.evidence_of(namespace) else {
         return Trial::default();
     };
-    let confirmed =
-        findings_of(revision, findings, namespace).filter(|finding| finding.verdict == Verdict::TruePositive);
-    let confirmed =
-        confirmed.fold(evidence.archived_true_positives, |sum, finding| sum.saturating_add(finding.status.violations));
     let Counts { passed, violations, errors, .. } = evidence.checks;
-    Trial {
-        checks: passed.saturating_add(violations).saturating_add(errors),
-        false_positives: violations.saturating_sub(confirmed).saturating_add(errors),
-    }
+    let false_positives =
+        violations.saturating_sub(true_positives(revision, evidence, findings)).saturating_add(errors);
+    Trial { checks: passed.saturating_add(false_positives), false_positives }
+}
+
+pub(crate) fn true_positives(
+    revision: &RevisionStatus,
+    evidence: &NamespaceEvidence,
+    findings: &[FindingRecord],
+) -> u64 {
+    let raised = findings_of(revision, findings, &evidence.namespace);
+    let confirmed = raised.filter(|finding| finding.verdict == Verdict::TruePositive);
+    confirmed.fold(evidence.archived_true_positives, |sum, finding| sum.saturating_add(finding.status.violations))
 }
 
 pub(crate) fn findings_of<'a>(

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 const WINDOW: SignedDuration = SignedDuration::from_secs(60);
 
 /// Follows one total at a time: the checks in the newest revision's stage.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct CheckRate {
     subject: String,
     /// The total at each second.

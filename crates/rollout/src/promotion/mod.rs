@@ -7,12 +7,16 @@ use telltale_crds::{FindingRecord, Gate, Mode, RevisionStatus, Stage, StageRef, 
 
 use crate::cluster::{Cluster, Coverage};
 use crate::evidence::findings::counts_against;
-use crate::evidence::{findings_of, trial};
-use crate::gate::{Decision, assess};
+use crate::evidence::{findings_of, spread, trial};
+use crate::experience::has_failed;
+use crate::gate::{Decision, assess, checks_to_pass};
 use crate::model::Rollout;
 use crate::share::Share;
 use crate::stages::route::shares;
-use crate::words::{about, counted, elapsed, grouped, rate, span};
+use crate::words::{about, counted, elapsed, grouped, mutants_caught, rate, span};
+
+/// With this many mutants tried and none caught, status says so without waiting for the rest of the gate.
+const TELLING_MUTANTS: u64 = 50;
 
 pub struct PromotionCandidate<'a> {
     pub rollout: &'a Rollout<'a>,
@@ -61,6 +65,10 @@ impl PromotionCandidate<'_> {
             // The last Alerting stage has no gate to pass.
             let before = index.checked_sub(1).and_then(|before| self.revision.visit(&plan.stages()[before].id));
             proven &= before.is_some_and(|visit| visit.passed && visit.waived_by.is_none());
+            causes.extend(self.entry_trial(stage));
+        } else if self.revision.is_on_trial(&stage.id) {
+            causes.extend(self.entry_trial(stage));
+            proven = false;
         } else {
             let gate = self.gate(stage);
             // A quiet night in staging takes no proof away.
@@ -86,7 +94,52 @@ impl PromotionCandidate<'_> {
             WaitCause::new(WaitReason::LowCoverage, format!("in {} {}", stage.id.namespace, coverage.shortfall(needed)))
         });
         let unhealthy = uncovered.or_else(|| self.blindness(stage));
-        [self.bound(stage), self.findings(stage), unhealthy, self.soak(stage)].into_iter().flatten().collect()
+        let bound = self.bound(stage);
+        let soak = self.soak(stage);
+        // Neither of these can be lost once it is shown, and version 0.1.0 kept no record of them.
+        let is_unproven = !self.revision.proven;
+        let burst = (is_unproven && bound.is_none() && soak.is_none()).then(|| self.burst(stage)).flatten();
+        let cannot_fail = is_unproven.then(|| self.cannot_fail(bound.is_none())).flatten();
+        [bound, self.findings(stage), unhealthy, soak, burst, cannot_fail].into_iter().flatten().collect()
+    }
+
+    /// What keeps a revision in Shadow in an Alerting stage.
+    fn entry_trial(&self, stage: &Stage) -> Vec<WaitCause> {
+        if !self.revision.is_on_trial(&stage.id) {
+            return Vec::new();
+        }
+        let namespace = &stage.id.namespace;
+        let bound = self.bound(stage).map(|cause| {
+            let message = format!("it runs in Shadow until it passes the bound in {namespace}: {}", cause.message);
+            WaitCause { message, ..cause }
+        });
+        bound.into_iter().chain(self.entry_blockers(stage)).collect()
+    }
+
+    /// Half of the checks that the bound needs must be from outside the two busiest periods of the soak.
+    fn burst(&self, Stage { id, gate, .. }: &Stage) -> Option<WaitCause> {
+        let evidence = self.revision.evidence_of(&id.namespace).filter(|_| !gate.min_duration.is_zero())?;
+        let false_positives = trial(self.revision, self.findings, &id.namespace).false_positives;
+        let needed = checks_to_pass(false_positives, gate.max_false_positive_rate, gate.confidence) / 2;
+        let missing = needed.saturating_sub(spread::steady_passes(evidence));
+        let period = span(spread::period(gate).as_secs_f64());
+        let message = format!(
+            "its checks came in a burst: it needs about {} more outside its two busiest periods of {period}",
+            about(missing)
+        );
+        (missing > 0).then(|| WaitCause::new(WaitReason::NeedsChecks, message))
+    }
+
+    fn cannot_fail(&self, has_enough_checks: bool) -> Option<WaitCause> {
+        let tried = self.revision.experience.as_ref().map_or(0, |experience| experience.mutants_tried);
+        let is_shown = self.rollout.spec.has_failing_example || has_failed(self.revision, self.findings);
+        let why = match tried {
+            0 => "no mutant has been tried; restart any pod whose sidecar is of version 0.1.0".into(),
+            _ => format!("it caught none of {} of its events; mend it", counted(tried, "mutant")),
+        };
+        let message = format!("it may be unable to fail, since {why}, or give it an example of a violation");
+        (!is_shown && (has_enough_checks || tried >= TELLING_MUTANTS))
+            .then(|| WaitCause::new(WaitReason::CannotFail, message))
     }
 
     /// What keeps the revision out of a stage, whatever its record.
@@ -121,12 +174,14 @@ impl PromotionCandidate<'_> {
     fn record(&self, Stage { id, gate, .. }: &Stage) -> String {
         let trial = trial(self.revision, self.findings, &id.namespace);
         let bound = assess(trial, gate.max_false_positive_rate, gate.confidence).upper_bound;
+        let mutants = self.revision.experience.as_ref().and_then(mutants_caught);
         format!(
-            "{} in {}, a rate under {} against a limit of {}, after {}",
+            "{} in {}, a rate under {} against a limit of {}, {}after {}",
             counted(trial.false_positives, "false positive"),
             counted(trial.checks, "check"),
             rate(bound),
             gate.max_false_positive_rate,
+            mutants.map(|mutants| format!("and {mutants} caught, ")).unwrap_or_default(),
             span(elapsed(&self.revision.entered_at, self.now).as_secs_f64()),
         )
     }

@@ -1,5 +1,6 @@
 //! Which revisions run, in which stages, on which pods and in which mode.
 
+pub mod entry;
 pub mod placement;
 pub mod quarantine;
 pub mod revisions;

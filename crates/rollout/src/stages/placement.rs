@@ -1,6 +1,6 @@
 //! Where each revision runs, and in which mode.
 
-use telltale_crds::{CheckerRolloutStatus, Mode, RevisionStatus, Stage};
+use telltale_crds::{CheckerRolloutStatus, Mode, RevisionStatus, Stage, VisitedStage};
 
 use crate::cluster::Cluster;
 use crate::model::{Role, Rollout};
@@ -14,7 +14,7 @@ pub struct Placement<'a> {
     pub revision: &'a RevisionStatus,
     pub stage: &'a Stage,
     pub share: Share,
-    /// The stage's mode, unless the revision is quarantined or the namespace allows only Shadow.
+    /// The stage's mode, unless the revision is on trial or quarantined, or the namespace allows only Shadow.
     pub mode: Mode,
 }
 
@@ -38,21 +38,22 @@ impl<'a> Rollout<'a> {
 
     /// `None` if the namespace does not allow the bundle.
     pub(crate) fn mode_in(&self, stage: &Stage, revision: &RevisionStatus, cluster: &dyn Cluster) -> Option<Mode> {
-        let wanted = if revision.quarantine.is_some() { Mode::Shadow } else { stage.id.mode };
+        let wanted =
+            if revision.quarantine.is_some() || revision.is_on_trial(&stage.id) { Mode::Shadow } else { stage.id.mode };
         cluster.grant(&stage.id.namespace, self.namespace, wanted)
     }
 
     /// Where `revision` pages, if every namespace consents.
     pub(crate) fn paging(&self, revision: &RevisionStatus) -> Vec<(&'a Stage, Share)> {
         let mut paging = shares(self.plan, revision);
-        paging.retain(|(stage, _)| stage.id.mode == Mode::Alerting && revision.quarantine.is_none());
+        paging.retain(|(stage, _)| has_earned_paging(revision, stage) && revision.quarantine.is_none());
         paging
     }
 
-    /// Where the incumbent has reached an Alerting stage, and its successor does not page yet.
+    /// Where the incumbent has earned paging, and its successor does not page yet.
     pub(crate) fn incumbent_shares(&self, status: &CheckerRolloutStatus) -> Vec<(&'a Stage, Share)> {
         let Some(incumbent) = &status.incumbent else { return Vec::new() };
-        let own = shares(self.plan, incumbent).into_iter().filter(|(stage, _)| stage.id.mode == Mode::Alerting);
+        let own = shares(self.plan, incumbent).into_iter().filter(|(stage, _)| has_earned_paging(incumbent, stage));
         let left = own.map(|(stage, share)| {
             let replaced_share =
                 status.newest.as_ref().map(|newest| self.replaced_share(newest, incumbent, &stage.id.namespace));
@@ -69,4 +70,8 @@ impl<'a> Rollout<'a> {
         let is_final = self.plan.is_last(&newest.stage) && newest.is_in(&newest.stage);
         if is_comparable || is_final || share == Share::ALL { share } else { Share::NONE }
     }
+}
+
+fn has_earned_paging(revision: &RevisionStatus, stage: &Stage) -> bool {
+    revision.visit(&stage.id).is_some_and(VisitedStage::pages)
 }

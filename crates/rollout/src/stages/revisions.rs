@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use telltale_crds::{CheckerRolloutStatus, RevisionStatus};
+use telltale_crds::{CheckerRolloutStatus, Experience, RevisionStatus};
 
 use crate::model::Rollout;
 use crate::words::elapsed;
@@ -29,6 +29,7 @@ impl Rollout<'_> {
         let expired = status.retired.iter_mut().filter(|old| !accepts_reports(old, now));
         for evidence in expired.flat_map(|old| &mut old.evidence) {
             evidence.cursors.clear();
+            evidence.health.rules.clear();
         }
         match (self.is_wanted, status.removed_at.clone()) {
             (Some(false), None) => status.removed_at = Some(Time(now)),
@@ -123,6 +124,7 @@ impl Rollout<'_> {
             quarantine: None,
             retired_at: None,
             evidence: Vec::new(),
+            experience: Some(Experience::default()),
         }
     }
 }
@@ -148,5 +150,6 @@ fn exclude_downtime(revision: &mut RevisionStatus, stopped_at: &Time, now: Times
         evidence.health.blind = None;
         evidence.health.silent_since = None;
         evidence.health.uncovered_since = None;
+        evidence.health.rules.clear();
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use telltale_crds::{Plan, RevisionStatus, Stage, StageRef, VisitedStage};
+use telltale_crds::{Mode, Plan, RevisionStatus, Stage, StageRef, VisitedStage};
 
 use crate::evidence::evidence_in;
 use crate::share::Share;
@@ -50,6 +50,7 @@ pub fn follow(plan: &Plan, revision: &mut RevisionStatus, access: impl Fn(&Stage
             Some(visit) => {
                 visit.stage.mode = id.mode;
                 visit.percent = stage.percent;
+                visit.on_trial &= id.mode == Mode::Alerting;
                 (visit.passed, false)
             }
             None => (false, enter(revision, stage, access(stage))),
@@ -75,6 +76,7 @@ fn enter(revision: &mut RevisionStatus, stage: &Stage, access: StageAccess) -> b
         stage: stage.id.clone(),
         percent: stage.percent,
         approved_by,
+        on_trial: stage.id.mode == Mode::Alerting,
         passed: false,
         record: None,
         waived_by: None,

@@ -1,6 +1,7 @@
 //! The decisions between one status and the next, in words and with their figures.
 
-use telltale_crds::{CheckerRolloutStatus, RevisionStatus, WaitReason};
+use telltale_core::text::printable;
+use telltale_crds::{CheckerRolloutStatus, RevisionStatus, VisitedStage, WaitReason};
 
 use crate::model::{all_revisions, revisions};
 
@@ -79,6 +80,16 @@ fn progress(old: Option<&RevisionStatus>, new: &RevisionStatus) -> Vec<Notice> {
             approval.map(|approval| normal("Approved", format!("has entered stage {name} by Approval {approval}"))),
         );
     }
+    if old.is_some_and(|old| old.is_on_trial(&new.stage)) && new.visit(&new.stage).is_some_and(VisitedStage::pages) {
+        notices.push(normal("Paging", format!("has begun to page in stage {}", new.stage.name)));
+    }
+    let was_bound = old.and_then(|old| old.experience.as_ref()).is_some_and(|old| old.exempted_by.is_none());
+    if let Some(by) = new.experience.as_ref().and_then(|experience| experience.exempted_by.as_ref())
+        && was_bound
+        && notices.iter().all(|notice| notice.reason != "Waived")
+    {
+        notices.push(warning("Waived", format!("pages with all its rules in stage {}, by {by}", new.stage.name)));
+    }
     let reason = |revision: &RevisionStatus| revision.waiting.as_ref().map(|waiting| waiting.reason);
     if let Some(waiting) = new.waiting.as_ref().filter(|_| old.and_then(reason) != reason(new)) {
         let message = format!("is held at stage {}: {}", new.stage.name, waiting.message);
@@ -102,6 +113,15 @@ fn health(old: Option<&RevisionStatus>, new: &RevisionStatus) -> Vec<Notice> {
             notices.push(normal("Released", format!("is out of quarantine, at stage {}", new.stage.name)))
         }
         _ => {}
+    }
+    for evidence in &new.evidence {
+        let known = old.and_then(|old| old.evidence_of(&evidence.namespace));
+        let is_known = |name: &str| known.is_some_and(|known| known.new_operations.iter().any(|it| it.name == name));
+        for operation in evidence.new_operations.iter().filter(|operation| !is_known(&operation.name)) {
+            let name = printable(&operation.name);
+            let message = format!("has met `{name}` in {}, and not before in Shadow", evidence.namespace);
+            notices.push(warning("NewOperation", message));
+        }
     }
     let is_blind =
         |revision: &RevisionStatus, namespace: &str| revision.blindness().any(|(there, _)| there == namespace);

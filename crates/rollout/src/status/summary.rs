@@ -36,7 +36,8 @@ pub struct StagePods {
 
 impl StagePods {
     pub fn coverage(&self) -> Coverage {
-        Coverage { pods: self.pods, covered: self.pods.saturating_sub(self.uncovered.len() as u32) }
+        let covered = self.pods.saturating_sub(self.uncovered.len() as u32);
+        Coverage { pods: self.pods, covered, ..Coverage::default() }
     }
 }
 
@@ -136,7 +137,12 @@ fn conditions(state: &BundleState, stages: &[StageTotals], checkers: &[&Revision
         checkers.iter().flat_map(|revision| &revision.waiting).any(|waiting| waiting.reason == WaitReason::NoConsent);
     let waived =
         checkers.iter().filter(|revision| revision.visited.iter().any(|visit| visit.waived_by.is_some())).count();
+    let is_on_trial = |revision: &RevisionStatus| {
+        revision.is_on_trial(&revision.stage) && stages.last().is_some_and(|last| last.name == revision.stage.name)
+    };
+    let on_trial = checkers.iter().filter(|revision| is_on_trial(revision)).count();
     let caveats = [
+        (on_trial > 0, format!(", {on_trial} still in Shadow there")),
         (waived > 0, format!(", {waived} with a gate waived")),
         (lacks_consent, ", and a namespace's consent is missing".into()),
     ];
@@ -160,7 +166,7 @@ fn conditions(state: &BundleState, stages: &[StageTotals], checkers: &[&Revision
         BundleState::Ready => {
             let promoted = match stages.last() {
                 Some(last) => {
-                    let done = last.checkers as usize == checkers.len();
+                    let done = last.checkers as usize == checkers.len() && on_trial == 0;
                     let reason = if done { "InLastStage" } else { "Climbing" };
                     ("Promoted", done, reason, format!("{} of {all} in stage {}{caveat}", last.checkers, last.name))
                 }

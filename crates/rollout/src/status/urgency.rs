@@ -1,7 +1,8 @@
 //! How soon a change of status is worth a write.
 
-use telltale_crds::{CheckerBundleStatus, CheckerRolloutStatus, WaitCause, WaitReason};
+use telltale_crds::{CheckerBundleStatus, CheckerRolloutStatus, RevisionStatus, WaitCause, WaitReason};
 
+use crate::experience::held_rules;
 use crate::model::revisions;
 use crate::status::summary::BLIND;
 
@@ -12,7 +13,7 @@ pub enum Urgency {
     Routine,
     /// A change that somebody may be waiting for, but that can come as often as pods change.
     Notable,
-    /// A change of stage, mode, quarantine or finding. It is written at once.
+    /// A change of stage, mode, quarantine or finding, or in which violations page. It is written at once.
     Decision,
 }
 
@@ -20,7 +21,8 @@ impl Urgency {
     pub fn of_rollout(stored: &CheckerRolloutStatus, current: &CheckerRolloutStatus) -> Urgency {
         let decided = |status: &CheckerRolloutStatus| {
             let places = revisions(status).map(|(role, it)| {
-                (role, it.assignment.clone(), it.stage.clone(), it.visited.len(), it.quarantine.clone(), it.proven)
+                let place = (it.stage.clone(), it.visited.len(), it.is_on_trial(&it.stage));
+                (role, it.assignment.clone(), place, it.quarantine.clone(), it.proven, held(it))
             });
             let findings = status.findings.iter().map(|it| (it.name.clone(), it.status.phase, it.verdict, it.filed));
             let whole = (status.observed_generation, status.phase, status.mode, status.handled.clone());
@@ -56,4 +58,10 @@ impl Urgency {
 /// The part of a wait that stays the same as checks are counted. The message of missing consent has no figures.
 fn without_figures(causes: &[WaitCause]) -> Vec<(WaitReason, Option<WaitCause>)> {
     causes.iter().map(|cause| (cause.reason, (cause.reason == WaitReason::NoConsent).then(|| cause.clone()))).collect()
+}
+
+/// It changes whenever the revision's holds do, since rules only leave them and operations only join them.
+fn held(revision: &RevisionStatus) -> Option<(usize, usize, bool)> {
+    let experience = revision.experience.as_ref()?;
+    Some((held_rules(revision).count(), experience.operations.len(), experience.holds_new_operations))
 }

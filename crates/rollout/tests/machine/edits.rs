@@ -12,6 +12,8 @@ fn the_incumbent_pages_until_its_successor_has_earned_it() {
     }
     harness.pass(PLENTY);
     harness.wait(3600);
+    assert_eq!(harness.production(), [("three".into(), Mode::Shadow), ("one".into(), Mode::Alerting)]);
+    harness.pass_trial();
     assert_eq!((harness.production(), &harness.status.incumbent), (vec![("three".into(), Mode::Alerting)], &None));
 }
 
@@ -86,6 +88,7 @@ fn a_revert_resumes_a_revision_that_never_paged_but_its_time_away_is_no_soak() {
     assert_eq!(harness.events(|harness| harness.edit(|spec| spec.revision = "one".into())), ["Resumed"]);
     assert_eq!(harness.reason(), Some(WaitReason::Soaking));
     harness.wait(600);
+    harness.pass_trial();
     assert_eq!(harness.production(), [("one".into(), Mode::Alerting)]);
 }
 

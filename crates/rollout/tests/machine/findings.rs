@@ -82,9 +82,9 @@ fn a_withdrawal_leaves_another_pods_later_finding_alone() {
     let mut harness = Harness::new();
     harness.violate(1);
     harness.wait(300);
-    harness.pod = "q";
+    harness.pod = "q".into();
     harness.violate(1);
-    harness.pod = "p";
+    harness.pod = "p".into();
     harness.report("staging", Mode::Shadow, |tally| tally.withdrawn = 1);
     let violations: Vec<_> = harness.status.findings.iter().map(|finding| finding.status.violations).collect();
     assert_eq!((violations, harness.open_findings()), (vec![0, 1], 1));
@@ -123,4 +123,60 @@ fn passes_can_wait_to_be_written_and_findings_cannot() {
         change(&mut harness);
         assert_eq!(Urgency::of_rollout(&stored, &harness.status), urgency);
     }
+}
+
+fn sample(number: u64) -> Sample {
+    Sample { message: format!("secret {number}"), pod: "p".into(), ..Sample::default() }
+}
+
+#[test]
+fn samples_go_to_the_finding_and_never_into_the_status_even_if_the_leader_dies_between_its_writes() {
+    let mut harness = Harness::promoted();
+    for number in 1..=5 {
+        harness.report("production", Mode::Alerting, |tally| {
+            tally.violations = number;
+            tally.samples.push(NumberedSample { number, sample: sample(number) });
+        });
+    }
+    let name = harness.status.findings[0].name.clone();
+    assert!(!json!(harness.status).to_string().contains("secret"));
+    assert_eq!(harness.memory.samples_of(&name), [1, 2, 3].map(sample));
+
+    harness.memory = RolloutMemory::default();
+    harness.wait(1);
+    assert_eq!((harness.memory.samples_of(&name), harness.status.findings[0].status.violations), (&[sample(5)][..], 5));
+}
+
+#[test]
+fn samples_that_an_older_version_stored_stay_until_the_finding_has_them_all() {
+    let mut harness = Harness::new();
+    harness.violate(2);
+    harness.status.findings[0].status.samples = vec![sample(1), sample(2)];
+    harness.wait(1);
+    for (filed, kept) in [(vec![], 2), (vec![sample(1)], 2), (vec![sample(1), sample(2)], 0)] {
+        harness.filed_samples = filed;
+        harness.judge_all(Verdict::Unreviewed);
+        assert_eq!(harness.status.findings[0].status.samples.len(), kept);
+    }
+}
+
+#[test]
+fn an_outage_in_thousands_of_pods_keeps_the_status_small_and_counts_once_through_a_failover() {
+    let mut harness = Harness::new();
+    let assignment = harness.newest().assignment.clone();
+    let mut in_each_pod = |change: fn(&mut telltale_protocol::Tally), is_new_leader: bool| {
+        for pod in 0..3000 {
+            harness.pod = format!("pod-{pod}");
+            change(harness.tally(&assignment, "staging", Mode::Shadow));
+        }
+        if is_new_leader {
+            harness.memory = RolloutMemory::default();
+        }
+        harness.is_settled = !is_new_leader;
+        (0..2).for_each(|_| harness.wait(1));
+        (harness.against(), harness.newest().evidence[0].cursors.len())
+    };
+    assert_eq!(in_each_pod(|tally| tally.violations = 2, false), (6000, 1000));
+    assert_eq!(in_each_pod(|tally| tally.violations = 3, false), (9000, 1000));
+    assert_eq!(in_each_pod(|tally| (tally.sent_before, tally.violations) = (3, 4), true), (12_000, 1000));
 }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 pub use serde_json::{Value as Json, json};
 pub use telltale_crds::*;
 use telltale_protocol::Tally;
+pub use telltale_protocol::{Activity, NumberedSample};
 pub use telltale_rollout::*;
 
 /// Enough to pass a limit of 0.01.
@@ -30,14 +31,22 @@ pub struct Harness {
     /// By assignment, namespace, mode and pod.
     pub tallies: BTreeMap<(String, String, Mode, String), Arc<PodTally>>,
     /// The one that reports next.
-    pub pod: &'static str,
+    pub pod: String,
     /// Whether each step has a passed check, wherever anything runs.
     pub trickle: bool,
     /// For each step, of the newest revision in staging.
     pub unproving: u64,
     /// For the next step, of the newest revision in staging.
     pub inconclusive: Vec<InconclusiveChecks>,
+    /// For the next step, of the newest revision, with its namespace.
+    pub activity: Option<(&'static str, Activity)>,
+    /// Whether passes count as if they had come evenly, which saves a test from sending them so.
+    pub is_traffic_steady: bool,
     pub senders_behind: Vec<LaggingSender>,
+    /// The samples that every Finding with a verdict holds.
+    pub filed_samples: Vec<Sample>,
+    pub memory: RolloutMemory,
+    pub is_settled: bool,
     pub now: i64,
     /// That of `spec.rollout`, as of a generation. The model test would spend most of its time making it.
     plan: RefCell<Option<(i64, Rc<Plan>)>>,
@@ -79,11 +88,11 @@ impl Cluster for Harness {
     }
 
     fn is_settled(&self) -> bool {
-        true
+        self.is_settled
     }
 
-    fn finding(&self, _: &str, name: &str) -> Option<ObservedFinding> {
-        self.verdicts.get(name).map(|verdict| ObservedFinding { verdict: *verdict, closed: false })
+    fn finding(&self, _: &str, name: &str) -> Option<ObservedFinding<'_>> {
+        Some(ObservedFinding { verdict: *self.verdicts.get(name)?, closed: false, samples: &self.filed_samples })
     }
 
     fn may_report(&self, _: &str) -> bool {
@@ -103,13 +112,13 @@ impl Harness {
     pub fn with_stages(stages: Json) -> Harness {
         let gate = json!({"maxFalsePositiveRate": 0.01, "minDuration": "1h"});
         let spec = json!({
-            "bundle": "b", "checker": "c", "revision": "one", "selector": {},
+            "bundle": "b", "checker": "c", "revision": "one", "selector": {}, "hasFailingExample": true,
             "program": {"checker": {"name": "c", "rules": []}},
             "rollout": {"gate": gate, "stages": stages},
         });
         let mut harness = Harness {
             consents: BTreeMap::new(),
-            coverage: Coverage { pods: 10, covered: 9 },
+            coverage: Coverage { pods: 10, covered: 9, ..Coverage::default() },
             verdicts: BTreeMap::new(),
             approvals: Vec::new(),
             spec: serde_json::from_value(spec).unwrap(),
@@ -118,11 +127,16 @@ impl Harness {
             requests: Requests::default(),
             status: CheckerRolloutStatus::default(),
             tallies: BTreeMap::new(),
-            pod: "p",
+            pod: "p".into(),
             trickle: false,
             unproving: 0,
             inconclusive: Vec::new(),
+            activity: None,
+            is_traffic_steady: true,
             senders_behind: Vec::new(),
+            filed_samples: Vec::new(),
+            memory: RolloutMemory::default(),
+            is_settled: true,
             now: 0,
             plan: RefCell::default(),
         };
@@ -138,10 +152,31 @@ impl Harness {
         harness
     }
 
-    /// Passes the gate of the stage that it is in, and keeps checks coming from then on.
+    /// Passes the gate of the stage that it is in and any trial in the next, and keeps checks coming from then on.
     pub fn earn(&mut self) {
         self.pass(PLENTY);
         self.wait(3600);
+        self.pass_trial();
+    }
+
+    pub fn pass_trial(&mut self) {
+        if self.newest().is_on_trial(&self.newest().stage) {
+            self.pass(PLENTY);
+        }
+    }
+
+    pub fn set_rules(&mut self, rules: Json) {
+        self.edit(|spec| spec.program.checker.rules = serde_json::from_value(rules).unwrap());
+    }
+
+    /// Sidecars report this, as JSON.
+    pub fn meet(&mut self, namespace: &'static str, activity: Json) {
+        self.activity = Some((namespace, serde_json::from_value(activity).unwrap()));
+        self.wait(1);
+    }
+
+    pub fn waiting(&self) -> &str {
+        self.newest().waiting.as_ref().map_or("", |waiting| &waiting.message)
     }
 
     pub fn allow(&mut self, namespace: &str, what: &[&str]) {
@@ -205,11 +240,19 @@ impl Harness {
             let reported = reports.entry(newest.assignment.clone()).or_default();
             reported.inconclusive.insert("staging".into(), std::mem::take(&mut self.inconclusive));
         }
+        if let Some((newest, (namespace, activity))) = self.status.newest.as_ref().zip(self.activity.take()) {
+            reports.entry(newest.assignment.clone()).or_default().activity.insert(namespace.into(), activity);
+        }
         for tally in self.tallies.values() {
             reports.entry(tally.tally.assignment.clone()).or_default().tallies.push(tally.clone());
         }
         let (mut status, now) = (std::mem::take(&mut self.status), Timestamp::from_second(self.now).unwrap());
-        self.with_rollout(|rollout| rollout.step(&mut status, &mut CheckRate::default(), &reports, self, now));
+        let mut memory = std::mem::take(&mut self.memory);
+        self.with_rollout(|rollout| rollout.step(&mut status, &mut memory, &reports, self, now));
+        for evidence in status.newest.iter_mut().flat_map(|newest| &mut newest.evidence) {
+            evidence.spread.take_if(|_| self.is_traffic_steady);
+        }
+        self.memory = memory;
         self.status = status;
     }
 
@@ -232,16 +275,17 @@ impl Harness {
                 run: assignment.into(),
                 violations: 0,
                 withdrawn: 0,
+                sent_before: 0,
                 samples: Vec::new(),
             };
             Arc::new(PodTally {
                 namespace: namespace.into(),
-                pod: Some(self.pod.into()),
-                pod_uid: self.pod.into(),
+                pod: Some(self.pod.clone()),
+                pod_uid: self.pod.clone(),
                 tally,
             })
         };
-        let key = (assignment.into(), namespace.into(), mode, self.pod.into());
+        let key = (assignment.into(), namespace.into(), mode, self.pod.clone());
         &mut Arc::make_mut(self.tallies.entry(key).or_insert_with(fresh)).tally
     }
 

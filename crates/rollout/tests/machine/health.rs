@@ -6,14 +6,13 @@ fn each_way_of_going_blind_is_named_and_ends() {
     let ways: [(Change, BlindReason); 4] = [
         (|harness| harness.trickle = false, BlindReason::Stopped),
         (|harness| harness.coverage.covered = 1, BlindReason::LowCoverage),
-        (
-            |harness| harness.step(Counts { passed: 89, inconclusive: 11, ..Counts::default() }),
-            BlindReason::Inconclusive,
-        ),
-        (|harness| harness.step(Counts { errors: 10, ..Counts::default() }), BlindReason::Errors),
+        (|harness| harness.step(Counts { inconclusive: 100, ..Counts::default() }), BlindReason::Inconclusive),
+        (|harness| harness.step(Counts { errors: 20, ..Counts::default() }), BlindReason::Errors),
     ];
     for (blind, reason) in ways {
         let mut harness = Harness::promoted();
+        // The checks that earned its promotion are no longer recent.
+        harness.status.newest.as_mut().unwrap().evidence[1].health.recent.clear();
         harness.wait(1);
         let events = harness.events(|harness| {
             blind(harness);
@@ -29,18 +28,67 @@ fn each_way_of_going_blind_is_named_and_ends() {
 }
 
 #[test]
-fn a_blind_checker_does_not_leave_its_stage() {
-    let mut harness = Harness::new();
-    harness.step(Counts { passed: PLENTY, inconclusive: PLENTY, ..Counts::default() });
+fn only_a_checker_that_decides_next_to_nothing_is_blind_and_held() {
+    // The other items of a list are decided checks too.
+    for (inconclusive_percent, repeats, is_blind) in
+        [(27, 0, false), (80, 0, false), (95, 0, true), (95, 50_000, false)]
+    {
+        let mut harness = Harness::new();
+        harness.activity = Some(("staging", Activity { repeats, ..Activity::default() }));
+        let inconclusive = inconclusive_percent * 1000;
+        harness.step(Counts { passed: 100_000 - inconclusive, inconclusive, ..Counts::default() });
+        harness.trickle = true;
+        harness.wait(3600);
+        assert_eq!(harness.newest().stage.name == "staging", is_blind, "{inconclusive_percent}%");
+        assert_eq!(harness.reason() == Some(WaitReason::Blind), is_blind, "{inconclusive_percent}%");
+    }
+}
+
+/// The minutes in which the checker is blind, if its second rule gets events in the minutes that `is_busy` picks.
+fn blind_minutes(second_rule: Json, is_busy: fn(i64) -> bool) -> Vec<i64> {
+    let mut harness = Harness::with_stages(json!([stages()[0]]));
+    harness.set_rules(json!([{"ops": ["get"], "assert": "args.fine"}, second_rule]));
     harness.trickle = true;
-    harness.wait(3600);
-    assert_eq!(harness.reason(), Some(WaitReason::Blind));
+    let is_blind = |minute: &i64| {
+        harness.now += 59;
+        harness.meet("staging", json!({"rules": [100, if is_busy(*minute) { 100 } else { 0 }]}));
+        let blind = harness.newest().blindness().next();
+        blind.inspect(|(_, it)| assert!(it.message.starts_with("no event has reached rule `w` since"))).is_some()
+    };
+    (0..300).filter(is_blind).collect()
+}
+
+#[test]
+fn a_rule_that_stops_is_missed_for_as_long_as_it_was_busy_and_a_pattern_is_learnt() {
+    let rule = || json!({"name": "w", "ops": ["put"], "assert": "args.fine"});
+    assert_eq!(blind_minutes(rule(), |minute| minute <= 100), Vec::from_iter(106..=200));
+    assert_eq!(blind_minutes(rule(), |minute| minute % 60 == 0), Vec::from_iter(6..=15));
+    let slow = blind_minutes(rule(), |minute| minute % 10 == 0 && minute <= 200);
+    assert_eq!(slow, Vec::from_iter((6..10).chain(231..300)));
+    assert_eq!(blind_minutes(rule(), |_| false), [0; 0]);
+    let on_failure = json!({"name": "w", "outcomes": ["fail"], "assert": "args.fine"});
+    assert_eq!(blind_minutes(on_failure, |minute| minute <= 100), [0; 0]);
+}
+
+#[test]
+fn a_rule_that_decides_nothing_is_blind_though_probes_pass() {
+    let mut harness = Harness::new();
+    harness.set_rules(json!([{"ops": ["ping"], "assert": "args.fine"}, {"ops": ["get"], "assert": "args.fine"}]));
+    harness.trickle = true;
+    let mut minute = |decided: &[usize]| {
+        harness.now += 59;
+        harness.meet("staging", json!({"rules": [100, 100], "undecided": [0, 99], "decided": decided}));
+        harness.newest().blindness().next().map(|(_, blind)| blind.message.clone())
+    };
+    assert_eq!([0; 5].map(|_| minute(&[0])), [const { None }; 5]);
+    assert_eq!(minute(&[0]).unwrap(), "the last 594 checks of rules[1] were all inconclusive");
+    assert_eq!(minute(&[0, 1]), None);
 }
 
 #[test]
 fn a_checker_that_never_gets_a_check_in_production_is_blind_there() {
-    let mut harness = Harness::promoted();
-    harness.trickle = false;
+    let mut harness = Harness::new();
+    harness.approve("production", "production", "one", true);
     (0..2).for_each(|_| harness.wait(301));
     assert_eq!(harness.newest().blindness().map(|(namespace, _)| namespace).collect::<Vec<_>>(), ["production"]);
 }
@@ -87,11 +135,11 @@ fn a_checker_with_state_and_no_scope_is_blind_and_held_while_there_are_several_p
     assert!(["`scope: Pod`", "`scope: Workload`"].iter().all(|line| blind_message(&harness).contains(line)));
 
     let mut alone = harness.clone();
-    alone.coverage = Coverage { pods: 1, covered: 1 };
+    alone.coverage = Coverage { pods: 1, covered: 1, ..Coverage::default() };
     alone.wait(1);
     set_checker(&mut harness, json!("Pod"));
     for cured in [alone, harness] {
-        assert_eq!((cured.status.blind, cured.status.phase), (None, Phase::Promoted));
+        assert_eq!((cured.status.blind, &*cured.newest().stage.name), (None, "production"));
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod consent;
 mod edits;
+mod experience;
 mod findings;
 mod harness;
 mod health;

@@ -102,7 +102,7 @@ impl Life<'_> {
                     .choose(random)
                     .map(|it| (it.assignment.clone(), it.revision.clone()))
                 {
-                    harness.pod = *["p", "q"].choose(random).unwrap();
+                    harness.pod = ["p", "q"].choose(random).unwrap().to_string();
                     harness
                         .tally(&assignment, namespace, *[Mode::Shadow, Mode::Alerting].choose(random).unwrap())
                         .violations += 1;
@@ -178,6 +178,7 @@ impl Life<'_> {
             _ => {
                 seen.restarts_with_violations += u64::from(!harness.tallies.is_empty());
                 harness.status = serde_json::from_value(json!(self.stored)).unwrap();
+                harness.memory = RolloutMemory::default();
                 ("the operator restarts", 0)
             }
         };
@@ -192,7 +193,8 @@ impl Life<'_> {
         (self.harness.spec.revision, self.harness.generation) = (revision, self.harness.generation + 1);
         self.step(0);
         seen.edits_while_paging += u64::from(before != Share::NONE);
-        assert_eq!(before - self.paging(), Share::NONE, "an edit left production without its incumbent");
+        let is_corrected = self.harness.status.incumbent.as_ref().is_some_and(|it| it.quarantine.is_some());
+        assert!(is_corrected || before - self.paging() == Share::NONE, "an edit left production without its incumbent");
     }
 
     fn check(&self, seen: &mut Seen) {
@@ -204,6 +206,10 @@ impl Life<'_> {
                 has_passed || ledger.approved.contains(&revision),
                 "{revision} pages, and has not passed or been waived"
             );
+            let (_, pager) = revisions(status).find(|(_, it)| it.revision == revision).unwrap();
+            let in_production = pager.evidence_of("production").unwrap().checks.passed;
+            let is_waived = pager.experience.as_ref().unwrap().exempted_by.is_some();
+            assert!(in_production >= LEAST_CHECKS || is_waived, "{revision} pages where it has not passed the bound");
         }
         for revision in all_revisions(status) {
             if revision.quarantine.is_some() && !ledger.a_user_quarantined {
@@ -212,9 +218,10 @@ impl Life<'_> {
                 let marked = own.filter(|finding| {
                     finding.verdict == Verdict::FalsePositive && ledger.ever_false.contains(&finding.name)
                 });
+                let enough = if status.incumbent.as_ref() == Some(revision) { 1 } else { 3 };
                 assert!(
-                    revision.retired_at.is_some() || status.removed_at.is_some() || marked.count() >= 3,
-                    "quarantined without three false findings"
+                    revision.retired_at.is_some() || status.removed_at.is_some() || marked.count() >= enough,
+                    "quarantined without enough false findings"
                 );
             }
             let mut counted = Counts::default();

@@ -108,6 +108,7 @@ fn only_an_approval_in_the_stages_namespace_for_that_revision_opens_it() {
         harness.events(|harness| harness.approve("production", "production", "one", false)),
         ["Promoted", "Approved"]
     );
+    harness.pass_trial();
     assert_eq!((harness.production(), harness.status.phase), (vec![("one".into(), Mode::Alerting)], Phase::Promoted));
 }
 
@@ -143,6 +144,8 @@ fn a_first_stage_that_pages_runs_nothing_until_it_is_approved_even_if_it_was_sha
     harness.edit(|spec| spec.rollout.stages = serde_json::from_value(stage("Alerting")).unwrap());
     assert_eq!((harness.production(), harness.reason()), (vec![], Some(WaitReason::NeedsApproval)));
     harness.approve("production", "only", "one", false);
+    assert_eq!(harness.production(), [("one".into(), Mode::Shadow)]);
+    harness.pass_trial();
     assert_eq!(harness.production(), [("one".into(), Mode::Alerting)]);
 }
 
@@ -156,4 +159,99 @@ fn a_last_shadow_stage_proves_a_revision_for_another_cluster_and_a_quiet_night_d
     assert_eq!((harness.newest().proven, harness.status.blind), (true, Some(BlindReason::Stopped)));
     harness.violate(1);
     assert!(!harness.newest().proven);
+}
+
+#[test]
+fn a_burst_does_not_pass_however_large_and_a_nightly_job_does_on_its_third_night() {
+    // Each case has the seconds between two batches of passes, their size, and when the gate is passed.
+    for (interval, size, passed_at) in [(60, 10, Some(3600)), (DAY, 46_000, Some(2 * DAY)), (30 * DAY, 46_000, None)] {
+        let mut harness = Harness::new();
+        harness.is_traffic_steady = false;
+        let left_at = (0..3 * DAY).step_by(60).find(|now| {
+            harness.now = *now;
+            // A probe keeps it from being blind.
+            let probe = u64::from(now % 1800 == 0);
+            harness.step(Counts { passed: if now % interval == 0 { size } else { probe }, ..Counts::default() });
+            harness.newest().stage.name == "production"
+        });
+        assert_eq!(left_at, passed_at, "{size} every {interval} s: {}", harness.waiting());
+        assert_eq!(harness.waiting().contains("its checks came in a burst"), passed_at.is_none());
+    }
+}
+
+#[test]
+fn neither_the_other_items_of_a_list_nor_true_violations_fill_the_gate() {
+    let mut harness = Harness::new();
+    harness.meet("staging", json!({"repeats": 45_999}));
+    harness.violate(46_000);
+    harness.judge_all(Verdict::TruePositive);
+    harness.pass(1);
+    harness.wait(3600);
+    assert!(harness.waiting().starts_with("needs about 450 more checks"), "{}", harness.waiting());
+}
+
+#[test]
+fn a_checker_is_held_until_a_mutant_an_example_or_a_true_finding_shows_that_it_can_fail() {
+    let mut harness = Harness::new();
+    harness.set_rules(json!([{"assert": "!has(result.valeu)"}]));
+    harness.edit(|spec| spec.has_failing_example = false);
+    harness.meet("staging", json!({"mutantsTried": 60}));
+    harness.earn();
+    assert_eq!(harness.reason(), Some(WaitReason::CannotFail));
+    assert!(harness.waiting().contains("caught none of 60 mutants"), "{}", harness.waiting());
+    type Proof = fn(&mut Harness);
+    let proofs: [(Proof, &str); 3] = [
+        (|harness| harness.meet("staging", json!({"mutantsTried": 40, "mutantsCaught": 25})), "25% of 100 mutants"),
+        (|harness| harness.edit(|spec| spec.has_failing_example = true), "0% of 60 mutants"),
+        (|harness| (harness.violate(1), harness.judge_all(Verdict::TruePositive)).0, "0% of 60 mutants"),
+    ];
+    for (prove, share) in proofs {
+        let mut harness = harness.clone();
+        prove(&mut harness);
+        let record = harness.newest().visited[0].record.as_deref().unwrap_or(harness.waiting());
+        assert!(record.contains(&format!("against a limit of 0.01, and {share} caught")), "{record}");
+    }
+}
+
+#[test]
+fn a_checker_passes_the_bound_in_production_in_shadow_before_it_pages_there() {
+    let mut entered = Harness::new();
+    entered.pass(PLENTY);
+    entered.wait(3600);
+    assert_eq!((entered.production(), entered.status.phase), (vec![("one".into(), Mode::Shadow)], Phase::Climbing));
+    assert!(entered.waiting().starts_with("it runs in Shadow until it passes the bound in production: needs about"));
+    type Change = fn(&mut Harness);
+    let changes: [(Change, Mode, &[&str]); 5] = [
+        (|harness| harness.pass(400), Mode::Shadow, &[]),
+        (|harness| harness.pass(500), Mode::Alerting, &["Paging"]),
+        (|harness| harness.approve("production", "production", "one", true), Mode::Alerting, &["Paging", "Waived"]),
+        (|harness| harness.approve("staging", "production", "one", true), Mode::Shadow, &[]),
+        (|harness| (harness.edit(|it| it.rollout.paused = Some(true)), harness.pass(500)).0, Mode::Shadow, &[]),
+    ];
+    for (index, (change, mode, events)) in changes.into_iter().enumerate() {
+        let mut harness = entered.clone();
+        assert_eq!(
+            (&harness.events(change)[..], harness.production()),
+            (events, vec![("one".into(), mode)]),
+            "{index}"
+        );
+    }
+
+    // It is wrong about production's traffic, and an old sidecar's claim to page counts for nothing.
+    entered.report("production", Mode::Alerting, |tally| tally.violations = 200);
+    entered.pass(PLENTY);
+    assert_eq!(entered.reason(), Some(WaitReason::TooManyFalsePositives));
+    assert_eq!([entered.production()[0].1, entered.status.findings[0].stage.mode], [Mode::Shadow; 2]);
+}
+
+#[test]
+fn a_canarys_soak_begins_when_it_pages() {
+    let mut harness = Harness::with_stages(json!([stages()[0], canary()[1], canary()[2]]));
+    harness.pass(PLENTY);
+    (0..3).for_each(|_| harness.wait(3600));
+    harness.pass_trial();
+    harness.wait(3599);
+    assert_eq!(harness.shares(), [("one".into(), Mode::Alerting, Share::first(10))]);
+    harness.wait(1);
+    assert_eq!(harness.shares(), [("one".into(), Mode::Alerting, Share::ALL)]);
 }

@@ -101,3 +101,45 @@ fn a_users_quarantine_ends_the_page_and_lasts_until_it_is_taken_back() {
     [&mut harness, &mut made_again].into_iter().for_each(|harness| harness.wait(1));
     assert_eq!([harness.status.phase, made_again.status.phase], [Phase::Promoted, Phase::Quarantined]);
 }
+
+#[test]
+fn a_revision_with_a_false_finding_does_not_page_as_the_incumbent_of_its_correction() {
+    for (verdict, days, is_judged_first, mode) in [
+        (Verdict::FalsePositive, 0, true, Mode::Shadow),
+        (Verdict::FalsePositive, 3, true, Mode::Shadow),
+        (Verdict::FalsePositive, 0, false, Mode::Shadow),
+        (Verdict::TruePositive, 0, true, Mode::Alerting),
+        (Verdict::Unreviewed, 0, true, Mode::Alerting),
+    ] {
+        let mut harness = Harness::promoted();
+        raise(&mut harness, 1, if is_judged_first { verdict } else { Verdict::Unreviewed });
+        harness.wait(days * DAY);
+        assert_eq!(harness.production(), [("one".into(), Mode::Alerting)]);
+        harness.edit(|spec| spec.revision = "two".into());
+        if !is_judged_first {
+            harness.judge_all(verdict);
+        }
+        assert_eq!(harness.production(), [("one".into(), mode)], "{verdict:?} after {days} days");
+
+        let mut reverted = harness.clone();
+        reverted.edit(|spec| spec.revision = "one".into());
+        harness.requests.retry = Some("now".into());
+        harness.wait(1);
+        assert_eq!([harness.production(), reverted.production()], [0, 1].map(|_| vec![("one".into(), Mode::Alerting)]));
+    }
+}
+
+#[test]
+fn violations_that_were_marked_false_stay_dismissed_after_a_retry_and_later_ones_do_not() {
+    let mut harness = Harness::promoted();
+    raise(&mut harness, 1, Verdict::TruePositive);
+    assert_eq!(dismissed_until(&harness.status), None);
+
+    let mut harness = quarantined();
+    let last_seen = |harness: &Harness| Some(harness.status.findings.last().unwrap().status.last_seen.0);
+    harness.requests.retry = Some("now".into());
+    harness.wait(60);
+    assert!(dismissed_until(&harness.status) > last_seen(&harness));
+    harness.report("production", Mode::Alerting, |tally| tally.violations += 1);
+    assert!(dismissed_until(&harness.status) < last_seen(&harness));
+}

@@ -2,7 +2,7 @@
 
 mod leader;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,8 +35,8 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(8);
 const MAX_DELAY_WHILE_STOPPING: Duration = Duration::from_millis(100);
 
-/// Compiled checkers by assignment, each with the program that it was compiled from.
-type Compiled = HashMap<String, (Arc<serde_json::Value>, Result<Arc<Checker>, Diagnostics>)>;
+/// Compiled checkers by assignment, each with the assignment that it was compiled from.
+type Compiled = HashMap<String, (Arc<Assignment>, Result<Arc<Checker>, Diagnostics>)>;
 
 /// Applies the operator's desired state.
 #[async_trait]
@@ -233,6 +233,7 @@ fn loaded_checker(assignment: &Assignment, checker: Arc<Checker>) -> LoadedCheck
         mode: assignment.true_mode.unwrap_or(assignment.mode),
         canary: assignment.canary.clone(),
         has_other_pods: assignment.has_other_pods,
+        holds: assignment.holds.clone(),
         checker,
     }
 }
@@ -245,19 +246,29 @@ async fn send(connection: &mut Connection, report: PodReport) -> Result<()> {
 
 fn compile(assignments: &[Arc<Assignment>], mut known: Compiled) -> Compiled {
     let mut compiled = Compiled::new();
-    for Assignment { id, program, bundle, .. } in assignments.iter().map(Arc::as_ref) {
-        let entry = known.remove(id).filter(|(source, _)| source == program).unwrap_or_else(|| {
-            let checker = parse_part::<Program>("", program)
-                .map_err(Diagnostics::from)
-                .and_then(|program| Checker::compile(&program));
-            (
-                program.clone(),
-                checker.map(Arc::new).inspect_err(|diagnostics| error!(bundle, "cannot run a checker: {diagnostics}")),
-            )
-        });
-        compiled.insert(id.clone(), entry);
+    for assignment in assignments {
+        let is_same = |source: &Assignment| {
+            source.program == assignment.program && familiar_ops(source) == familiar_ops(assignment)
+        };
+        let entry = known.remove(&assignment.id).filter(|(source, _)| is_same(source));
+        let entry = entry.unwrap_or_else(|| (assignment.clone(), compile_one(assignment).map(Arc::new)));
+        compiled.insert(assignment.id.clone(), entry);
     }
     compiled
+}
+
+fn compile_one(assignment: &Assignment) -> Result<Checker, Diagnostics> {
+    let program = parse_part::<Program>("", &assignment.program).map_err(Diagnostics::from);
+    let checker = program
+        .and_then(|program| Checker::compile(&program))
+        .inspect_err(|diagnostics| error!(bundle = assignment.bundle, "cannot run a checker: {diagnostics}"))?;
+    let familiar_ops = familiar_ops(assignment).map(|ops| ops.iter().map(Into::into).collect());
+    Ok(Checker { familiar_ops, ..checker })
+}
+
+/// `None` while the checker may still meet new operations freely.
+fn familiar_ops(assignment: &Assignment) -> Option<&BTreeSet<String>> {
+    assignment.holds.new_ops.then_some(&assignment.holds.familiar_ops)
 }
 
 #[cfg(test)]

@@ -172,7 +172,9 @@ fn choose_stage<'a>(args: &Args, plan: &'a Plan, checkers: &[&CheckerView]) -> R
 
 fn effect(plan: &Plan, stage: &Stage, checker: &CheckerView, skips_gate: bool) -> ApprovalEffect {
     match checker.newest() {
-        Some(newest) if newest.visit(&stage.id).is_some() => ApprovalEffect::AlreadyEntered,
+        Some(newest) if newest.visit(&stage.id).is_some_and(|visit| !(visit.on_trial && skips_gate)) => {
+            ApprovalEffect::AlreadyEntered
+        }
         Some(newest) if plan.paused || newest.quarantine.is_some() => ApprovalEffect::PausedOrQuarantined,
         _ if skips_gate || awaited_stage(plan, checker) == Some(stage) => ApprovalEffect::EntersNow,
         _ => ApprovalEffect::AfterGates,

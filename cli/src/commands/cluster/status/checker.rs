@@ -2,7 +2,7 @@
 
 use telltale_crds::{InconclusiveChecks, Mode, Plan, Stage, WaitCause, WaitReason};
 use telltale_rollout::gate::Decision;
-use telltale_rollout::words::{about, counted, grouped, span};
+use telltale_rollout::words::{about, counted, grouped, mutants_caught, rate, span};
 use telltale_rollout::{Role, revisions};
 use telltale_view::bundle::BundleView;
 use telltale_view::inconclusive;
@@ -27,12 +27,15 @@ pub fn state_label(state: CheckerState) -> (Style, &'static str) {
         CheckerState::HasFindings => (Style::Warning, "with findings"),
         CheckerState::NoConsent => (Style::Warning, "without consent"),
         CheckerState::LowCoverage => (Style::Warning, "short of pods"),
+        CheckerState::NewOperation => (Style::Warning, "with a new operation"),
+        CheckerState::CannotFail => (Style::Warning, "not shown able to fail"),
         CheckerState::Waived => (Style::Warning, "with a gate waived"),
         CheckerState::NeedsApproval => (Style::Warning, "awaiting approval"),
         CheckerState::Replacing => (Style::Plain, "replacing an incumbent"),
         CheckerState::Paused => (Style::Plain, "paused"),
         CheckerState::NeedsChecks => (Style::Plain, "gathering checks"),
         CheckerState::Soaking => (Style::Plain, "soaking"),
+        CheckerState::RuleNeedsEvents => (Style::Plain, "with a rule in Shadow"),
         CheckerState::Done => (Style::Success, "ok"),
     }
 }
@@ -49,7 +52,8 @@ pub fn draw(
     let age = since(&row.newest.entered_at, options.now);
     let head = Style::Bold.of(format!("{:width$}  ", row.checker.name)).and(style, label);
     let has_entered = row.newest.is_in(&stage.id);
-    let has_gate = has_entered && !(plan.is_last(&stage.id) && stage.id.mode == Mode::Alerting);
+    let has_arrived = plan.is_last(&stage.id) && stage.id.mode == Mode::Alerting && !row.newest.is_on_trial(&stage.id);
+    let has_gate = has_entered && !has_arrived;
     let mut document = Document::default();
     document.push(head.and(
         Style::Plain,
@@ -62,20 +66,28 @@ pub fn draw(
     let bars = has_gate.then(|| checks_bar(row, stage).and(Style::Plain, "   ").then(soak_bar(row, stage, options)));
     let details =
         [problems(row, bundle, options), inconclusive_causes(row, options), waits(row, options), history(row)];
-    for line in bars.into_iter().chain(details.into_iter().flatten()) {
+    for line in bars.into_iter().chain(error_rates(row, stage)).chain(details.into_iter().flatten()) {
         document.push(Style::Plain.of("  ").then(line));
     }
     document
 }
 
 fn checks_bar(row: &CheckerRow, stage: &Stage) -> Line {
-    let CheckProgress { checks, needed, decision } = row.check_progress(stage);
+    let CheckProgress { checks, needed, decision, .. } = row.check_progress(stage);
     let (style, figures) = match decision {
         Decision::Pass => (Style::Success, format!("{}, enough", grouped(checks))),
         Decision::Wait => (Style::Plain, format!("{} of {}", grouped(checks), about(needed))),
         Decision::Fail => (Style::Error, format!("{}, failing", grouped(checks))),
     };
     bar("checks", checks as f64 / needed.max(1) as f64, style, &format!("{figures:17}"))
+}
+
+/// How seldom the checker is wrong, beside how much it catches.
+fn error_rates(row: &CheckerRow, stage: &Stage) -> Option<Line> {
+    let mutants = mutants_caught(row.newest.experience.as_ref()?)?;
+    let CheckProgress { checks, upper_bound, .. } = row.check_progress(stage);
+    let bound = (checks > 0).then(|| format!("false-positive rate under {}, ", rate(upper_bound)));
+    Some(Style::Plain.of(format!("{}catches {mutants}", bound.unwrap_or_default())))
 }
 
 fn soak_bar(row: &CheckerRow, stage: &Stage, options: RenderOptions) -> Line {
@@ -113,6 +125,10 @@ fn problems(row: &CheckerRow, bundle: &BundleView, options: RenderOptions) -> Ve
     }));
     let retry = options.hints.telltale(bundle.namespace(), &format!("retry {} {}", bundle.name(), row.checker.name));
     lines.extend(is_quarantined.then(|| Style::Plain.of(format!("to release it: {retry}"))));
+    let mut causes = row.newest.waiting.iter().flat_map(|waiting| &waiting.causes);
+    if !is_quarantined && causes.any(|cause| cause.reason == WaitReason::NewOperation) {
+        lines.push(Style::Plain.of(format!("to take its new operations as harmless: {retry}")));
+    }
     lines
 }
 
@@ -161,14 +177,16 @@ fn history(row: &CheckerRow) -> Vec<Line> {
         Some(Style::Warning.of(format!("the gate of {} was waived by Approval {approval}", visit.stage.name)))
     });
     let incumbent = row.checker.status.incumbent.iter().map(|incumbent| {
-        let paging = incumbent.visited.iter().rfind(|visit| visit.stage.mode == Mode::Alerting);
+        let paging = incumbent.visited.iter().rfind(|visit| visit.pages());
         let stage = &paging.map_or(&incumbent.stage, |visit| &visit.stage).name;
         let does = if incumbent.quarantine.is_some() { "runs in Shadow" } else { "keeps alerting" };
         let old = &incumbent.revision;
         let new = &row.newest.revision;
         Style::Plain.of(format!("incumbent {old} {does} in stage {stage} until {new} takes over"))
     });
-    waivers.chain(incumbent).collect()
+    let exemption = row.newest.experience.as_ref().and_then(|experience| experience.exempted_by.as_ref());
+    let exemption = exemption.map(|by| Style::Plain.of(format!("its rules need no time in Shadow: {by}")));
+    waivers.chain(exemption).chain(incumbent).collect()
 }
 
 /// A progress bar. It rounds down, so it is full only at 100%.

@@ -159,3 +159,15 @@ fn the_commonest_causes_of_inconclusive_checks_are_shown_with_what_to_do() {
     let rare = "inconclusive: 8 of 4,000 recent checks in prod, since";
     assert_eq!([false, true].map(|all| text(all).contains(rare)), [false, true]);
 }
+
+#[test]
+fn the_share_of_mutants_stands_beside_the_bound_and_a_trial_has_no_soak() {
+    let experience = json!({"experience": {"mutantsTried": 240, "mutantsCaught": 180}});
+    let mut on_trial = rollout("reads", "live", merged(waiting("NeedsChecks", "it runs in Shadow"), experience));
+    on_trial["status"]["newest"]["visited"][2]["onTrial"] = true.into();
+    let text = draw(vec![on_trial], json!({}), false);
+    for line in ["soak ██████████ none needed\n", " false-positive rate under 0.00023, catches 75% of 240 mutants\n"]
+    {
+        assert!(text.contains(line), "{text}");
+    }
+}

@@ -13,6 +13,7 @@ use telltale_lang::checker::Checker;
 
 use super::capture::LinearCapture;
 use crate::counterexample::HistoryWindow;
+use crate::excerpt::CheckedEvent;
 use crate::monitor::evaluator::{RuleEvaluator, UnknownLiveness};
 use crate::monitor::failure::{Failure, explain};
 use crate::monitor::interval::Interval;
@@ -270,10 +271,7 @@ impl KeyHistory {
                     }
                     (StepStatus::Unchecked, _) => {}
                     (StepStatus::Passed, _) if op.is_check() => {
-                        let is_held_up = key_context.context.is_held_up(op.deadline.time, &key_context.completeness);
-                        key_context
-                            .context
-                            .report(Report::Passed { proving: inconclusive_reason.is_none() && certain && !is_held_up })
+                        self.report_pass(&pending, inconclusive_reason.is_none() && certain, key_context)
                     }
                     _ if op.is_check() => {
                         report_inconclusive(&op, self.why_unknown(&pending, checker), key_context.context)
@@ -304,6 +302,17 @@ impl KeyHistory {
         }
     }
 
+    fn report_pass(&self, PendingOp { op, event, .. }: &PendingOp, could_fail: bool, key_context: &mut KeyContext) {
+        let KeyContext { completeness, context, .. } = key_context;
+        let checker = context.checker;
+        let proving = could_fail && !context.is_held_up(op.deadline.time, completeness);
+        let checks = op.invocations.iter().filter(|invocation| checker.rules[invocation.rule].check.is_some());
+        if context.report_pass(checks, proving) {
+            let history: Vec<_> = self.window.iter().map(|op| &op.stored).collect();
+            context.offer_excerpt(CheckedEvent { event: event.clone(), is_deadline: false }, &history);
+        }
+    }
+
     /// Why a failure of `op` could not be a violation, if it could not.
     fn inconclusive_reason(&self, op: &Op, KeyContext { completeness, context, .. }: &KeyContext) -> Option<Reason> {
         let is_warming_up = op.call.time < self.warm_at;
@@ -328,7 +337,7 @@ impl KeyHistory {
         let suspect = Suspect {
             key: (*key).clone(),
             event: failed.event.clone(),
-            rule: first.invocation.rule,
+            invocation: first.invocation.clone(),
             is_deadline: false,
             position: failed.op.deadline,
             interval: Interval::at(failed.op.end.time),

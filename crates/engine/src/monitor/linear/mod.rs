@@ -180,7 +180,7 @@ impl Linear {
         let mut is_gap = false;
         route(checker, event, Rule::matches, &mut fuel, |invocation, key, fuel| match key {
             Ok(key) if context.owns(&key) => routed.push((key, invocation)),
-            Ok(_) => {}
+            Ok(_) => invocation.leave_to_another_shard(),
             Err(unresolved) => {
                 match context.resolve_bulk_write(&mut self.keys, (event, &invocation), unresolved, position.time, fuel)
                 {
@@ -341,7 +341,7 @@ impl Algorithm for Linear {
     fn gap(&mut self, now: Time, gap: Gap, _: Completeness, context: &mut MonitorContext) {
         let checker = context.checker;
         let missing_since = Some(Position::before(Time::MIN));
-        let completeness = Completeness { missing_since, all_reported: true, ..Completeness::UNKNOWN };
+        let completeness = Completeness { missing_since, is_cut_short: false, ..Completeness::UNKNOWN };
         let now = now.max(self.now) + context.config.skew;
         // The completions of open operations may be among the lost events.
         self.time_out_open_ops(Time::MAX, completeness, context);

@@ -270,7 +270,7 @@ impl VerdictSink for ReplaySink {
         None
     }
 
-    fn report_pass(&mut self, _: Position, _: bool) {}
+    fn report_pass(&mut self, _: &RuleEvaluator, _: Position, _: bool) {}
 
     fn report_failure(&mut self, failure: Failure, place: FailurePlace, _: &KeyState) {
         self.failures.push((failure, place.cause));

@@ -30,7 +30,7 @@ const MAX_DEADLINES_PER_KEY: usize = 10_000;
 pub trait VerdictSink {
     /// Why this check's failure could not be a violation, if it could not.
     fn inconclusive_reason(&self, position: Position, check: &Check) -> Option<Reason>;
-    fn report_pass(&mut self, position: Position, proving: bool);
+    fn report_pass(&mut self, evaluator: &RuleEvaluator, position: Position, proving: bool);
     fn report_failure(&mut self, failure: Failure, place: FailurePlace, key: &KeyState);
     fn report(&mut self, report: Report);
     fn charge(&mut self, cost: u64);
@@ -244,7 +244,7 @@ impl Execution<'_> {
         match evaluator.eval_bool(RuleField::Assert, &check.assertion, &self.key.state.cells, self.fuel) {
             Some(true) => {
                 let proving = doubt.is_none() && self.inconclusive_reason(check).is_none();
-                self.verdicts.report_pass(self.position, proving);
+                self.verdicts.report_pass(evaluator, self.position, proving);
                 DeadlineStatus::Settled
             }
             None if evaluator.error.is_some() => DeadlineStatus::Settled,
@@ -267,7 +267,7 @@ impl Execution<'_> {
         let doubt = doubt.or_else(|| self.inconclusive_reason(check));
         let cells = &self.key.state.cells;
         match (evaluator.eval_bool(RuleField::Assert, &check.assertion, cells, self.fuel), doubt) {
-            (Some(true), _) => self.verdicts.report_pass(self.position, doubt.is_none()),
+            (Some(true), _) => self.verdicts.report_pass(evaluator, self.position, doubt.is_none()),
             (Some(false), None) => self.verdicts.report_failure(Failure::of(evaluator, event, cells), place, self.key),
             (Some(false), Some(reason)) => self.report_inconclusive(evaluator, reason),
             (None, _) if evaluator.error.is_some() => {}

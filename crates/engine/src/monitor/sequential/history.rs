@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use telltale_cel::Fuel;
+use telltale_core::event::StoredEvent;
 use telltale_core::position::Position;
 use telltale_core::time::{NANOSECOND, Time, sooner};
 use telltale_core::value::Cell;
@@ -102,6 +103,13 @@ impl WriteHistory {
     #[inline]
     pub fn disputes(&self) -> &Disputes {
         self.ambiguity.as_ref().map_or(Disputes::NONE, |ambiguity| &ambiguity.disputes)
+    }
+
+    /// The events in the window, each once, oldest first.
+    pub fn events(&self) -> Vec<&StoredEvent> {
+        let mut writes: Vec<_> = self.window.iter().collect();
+        writes.dedup_by_key(|write| write.position);
+        writes.into_iter().map(|write| &write.stored).collect()
     }
 
     pub fn timed_out(&self) -> &[StateWrite] {

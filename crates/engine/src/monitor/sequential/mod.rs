@@ -91,14 +91,14 @@ impl Algorithm for Sequential {
         let mut fuel = Fuel::full();
         route(checker, event, Rule::matches, &mut fuel, |invocation, key, fuel| match key {
             Ok(key) if context.owns(&key) => self.run(&invocation, key, delivery, fuel, context),
-            Ok(_) => {}
+            Ok(_) => invocation.leave_to_another_shard(),
             Err(unresolved) => self.run_without_key(&invocation, unresolved, delivery, fuel, context),
         });
         context.charge(fuel.spent());
     }
 
     fn advance(&mut self, now: Time, completeness: Completeness, context: &mut MonitorContext) {
-        let overlap_span = self.overlap_span(context);
+        let overlap_span = self.overlap_span.allowed(context);
         while !context.is_suspended()
             && let Some((handle, wake)) = self.keys.open_due(now)
         {
@@ -181,7 +181,7 @@ impl Sequential {
         if is_timed_out {
             self.note_time_out(event, context);
         }
-        let overlap_span = self.overlap_span(context);
+        let overlap_span = self.overlap_span.allowed(context);
         let unseen_until = self.indeterminate.anywhere.filter(|_| depends_on_lost_writes(checker));
         let handle = self.open(key, position.time, context);
         self.visit(handle, position.time, context, |key, state, context| {
@@ -240,7 +240,7 @@ impl Sequential {
         let checker = context.checker;
         let now = position.time;
         let mut past = KeyState::new(State::unknown(checker));
-        let completeness = Completeness { all_reported: true, ..Completeness::UNKNOWN };
+        let completeness = Completeness { is_cut_short: false, ..Completeness::UNKNOWN };
         let run = |execution: &mut Execution| execution.run(invocation, event, interval);
         let changed = execute(&key, &mut past, (*position, &completeness), None, fuel, context, run);
         abandon_deadlines(&mut past, Reason::LateEvent, context);
@@ -296,11 +296,6 @@ impl Sequential {
         }
     }
 
-    #[inline]
-    fn overlap_span(&self, context: &MonitorContext) -> Option<Duration> {
-        context.checker.rechecks_order().then(|| self.overlap_span.get() + context.config.skew)
-    }
-
     fn open(&mut self, key: Value, now: Time, context: &MonitorContext) -> KeyHandle {
         self.keys.open(key, |key, losses| {
             KeyState::blank(context.checker, losses.blank(context.checker, key), self.forgotten, now)
@@ -316,12 +311,14 @@ impl Sequential {
     ) {
         let Some((key, state, losses)) = self.keys.get(&handle) else { return };
         act(key, state, context);
+        if let Some(checked) = context.monitor_state.sampled.take() {
+            context.offer_excerpt(checked, &state.history.events());
+        }
         if !state.is_redundant(context.checker, now, || losses.blank(context.checker, key).state) {
             let wake = state.next_wake(now);
             return self.keys.keep(handle, wake);
         }
-        let overlap_span = context.checker.rechecks_order().then(|| self.overlap_span.get() + context.config.skew);
-        if let Some(until) = state.kept_until(now, overlap_span) {
+        if let Some(until) = state.kept_until(now, self.overlap_span.allowed(context)) {
             return self.keys.keep(handle, Some(until));
         }
         if let Some(writes) = state.history.summary() {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use telltale_core::time::Time;
 
+use crate::monitor::MonitorContext;
+
 /// The longest operation is halved this often, so that one slow call is not paid for in memory for ever.
 const HALF_LIFE: Duration = Duration::from_secs(60);
 const MARGIN: u32 = 4;
@@ -27,8 +29,9 @@ impl OverlapSpan {
         }
     }
 
+    /// With the skew. `None` for a checker that tries no other order.
     #[inline]
-    pub fn get(&self) -> Duration {
-        self.overlap_span
+    pub fn allowed(&self, context: &MonitorContext) -> Option<Duration> {
+        context.checker.rechecks_order().then(|| self.overlap_span + context.config.skew)
     }
 }

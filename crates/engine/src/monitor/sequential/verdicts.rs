@@ -1,5 +1,7 @@
 //! Sends a running Sequential checker's results to its monitor.
 
+use std::sync::Arc;
+
 use telltale_cel::{Fuel, Liveness};
 use telltale_core::position::Position;
 use telltale_core::reason::Reason;
@@ -9,6 +11,8 @@ use telltale_lang::checker::Check;
 use super::capture::SequentialCapture;
 use super::execution::{FailurePlace, VerdictSink};
 use super::key_state::KeyState;
+use crate::excerpt::CheckedEvent;
+use crate::monitor::evaluator::RuleEvaluator;
 use crate::monitor::failure::Failure;
 use crate::monitor::interval::Interval;
 use crate::monitor::suspects::Suspect;
@@ -37,16 +41,17 @@ impl MonitorVerdicts<'_, '_> {
 
 impl VerdictSink for MonitorVerdicts<'_, '_> {
     fn inconclusive_reason(&self, position: Position, check: &Check) -> Option<Reason> {
-        if check.needs_history {
-            self.context.inconclusive_reason(position, check.within.is_some(), self.completeness)
-        } else {
-            (!self.completeness.all_reported).then_some(Reason::SenderBehind)
-        }
+        let is_deadline = check.within.is_some();
+        self.context.inconclusive_reason(position, is_deadline, self.completeness).filter(|_| check.needs_history)
     }
 
-    fn report_pass(&mut self, position: Position, proving: bool) {
+    fn report_pass(&mut self, evaluator: &RuleEvaluator, position: Position, proving: bool) {
         let is_held_up = self.context.is_held_up(position.time, self.completeness) && self.context.checker.has_state();
-        self.context.report(Report::Passed { proving: proving && !is_held_up });
+        if self.context.report_pass([evaluator.invocation], proving && !is_held_up) {
+            let event = Arc::new(evaluator.event.clone());
+            self.context.monitor_state.sampled =
+                Some(CheckedEvent { event, is_deadline: evaluator.rule.has_deadline() });
+        }
     }
 
     fn report_failure(&mut self, failure: Failure, place: FailurePlace, key: &KeyState) {
@@ -69,7 +74,7 @@ impl VerdictSink for MonitorVerdicts<'_, '_> {
         let suspect = Suspect {
             key: self.key.clone(),
             event: failure.event.clone(),
-            rule,
+            invocation: failure.invocation.clone(),
             is_deadline,
             position: place.failed_at,
             interval,

@@ -1,33 +1,39 @@
 //! Whether a revision is blind in a namespace. A detector of silent failures must not fail silently.
 
+mod rules;
+mod silence;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+pub use rules::record_activity;
 use telltale_crds::{
-    BlindReason, Blindness, CheckerRolloutStatus, Counts, Gate, Health, Mode, Period, UsualSilence, capped_sum,
+    BlindReason, Blindness, CheckerRolloutStatus, Counts, Gate, Health, Mode, Period, RuleSpec, capped_sum,
     inconclusive,
 };
 
 use crate::cluster::{Cluster, Coverage, LaggingSender};
 use crate::evidence::evidence_in;
-use crate::model::{Role, Rollout};
+use crate::model::{Role, Rollout, revisions_mut};
 use crate::share::Share;
-use crate::words::{elapsed, grouped};
+use crate::words::{elapsed, grouped, rule_name};
 
 /// Pods take this long to be replaced, and counts to be stored.
 const MIN_GRACE_PERIOD: Duration = Duration::from_secs(60);
-/// Checks have stopped when a silence is this many times the usual one.
-const SILENCE_FACTOR: u32 = 3;
-const USUAL_SILENCE_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const CHECKS_PER_PERIOD: u64 = 100;
 /// The first reads after a start are often inconclusive, and prove nothing.
 const MIN_UNDECIDED: u64 = 10;
+/// A checker that decides one check in ten still sees, and still pages.
+const BLIND_SHARE: f64 = 0.9;
+/// An error is a fault in the checker, which may hide all of one rule's checks.
+const ERROR_SHARE: f64 = 0.1;
 const MAX_NAMED_SENDERS: usize = 3;
 
 struct HealthContext<'a> {
     gate: &'a Gate,
+    rules: &'a [RuleSpec],
     coverage: Coverage,
     /// The revision has made checks somewhere, or somebody relies on it to page.
     expects_checks: bool,
@@ -41,28 +47,21 @@ fn total(checks: Counts) -> u64 {
     checks.by_label().into_iter().map(|(_, count)| count).fold(0, u64::saturating_add)
 }
 
-fn silence_limit(health: &Health, gate: &Gate) -> Duration {
-    let usual_silence = health
-        .usual_silence
-        .as_ref()
-        .map_or(Duration::ZERO, |usual_silence| Duration::from_secs(usual_silence.seconds));
-    gate.quiet_period.max(MIN_GRACE_PERIOD).max(usual_silence.saturating_mul(SILENCE_FACTOR))
+fn recent_checks(health: &Health) -> u64 {
+    health
+        .recent
+        .iter()
+        .map(|period| total(period.checks).saturating_add(period.unproving))
+        .fold(0, u64::saturating_add)
 }
 
 /// `new` has the checks of one step, and its time.
 pub fn record_checks(health: &mut Health, new: Period, gate: &Gate) {
     let now = new.since.0;
     // The silence is capped, so that one outage teaches little, and a nightly job is learnt over some nights.
-    let silence =
-        health.silent_since.as_ref().map(|since| elapsed(since, now).min(silence_limit(health, gate)).as_secs());
-    let usual_silence = UsualSilence { seconds: silence.unwrap_or_default(), at: Time(now) };
-    if health
-        .usual_silence
-        .as_ref()
-        .is_none_or(|known| known.seconds <= usual_silence.seconds || elapsed(&known.at, now) > USUAL_SILENCE_LIFETIME)
-    {
-        health.usual_silence = Some(usual_silence);
-    }
+    let limit = silence::limit(health.usual_silence.as_ref(), gate);
+    let capped = health.silent_since.as_ref().map(|since| elapsed(since, now).min(limit));
+    silence::learn(&mut health.usual_silence, capped.unwrap_or_default(), now);
     health.silent_since = Some(Time(now));
     let is_open = |period: &&mut Period| {
         elapsed(&period.since, now) < gate.quiet_period
@@ -95,23 +94,25 @@ impl Rollout<'_> {
             stage.clone_from(&id.name);
             *pages |= id.mode == Mode::Alerting;
         }
-        for (role, revision) in [(Role::Newest, &mut status.newest), (Role::Incumbent, &mut status.incumbent)] {
-            let Some(revision) = revision else { continue };
+        for (role, revision) in revisions_mut(&mut status.newest, &mut status.incumbent) {
             let has_checked = revision.evidence.iter().any(|evidence| evidence.first_check_at.is_some());
             let mut updated = BTreeSet::new();
             for ((_, namespace), (share, stage, pages)) in watched.iter().filter(|((placed, _), _)| *placed == role) {
                 if *pages || *namespace == revision.stage.namespace {
                     let gate = &self.plan.gate_of(stage);
                     let coverage = cluster.coverage(namespace, revision, *share);
+                    let mut health = std::mem::take(&mut evidence_in(revision, namespace).health);
                     let context = HealthContext {
                         gate,
+                        rules: revision.rules(),
                         coverage,
                         expects_checks: has_checked || *pages,
                         is_unfed: cluster.is_unfed(namespace, &revision.assignment),
                         needs_scope: revision.lacks_scope() && cluster.has_several_pods(namespace, revision),
                         senders_behind: cluster.senders_behind(namespace, &revision.assignment),
                     };
-                    update_blindness(&mut evidence_in(revision, namespace).health, &context, now);
+                    update_blindness(&mut health, &context, now);
+                    evidence_in(revision, namespace).health = health;
                     updated.insert(namespace);
                 }
             }
@@ -125,6 +126,8 @@ impl Rollout<'_> {
 
 fn update_blindness(health: &mut Health, context: &HealthContext, now: Timestamp) {
     health.silent_since.get_or_insert(Time(now));
+    let Coverage { pods, sending, .. } = context.coverage;
+    health.all_pods_have_sent |= pods > 1 && sending == pods;
     let is_low = context.coverage.ratio() < context.gate.min_coverage;
     health.uncovered_since = is_low.then(|| health.uncovered_since.take().unwrap_or(Time(now)));
     let found = unfed(context)
@@ -132,8 +135,9 @@ fn update_blindness(health: &mut Health, context: &HealthContext, now: Timestamp
         .or_else(|| held_up(context))
         .or_else(|| uncovered(health, context, now))
         .or_else(|| stopped(health, context, now))
-        .or_else(|| undecided(health));
-    let found = found.or_else(|| unable_to_fail(health, context.gate, now));
+        .or_else(|| rule_stopped(health, context))
+        .or_else(|| undecided(health, context.gate, now))
+        .or_else(|| rule_undecided(health, context, now));
     let since = health.blind.take().map_or(Time(now), |earlier| earlier.since);
     health.blind = found.map(|(reason, message)| Blindness { reason, since, message });
 }
@@ -171,39 +175,52 @@ fn uncovered(health: &Health, context: &HealthContext, now: Timestamp) -> Option
 }
 
 fn stopped(health: &Health, context: &HealthContext, now: Timestamp) -> Option<(BlindReason, String)> {
-    let since =
-        health.silent_since.as_ref().filter(|since| elapsed(since, now) > silence_limit(health, context.gate))?;
+    let limit = silence::limit(health.usual_silence.as_ref(), context.gate);
+    let since = health.silent_since.as_ref().filter(|since| elapsed(since, now) > limit)?;
     let message = format!("no check has come since {} (was an operation renamed?)", since.0);
     context.expects_checks.then_some((BlindReason::Stopped, message))
 }
 
-fn undecided(health: &Health) -> Option<(BlindReason, String)> {
-    let mut recent = Counts::default();
-    for period in &health.recent {
-        recent += period.checks;
-    }
-    let undecided = recent.inconclusive.saturating_add(recent.errors);
-    let all = total(recent);
-    let reason = if recent.errors > recent.inconclusive { BlindReason::Errors } else { BlindReason::Inconclusive };
-    let [all_text, inconclusive, errors] = [all, recent.inconclusive, recent.errors].map(grouped);
-    let message = format!("of its last {all_text} checks, {errors} were errors and {inconclusive} were inconclusive");
-    if undecided < MIN_UNDECIDED || undecided <= all / 10 {
-        return None;
-    }
-    let commonest = health.recent_inconclusive().into_iter().next().filter(|_| reason == BlindReason::Inconclusive);
-    let cause = commonest.map(|commonest| format!(", most often since {}", commonest.reason.explanation()));
-    Some((reason, message + &cause.unwrap_or_default()))
+fn rule_stopped(health: &Health, context: &HealthContext) -> Option<(BlindReason, String)> {
+    let traffic = rules::stopped(health, context.gate)?;
+    let rule = rule_name(context.rules, traffic.rule as usize);
+    let message = format!("no event has reached {rule} since {} (was an operation renamed?)", traffic.last_at.0);
+    Some((BlindReason::Stopped, message))
 }
 
-/// A healthy application gives passes even while gaps leave the checker unable to fail.
-/// One warm-up is too short to count.
-fn unable_to_fail(health: &Health, gate: &Gate, now: Timestamp) -> Option<(BlindReason, String)> {
+fn rule_undecided(health: &Health, context: &HealthContext, now: Timestamp) -> Option<(BlindReason, String)> {
+    let traffic = rules::undecided(health, context.gate, now)?;
+    let rule = rule_name(context.rules, traffic.rule as usize);
+    let message = format!("the last {} checks of {rule} were all inconclusive", grouped(traffic.undecided));
+    Some((BlindReason::Inconclusive, message))
+}
+
+fn undecided(health: &Health, gate: &Gate, now: Timestamp) -> Option<(BlindReason, String)> {
+    let mut recent = Counts::default();
+    let mut unproving = 0;
+    for period in &health.recent {
+        recent += period.checks;
+        unproving = capped_sum(unproving, period.unproving);
+    }
+    let all = recent_checks(health);
+    let is_over = |count: u64, share: f64| count >= MIN_UNDECIDED && count as f64 > share * all as f64;
+    let undecided = recent.inconclusive.saturating_add(recent.errors);
+    // A healthy application gives passes even while gaps leave the checker unable to fail. One warm-up is too short.
     let has_lasted = elapsed(&health.recent.first()?.since, now) >= gate.quiet_period.max(MIN_GRACE_PERIOD);
-    let sum = |count: fn(&Period) -> u64| health.recent.iter().map(count).fold(0, u64::saturating_add);
-    let unproving = sum(|period| period.unproving);
-    let others = sum(|period| total(period.checks));
-    let [unproving_text, all] = [unproving, unproving.saturating_add(others)].map(grouped);
-    let message =
-        format!("{unproving_text} of its last {all} checks could not have failed, because of gaps or warm-ups");
-    (has_lasted && unproving >= MIN_UNDECIDED && unproving > others).then_some((BlindReason::Inconclusive, message))
+    let [all_text, inconclusive, errors] = [all, recent.inconclusive, recent.errors].map(grouped);
+    let figures = format!("of its last {all_text} checks, {errors} were errors and {inconclusive} were inconclusive");
+    if is_over(recent.errors, ERROR_SHARE) {
+        Some((BlindReason::Errors, figures))
+    } else if is_over(undecided, BLIND_SHARE) {
+        let commonest = health.recent_inconclusive().into_iter().next();
+        let cause = commonest.map(|commonest| format!(", most often since {}", commonest.reason.explanation()));
+        Some((BlindReason::Inconclusive, figures + &cause.unwrap_or_default()))
+    } else if has_lasted && is_over(undecided.saturating_add(unproving), BLIND_SHARE) {
+        let count = grouped(undecided.saturating_add(unproving));
+        let message =
+            format!("{count} of its last {all_text} checks could not have failed, because of gaps or warm-ups");
+        Some((BlindReason::Inconclusive, message))
+    } else {
+        None
+    }
 }
