@@ -259,13 +259,13 @@ def covers(gap: Gap, fault: Fault, plant: Request, waits_until: float) -> bool:
     return judges(gap.pod, plant) and concerns_it and is_in_reach
 
 
-def is_given_up(plant: Request, waits_until: float, unanswered: Iterable[tuple[Reading, str]]) -> bool:
-    """Whether its checker counted a check as inconclusive while the plant waited out a fault."""
-    return waits_until > plant.end and any(
+def is_given_up(plant: Request, waits_until: float, counted: Iterable[tuple[Reading, str]]) -> bool:
+    """Whether its checker counted one of these inconclusive checks before the plant's verdict was due."""
+    return any(
         bundle == f"{namespace_of(plant.target)}-{plant.plant}"
         and judges(reading.pod, plant)
         and plant.start <= reading.time <= waits_until + AFTER_GAP
-        for reading, bundle in unanswered
+        for reading, bundle in counted
     )
 
 
@@ -282,11 +282,12 @@ def blindness(ledger: Ledger, report: Report) -> None:
     accused = {(it.request, it.bundle.partition("-")[2]) for it in ledger.violations}
     missed = [plant for plant in plants if (plant.id, plant.plant) not in accused]
     causes = [(gap, fault) for gap, faults in traced.items() for fault in faults]
-    unanswered = list(rises(ledger, "unanswered "))
+    unanswered, skipped = list(rises(ledger, "unanswered ")), list(rises(ledger, "skipped "))
 
     def is_accounted_for(plant: Request) -> bool:
         until = held_until(plant, ledger.faults)
-        return any(covers(*by, plant, until) for by in causes) or is_given_up(plant, until, unanswered)
+        counted = skipped + unanswered if until > plant.end else skipped
+        return any(covers(*by, plant, until) for by in causes) or is_given_up(plant, until, counted)
 
     silent = [plant for plant in missed if not is_accounted_for(plant)]
     reported = len(plants) - len(missed)

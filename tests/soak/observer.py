@@ -19,8 +19,8 @@ from ledger import Ledger, Load, Reading, Start, Stored, Violation
 SERIES = re.compile(r"^telltale_(\w+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
 FIELD = re.compile(r'(\w+)="?([^", ]*)')
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-# The reasons for which a check is given up with no gap: what it waited for did not come.
-UNANSWERED = ("sender_behind", "open_operation")
+# The reasons for which a check is given up with no gap at that time. A suspension's gap is counted when it begins.
+GIVEN_UP = {"sender_behind": "unanswered", "open_operation": "unanswered", "suspended": "skipped"}
 
 
 def condense(metrics: str) -> dict[str, float]:
@@ -34,7 +34,9 @@ def condense(metrics: str) -> dict[str, float]:
             "gaps_total": [f"gap {labels.get('cause')}"],
             "checks_total": [f"checks {bundle}", *[f"passed {bundle}"] * has_passed],
             "violations_total": [f"violations {bundle}"],
-            "inconclusive_checks_total": [f"unanswered {bundle}"] * (labels.get("reason") in UNANSWERED),
+            "inconclusive_checks_total": [f"{kind} {bundle}"]
+            if (kind := GIVEN_UP.get(labels.get("reason", "")))
+            else [],
             "checkers_current": ["linked"],
             "checker_checks_total": [f"evidence {bundle}"] * has_passed,
             "coverage_ratio": [f"coverage {bundle}"],

@@ -115,10 +115,10 @@ def wait_into_a_gap(run, frozen):
     run.faults.append(Fault("freeze-app", frozen, 86, 98))
 
 
-def give_up(run, bundle, kind="freeze-app"):
+def give_up(run, bundle, kind="freeze-app", counted="unanswered", at=210):
     run.requests.append(Request(1, VETERAN, 199, 199, "shared"))
     run.faults.append(Fault(kind, VICTIM, 200, 212))
-    show(run, SHARDS[0], f"unanswered {bundle}", 1, 210)
+    show(run, SHARDS[0], f"{counted} {bundle}", 1, at)
 
 
 def flood(run, events):
@@ -184,6 +184,8 @@ CASES = {
     "a plant given up for a frozen sender": (lambda run: give_up(run, "busy-shared"), None),
     "a plant given up with no operator": (lambda run: give_up(run, "busy-shared", "freeze-operators"), None),
     "a plant given up for no cause": (lambda run: give_up(run, "busy-shared", "stall-otlp"), "in silence"),
+    "a plant skipped in a suspension": (lambda run: give_up(run, "busy-shared", "reword", "skipped", 200), None),
+    "a plant before a suspension": (lambda run: give_up(run, "busy-shared", "reword", "skipped"), "in silence"),
     "a plant beside another checker's doubt": (lambda run: give_up(run, "calm-shared"), "in silence"),
     "a flood": (lambda run: flood(run, 1_000_000), None),
     "a flood that never began": (lambda run: flood(run, 2000), "ten times"),

@@ -38,7 +38,7 @@ use telltale_core::position::Position;
 use telltale_core::reason::Reason;
 use telltale_core::time::{Time, sooner};
 use telltale_core::value::Value;
-use telltale_lang::checker::Checker;
+use telltale_lang::checker::{Checker, Match, Rule};
 
 use crate::open_ops::OpenOps;
 use crate::report::{CheckerId, Loss, Report, Sink};
@@ -193,7 +193,7 @@ impl Monitor {
             return;
         }
         if !self.sync_suspension(position.time, sink) {
-            return self.algorithm.note_skipped(event);
+            return self.skip_suspended(event, sink);
         }
         if self.checker.is_new_op(&event.op) && self.checker.has_state() {
             let mut fuel = Fuel::full();
@@ -232,6 +232,15 @@ impl Monitor {
     fn stay_within_limit(&mut self, now: Time, sink: &mut dyn Sink) {
         let limit = self.checker.memory_limit;
         while limit.is_some_and(|limit| self.algorithm.weight() > limit) && self.shed_state(now, sink) {}
+    }
+
+    /// A suspension is reported once and lasts long, so each event that it keeps from a check is counted too.
+    fn skip_suspended(&mut self, event: &Event, sink: &mut dyn Sink) {
+        self.algorithm.note_skipped(event);
+        let would_check = |rule: &Rule| rule.check.is_some() && rule.matches(event) == Some(Match::Run);
+        if let Some(rule) = self.checker.rules.iter().position(would_check) {
+            sink.record(self.id, Report::inconclusive(Reason::Suspended, rule, &event.op));
+        }
     }
 
     /// Skips an event from a sampled source. If the event would have set state, that is a gap: other sources' events

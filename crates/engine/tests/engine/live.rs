@@ -101,7 +101,7 @@ fn a_suspension_is_reported_and_is_a_gap() {
             pod.wait(60)
         };
         assert_eq!([call(false, "put", 1), call(false, "get", 1)].concat(), ["passed"], "{order}");
-        assert_eq!([call(true, "put", 2), call(true, "get", 3)].concat(), ["lost"], "{order}");
+        assert_eq!([call(true, "put", 2), call(true, "get", 3)].concat(), ["lost", "inconclusive"], "{order}");
         assert_eq!(call(false, "get", 2), ["inconclusive"], "{order}");
         assert_eq!([call(false, "put", 4), call(false, "get", 5)].concat(), ["violation"], "{order}");
     }
