@@ -2,8 +2,12 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    make binaries && mkdir /out && cp target/*/release/telltale target/*/release/telltale-operator target/*/release/telltale-sidecar /out
+# Builds for two platforms run at once and would share a cache, so each has its own.
+ARG TARGETPLATFORM
+RUN --mount=type=cache,id=telltale-registry-$TARGETPLATFORM,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,id=telltale-target-$TARGETPLATFORM,target=/src/target,sharing=locked \
+    make binaries && cd "target/$(rustc --print host-tuple)/release" && \
+    mkdir /out && cp telltale telltale-operator telltale-sidecar /out
 
 # `--build-context binaries=FOLDER` takes static binaries that are built already.
 FROM scratch AS binaries
