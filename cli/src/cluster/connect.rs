@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::Config;
+use kube::config::Kubeconfig;
 use telltale_core::text::is_dns_label;
 use telltale_core::time::parse_duration;
 
@@ -76,7 +76,7 @@ impl Flags {
         config.default_retry = false;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        let client = runtime.block_on(async { Client::try_from(config) });
+        let client = runtime.block_on(async { telltale_connect::client(config) });
         let client = client.map_err(|cause| anyhow!("cannot connect to {server}: {}", first_line(&cause)))?;
         let timeout = if self.request_timeout.is_zero() { Duration::MAX } else { self.request_timeout };
         Ok(ClusterApi { namespace, server, client, timeout, runtime })
@@ -95,8 +95,7 @@ impl Flags {
             }
             Some(_) => {}
         }
-        let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
+        let config = telltale_connect::config(kubeconfig, context).await;
         config.map_err(|cause| anyhow!("cannot use the kubeconfig: {}", first_line(&cause)))
     }
 

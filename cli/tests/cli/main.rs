@@ -7,4 +7,5 @@ mod faults;
 mod inputs;
 mod kubectl_plugin;
 mod model;
+mod proxy;
 mod record;
