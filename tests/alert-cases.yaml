@@ -215,3 +215,87 @@ tests:
     eval_time: 13m
     exp_samples:
     - {labels: '{checker="restarted"}', value: 1}
+
+# Who gets each alert. The operator and the shard are scraped in `sys`, and every bundle is named `b`.
+- interval: 30s
+  input_series:
+  # A bundle in `home` pages in `pay`, with labels. The operator and a sidecar both tell of it.
+  - {series: 'telltale_alert_labels_timestamp_seconds{namespace="sys",job="j",instance="i",pod="o",container="operator",endpoint="telltale",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c",severity="critical",team="pay",runbook_url="https://w.example"}', values: 1+30x130}
+  - {series: 'telltale_findings_open{namespace="sys",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c",mode="alerting",severity="critical"}', values: 1x4 0x126}
+  - {series: 'telltale_last_violation_timestamp_seconds{namespace="pay",bundle_namespace="home",bundle="b",checker="c",mode="alerting",severity="critical"}', values: 1x130}
+  - {series: 'telltale_checker_blind{namespace="sys",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c",mode="alerting"}', values: 1x130}
+  - {series: 'telltale_checker_quarantined{namespace="sys",bundle_namespace="home",bundle="b",checker="c",role="newest"}', values: 1x130}
+  - {series: 'telltale_checker_quarantined{namespace="sys",bundle_namespace="home",bundle="b",checker="c",role="incumbent"}', values: 0x130}
+  - {series: 'telltale_findings_unreviewed{namespace="sys",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c"}', values: 1x130}
+  # Another checker of it is sound.
+  - {series: 'telltale_alert_labels_timestamp_seconds{namespace="sys",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="sound",severity="warning",team="pay",runbook_url="https://w.example"}', values: 1+30x130}
+  # It pages in `shop` too, where only a shard tells of it, and in `old`, from a sidecar of version 0.1.0.
+  - {series: 'telltale_last_violation_timestamp_seconds{namespace="sys",workload_namespace="shop",bundle_namespace="home",bundle="b",checker="c",mode="alerting",severity="critical"}', values: 1x130}
+  - {series: 'telltale_violations_total{namespace="old",bundle_namespace="home",bundle="b",checker="c",mode="alerting",severity="critical"}', values: 0 1x129}
+  - {series: 'telltale_violations_withdrawn_total{namespace="old",bundle_namespace="home",bundle="b",checker="c",mode="alerting",severity="critical"}', values: 0x130}
+  # A bundle of the same name in `pay` itself, from a scrape job that gives no namespace.
+  - {series: 'telltale_last_violation_timestamp_seconds{bundle_namespace="pay",bundle="b",checker="c",mode="alerting",severity="critical"}', values: 1x130}
+  # A bundle in `guest`, which `pay` no longer allows to alert.
+  - {series: 'telltale_checker_blind{namespace="sys",workload_namespace="pay",bundle_namespace="guest",bundle="b",checker="c",mode="alerting"}', values: 1x130}
+  - {series: 'telltale_checker_quarantined{namespace="sys",bundle_namespace="guest",bundle="b",checker="c"}', values: 1x130}
+  - {series: 'telltale_findings_unreviewed{namespace="sys",workload_namespace="pay",bundle_namespace="guest",bundle="b",checker="c"}', values: 1x130}
+  promql_expr_test:
+  - expr: sum without (alertname, alertstate, bundle, checker) (ALERTS{alertname="TelltaleViolation"})
+    eval_time: 1m
+    exp_samples:
+    - {labels: '{namespace="pay",bundle_namespace="home",severity="critical",team="pay",runbook_url="https://w.example"}', value: 1}
+    - {labels: '{namespace="shop",bundle_namespace="home",severity="critical"}', value: 1}
+    - {labels: '{namespace="old",bundle_namespace="home",severity="critical"}', value: 1}
+    - {labels: '{namespace="pay",bundle_namespace="pay",severity="critical"}', value: 1}
+  - expr: count by (alertname, namespace, bundle_namespace, severity, team) (ALERTS{alertstate="firing"})
+    eval_time: 62m
+    exp_samples:
+    - {labels: '{alertname="TelltaleCheckerBlind",namespace="pay",bundle_namespace="home",severity="warning",team="pay"}', value: 1}
+    - {labels: '{alertname="TelltaleCheckerBlind",namespace="guest",bundle_namespace="guest",severity="warning"}', value: 1}
+    - {labels: '{alertname="TelltaleCheckerQuarantined",namespace="pay",bundle_namespace="home",severity="warning",team="pay"}', value: 1}
+    - {labels: '{alertname="TelltaleCheckerQuarantined",namespace="guest",bundle_namespace="guest",severity="warning"}', value: 1}
+    - {labels: '{alertname="TelltaleFindingsAwaitReview",namespace="pay",bundle_namespace="home",severity="info",team="pay"}', value: 1}
+    - {labels: '{alertname="TelltaleFindingsAwaitReview",namespace="pay",bundle_namespace="guest",severity="info"}', value: 1}
+    - {labels: '{alertname="TelltaleOperatorAbsent",namespace="telltale-system",severity="warning"}', value: 1}
+
+# A bundle's labels are edited, another replica takes over, and then the operator is down for an hour before a violation.
+- interval: 1m
+  input_series:
+  - {series: 'telltale_alert_labels_timestamp_seconds{pod="a",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c",severity="warning",team="former"}', values: 1 61 stale}
+  - {series: 'telltale_alert_labels_timestamp_seconds{pod="a",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c",severity="warning",team="pay",runbook_url="https://w.example"}', values: _x2 121 stale}
+  - {series: 'telltale_alert_labels_timestamp_seconds{pod="b",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c",severity="warning",team="pay",runbook_url="https://w.example"}', values: _x3 181 stale}
+  - {series: 'telltale_last_violation_timestamp_seconds{namespace="pay",bundle_namespace="home",bundle="b",checker="c",mode="alerting",severity="warning"}', values: 0x63 3800x2}
+  alert_rule_test:
+  - eval_time: 65m
+    alertname: TelltaleViolation
+    exp_alerts:
+    - exp_labels: {namespace: pay, bundle_namespace: home, bundle: b, checker: c, severity: warning, team: pay, runbook_url: "https://w.example"}
+      exp_annotations:
+        summary: Checker c of home/b is violated
+        description: >-
+          For the evidence, run: kubectl get findings --namespace pay --output wide
+          --selector telltale.dev/bundle-namespace=home,telltale.dev/bundle=b,telltale.dev/checker=c
+        runbook_url: https://w.example
+        telltale_runbook_url: docs/runbooks.md#telltaleviolation
+
+# Two certificates that last three hours, of which one is renewed after two; and one with 15 of its 90 days left.
+- interval: 1m
+  input_series:
+  - {series: 'telltale_certificate_not_before_timestamp_seconds{certificate="renewed"}', values: 0x119 7200x60}
+  - {series: 'telltale_certificate_expiry_timestamp_seconds{certificate="renewed"}', values: 10800x119 18000x60}
+  - {series: 'telltale_certificate_not_before_timestamp_seconds{certificate="stuck"}', values: 0x180}
+  - {series: 'telltale_certificate_expiry_timestamp_seconds{certificate="stuck"}', values: 10800x180}
+  - {series: 'telltale_certificate_not_before_timestamp_seconds{certificate="long"}', values: -6480000x180}
+  - {series: 'telltale_certificate_expiry_timestamp_seconds{certificate="long"}', values: 1296000x180}
+  - {series: 'telltale_certificate_not_before_timestamp_seconds{certificate="unreadable"}', values: 0x180}
+  - {series: 'telltale_certificate_expiry_timestamp_seconds{certificate="unreadable"}', values: 0x180}
+  promql_expr_test:
+  - expr: group by (certificate) (count_over_time(ALERTS{alertname="TelltaleCertificateExpiring"}[3h]))
+    eval_time: 149m
+    exp_samples:
+    - {labels: '{certificate="unreadable"}', value: 1}
+  - expr: count by (certificate, namespace) (ALERTS{alertname="TelltaleCertificateExpiring",alertstate="firing"})
+    eval_time: 156m
+    exp_samples:
+    - {labels: '{certificate="stuck",namespace="telltale-system"}', value: 1}
+    - {labels: '{certificate="unreadable",namespace="telltale-system"}', value: 1}

@@ -106,17 +106,20 @@ networkPolicy:
   extraEgress: []
 
 monitoring:
-  # For the PodMonitors and the PrometheusRule. kube-prometheus-stack wants {release: ITS_RELEASE}.
+  # For the PodMonitors and the PrometheusRule. With none, they get those that the cluster's Prometheus selects. Under
+  # `helm template` and Argo CD, set them: kube-prometheus-stack wants {release: ITS_RELEASE}.
   labels: {}
   # Where your team reads docs/runbooks.md. Each alert links to its heading there.
   runbookUrl: docs/runbooks.md
   # Alerts to leave out, by name.
   disabledAlerts: []
   podMonitor:
-    enabled: false
+    # With auto, wherever the cluster has the kind.
+    enabled: auto
     interval: 30s
   prometheusRule:
-    enabled: false
+    # With auto, wherever the cluster has the kind, unless Grafana has the alerts.
+    enabled: auto
   grafana:
     # Where its ConfigMaps go. The default is the release's namespace.
     namespace: ""

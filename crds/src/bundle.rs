@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use telltale_core::spec::{CheckerSpec, EventsSpec, Mode, Selector};
 
-use crate::{WaitCause, WaitReason};
+use crate::{AlertsSpec, WaitCause, WaitReason};
 
 /// A workload's checkers, and the stages in which they earn the right to page.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +46,8 @@ pub struct CheckerBundleSpec {
     pub checkers: Vec<CheckerSpec>,
     /// The default is one Shadow stage in the bundle's namespace.
     pub rollout: Option<RolloutSpec>,
+    /// Added to a checker's alerts in each namespace where it has earned paging.
+    pub alerts: Option<AlertsSpec>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -131,7 +133,7 @@ pub enum ApprovalPolicy {
 pub struct CheckerBundleStatus {
     /// The generation of the spec that this status is about.
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling, Stalled, Promoted, Blind and Quarantined.
+    /// Ready, Reconciling, Stalled, Promoted, Blind, Quarantined and Monitored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -7,20 +7,24 @@
 //!
 //! The doc comments of these types are the text of `kubectl explain`. `make generate` writes the manifests.
 
+mod alerts;
 mod approval;
 mod bundle;
 mod experience;
 mod finding;
 mod manifests;
+mod monitoring;
 mod plan;
 mod rollout;
 mod selector;
 
+pub use alerts::AlertsSpec;
 pub use approval::*;
 pub use bundle::*;
 pub use experience::*;
 pub use finding::*;
 pub use manifests::definitions;
+pub use monitoring::{Monitoring, MonitoringReason};
 pub use plan::{Gate, MAX_FALSE_FINDINGS, MAX_FINDINGS, Plan, Stage};
 pub use rollout::*;
 pub use selector::label_selector;

@@ -40,6 +40,9 @@ pub struct CheckerRolloutSpec {
     /// Whether one of its examples is a violation, which shows that it can fail.
     #[serde(default, rename = "hasFailingExample", skip_serializing_if = "std::ops::Not::not")]
     pub has_failing_example: bool,
+    /// The bundle's labels and runbook for alerts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alerts: Option<crate::AlertsSpec>,
 }
 
 /// Where its revisions are, and on what evidence.

@@ -35,6 +35,7 @@ data:
       relabel_configs:
       - {source_labels: [__meta_kubernetes_pod_container_port_name], regex: telltale, action: keep}
       - {source_labels: [__meta_kubernetes_pod_phase], regex: Running, action: keep}
+      # A page from a sidecar gets its namespace from this.
       - {source_labels: [__meta_kubernetes_namespace], target_label: namespace}
       - {source_labels: [__meta_kubernetes_pod_name], target_label: pod}
 ---

@@ -6,6 +6,7 @@
 //! - `controller` is the only writer. Once a second it steps `telltale_rollout` and stores what was decided.
 //! - `webhook` admits bundles, and adds sidecars to pods.
 //! - `certificates` keeps the certificates fresh, for the webhooks and the link.
+//! - `monitoring` tells whether anything scrapes the operator and loads its alerts.
 //! - `link` talks to sidecars. Its `SessionRegistry` is the only thing that they and the controller share.
 //! - `k8s` talks to the API server: watches, writes, Events and the Lease.
 //! - `config` is the command line.
@@ -19,6 +20,7 @@ mod inject;
 mod k8s;
 mod link;
 mod metrics;
+mod monitoring;
 mod runtime;
 mod webhook;
 

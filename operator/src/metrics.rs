@@ -1,9 +1,10 @@
 //! The operator's metrics, and its probes. Each scrape shows the controller's last tick, so no series outlives its
 //! checker.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::State;
@@ -52,6 +53,23 @@ pub struct StageModeLabels {
     pub mode: &'static str,
     pub role: &'static str,
     pub stage: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct BlindLabels {
+    #[prometheus(flatten)]
+    pub stage: StageModeLabels,
+    pub workload_namespace: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct AlertLabels {
+    #[prometheus(flatten)]
+    pub checker: CheckerLabels,
+    pub severity: &'static str,
+    pub workload_namespace: String,
+    #[prometheus(flatten)]
+    pub from_bundle: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -106,7 +124,9 @@ pub struct LeaderMetrics {
     pub findings_open: Family<OpenFindingLabels, Gauge>,
     pub findings_unreviewed: Family<WorkloadLabels, Gauge>,
     pub coverage: Family<CoverageLabels, FloatGauge>,
-    pub blind: Family<StageModeLabels, Gauge>,
+    pub blind: Family<BlindLabels, Gauge>,
+    /// Its value is the time, by which a rule picks the latest labels out of a range.
+    pub alert_labels: Family<AlertLabels, Gauge>,
     pub quarantined: Family<RoleLabels, Gauge>,
     pub sidecars_linked: Gauge,
 }
@@ -137,6 +157,11 @@ impl LeaderMetrics {
             self.coverage.clone(),
         );
         registry.register("checker_blind", "1 while a checker cannot see in a stage", self.blind.clone());
+        registry.register(
+            "alert_labels_timestamp_seconds",
+            "When a checker could last page in a namespace, with its bundle's labels for alerts",
+            self.alert_labels.clone(),
+        );
         registry.register("checker_quarantined", "1 while a checker may run in Shadow only", self.quarantined.clone());
         registry.register("sidecars_linked", "Sidecars that are linked to the operator", self.sidecars_linked.clone());
     }
@@ -146,11 +171,13 @@ pub struct Metrics {
     /// `None` on a standby.
     leader_metrics: Mutex<Option<LeaderMetrics>>,
     is_leading: Gauge,
+    certificate_not_before: Family<CertificateLabels, Gauge>,
     certificate_expiry: Family<CertificateLabels, Gauge>,
     watch_failures: Family<ResourceLabels, Counter>,
     pub events_dropped: Counter,
     reconcile_duration: Histogram,
     is_ready: AtomicBool,
+    last_scrape: Mutex<Option<Instant>>,
 }
 
 impl Default for Metrics {
@@ -158,11 +185,13 @@ impl Default for Metrics {
         Metrics {
             leader_metrics: Mutex::default(),
             is_leading: Gauge::default(),
+            certificate_not_before: Family::default(),
             certificate_expiry: Family::default(),
             watch_failures: Family::default(),
             events_dropped: Counter::default(),
             reconcile_duration: Histogram::new(RECONCILE_BUCKETS),
             is_ready: AtomicBool::new(false),
+            last_scrape: Mutex::default(),
         }
     }
 }
@@ -172,11 +201,17 @@ impl Metrics {
         *self.leader_metrics.lock() = metrics;
     }
 
-    /// A certificate whose date cannot be read counts as expired, so that somebody looks.
-    pub fn set_expiry(&self, certificate: &'static str, at: Option<Timestamp>) {
-        self.certificate_expiry
-            .get_or_create(&CertificateLabels { certificate })
-            .set(at.unwrap_or_default().as_second());
+    /// A certificate whose dates cannot be read counts as expired, so that somebody looks.
+    pub fn set_validity(&self, certificate: &'static str, validity: Option<Range<Timestamp>>) {
+        let labels = CertificateLabels { certificate };
+        let validity = validity.unwrap_or_default();
+        self.certificate_not_before.get_or_create(&labels).set(validity.start.as_second());
+        self.certificate_expiry.get_or_create(&labels).set(validity.end.as_second());
+    }
+
+    /// When anything last asked this replica for its metrics.
+    pub fn last_scrape(&self) -> Option<Instant> {
+        *self.last_scrape.lock()
     }
 
     /// Creates the series at zero, so that `increase()` sees its first rise.
@@ -209,6 +244,11 @@ impl Metrics {
             "When a certificate that is in use expires",
             self.certificate_expiry.clone(),
         );
+        registry.register(
+            "certificate_not_before_timestamp_seconds",
+            "When a certificate that is in use became valid",
+            self.certificate_not_before.clone(),
+        );
         registry.register("operator_watch_failures", "Lists and watches that failed", self.watch_failures.clone());
         registry.register(
             "operator_events_dropped",
@@ -235,6 +275,7 @@ pub fn routes(metrics: Arc<Metrics>) -> Router {
 }
 
 async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
+    *metrics.last_scrape.lock() = Some(Instant::now());
     match metrics.render() {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),

@@ -51,7 +51,8 @@ pub fn run(config: Config) -> Result<()> {
         tracing::error!("{cause:#}; going on without it");
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(App { config, metrics: Arc::default(), reports: Arc::default() }.serve());
+    let metrics = Arc::new(Metrics::new(config.aggregator));
+    let served = runtime.block_on(App { config, metrics, reports: Arc::default() }.serve());
     // A name lookup or a log file's read may still be under way, and must not hold up the exit.
     runtime.shutdown_background();
     served

@@ -1,113 +1,102 @@
-//! The alerts, under promtool, and on their way through a real Prometheus and Alertmanager to a pager.
-
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+//! The alerts, under promtool, and on their way through a real Prometheus and Alertmanager to a team's pager.
 
 use serde_json::{Value as Json, json};
 
 use crate::harness::*;
 use crate::helm::*;
+use crate::pager::{Pace, Pager};
 
-/// They run on the node, on loopback. Prometheus has the chart's PrometheusRule, and never scrapes a Job's pod.
-struct Pager {
-    servers: Vec<Child>,
-    pages: Receiver<Json>,
-    prometheus: u16,
-    _folder: tempfile::TempDir,
+const RUNBOOK: &str = "https://wiki.example/pay?page=a#b";
+
+/// The bundle `test`, whose checker `a` is in Shadow and then Alerting in `there`. `changes` are to the checker.
+fn bundle(there: Namespace, changes: Json) -> Json {
+    let mut checker = checker("a");
+    let events = json!({"op": "a", "args": {"fine": false}}).to_string();
+    checker["examples"] = json!([{"name": "not fine", "expect": "Violation", "events": events}]);
+    checker.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    let mut bundle = there.bundle(&[checker], there);
+    bundle["spec"]["rollout"]["stages"][0]["namespace"] = there.0.into();
+    bundle
 }
 
-fn listener() -> (TcpListener, u16) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    (listener, port)
+fn with_labels(mut bundle: Json) -> Json {
+    bundle["spec"]["alerts"] = json!({"labels": {"team": "pay"}, "runbookUrl": RUNBOOK});
+    bundle
 }
 
-fn notification(connection: TcpStream) -> Json {
-    let mut reader = BufReader::new(connection);
-    let head: Vec<_> = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    let mut body = vec![0; head.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).unwrap()];
-    reader.read_exact(&mut body).unwrap();
-    reader.get_mut().write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").unwrap();
-    serde_json::from_slice(&body).unwrap()
+/// Sends healthy events until `reporter` has the series of a checker that pages.
+fn promote(there: Namespace, reporter: impl Fn() -> Option<String>) {
+    eventually(&format!("the checker pages in {}", there.0), || {
+        there.send("a", true, PLENTY);
+        let metrics = reporter().unwrap_or_default();
+        metrics.lines().any(|line| line.contains(r#"checker="a",mode="alerting""#) && line.contains(there.0))
+    });
 }
 
-impl Pager {
-    fn start() -> Pager {
-        let (folder, (webhook, port), (deliver, pages)) = (tempfile::tempdir().unwrap(), listener(), channel());
-        std::thread::spawn(move || {
-            webhook.incoming().try_for_each(|connection| deliver.send(notification(connection.unwrap())))
-        });
-        let [prometheus, alertmanager] = [listener(), listener()].map(|(_, port)| port);
-        let rules = render("monitoring.prometheusRule.enabled=true,crds.install=false");
-        let scrape = json!({
-            "job_name": "telltale",
-            "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": std::env::var("KUBECONFIG").unwrap()}],
-            "relabel_configs": [
-                {"source_labels": ["__meta_kubernetes_pod_container_port_name"], "regex": "telltale", "action": "keep"},
-                {"source_labels": ["__meta_kubernetes_pod_controller_kind"], "regex": "Job", "action": "drop"},
-            ],
-        });
-        for (name, config) in [
-            ("rules.yml", find(&rules, "PrometheusRule", "telltale-alerts")["spec"].clone()),
-            (
-                "prometheus.yml",
-                json!({
-                    "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
-                    "rule_files": ["rules.yml"],
-                    "scrape_configs": [scrape],
-                    "alerting": {"alertmanagers": [{"static_configs": [{"targets": [format!("127.0.0.1:{alertmanager}")]}]}]},
-                }),
-            ),
-            (
-                "alertmanager.yml",
-                json!({
-                    "route": {"receiver": "pager", "group_by": ["..."], "group_wait": "0s"},
-                    "receivers": [{"name": "pager", "webhook_configs": [{"url": format!("http://127.0.0.1:{port}")}]}],
-                }),
-            ),
-        ] {
-            std::fs::write(folder.path().join(name), config.to_string()).unwrap();
-        }
-        let servers = [
-            ("prometheus", prometheus, "--config.file=prometheus.yml --storage.tsdb.path=series"),
-            (
-                "prometheus-alertmanager",
-                alertmanager,
-                "--config.file=alertmanager.yml --storage.path=state --cluster.listen-address=",
-            ),
-        ];
-        let servers = servers.map(|(program, port, flags)| {
-            let mut command = Command::new(program);
-            command.args(flags.split(' ')).arg(format!("--web.listen-address=127.0.0.1:{port}"));
-            command.current_dir(&folder).stderr(Stdio::null()).spawn().unwrap()
-        });
-        Pager { servers: servers.into(), pages, prometheus, _folder: folder }
+fn sidecar_metrics(there: Namespace) -> Option<String> {
+    there.shell("busybox wget -qO- $TELLTALE_ENDPOINT/metrics", "").ok()
+}
+
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn a_page_reaches_its_own_team_under_the_stacks_defaults_and_silences_no_other() {
+    let (_tidy, operator) = shared();
+    let [pay, shop, home] = ["team-pay", "team-shop", "team-home"].map(Namespace::opted_in);
+    let pager = Pager::start(&[(pay, &["team=\"pay\""]), (shop, &[]), (home, &[]), (SYSTEM, &[])], Pace::Default);
+    // Two bundles of one name. The second lives apart from its pods, and its checker runs in the aggregator.
+    shop.run("annotate namespace team-shop telltale.dev/allow-bundles-from=team-home telltale.dev/allow-alerting-from=team-home");
+    home.serve(&bundle(shop, json!({"severity": "Warning", "scope": "Workload"})));
+    shop.start_pod(&pod("app"));
+    pay.start(&with_labels(bundle(pay, json!({"severity": "Critical"}))));
+    promote(pay, || sidecar_metrics(pay));
+    let shard = format!("/api/v1/namespaces/{}/pods/telltale-aggregator-0:8080/proxy/metrics", SYSTEM.0);
+    promote(shop, || kubectl(&["get", "--raw", &shard], "").ok());
+    for there in [pay, shop] {
+        there.send("a", false, 1);
+        there.await_finding("Alerting", "Open");
     }
-
-    fn sees(&self, query: &str) -> bool {
-        let found = run("promtool", &["query", "instant", &format!("http://127.0.0.1:{}", self.prometheus), query], "");
-        found.is_ok_and(|series| series.contains("=>"))
+    let commands = [(pay, pay), (shop, home)].map(|(there, home)| {
+        let selector =
+            format!("telltale.dev/bundle-namespace={},telltale.dev/bundle=test,telltale.dev/checker=a", home.0);
+        let command = format!("get findings --namespace {} --output wide --selector {selector}", there.0);
+        assert!(there.run(&command).contains("Alerting"), "{command}");
+        format!("For the evidence, run: kubectl {command}")
+    });
+    for series in [
+        r#"telltale_findings_open{workload_namespace="team-pay",mode="alerting"} > 0"#,
+        r#"telltale_findings_open{workload_namespace="team-shop",mode="alerting"} > 0"#,
+        r#"telltale_violations_total{namespace="team-pay",mode="alerting"} > 0"#,
+        r#"telltale_violations_total{workload_namespace="team-shop",mode="alerting"} > 0"#,
+    ] {
+        eventually(series, || pager.sees(series));
     }
+    // The rest only waits, and holds whether or not another test stops the operator.
+    drop(operator);
 
-    fn await_page(&self, from: Namespace) {
-        let page = until(&format!("{} pages", from.0), || {
-            self.pages.try_iter().find(|page| page["commonLabels"]["bundle_namespace"] == from.0)
-        });
-        let (labels, annotations) = (&page["commonLabels"], &page["commonAnnotations"]);
-        assert_eq!(
-            [&page["status"], &labels["alertname"], &labels["severity"]],
-            ["firing", "TelltaleViolation", "warning"]
-        );
-        assert_eq!(annotations["summary"], format!("Checker a of {}/test is violated", from.0));
-        assert_eq!(annotations["runbook_url"], "docs/runbooks.md#telltaleviolation");
+    let labels = [
+        json!({
+            "alertname": "TelltaleViolation", "namespace": "team-pay", "severity": "critical",
+            "bundle_namespace": "team-pay", "bundle": "test", "checker": "a", "team": "pay", "runbook_url": RUNBOOK,
+        }),
+        json!({
+            "alertname": "TelltaleViolation", "namespace": "team-shop", "severity": "warning",
+            "bundle_namespace": "team-home", "bundle": "test", "checker": "a",
+        }),
+    ];
+    let runbooks = [RUNBOOK, "docs/runbooks.md#telltaleviolation"];
+    for (index, there) in [pay, shop].into_iter().enumerate() {
+        let [alert] = &pager.await_page(there)[..] else { panic!("{} got more than its one alert", there.0) };
+        assert_eq!(alert["labels"], labels[index]);
+        let annotations = &alert["annotations"];
+        assert_eq!([&annotations["runbook_url"], &annotations["description"]], [runbooks[index], &commands[index]]);
     }
-}
-
-impl Drop for Pager {
-    fn drop(&mut self) {
-        self.servers.iter_mut().for_each(|server| drop((server.kill(), server.wait())));
+    // Both fire now, so an inhibition would show. So would an alert for the bundle's or Telltale's namespace.
+    let mut held = pager.alerts();
+    held.retain(|alert| alert["labels"]["bundle_namespace"].as_str().is_some_and(|it| it.starts_with("team-")));
+    assert_eq!(held.len(), 2, "{held:?}");
+    for alert in held {
+        let receiver = format!("{}/team/pager", alert["labels"]["namespace"].as_str().unwrap());
+        assert_eq!([&alert["status"]["state"], &alert["receivers"]], [&json!("active"), &json!([{"name": receiver}])]);
     }
 }
 
@@ -115,23 +104,33 @@ impl Drop for Pager {
 #[ignore = "needs a cluster: make test"]
 fn a_page_arrives_when_the_pod_dies_before_a_scrape_and_when_the_operator_is_down() {
     let operator = alone();
-    let pager = Pager::start();
     let [brief, lasting] = ["page-brief", "page-lasting"].map(Namespace::opted_in);
+    let pager = Pager::start(&[(brief, &["team=\"pay\""]), (lasting, &["team=\"pay\""])], Pace::Fast);
+    let await_page = |here: Namespace| {
+        let alert = pager.await_page(here).remove(0);
+        let (labels, annotations) = (&alert["labels"], &alert["annotations"]);
+        assert_eq!(
+            [&alert["status"], &labels["alertname"], &labels["severity"]],
+            ["firing", "TelltaleViolation", "warning"]
+        );
+        assert_eq!(annotations["summary"], format!("Checker a of {}/test is violated", here.0));
+        assert_eq!(annotations["runbook_url"], RUNBOOK);
+    };
     for here in [brief, lasting] {
-        here.start(&here.bundle(&[checker("a")], here));
-        here.send("a", true, PLENTY);
-        here.await_metric(r#"checker="a",mode="alerting""#);
+        here.start(&with_labels(bundle(here, json!({}))));
+        promote(here, || sidecar_metrics(here));
     }
     brief.apply(&job_that_violates());
-    pager.await_page(brief);
+    await_page(brief);
     assert!(!pager.sees(r#"telltale_violations_total{bundle_namespace="page-brief"} > 0"#));
     brief.run("wait --for=condition=Complete --timeout=2m job/job");
 
     let series = r#"telltale_violations_total{bundle_namespace="page-lasting",mode="alerting"}"#;
     eventually("the sidecar is scraped", || pager.sees(series));
     operator.stop_operator();
+    eventually("the operator's series have gone", || !pager.sees("telltale_alert_labels_timestamp_seconds"));
     lasting.send("a", false, 1);
-    pager.await_page(lasting);
+    await_page(lasting);
     assert!(lasting.list("findings").is_empty());
 }
 
@@ -145,4 +144,13 @@ fn each_alert_fires_when_it_should_and_is_otherwise_silent() {
     for name in rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
         assert!(cases.contains(name), "{name} has no case");
     }
+
+    // The chart rewrites the queries, so the same cases run on those.
+    let objects = render("monitoring.prometheusRule.enabled=true,crds.install=false");
+    let folder = tempfile::tempdir().unwrap();
+    let rendered = find(&objects, "PrometheusRule", "telltale-alerts")["spec"].to_string();
+    std::fs::write(folder.path().join("alerts.yaml"), rendered).unwrap();
+    let path = folder.path().join("cases.yaml");
+    std::fs::write(&path, cases.replace("../charts/telltale/files/", "")).unwrap();
+    run("promtool", &["test", "rules", path.to_str().unwrap()], "").unwrap();
 }

@@ -107,6 +107,66 @@ fn budgets_policies_and_monitors_fit_the_pods() {
 
 #[test]
 #[ignore = "needs Helm: make test"]
+fn monitors_and_rules_are_installed_where_their_kinds_are_unless_a_value_says_otherwise() {
+    let served = " --api-versions=monitoring.coreos.com/v1/PodMonitor,monitoring.coreos.com/v1/PrometheusRule";
+    for (values, flags, expected) in [
+        ("logLevel=info", "", [0, 0]),
+        ("logLevel=info", served, [2, 1]),
+        ("monitoring.grafana.alerts.enabled=true", served, [2, 0]),
+        ("monitoring.podMonitor.enabled=false,monitoring.prometheusRule.enabled=false", served, [0, 0]),
+        ("monitoring.podMonitor.enabled=true,monitoring.prometheusRule.enabled=true", "", [2, 1]),
+    ] {
+        let objects = render(&format!("crds.install=false,{values}{flags}"));
+        let count = |kind: &str| objects.iter().filter(|object| object["kind"] == kind).count();
+        assert_eq!(["PodMonitor", "PrometheusRule"].map(count), expected, "{values}{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs Helm: make test"]
+fn alerts_about_telltale_itself_have_the_releases_namespace() {
+    let objects = render("crds.install=false,monitoring.prometheusRule.enabled=true --namespace=elsewhere");
+    let rules = &find(&objects, "PrometheusRule", "telltale-alerts")["spec"]["groups"][0]["rules"];
+    let fixed = items(rules).filter(|rule| rule["labels"]["namespace"] == "elsewhere").map(|rule| &rule["alert"]);
+    assert_eq!(fixed.collect::<Vec<_>>(), ["TelltaleOperatorAbsent", "TelltaleCertificateExpiring"]);
+}
+
+/// The test does what AKS's admissions enforcer does to a webhook that has not opted out, as in an earlier release.
+#[test]
+#[ignore = "needs a cluster: make test"]
+fn the_webhooks_opt_out_of_the_aks_enforcer_and_an_upgrade_does_not_conflict_with_what_it_wrote() {
+    let rendered = || render_release("telltale-aks", "crds.install=false --dry-run=server --take-ownership");
+    let apply = |objects: &[Json]| {
+        let mut injector = find(objects, "MutatingWebhookConfiguration", "telltale-aks").clone();
+        // So that other tests neither call it nor find it.
+        injector["webhooks"][0]["rules"] = json!([]);
+        injector["metadata"]["labels"] = json!({});
+        kubectl(&["apply", "--server-side", "--field-manager=helm", "--filename=-"], &injector.to_string())
+    };
+    let first = rendered();
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        assert_eq!(
+            find(&first, kind, "telltale-aks")["metadata"]["annotations"]["admissions.enforcer/disabled"],
+            "true"
+        );
+    }
+    apply(&first).unwrap();
+    let exclusions = [("control-plane", "true"), ("kubernetes.azure.com/managedby", "aks")]
+        .map(|(key, value)| json!({"key": key, "operator": "NotIn", "values": [value]}));
+    let patch = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions", "value": exclusions}]);
+    let injector = "mutatingwebhookconfiguration/telltale-aks";
+    SYSTEM.run(&format!("patch {injector} --field-manager=admissionsenforcer --type=json --patch={patch}"));
+    assert!(apply(&first).unwrap_err().contains("admissionsenforcer"));
+    for _ in 0..2 {
+        apply(&rendered()).unwrap();
+    }
+    let selector = SYSTEM.get(injector)["webhooks"][0]["namespaceSelector"].take();
+    assert_eq!(selector["matchLabels"]["telltale.dev/inject"], "enabled");
+    SYSTEM.run(&format!("delete {injector}"));
+}
+
+#[test]
+#[ignore = "needs Helm: make test"]
 fn grafana_gets_the_same_alerts_in_the_shape_that_it_loads() {
     let objects = render(EVERYTHING);
     let map = find(&objects, "ConfigMap", "telltale-grafana-alerts");
@@ -130,10 +190,10 @@ fn grafana_gets_the_same_alerts_in_the_shape_that_it_loads() {
         let (uid, name) = (rule["uid"].as_str().unwrap(), source["alert"].as_str().unwrap());
         assert!(uid.len() <= 40 && uid.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') && uids.insert(uid));
         assert_eq!([&rule["title"], &rule["annotations"]], [&source["alert"], &source["annotations"]]);
-        assert_eq!(
-            rule["annotations"]["runbook_url"],
-            format!("https://wiki.example/telltale#{}", name.to_lowercase())
-        );
+        let runbook = rule["annotations"]["runbook_url"].as_str().unwrap();
+        assert!(runbook.contains(&format!("https://wiki.example/telltale#{}", name.to_lowercase())), "{runbook}");
+        assert!(!rule["annotations"].to_string().contains("docs/runbooks.md"));
+        assert!(!source["expr"].as_str().unwrap().contains("telltale:"), "Grafana has no recorded series");
         assert!(runbooks.contains(&format!("\n## {name}\n")), "{name} has no runbook");
         assert_eq!(rule["for"], source["for"].as_str().unwrap_or("0s"));
         assert!(rule["noDataState"] == "OK" && rule["execErrState"] == "Error");

@@ -10,9 +10,13 @@ pub fn helm(command: &str) -> Result<String, String> {
     run("helm", &["--namespace", SYSTEM.0].into_iter().chain(command.split(' ')).collect::<Vec<_>>(), "")
 }
 
-/// `values` is as for `--set`.
+/// `values` is as for `--set`. Other flags may follow it.
 pub fn render(values: &str) -> Vec<Json> {
-    let text = helm(&format!("template telltale {CHART} --set={values}")).unwrap();
+    render_release("telltale", values)
+}
+
+pub fn render_release(release: &str, values: &str) -> Vec<Json> {
+    let text = helm(&format!("template {release} {CHART} --set={values}")).unwrap();
     // One at a time, since the parser's limits are on all that it is given.
     let documents = text.split("\n---\n").map(|document| serde_saphyr::from_str::<Json>(document).unwrap());
     documents.filter(Json::is_object).collect()

@@ -94,21 +94,6 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
-{{- /* The rules of files/alerts.yaml that are wanted, as JSON under "rules". */}}
-{{- define "telltale.alerts" -}}
-{{- $all := (first (.Files.Get "files/alerts.yaml" | fromYaml).groups).rules -}}
-{{- $disabled := .Values.monitoring.disabledAlerts | default list -}}
-{{- $unknown := $disabled -}}
-{{- $rules := list -}}
-{{- range $all -}}
-{{- $unknown = without $unknown .alert -}}
-{{- $_ := set .annotations "runbook_url" (printf "%s#%s" $.Values.monitoring.runbookUrl (lower .alert)) -}}
-{{- if not (has .alert $disabled) }}{{ $rules = append $rules . }}{{ end -}}
-{{- end -}}
-{{- with $unknown }}{{ fail (printf "monitoring.disabledAlerts: there is no alert %s" (first .)) }}{{ end -}}
-{{ dict "rules" $rules | toJson }}
-{{- end }}
-
 {{- /* The bytes in a quantity such as 512Mi, 0.5G or 1e9. */}}
 {{- define "telltale.bytes" -}}
 {{- $units := dict "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}

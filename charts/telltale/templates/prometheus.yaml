@@ -1,9 +1,12 @@
 {{- $monitoring := .Values.monitoring }}
-{{- if $monitoring.podMonitor.enabled }}
+{{- $isWanted := or (include "telltale.hasPodMonitors" .) (include "telltale.hasPrometheusRule" .) }}
+{{- $prometheus := dict }}
+{{- if $isWanted }}{{ $prometheus = (include "telltale.prometheus" . | fromJson).spec | default dict }}{{ end }}
+{{- if include "telltale.hasPodMonitors" . }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "telltale.namespacedMetadata" (list . "operator" $monitoring.labels) | nindent 2 }}
+  {{- include "telltale.selectedMetadata" (list . "operator" $prometheus.podMonitorSelector) | nindent 2 }}
 spec:
   selector:
     matchLabels:
@@ -16,7 +19,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "telltale.namespacedMetadata" (list . "sidecars" $monitoring.labels) | nindent 2 }}
+  {{- include "telltale.selectedMetadata" (list . "sidecars" $prometheus.podMonitorSelector) | nindent 2 }}
 spec:
   namespaceSelector: {any: true}
   selector: {}
@@ -25,13 +28,19 @@ spec:
     interval: {{ $monitoring.podMonitor.interval }}
     relabelings:
     - {action: keep, sourceLabels: [__meta_kubernetes_pod_container_name], regex: telltale}
+    # Any pod can pass for a sidecar. It may not speak for the operator, or for another namespace.
+    metricRelabelings:
+    - {action: labeldrop, regex: workload_namespace}
+    - action: drop
+      sourceLabels: [__name__]
+      regex: telltale_(alert_labels_.*|checker_blind|checker_quarantined|findings_.*|operator_.*|certificate_.*)
 {{- end }}
-{{- if $monitoring.prometheusRule.enabled }}
+{{- if include "telltale.hasPrometheusRule" . }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "telltale.namespacedMetadata" (list . "alerts" $monitoring.labels) | nindent 2 }}
+  {{- include "telltale.selectedMetadata" (list . "alerts" $prometheus.ruleSelector) | nindent 2 }}
 spec:
   groups:
   - name: telltale

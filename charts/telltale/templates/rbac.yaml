@@ -35,6 +35,10 @@ rules:
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
   verbs: [create]
+# To tell whether a Prometheus selects its PodMonitor and its rules.
+- apiGroups: [monitoring.coreos.com]
+  resources: [prometheuses]
+  verbs: [list]
 {{- if not .Values.certManager.enabled }}
 # To set the caBundle of its own webhooks.
 - apiGroups: [admissionregistration.k8s.io]
@@ -66,6 +70,10 @@ rules:
   resourceNames: [{{ include "telltale.name" . }}-webhook]
   verbs: [get]
 {{- end }}
+- apiGroups: [monitoring.coreos.com]
+  resources: [podmonitors, prometheusrules]
+  resourceNames: [{{ include "telltale.name" . }}, {{ include "telltale.name" . }}-alerts]
+  verbs: [get]
 # This right cannot be limited to a name.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

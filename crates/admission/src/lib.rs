@@ -5,7 +5,7 @@
 use serde_json::Value as Json;
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::text::is_dns_label;
-use telltale_crds::{CheckerRolloutSpec, Plan, RolloutSpec};
+use telltale_crds::{AlertsSpec, CheckerRolloutSpec, Plan, RolloutSpec};
 use telltale_engine::Bundle;
 use telltale_lang::lint::live_warnings;
 
@@ -19,6 +19,7 @@ const MAX_ONE_PROGRAM_BYTES: usize = 128 << 10;
 pub struct ValidBundle {
     name: String,
     rollout: RolloutSpec,
+    alerts: Option<AlertsSpec>,
     pub compiled: Bundle,
 }
 
@@ -32,6 +33,7 @@ impl ValidBundle {
         let compiled = faults.note(Bundle::compile(spec));
         let rollout = faults.note(RolloutSpec::of_bundle(spec)).unwrap_or_default();
         faults.note(Plan::new(&rollout, ""));
+        let alerts = faults.note(AlertsSpec::of_bundle(spec)).flatten();
         let mut bytes = 0;
         for checker in compiled.iter().flat_map(|bundle| &bundle.checkers) {
             let own = serde_json::json!(checker.program).to_string().len();
@@ -47,7 +49,7 @@ impl ValidBundle {
             faults.push(Diagnostic::new("spec.params", message));
         }
         match compiled {
-            Some(compiled) => faults.or(ValidBundle { name: name.into(), rollout, compiled }),
+            Some(compiled) => faults.or(ValidBundle { name: name.into(), rollout, alerts, compiled }),
             None => Err(faults),
         }
     }
@@ -66,6 +68,7 @@ impl ValidBundle {
             program: checker.program.clone(),
             rollout: self.rollout.clone(),
             has_failing_example: self.compiled.with_failing_example.contains(checker.name()),
+            alerts: self.alerts.clone(),
         })
     }
 }

@@ -1,5 +1,7 @@
 //! The operator's own certificate authority.
 
+use std::ops::Range;
+
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use rcgen::{
@@ -18,10 +20,13 @@ pub struct Authority {
     pub key_pem: String,
 }
 
-/// When the first certificate in `pem` expires.
-pub fn expiry(pem: &str) -> Option<Timestamp> {
+/// When the first certificate in `pem` is valid.
+pub fn validity(pem: &str) -> Option<Range<Timestamp>> {
     let (_, pem) = x509_parser::pem::parse_x509_pem(pem.as_bytes()).ok()?;
-    Timestamp::from_second(pem.parse_x509().ok()?.validity().not_after.timestamp()).ok()
+    let certificate = pem.parse_x509().ok()?;
+    let dates = certificate.validity();
+    let [start, end] = [dates.not_before, dates.not_after].map(|date| Timestamp::from_second(date.timestamp()).ok());
+    Some(start?..end?)
 }
 
 impl Authority {
@@ -30,9 +35,9 @@ impl Authority {
     /// Running sidecars trust only the key that they were injected with, and do not look at its dates. So a renewal
     /// keeps the key, and the old certificate and the new one each vouch for all that the other does.
     pub fn renewed(last: Option<&Authority>, now: Timestamp) -> Result<Authority, rcgen::Error> {
-        let lasts = |end: Timestamp| end.duration_since(now) > RENEW_AUTHORITY_WITHIN;
+        let lasts = |valid: Range<Timestamp>| valid.end.duration_since(now) > RENEW_AUTHORITY_WITHIN;
         let (key, key_pem) = match last {
-            Some(last) if expiry(&last.certificate_pem).is_some_and(lasts) => return Ok(last.clone()),
+            Some(last) if validity(&last.certificate_pem).is_some_and(lasts) => return Ok(last.clone()),
             Some(last) => (KeyPair::from_pem(&last.key_pem)?, Some(last.key_pem.clone())),
             None => (KeyPair::generate()?, None),
         };
@@ -107,7 +112,7 @@ mod tests {
         let first = Authority::renewed(None, day(0)).unwrap();
         assert!(Authority::renewed(Some(&first), day(3280)).unwrap() == first);
         let second = Authority::renewed(Some(&first), day(3290)).unwrap();
-        assert_eq!(expiry(&second.certificate_pem), Some(day(3290 + 3650)));
+        assert_eq!(validity(&second.certificate_pem), Some(day(3289)..day(3290 + 3650)));
 
         assert!(is_trusted(&second, &first.issue("host", day(3289)).unwrap(), day(3290)));
         let serving = second.issue("host", day(5000)).unwrap();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use authority::{Authority, expiry};
+use authority::{Authority, validity};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
@@ -130,14 +130,14 @@ impl Certificates {
     }
 
     async fn secure_webhooks(&self) -> Result<()> {
-        self.metrics.set_expiry("authority", expiry(self.authority_pem()));
+        self.metrics.set_validity("authority", validity(self.authority_pem()));
         let Some(name) = &self.config.webhook_secret else {
             return ca_bundle::publish(&self.client, &self.config.name, self.authority_pem()).await;
         };
         let credentials = secrets::read_tls(&self.secrets, name).await?;
         self.for_webhooks
             .send_replace(credentials.server_config().with_context(|| format!("cannot use Secret {name}"))?);
-        self.metrics.set_expiry("webhook", expiry(&credentials.certificate));
+        self.metrics.set_validity("webhook", validity(&credentials.certificate));
         Ok(())
     }
 }
@@ -146,7 +146,7 @@ impl Certificates {
 fn issue(authority: &Authority, config: &Config, metrics: &Metrics) -> Result<(Arc<ServerConfig>, Credentials)> {
     let serving = authority.issue(&config.host(), Timestamp::now())?;
     let both = (serving.server_config()?, authority.issue(&config.aggregator_host(), Timestamp::now())?);
-    metrics.set_expiry("serving", expiry(&serving.certificate));
+    metrics.set_validity("serving", validity(&serving.certificate));
     Ok(both)
 }
 

@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Resource, ResourceExt};
 use telltale_core::text::shorten;
-use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Requests, requests};
+use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Monitoring, Requests, requests};
 use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, is_expired, summarize};
 use tracing::instrument;
 
@@ -157,7 +158,13 @@ impl BundleReconciler {
     }
 
     #[instrument(name = "bundle", skip_all, fields(namespace = self.namespace(), name = self.name()))]
-    pub async fn save_status(&mut self, writer: &ApiWriter, snapshot: &ClusterSnapshot, now: Timestamp) {
+    pub async fn save_status(
+        &mut self,
+        writer: &ApiWriter,
+        snapshot: &ClusterSnapshot,
+        monitoring: Option<&Monitoring>,
+        now: Timestamp,
+    ) {
         let (Some(state), Some(view)) = (self.state(), &self.view) else { return };
         let stored: CheckerBundleStatus =
             serde_json::from_value(view.object.data["status"].clone()).unwrap_or_default();
@@ -165,7 +172,10 @@ impl BundleReconciler {
         let checkers: Vec<_> =
             running.filter_map(|rollout| Some((&*rollout.stored.spec.checker, rollout.decided()?))).collect();
         let generation = view.object.metadata.generation.unwrap_or_default();
-        let status = summarize(&stored, generation, &state, &self.stages(snapshot), &checkers, now);
+        let mut status = summarize(&stored, generation, &state, &self.stages(snapshot), &checkers, now);
+        if let Some(monitoring) = monitoring.filter(|_| status.stages.iter().any(|it| it.mode == Mode::Alerting)) {
+            status.conditions.push(monitoring.condition(&stored.conditions, generation, Time(now)));
+        }
         if !self.write_limiter.is_due(Urgency::of_bundle(&stored, &status), now) {
             return;
         }

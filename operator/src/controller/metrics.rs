@@ -1,6 +1,7 @@
 //! The bundles' state, as metrics.
 
-use telltale_crds::{FindingRecord, Mode, Severity, StageRef};
+use jiff::Timestamp;
+use telltale_crds::{AlertsSpec, FindingRecord, Mode, Severity, StageRef};
 use telltale_rollout::gate::assess;
 use telltale_rollout::{Cluster, Placement, Role, revisions, trial};
 
@@ -8,11 +9,15 @@ use super::bundle::BundleReconciler;
 use super::rollout::RolloutReconciler;
 use super::snapshot::ClusterSnapshot;
 use crate::metrics::{
-    CheckerLabels, CoverageLabels, LeaderMetrics, OpenFindingLabels, RoleLabels, StageLabels, StageModeLabels,
-    VerdictLabels, WorkloadLabels,
+    AlertLabels, BlindLabels, CheckerLabels, CoverageLabels, LeaderMetrics, OpenFindingLabels, RoleLabels, StageLabels,
+    StageModeLabels, VerdictLabels, WorkloadLabels,
 };
 
-pub fn collect<'a>(bundles: impl Iterator<Item = &'a BundleReconciler>, snapshot: &ClusterSnapshot) -> LeaderMetrics {
+pub fn collect<'a>(
+    bundles: impl Iterator<Item = &'a BundleReconciler>,
+    snapshot: &ClusterSnapshot,
+    now: Timestamp,
+) -> LeaderMetrics {
     let metrics = LeaderMetrics::default();
     metrics.sidecars_linked.set(snapshot.reports.loaded.len() as i64);
     for bundle in bundles {
@@ -25,7 +30,7 @@ pub fn collect<'a>(bundles: impl Iterator<Item = &'a BundleReconciler>, snapshot
             metrics.coverage.get_or_create(&labels).set(pods.coverage().ratio());
         }
         for rollout in bundle.rollouts().filter(|rollout| !rollout.is_removed()) {
-            let series = CheckerSeries { metrics: &metrics, rollout, snapshot };
+            let series = CheckerSeries { metrics: &metrics, rollout, snapshot, now };
             series.record_checks();
             series.record_placements();
             series.record_revisions();
@@ -40,6 +45,7 @@ struct CheckerSeries<'a> {
     metrics: &'a LeaderMetrics,
     rollout: &'a RolloutReconciler,
     snapshot: &'a ClusterSnapshot,
+    now: Timestamp,
 }
 
 impl CheckerSeries<'_> {
@@ -67,9 +73,12 @@ impl CheckerSeries<'_> {
             self.metrics.rate_limit.get_or_create(&labels).set(limit);
             self.add_unreviewed(namespace, 0);
             self.add_open(namespace, mode, revision.severity(), 0);
+            if !revision.is_on_trial(&stage.id) {
+                self.set_alert_labels(&stage.id, revision.severity());
+            }
             if !self.lacks_consent(&stage.id) {
                 let is_blind = revision.blindness().any(|(blind_in, _)| blind_in == namespace);
-                self.metrics.blind.get_or_create(&self.stage_mode(role, &stage.id)).set(is_blind.into());
+                self.set_blind(role, &stage.id, is_blind);
             }
         }
     }
@@ -80,7 +89,7 @@ impl CheckerSeries<'_> {
             self.metrics.quarantined.get_or_create(&labels).set(revision.quarantine.is_some().into());
             // Consent can be lost by mistake, and then the checker stops paging, or is unloaded.
             for visit in revision.visited.iter().filter(|visit| self.lacks_consent(&visit.stage)) {
-                self.metrics.blind.get_or_create(&self.stage_mode(role, &visit.stage)).set(1);
+                self.set_blind(role, &visit.stage, true);
             }
             if let Some(furthest) = revision.visited.last() {
                 self.metrics.stage.get_or_create(&self.stage_mode(role, &furthest.stage)).set(1);
@@ -96,7 +105,27 @@ impl CheckerSeries<'_> {
     fn record_open_findings(&self) {
         for finding in self.rollout.status.findings.iter().filter(|finding| finding.status.is_open()) {
             self.add_open(&finding.stage.namespace, finding.stage.mode, finding.severity, 1);
+            self.set_alert_labels(&finding.stage, finding.severity);
         }
+    }
+
+    /// The rules send an alert to another namespace, or with the bundle's labels, only if it has this series.
+    fn set_alert_labels(&self, stage: &StageRef, severity: Severity) {
+        if stage.mode != Mode::Alerting || self.lacks_consent(stage) {
+            return;
+        }
+        let labels = AlertLabels {
+            checker: self.checker(),
+            severity: severity.as_label(),
+            workload_namespace: stage.namespace.clone(),
+            from_bundle: self.rollout.stored.spec.alerts.as_ref().map(AlertsSpec::metric_labels).unwrap_or_default(),
+        };
+        self.metrics.alert_labels.get_or_create(&labels).set(self.now.as_second());
+    }
+
+    fn set_blind(&self, role: Role, stage: &StageRef, is_blind: bool) {
+        let labels = BlindLabels { stage: self.stage_mode(role, stage), workload_namespace: stage.namespace.clone() };
+        self.metrics.blind.get_or_create(&labels).set(is_blind.into());
     }
 
     fn add_open(&self, namespace: &str, mode: Mode, severity: Severity, count: i64) {

@@ -26,7 +26,7 @@ use kube::ResourceExt;
 use rollout::RolloutReconciler;
 use silence::PodSilence;
 use snapshot::ClusterSnapshot;
-use telltale_crds::Mode;
+use telltale_crds::{Mode, Monitoring};
 use tracing::instrument;
 
 use crate::k8s::watch::{Caches, Key, ShardAccount};
@@ -47,6 +47,8 @@ pub struct Controller {
     started_at: Instant,
     silence: Arc<PodSilence>,
     bundles: BTreeMap<Key, BundleReconciler>,
+    /// What the bundles' statuses say of whether alerts get out.
+    pub monitoring: Option<Monitoring>,
 }
 
 impl Controller {
@@ -66,6 +68,7 @@ impl Controller {
             metrics,
             shards,
             bundles: BTreeMap::new(),
+            monitoring: None,
         }
     }
 
@@ -96,7 +99,7 @@ impl Controller {
             bundle.step(&snapshot, now);
         }
         // Metrics come before the writes, so that a finding pages even while the API server is down.
-        self.metrics.set_leader_metrics(Some(metrics::collect(self.bundles.values(), &snapshot)));
+        self.metrics.set_leader_metrics(Some(metrics::collect(self.bundles.values(), &snapshot, now)));
         writer.begin_phase(flush);
         let rollouts = round_robin(self.bundles.values_mut().flat_map(BundleReconciler::rollouts_mut), |rollout| {
             rollout.namespace()
@@ -112,7 +115,9 @@ impl Controller {
             round_robin(findings::changes(&rollouts, &snapshot.findings, now).into_iter(), |change| change.namespace());
         concurrently(changes.into_iter().map(|change| change.apply(writer))).await;
         writer.begin_phase(false);
-        concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(writer, &snapshot, now))).await;
+        let monitoring = self.monitoring.as_ref();
+        concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(writer, &snapshot, monitoring, now)))
+            .await;
         self.metrics.observe_reconcile(began.elapsed());
     }
 

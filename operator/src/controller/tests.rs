@@ -271,11 +271,79 @@ async fn a_status_stored_without_causes_gets_them_at_the_next_step() {
     assert_eq!(harness.status(), status);
 }
 
+/// A bundle in `home` with labels for its alerts, whose one stage is in `shop` and has an Approval.
+async fn visiting(mode: &str) -> Harness {
+    let mut harness = Harness::new(Duration::ZERO);
+    harness.server.edit(BUNDLES, "orders", |bundle| {
+        bundle["metadata"]["namespace"] = "home".into();
+        bundle["spec"]["alerts"] = json!({"labels": {"team": "pay"}, "runbookUrl": "https://wiki.example/a"});
+        let stage = json!({"name": "there", "namespace": "shop", "mode": mode, "approval": "Manual"});
+        bundle["spec"]["rollout"] = json!({"stages": [stage]});
+    });
+    harness.server.edit("namespaces", "shop", |namespace| {
+        namespace["metadata"]["annotations"] =
+            json!({"telltale.dev/allow-bundles-from": "home", "telltale.dev/allow-alerting-from": "home"});
+    });
+    harness.reconcile().await;
+    let revision = harness.server.get(ROLLOUTS, "orders.a")["spec"]["revision"].take();
+    let spec = json!({
+        "bundle": "orders", "bundleNamespace": "home", "stage": "there", "revisions": [revision], "skipGate": true,
+    });
+    let approval = json!({
+        "apiVersion": "telltale.dev/v1alpha1", "kind": "Approval", "metadata": {"namespace": "shop", "name": "go"}, "spec": spec,
+    });
+    harness.server.put("approvals", approval);
+    harness.controller.caches.approvals.load(|plural: &str| harness.server.list(plural));
+    for _ in 0..2 {
+        harness.reconcile().await;
+    }
+    harness
+}
+
+#[tokio::test]
+async fn a_bundles_labels_are_served_only_where_it_may_page_and_change_no_revision() {
+    let served = |harness: &Harness| {
+        let scrape = harness.scrape();
+        let series = scrape.lines().filter_map(|line| line.strip_prefix("telltale_alert_labels_timestamp_seconds"));
+        series.map(|rest| rest.rsplit_once(' ').unwrap().0.to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(served(&visiting("Shadow").await), [""; 0]);
+
+    let mut harness = visiting("Alerting").await;
+    let checker = r#"bundle="orders",bundle_namespace="home",checker="a",severity="warning",workload_namespace="shop""#;
+    assert_eq!(served(&harness), [format!(r#"{{{checker},team="pay",runbook_url="https://wiki.example/a"}}"#)]);
+    let assigned = harness.assigned();
+    harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["alerts"] = Json::Null);
+    harness.reconcile().await;
+    assert_eq!((served(&harness), harness.assigned()), (vec![format!("{{{checker}}}")], assigned));
+
+    harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["alerts"] = json!({"labels": {"namespace": "a"}}));
+    harness.server.edit("namespaces", "shop", |namespace| {
+        namespace["metadata"]["annotations"]["telltale.dev/allow-alerting-from"] = "".into();
+    });
+    harness.reconcile().await;
+    assert_eq!(harness.condition("Stalled")["reason"], "InvalidSpec");
+    assert_eq!(served(&harness), [""; 0]);
+    assert!(harness.scrape().contains(r#"mode="alerting",role="newest",stage="there",workload_namespace="shop"} 1"#));
+}
+
+#[tokio::test]
+async fn a_bundle_that_would_page_says_that_nothing_scrapes_and_then_costs_no_requests() {
+    for (mode, status) in [("Alerting", json!("False")), ("Shadow", Json::Null)] {
+        let mut harness = visiting(mode).await;
+        let reason = telltale_crds::MonitoringReason::NotScraped;
+        harness.controller.monitoring = Some(Monitoring { reason, message: "nobody".into() });
+        harness.reconcile().await;
+        assert_eq!(harness.condition("Monitored")["status"], status);
+        assert_eq!(harness.reconcile().await, [""; 0]);
+    }
+}
+
 #[tokio::test]
 async fn a_scrape_has_the_metrics_that_the_manual_lists() {
-    let mut harness = Harness::ready(Duration::ZERO).await;
+    let mut harness = visiting("Alerting").await;
     harness.reconcile().await;
-    harness.controller.metrics.set_expiry("serving", None);
+    harness.controller.metrics.set_validity("serving", None);
     harness.controller.metrics.watch_failures("pods");
     let scrape = harness.scrape();
     let served: BTreeSet<_> =
@@ -285,7 +353,7 @@ async fn a_scrape_has_the_metrics_that_the_manual_lists() {
     let section = page.split("\n## ").find(|section| section.starts_with("The operator")).unwrap();
     let listed: BTreeSet<_> = section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
     assert_eq!(served, listed);
-    assert!(scrape.contains("\ntelltale_operator_reconcile_duration_seconds_count 2\n"), "{scrape}");
+    assert!(scrape.contains("\ntelltale_operator_reconcile_duration_seconds_count 4\n"), "{scrape}");
 }
 
 #[tokio::test]

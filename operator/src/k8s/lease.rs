@@ -4,6 +4,8 @@
 //! whole duration by our own clock. So neither a race nor clock skew makes two leaders. A leader's term lapses before
 //! that unless it renews, so one that was frozen and wakes up does no more work.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -11,7 +13,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -75,12 +78,18 @@ pub struct Election {
     name: String,
     identity: String,
     holder: watch::Sender<Option<String>>,
+    annotations: Arc<Mutex<BTreeMap<String, String>>>,
 }
 
 impl Election {
     pub fn new(client: &Client, namespace: &str, name: &str, identity: String) -> Election {
         let leases = Api::namespaced(client.clone(), namespace);
-        Election { leases, name: name.into(), identity, holder: watch::Sender::default() }
+        Election { leases, name: name.into(), identity, holder: watch::Sender::default(), annotations: Arc::default() }
+    }
+
+    /// It is written with each renewal, since a write of its own could make one conflict.
+    pub fn annotate(&self, key: &str, value: String) {
+        self.annotations.lock().insert(key.into(), value);
     }
 
     pub fn holder(&self) -> LeaseHolder {
@@ -116,7 +125,7 @@ impl Election {
 
     /// `seen` is the lease as it last changed, and when.
     async fn claim(&self, seen: &mut Option<(LeaseSpec, Instant)>) -> anyhow::Result<LeaderState> {
-        let lease = match self.leases.get_opt(&self.name).await? {
+        let mut lease = match self.leases.get_opt(&self.name).await? {
             Some(lease) => lease,
             None => self.create(seen.as_ref().map(|(spec, _)| spec)).await?,
         };
@@ -128,6 +137,7 @@ impl Election {
             return Ok(LeaderState::Standby);
         };
         let term = Term(claim.lease_transitions.unwrap_or_default());
+        lease.annotations_mut().extend(self.annotations.lock().clone());
         self.leases.replace(&self.name, &PostParams::default(), &Lease { spec: Some(claim), ..lease }).await?;
         self.holder.send_replace(Some(self.identity.clone()));
         Ok(LeaderState::Leader(term))

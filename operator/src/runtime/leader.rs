@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
+use telltale_crds::Monitoring;
+use tokio::sync::watch;
 
 use crate::controller::Controller;
 use crate::k8s::events::EventPublisher;
@@ -25,6 +27,7 @@ pub struct Leader {
     pub metrics: Arc<Metrics>,
     pub shards: ShardAccount,
     pub lease: LeaseHandle,
+    pub monitoring: watch::Receiver<Option<Monitoring>>,
 }
 
 impl Leader {
@@ -46,6 +49,7 @@ impl Leader {
                         self.registry.clear_reports();
                     }
                     let (_, controller) = leading.get_or_insert_with(|| (term, self.controller()));
+                    controller.monitoring.clone_from(&self.monitoring.borrow());
                     if self.lease.during(term, controller.reconcile(false)).await.is_none() {
                         leading = None;
                         self.registry.close();

@@ -10,8 +10,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use leader::Leader;
+use telltale_crds::Monitoring;
 use telltale_net::bind_dual_stack;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::certificates::Certificates;
@@ -22,6 +24,7 @@ use crate::k8s::lease::Election;
 use crate::k8s::watch::{Caches, ShardAccount};
 use crate::link::{self, LeaderHint, SessionRegistry};
 use crate::metrics::{self, Metrics};
+use crate::monitoring::MonitoringObserver;
 use crate::webhook;
 
 /// The Service sends webhook calls for a moment longer, and one that failed would leave a pod with no sidecar.
@@ -30,7 +33,7 @@ const LINGER: Duration = Duration::from_secs(3);
 pub async fn run(config: Config) -> Result<()> {
     let provider = Arc::unwrap_or_clone(telltale_protocol::tls_provider());
     provider.install_default().map_err(|_| anyhow!("cannot set up TLS"))?;
-    let client = kube::Client::try_default().await.context("cannot reach the Kubernetes API")?;
+    let client = connect().await.context("cannot reach the Kubernetes API")?;
     let registry = Arc::new(SessionRegistry::default());
     let metrics = Arc::new(Metrics::default());
     let mut tasks = JoinSet::new();
@@ -47,6 +50,7 @@ pub async fn run(config: Config) -> Result<()> {
         started = starting => started,
         _ = terminate.recv() => return Ok(()),
     };
+    let observer = MonitoringObserver::new(client.clone(), &config, metrics.clone());
     let operator = format!("{}:443", config.host());
     let shards = ShardAccount { namespace: config.namespace.clone(), name: config.aggregator() };
     let injector = Injector { sidecar: config.sidecar, operator, operator_ca: certificates.authority_pem().into() };
@@ -56,6 +60,12 @@ pub async fn run(config: Config) -> Result<()> {
         tasks.spawn(server::serve(bind_dual_stack(config.webhook_port).await?, tls, webhooks.clone()));
     }
     let election = Election::new(&client, &config.namespace, &config.name, config.pod_name.clone());
+    let (assessed, monitoring) = watch::channel(None);
+    let annotating = election.clone();
+    tasks.spawn(observer.run(move |latest| {
+        annotating.annotate(Monitoring::ANNOTATION, serde_json::json!(latest).to_string());
+        assessed.send_replace(Some(latest));
+    }));
     let leader_hint = LeaderHint {
         holder: election.holder(),
         pods: caches.pods.clone(),
@@ -74,7 +84,7 @@ pub async fn run(config: Config) -> Result<()> {
     metrics.set_ready();
     tracing::info!("started");
 
-    let leader = Leader { client, events, caches, registry, metrics: metrics.clone(), shards, lease };
+    let leader = Leader { client, events, caches, registry, metrics: metrics.clone(), shards, lease, monitoring };
     let stop = async {
         tokio::select! {
             ended = tasks.join_next() => Err(anyhow!("a part of the operator has stopped: {ended:?}")),
@@ -90,4 +100,15 @@ pub async fn run(config: Config) -> Result<()> {
     metrics.set_leading(false);
     let _ = tokio::join!(tokio::time::timeout(LINGER, publishing), tokio::time::sleep(LINGER));
     Ok(())
+}
+
+/// As in kubectl, a kubeconfig comes before the pod's service account.
+async fn connect() -> Result<kube::Client> {
+    let config = match kube::config::Kubeconfig::read() {
+        Ok(kubeconfig) => telltale_connect::config(kubeconfig, None).await?,
+        Err(cause) => {
+            kube::Config::incluster().with_context(|| format!("it has no kubeconfig ({cause}), and no pod"))?
+        }
+    };
+    Ok(telltale_connect::client(config)?)
 }

@@ -41,6 +41,8 @@ struct Spec {
     /// Accepted and ignored: where checkers run is the operator's concern.
     #[serde(rename = "rollout")]
     _rollout: Option<IgnoredAny>,
+    #[serde(rename = "alerts")]
+    _alerts: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

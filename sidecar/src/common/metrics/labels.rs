@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use prometheus_client::encoding::{EncodeLabelSet, EncodeLabelValue, LabelValueEncoder};
 use telltale_core::event::Rejection;
-use telltale_protocol::InconclusiveChecks;
+use telltale_protocol::{InconclusiveChecks, unqualified};
 use telltale_receive::RequestError;
 
 use crate::common::loaded_checker::LoadedChecker;
@@ -128,16 +128,22 @@ pub struct ViolationLabels {
     checker: String,
     mode: &'static str,
     severity: &'static str,
+    /// `workload_namespace`, in a shard. A sidecar's is the namespace of its scrape target.
+    #[prometheus(flatten)]
+    workload: Vec<(&'static str, String)>,
 }
 
 impl ViolationLabels {
-    pub fn new(loaded: &LoadedChecker) -> ViolationLabels {
+    pub fn new(loaded: &LoadedChecker, is_shard: bool) -> ViolationLabels {
+        let workload =
+            unqualified(&loaded.id).filter(|_| is_shard).map(|(namespace, _)| ("workload_namespace", namespace.into()));
         ViolationLabels {
             bundle: loaded.bundle.clone(),
             bundle_namespace: loaded.bundle_namespace.clone(),
             checker: loaded.checker.name().into(),
             mode: loaded.mode.as_label(),
             severity: loaded.severity().as_label(),
+            workload: workload.into_iter().collect(),
         }
     }
 }

@@ -26,6 +26,7 @@ pub const FROM_SIDECAR: &str = "sidecar";
 
 pub struct Metrics {
     registry: Registry,
+    is_shard: bool,
     events: Family<SourceLabels, Counter>,
     ignored: Family<SourceLabels, Counter>,
     /// In the order of `DropReason::ALL`. A flood may count a drop and a gap for each event, so neither is looked up.
@@ -106,11 +107,16 @@ impl Default for Metrics {
                 "1 while the operator is linked, or the bundle file is valid",
             ),
             registry: root,
+            is_shard: false,
         }
     }
 }
 
 impl Metrics {
+    pub fn new(is_shard: bool) -> Metrics {
+        Metrics { is_shard, ..Metrics::default() }
+    }
+
     pub fn received(&self, source: &'static str, events: u64) {
         self.events.get_or_create(&SourceLabels { source }).inc_by(events);
     }
@@ -129,7 +135,7 @@ impl Metrics {
 
     /// Creates the series that do not exist yet.
     pub fn series(&self, loaded: &LoadedChecker) -> CheckerSeries {
-        let labels = ViolationLabels::new(loaded);
+        let labels = ViolationLabels::new(loaded, self.is_shard);
         self.withdrawn.get_or_create_owned(&labels);
         CheckerSeries {
             checks: check_labels(loaded).map(|labels| self.checks.get_or_create_owned(&labels)),
@@ -156,8 +162,9 @@ impl Metrics {
 
     /// Removes the series of `former` checkers that none of the `running` ones shares.
     pub fn remove_series(&self, former: &[LoadedChecker], running: &[&LoadedChecker]) {
-        let in_use: HashSet<_> = running.iter().map(|loaded| ViolationLabels::new(loaded)).collect();
-        for labels in former.iter().map(ViolationLabels::new).filter(|labels| !in_use.contains(labels)) {
+        let violation_labels = |loaded: &LoadedChecker| ViolationLabels::new(loaded, self.is_shard);
+        let in_use: HashSet<_> = running.iter().copied().map(violation_labels).collect();
+        for labels in former.iter().map(violation_labels).filter(|labels| !in_use.contains(labels)) {
             self.violations.remove(&labels);
             self.withdrawn.remove(&labels);
             self.last_violation.remove(&labels);

@@ -63,6 +63,7 @@ impl Doctor<'_> {
         } else {
             self.report.ok(subject, "valid and served");
         }
+        self.bundle_monitoring(bundle);
         if bundle.plan.as_ref().is_some_and(|plan| plan.paused) {
             self.report.note(subject, "it is paused");
         }

@@ -2,7 +2,9 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value as Json;
+use telltale_crds::{Monitoring, MonitoringReason};
 use telltale_rollout::words::elapsed;
+use telltale_view::bundle::BundleView;
 
 use super::Doctor;
 use super::facts::{RESOURCES, TELLTALE_LABEL, operator_namespace};
@@ -11,6 +13,7 @@ use crate::cluster::json::{items, key};
 use crate::output::words::since;
 
 const INSTALL: &str = "helm upgrade --install telltale charts/telltale --namespace telltale-system --create-namespace";
+const SET_UP_MONITORING: &str = "follow \"Prometheus and Grafana\" in docs/install.md";
 /// The leader renews its Lease every few seconds. The margin is for clock skew.
 const STALE_SECONDS: u64 = 30;
 
@@ -55,7 +58,8 @@ impl Doctor<'_> {
         let renewed = lease["spec"]["renewTime"].as_str().and_then(|time| time.parse().ok()).map(Time);
         let state = match (holder, renewed) {
             (Some(holder), Some(renewed)) if elapsed(&renewed, self.now).as_secs() <= STALE_SECONDS => {
-                return self.report.ok("operator", format!("{holder} leads"));
+                self.report.ok("operator", format!("{holder} leads"));
+                return self.monitoring(lease);
             }
             (Some(_), Some(renewed)) => format!("its Lease was last renewed {} ago", since(&renewed, self.now)),
             _ => "no replica holds its Lease".into(),
@@ -67,6 +71,28 @@ impl Doctor<'_> {
             message,
             self.hints.kubectl(&format!("describe -n {namespace} deployment/{name}")),
         );
+    }
+
+    /// It is a problem only for a bundle that has an Alerting stage, so a new installation passes `helm test`.
+    fn monitoring(&mut self, lease: &Json) {
+        let annotation = lease["metadata"]["annotations"][Monitoring::ANNOTATION].as_str();
+        match annotation.and_then(|text| serde_json::from_str(text).ok()) {
+            Some(Monitoring { reason: MonitoringReason::Selected, message }) => self.report.ok("alerts", message),
+            Some(Monitoring { message, .. }) => self.report.note("alerts", message),
+            None => {}
+        }
+    }
+
+    /// The bundle's own condition, which also those who may not list Leases can read.
+    pub fn bundle_monitoring(&mut self, bundle: &BundleView) {
+        let Some(Monitoring { reason, message }) = Monitoring::from_conditions(&bundle.object.status.conditions) else {
+            return;
+        };
+        match reason {
+            MonitoringReason::NotScraped => self.report.problem("alerts", message, SET_UP_MONITORING),
+            MonitoringReason::NotScrapedYet | MonitoringReason::Misconfigured => self.report.note("alerts", message),
+            MonitoringReason::Selected | MonitoringReason::Unverified => {}
+        }
     }
 
     fn webhook(&mut self, subject: &str, configurations: &ApiResult<Vec<Json>>, consequence: &str) {

@@ -212,6 +212,27 @@ fn what_is_forbidden_is_said_and_is_no_problem() {
 }
 
 #[test]
+fn alerts_that_reach_nobody_are_a_problem_only_for_a_bundle_that_would_page() {
+    for (reason, of_installation, of_bundle) in [
+        ("NotScraped", Level::Note, Some(Level::Problem)),
+        ("NotScrapedYet", Level::Note, Some(Level::Note)),
+        ("Misconfigured", Level::Note, Some(Level::Note)),
+        ("Unverified", Level::Note, None),
+        ("Selected", Level::Ok, None),
+    ] {
+        let mut facts = healthy();
+        let annotation = json!({"reason": reason, "message": "of the alerts"}).to_string();
+        facts.leases.as_mut().unwrap()[0]["metadata"]["annotations"] = json!({"telltale.dev/monitoring": annotation});
+        let monitored = merged(condition("Monitored", "False", "of the alerts"), json!({"reason": reason}));
+        facts.bundles =
+            Ok(vec![bundle(vec![rollout("reads", "trial", json!({}))], json!({"conditions": [monitored]}))]);
+        let report = diagnose(&facts, &hints(), now());
+        let levels = report.entries.iter().filter(|entry| entry.message == "of the alerts").map(|entry| entry.level);
+        assert!(levels.eq([of_installation].into_iter().chain(of_bundle)), "{reason}: {report:#?}");
+    }
+}
+
+#[test]
 fn a_selector_is_spelt_as_kubectl_takes_it() {
     let expressions =
         json!([{"key": "b", "operator": "NotIn", "values": ["x", "y"]}, {"key": "c", "operator": "DoesNotExist"}]);

@@ -108,6 +108,21 @@ fn a_checker_is_firing_for_as_long_as_its_alert_is() {
 }
 
 #[test]
+fn it_says_when_alerting_may_reach_nobody() {
+    for (reason, is_said) in [
+        ("NotScraped", true),
+        ("NotScrapedYet", true),
+        ("Misconfigured", true),
+        ("Unverified", false),
+        ("Selected", false),
+    ] {
+        let monitored = merged(condition("Monitored", "Unknown", "of the alerts"), json!({"reason": reason}));
+        let text = draw(vec![rollout("reads", "live", json!({}))], json!({"conditions": [monitored]}), false);
+        assert_eq!(text.contains("\nof the alerts\n"), is_said, "{text}");
+    }
+}
+
+#[test]
 fn the_charts_alert_lasts_as_long_as_status_says() {
     let alerts = include_str!("../../../../../charts/telltale/files/alerts.yaml");
     let range =

@@ -1,6 +1,6 @@
 //! A bundle as a tree of stages and checkers, and then what needs a person.
 
-use telltale_crds::{Mode, Plan, Stage};
+use telltale_crds::{Mode, Monitoring, MonitoringReason, Plan, Stage};
 use telltale_rollout::words::counted;
 use telltale_view::bundle::BundleView;
 use telltale_view::status;
@@ -50,6 +50,15 @@ fn heading(bundle: &BundleView, options: RenderOptions) -> Document {
     }
     if bundle.plan.as_ref().is_some_and(|plan| plan.paused) {
         document.push(Style::Warning.of("PAUSED: no checker changes stage. Checking and paging go on."));
+    }
+    if let Some(Monitoring { reason, message }) = Monitoring::from_conditions(&bundle.object.status.conditions) {
+        match reason {
+            MonitoringReason::NotScraped => document.push(Style::Error.of(message)),
+            MonitoringReason::NotScrapedYet | MonitoringReason::Misconfigured => {
+                document.push(Style::Warning.of(message))
+            }
+            MonitoringReason::Selected | MonitoringReason::Unverified => {}
+        }
     }
     let unplaced = status::unplaced_checkers(bundle);
     if !unplaced.is_empty() {
