@@ -227,7 +227,9 @@ tests:
   - {series: 'telltale_checker_quarantined{namespace="sys",bundle_namespace="home",bundle="b",checker="c",role="newest"}', values: 1x130}
   - {series: 'telltale_checker_quarantined{namespace="sys",bundle_namespace="home",bundle="b",checker="c",role="incumbent"}', values: 0x130}
   - {series: 'telltale_findings_unreviewed{namespace="sys",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="c"}', values: 1x130}
+  - {series: 'telltale_checker_new_operations{namespace="sys",bundle_namespace="home",bundle="b",checker="c"}', values: 2x130}
   # Another checker of it is sound.
+  - {series: 'telltale_checker_new_operations{namespace="sys",bundle_namespace="home",bundle="b",checker="sound"}', values: 0x130}
   - {series: 'telltale_alert_labels_timestamp_seconds{namespace="sys",workload_namespace="pay",bundle_namespace="home",bundle="b",checker="sound",severity="warning",team="pay",runbook_url="https://w.example"}', values: 1+30x130}
   # It pages in `shop` too, where only a shard tells of it, and in `old`, from a sidecar of version 0.1.0.
   - {series: 'telltale_last_violation_timestamp_seconds{namespace="sys",workload_namespace="shop",bundle_namespace="home",bundle="b",checker="c",mode="alerting",severity="critical"}', values: 1x130}
@@ -256,6 +258,7 @@ tests:
     - {labels: '{alertname="TelltaleCheckerQuarantined",namespace="guest",bundle_namespace="guest",severity="warning"}', value: 1}
     - {labels: '{alertname="TelltaleFindingsAwaitReview",namespace="pay",bundle_namespace="home",severity="info",team="pay"}', value: 1}
     - {labels: '{alertname="TelltaleFindingsAwaitReview",namespace="pay",bundle_namespace="guest",severity="info"}', value: 1}
+    - {labels: '{alertname="TelltaleNewOperation",namespace="pay",bundle_namespace="home",severity="warning",team="pay"}', value: 1}
     - {labels: '{alertname="TelltaleOperatorAbsent",namespace="telltale-system",severity="warning"}', value: 1}
 
 # A bundle's labels are edited, another replica takes over, and then the operator is down for an hour before a violation.

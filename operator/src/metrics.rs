@@ -128,6 +128,7 @@ pub struct LeaderMetrics {
     /// Its value is the time, by which a rule picks the latest labels out of a range.
     pub alert_labels: Family<AlertLabels, Gauge>,
     pub quarantined: Family<RoleLabels, Gauge>,
+    pub new_operations: Family<RoleLabels, Gauge>,
     pub sidecars_linked: Gauge,
 }
 
@@ -163,6 +164,11 @@ impl LeaderMetrics {
             self.alert_labels.clone(),
         );
         registry.register("checker_quarantined", "1 while a checker may run in Shadow only", self.quarantined.clone());
+        registry.register(
+            "checker_new_operations",
+            "Operations on whose keys a checker does not page",
+            self.new_operations.clone(),
+        );
         registry.register("sidecars_linked", "Sidecars that are linked to the operator", self.sidecars_linked.clone());
     }
 }

@@ -183,7 +183,7 @@ fn grafana_gets_the_same_alerts_in_the_shape_that_it_loads() {
         ]),
         json!(["1", 1, "telltale", "Telltale", "60s"])
     );
-    assert_eq!([items(&group["rules"]).count(), items(sources).count()], [6, 6]);
+    assert_eq!([items(&group["rules"]).count(), items(sources).count()], [7, 7]);
     let runbooks = std::fs::read_to_string(format!("{ROOT}/docs/runbooks.md")).unwrap();
     let mut uids = BTreeSet::new();
     for (rule, source) in items(&group["rules"]).zip(items(sources)) {

@@ -77,6 +77,15 @@ groups:
         For the cause, run: kubectl telltale doctor --namespace {{ $labels.bundle_namespace }} {{ $labels.bundle }}
       runbook_url: "{{ with $labels.runbook_url }}{{ . }}{{ else }}docs/runbooks.md#telltalecheckerblind{{ end }}"
       telltale_runbook_url: docs/runbooks.md#telltalecheckerblind
+  - alert: TelltaleNewOperation
+    expr: telltale:alert_labels and on (bundle_namespace, bundle, checker) telltale_checker_new_operations > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Checker {{ $labels.checker }} of {{ $labels.bundle_namespace }}/{{ $labels.bundle }} has met a new operation, and does not page for its keys
+      description: "For its name, run: kubectl telltale status --namespace {{ $labels.bundle_namespace }} {{ $labels.bundle }}"
+      runbook_url: "{{ with $labels.runbook_url }}{{ . }}{{ else }}docs/runbooks.md#telltalenewoperation{{ end }}"
+      telltale_runbook_url: docs/runbooks.md#telltalenewoperation
   - alert: TelltaleCheckerQuarantined
     expr: |
       telltale:alert_labels and on (bundle_namespace, bundle, checker) telltale_checker_quarantined == 1

@@ -87,6 +87,10 @@ impl CheckerSeries<'_> {
         for (role, revision) in revisions(&self.rollout.status) {
             let labels = RoleLabels { checker: self.checker(), role: role.as_label() };
             self.metrics.quarantined.get_or_create(&labels).set(revision.quarantine.is_some().into());
+            let is_holding = revision.experience.as_ref().is_some_and(|experience| experience.holds_new_operations);
+            let new_operations = revision.evidence.iter().flat_map(|evidence| &evidence.new_operations);
+            let held = if is_holding { new_operations.count() } else { 0 };
+            self.metrics.new_operations.get_or_create(&labels).set(held as i64);
             // Consent can be lost by mistake, and then the checker stops paging, or is unloaded.
             for visit in revision.visited.iter().filter(|visit| self.lacks_consent(&visit.stage)) {
                 self.set_blind(role, &visit.stage, true);
