@@ -302,3 +302,27 @@ tests:
     exp_samples:
     - {labels: '{certificate="stuck",namespace="telltale-system"}', value: 1}
     - {labels: '{certificate="unreadable",namespace="telltale-system"}', value: 1}
+
+# A violation at 58 s is marked false at 90 s. The checker is quarantined then, and retried at 120 s.
+- interval: 30s
+  input_series:
+  - {series: 'telltale_violations_total{mode="alerting",checker="false",pod="a"}', values: 0x1 1x20}
+  - {series: 'telltale_violations_withdrawn_total{mode="alerting",checker="false",pod="a"}', values: 0x22}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="false",pod="a"}', values: 0x1 58x20}
+  - {series: 'telltale_checker_quarantined{checker="false"}', values: 0x2 1 0 stale}
+  # The operator then goes down.
+  - {series: 'telltale_violations_dismissed_timestamp_seconds{checker="false"}', values: 0x2 95 95 stale}
+  # The same with no quarantine, and a new violation at 178 s.
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="again",pod="a"}', values: 0x1 58x20}
+  - {series: 'telltale_last_violation_timestamp_seconds{mode="alerting",checker="again",pod="b"}', values: 0x5 178x16}
+  - {series: 'telltale_violations_dismissed_timestamp_seconds{checker="again"}', values: 0x2 95x19}
+  promql_expr_test:
+  - expr: count by (checker) (ALERTS{alertname="TelltaleViolation"})
+    eval_time: 80s
+    exp_samples: [{labels: '{checker="false"}', value: 1}, {labels: '{checker="again"}', value: 1}]
+  - expr: count by (checker) (count_over_time(ALERTS{alertname="TelltaleViolation"}[85s]))
+    eval_time: 175s
+    exp_samples: []
+  - expr: count by (checker) (count_over_time(ALERTS{alertname="TelltaleViolation"}[8m]))
+    eval_time: 10m
+    exp_samples: [{labels: '{checker="again"}', value: 1}]

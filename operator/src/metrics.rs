@@ -128,6 +128,8 @@ pub struct LeaderMetrics {
     /// Its value is the time, by which a rule picks the latest labels out of a range.
     pub alert_labels: Family<AlertLabels, Gauge>,
     pub quarantined: Family<RoleLabels, Gauge>,
+    pub dismissed: Family<CheckerLabels, Gauge>,
+    pub mutants_caught: Family<RoleLabels, FloatGauge>,
     pub new_operations: Family<RoleLabels, Gauge>,
     pub sidecars_linked: Gauge,
 }
@@ -162,6 +164,16 @@ impl LeaderMetrics {
             "alert_labels_timestamp_seconds",
             "When a checker could last page in a namespace, with its bundle's labels for alerts",
             self.alert_labels.clone(),
+        );
+        registry.register(
+            "violations_dismissed_timestamp_seconds",
+            "Violations up to this time were marked false or quarantined, and page no more",
+            self.dismissed.clone(),
+        );
+        registry.register(
+            "checker_mutants_caught_ratio",
+            "The share of mutants that a checker has caught, or 0 if none was tried",
+            self.mutants_caught.clone(),
         );
         registry.register("checker_quarantined", "1 while a checker may run in Shadow only", self.quarantined.clone());
         registry.register(

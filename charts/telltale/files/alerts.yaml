@@ -13,18 +13,29 @@ groups:
         telltale_findings_open{mode="alerting"} > 0
         or
         (
-          # One scrape shows this, also of a counter that was never seen at zero.
-          (max_over_time(telltale_last_violation_timestamp_seconds{mode="alerting"}[5m]) > 0) > time() - 300
-          or
-          # This needs no clocks to agree. It also covers sidecars of version 0.1.0, which may withdraw a violation.
-          increase(telltale_violations_total{mode="alerting"}[5m])
-          - increase(telltale_violations_withdrawn_total{mode="alerting"}[5m]) > 0
-          # increase() extrapolates less for a counter near zero, so equal rises may not cancel.
-          unless (
-            delta(telltale_violations_total{mode="alerting"}[5m])
-            == delta(telltale_violations_withdrawn_total{mode="alerting"}[5m])
-            and resets(telltale_violations_total{mode="alerting"}[5m]) == 0
+          (
+            # One scrape shows this, also of a counter that was never seen at zero.
+            (max_over_time(telltale_last_violation_timestamp_seconds{mode="alerting"}[5m]) > 0) > time() - 300
+            or
+            # This needs no clocks to agree. It also covers sidecars of version 0.1.0, which may withdraw a violation.
+            increase(telltale_violations_total{mode="alerting"}[5m])
+            - increase(telltale_violations_withdrawn_total{mode="alerting"}[5m]) > 0
+            # increase() extrapolates less for a counter near zero, so equal rises may not cancel.
+            unless (
+              delta(telltale_violations_total{mode="alerting"}[5m])
+              == delta(telltale_violations_withdrawn_total{mode="alerting"}[5m])
+              and resets(telltale_violations_total{mode="alerting"}[5m]) == 0
+            )
           )
+          # While dismissed violations are within that range, only a later one pages.
+          unless on (bundle_namespace, bundle, checker)
+          (max_over_time(telltale_violations_dismissed_timestamp_seconds[5m]) > 0) > time() - 360
+          or
+          (
+            max_over_time(telltale_last_violation_timestamp_seconds{mode="alerting"}[5m])
+            > on (bundle_namespace, bundle, checker) group_left ()
+            max by (bundle_namespace, bundle, checker) (max_over_time(telltale_violations_dismissed_timestamp_seconds[5m]))
+          ) > time() - 300
         )
         unless on (bundle_namespace, bundle, checker)
         min by (bundle_namespace, bundle, checker) (telltale_checker_quarantined) == 1,

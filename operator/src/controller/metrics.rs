@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use telltale_crds::{AlertsSpec, FindingRecord, Mode, Severity, StageRef};
 use telltale_rollout::gate::assess;
-use telltale_rollout::{Cluster, Placement, Role, revisions, trial};
+use telltale_rollout::{Cluster, Placement, Role, dismissed_until, revisions, trial};
 
 use super::bundle::BundleReconciler;
 use super::rollout::RolloutReconciler;
@@ -34,7 +34,7 @@ pub fn collect<'a>(
             series.record_checks();
             series.record_placements();
             series.record_revisions();
-            series.record_open_findings();
+            series.record_findings();
         }
     }
     metrics
@@ -90,6 +90,9 @@ impl CheckerSeries<'_> {
             let is_holding = revision.experience.as_ref().is_some_and(|experience| experience.holds_new_operations);
             let new_operations = revision.evidence.iter().flat_map(|evidence| &evidence.new_operations);
             let held = if is_holding { new_operations.count() } else { 0 };
+            let mutants =
+                revision.experience.as_ref().map(|it| it.mutants_caught as f64 / it.mutants_tried.max(1) as f64);
+            self.metrics.mutants_caught.get_or_create(&labels).set(mutants.unwrap_or_default());
             self.metrics.new_operations.get_or_create(&labels).set(held as i64);
             // Consent can be lost by mistake, and then the checker stops paging, or is unloaded.
             for visit in revision.visited.iter().filter(|visit| self.lacks_consent(&visit.stage)) {
@@ -106,7 +109,9 @@ impl CheckerSeries<'_> {
         }
     }
 
-    fn record_open_findings(&self) {
+    fn record_findings(&self) {
+        let dismissed = dismissed_until(&self.rollout.status).unwrap_or_default();
+        self.metrics.dismissed.get_or_create(&self.checker()).set(dismissed.as_second());
         for finding in self.rollout.status.findings.iter().filter(|finding| finding.status.is_open()) {
             self.add_open(&finding.stage.namespace, finding.stage.mode, finding.severity, 1);
             self.set_alert_labels(&finding.stage, finding.severity);
