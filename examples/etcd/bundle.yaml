@@ -1,6 +1,6 @@
 apiVersion: telltale.dev/v1alpha1
 kind: CheckerBundle
-metadata: {name: etcd, namespace: staging}
+metadata: {name: etcd, namespace: telltale-demo-staging}
 spec:
   workload:
     selector: {matchLabels: {app: etcd-client}}
@@ -10,8 +10,8 @@ spec:
     # Loose enough to pass in a minute. The defaults, 0.0001 and 24h, are the ones to trust.
     gate: {maxFalsePositiveRate: 0.002, minDuration: 20s}
     stages:
-    - {name: staging, namespace: staging, mode: Shadow}
-    - {name: production, namespace: production, mode: Alerting}
+    - {name: staging, namespace: telltale-demo-staging, mode: Shadow}
+    - {name: production, namespace: telltale-demo-production, mode: Alerting}
 
   checkers:
   - name: reads-see-the-last-write

@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: staging
+  name: telltale-demo-staging
   labels:
     telltale.dev/inject: enabled
     pod-security.kubernetes.io/enforce: restricted
@@ -9,11 +9,11 @@ metadata:
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: production
+  name: telltale-demo-production
   labels:
     telltale.dev/inject: enabled
     pod-security.kubernetes.io/enforce: restricted
   annotations:
     # Production's consent to run staging's checkers, and to be paged by them.
-    telltale.dev/allow-bundles-from: staging
-    telltale.dev/allow-alerting-from: staging
+    telltale.dev/allow-bundles-from: telltale-demo-staging
+    telltale.dev/allow-alerting-from: telltale-demo-staging

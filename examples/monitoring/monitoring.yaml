@@ -2,28 +2,28 @@
 # Prometheus waits for the ConfigMap `alerts`, made from charts/telltale/files/alerts.yaml.
 apiVersion: v1
 kind: Namespace
-metadata: {name: monitoring}
+metadata: {name: telltale-demo-monitoring, labels: {telltale.dev/demo: "true"}}
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: prometheus, namespace: monitoring}
+metadata: {name: prometheus, namespace: telltale-demo-monitoring}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: telltale-demo-prometheus}
+metadata: {name: telltale-demo-prometheus, labels: {telltale.dev/demo: "true"}}
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: telltale-demo-prometheus}
+metadata: {name: telltale-demo-prometheus, labels: {telltale.dev/demo: "true"}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: telltale-demo-prometheus}
 subjects:
-- {kind: ServiceAccount, name: prometheus, namespace: monitoring}
+- {kind: ServiceAccount, name: prometheus, namespace: telltale-demo-monitoring}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: prometheus, namespace: monitoring}
+metadata: {name: prometheus, namespace: telltale-demo-monitoring}
 data:
   prometheus.yaml: |
     global: {scrape_interval: 2s, evaluation_interval: 1s}
@@ -41,7 +41,7 @@ data:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: prometheus, namespace: monitoring}
+metadata: {name: prometheus, namespace: telltale-demo-monitoring}
 spec:
   selector: {matchLabels: {app: prometheus}}
   template:
@@ -63,14 +63,14 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: prometheus, namespace: monitoring}
+metadata: {name: prometheus, namespace: telltale-demo-monitoring}
 spec:
   selector: {app: prometheus}
   ports: [{port: 9090}]
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: otlp, namespace: monitoring}
+metadata: {name: otlp, namespace: telltale-demo-monitoring}
 spec:
   selector: {matchLabels: {app: otlp}}
   template:
@@ -85,7 +85,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: otlp, namespace: monitoring}
+metadata: {name: otlp, namespace: telltale-demo-monitoring}
 spec:
   selector: {app: otlp}
   ports: [{port: 4318}]

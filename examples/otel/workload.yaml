@@ -23,6 +23,6 @@ spec:
         - {name: OTEL_SERVICE_NAME, value: store}
         # Or grpc, with port 4317.
         - {name: OTEL_EXPORTER_OTLP_PROTOCOL, value: http/protobuf}
-        - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://otlp.monitoring:4318"}
+        - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://otlp.telltale-demo-monitoring:4318"}
         readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2, timeoutSeconds: 5}
         securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -1,6 +1,6 @@
 apiVersion: telltale.dev/v1alpha1
 kind: CheckerBundle
-metadata: {name: prices, namespace: staging}
+metadata: {name: prices, namespace: telltale-tutorial-staging}
 spec:
   workload:
     selector: {matchLabels: {app: prices}}
@@ -28,5 +28,5 @@ spec:
     # Loose enough to pass in a minute. The defaults, 0.0001 and 24h, are the ones to trust.
     gate: {maxFalsePositiveRate: 0.002, minDuration: 1m}
     stages:
-    - {name: staging, namespace: staging, mode: Shadow}
-    - {name: production, namespace: production, mode: Alerting, approval: Manual}
+    - {name: staging, namespace: telltale-tutorial-staging, mode: Shadow}
+    - {name: production, namespace: telltale-tutorial-production, mode: Alerting, approval: Manual}

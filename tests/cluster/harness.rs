@@ -150,7 +150,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 }
 
 pub fn prometheus(path: &str) -> Json {
-    let url = format!("/api/v1/namespaces/monitoring/services/prometheus:9090/proxy/api/v1/{path}");
+    let url = format!("/api/v1/namespaces/telltale-demo-monitoring/services/prometheus:9090/proxy/api/v1/{path}");
     serde_json::from_str::<Json>(&kubectl(&["get", "--raw", &url], "").unwrap()).unwrap()["data"].take()
 }
 

@@ -7,6 +7,7 @@ mod admission;
 mod alerts;
 mod certificates;
 mod chart;
+mod demo;
 mod deploys;
 mod derived;
 mod dockerfile;

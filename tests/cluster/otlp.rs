@@ -95,7 +95,7 @@ fn await_collected(here: Namespace, spans: &[Json]) -> Vec<Json> {
 /// What the chart's OTLP endpoint logged of the span in this trace.
 fn await_violation_span(trace: &str) -> String {
     until("the violation's span arrives", || {
-        let log = Namespace("monitoring").run("logs deployment/otlp --since=5m");
+        let log = Namespace("telltale-demo-monitoring").run("logs deployment/otlp --since=5m");
         // A span's last attribute shows that all of them have been logged.
         log.split("\nSpan #").find(|span| span.contains(trace) && span.contains("telltale.partial")).map(Into::into)
     })
