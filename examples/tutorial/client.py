@@ -18,6 +18,8 @@ def browse() -> None:
         item = f"item-{random.randrange(20)}"
         try:
             call("put", item, random.randrange(100, 1000))
+            if random.random() < 0.1:
+                call("delete", item)
             for _ in range(9):
                 call("get", item)
         except OSError as error:

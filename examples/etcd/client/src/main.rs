@@ -11,7 +11,9 @@ use clap::{Parser, Subcommand};
 use etcd::Etcd;
 use telltale_client::Client;
 
-const KEYS: u64 = 4;
+/// Each has a watcher. The rule for a watch's backlog pages only once it has seen 100 watches.
+const KEYS: u64 = 12;
+const COMPACT_EVERY: u64 = 500;
 const PAUSE: Duration = Duration::from_millis(4);
 const RETRY: Duration = Duration::from_millis(500);
 const FLUSH_FOR: Duration = Duration::from_secs(5);
@@ -31,7 +33,7 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Read, write and watch a few keys, for ever
+    /// Read, write and watch a few keys, and compact their history, for ever
     Run,
     /// Resume a watch at a delete that was just compacted: etcd-io/etcd#18089
     Trigger,
@@ -72,16 +74,24 @@ fn main() -> Result<()> {
 
 fn work(mut etcd: Etcd, key: impl Fn(u64) -> String) -> ! {
     let mut turn: u64 = 0;
+    let mut oldest_needed = None;
     loop {
         turn += 1;
         let roll = scramble(turn);
         let done = match roll / KEYS % 10 {
+            _ if turn.is_multiple_of(COMPACT_EVERY) => compact(&mut etcd, &key(roll), &mut oldest_needed),
             0..4 => etcd.put(&key(roll), &turn.to_string()).map(drop),
             4 => etcd.delete(&key(roll)).map(drop),
             _ => etcd.get(&key(roll)),
         };
         thread::sleep(done.inspect_err(|error| eprintln!("{error:#}")).map_or(RETRY, |()| PAUSE));
     }
+}
+
+/// Compacts at the put that it made the time before. Only a compaction at a delete sets off the bug.
+fn compact(etcd: &mut Etcd, key: &str, oldest_needed: &mut Option<u64>) -> Result<()> {
+    let revision = etcd.put(key, "checkpoint")?;
+    oldest_needed.replace(revision).map_or(Ok(()), |previous| etcd.compact(previous))
 }
 
 /// So that the keys and the operations do not move in step.

@@ -4,7 +4,10 @@ use anyhow::{Context, Result};
 use telltale_client::Client;
 
 use crate::etcd::Etcd;
-use crate::{KEYS, PAUSE, RETRY, scramble};
+use crate::{PAUSE, RETRY, scramble};
+
+/// Few, so that the pods race on them.
+const KEYS: u64 = 4;
 
 /// One session for each member. A session's name must be that of no other pod's.
 pub fn connect(telltale: &Client, urls: &[String], client: &str) -> Vec<Etcd> {
