@@ -79,6 +79,10 @@ sidecar:
     pullPolicy: ""
   # They are added to each checked pod, and must exist in its namespace.
   imagePullSecrets: []
+  # Those that the image is built for, such as [amd64, arm64]. It is otherwise injected only for those on which it has run.
+  architectures: []
+  # Evicts a pod whose sidecar cannot start, so that its controller creates one with none. With false, the operator lacks that right.
+  evictStuckPods: true
   # A pod's annotations can override each.
   resources:
     requests: {cpu: 50m, memory: 64Mi}

@@ -208,4 +208,5 @@ pub enum UncoveredCause {
     NoSidecar,
     SenderBehind,
     Silent,
+    SidecarCannotStart,
 }

@@ -12,6 +12,7 @@ mod approval;
 mod bundle;
 mod experience;
 mod finding;
+pub mod injection;
 mod manifests;
 mod monitoring;
 mod plan;

@@ -3,12 +3,12 @@
 //! Each module uses only modules that are listed after it.
 //!
 //! - `runtime` starts the parts, serves HTTPS, and runs the controller while this replica leads.
-//! - `controller` is the only writer. Once a second it steps `telltale_rollout` and stores what was decided.
+//! - `controller` is the only writer of Telltale's objects. Once a second it steps `telltale_rollout` and stores what was decided.
 //! - `webhook` admits bundles, and adds sidecars to pods.
 //! - `certificates` keeps the certificates fresh, for the webhooks and the link.
 //! - `monitoring` tells whether anything scrapes the operator and loads its alerts.
 //! - `link` talks to sidecars. Its `SessionRegistry` is the only thing that they and the controller share.
-//! - `k8s` talks to the API server: watches, writes, Events and the Lease.
+//! - `k8s` talks to the API server: watches, writes, evictions, Events and the Lease.
 //! - `config` is the command line.
 //! - `inject` computes the patch that gives a pod its sidecar, with no I/O.
 //! - `metrics` declares the metrics and serves them, with the probes.

@@ -6,16 +6,17 @@ use std::time::Duration;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
 use axum::{Json, Router};
-use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::core::{Selector, SelectorExt};
+use kube::{Client, ResourceExt};
 use telltale_admission::ValidBundle;
 use telltale_crds::{Mode, Plan, label_selector};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::inject::{Injector, PodSpec};
+use crate::k8s::surroundings::surroundings;
 use crate::k8s::watch::Caches;
 
 /// An update carries the object twice.
@@ -28,19 +29,17 @@ type Review = Json<AdmissionReview<DynamicObject>>;
 
 struct Webhooks {
     injector: Injector,
+    client: Client,
     caches: Caches,
     compilers: Arc<Semaphore>,
 }
 
-pub fn routes(injector: Injector, caches: Caches) -> Router {
+pub fn routes(injector: Injector, client: Client, caches: Caches) -> Router {
     Router::new()
-        .route(
-            "/inject",
-            post(async |State(hooks), review| answer(review, async |request| inject(hooks, &request)).await),
-        )
+        .route("/inject", post(async |State(hooks), review| answer(review, |request| inject(hooks, request)).await))
         .route("/validate", post(async |State(hooks), review| answer(review, |request| validate(hooks, request)).await))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
-        .with_state(Arc::new(Webhooks { injector, caches, compilers: Arc::new(Semaphore::new(2)) }))
+        .with_state(Arc::new(Webhooks { injector, client, caches, compilers: Arc::new(Semaphore::new(2)) }))
 }
 
 async fn answer<F>(Json(review): Review, decide: impl FnOnce(AdmissionRequest<DynamicObject>) -> F) -> Review
@@ -54,14 +53,16 @@ where
     Json(response.into_review())
 }
 
-fn inject(hooks: Arc<Webhooks>, request: &AdmissionRequest<DynamicObject>) -> AdmissionResponse {
-    let untouched = AdmissionResponse::from(request);
+async fn inject(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>) -> AdmissionResponse {
+    let untouched = AdmissionResponse::from(&request);
     let (Some(pod), Some(namespace)) = (&request.object, &request.namespace) else { return untouched };
     let spec = PodSpec::of(pod);
-    if !spec.wants_sidecar().unwrap_or_else(|| is_wanted(&hooks.caches, namespace, pod)) {
+    // A sidecar from an earlier call may have to be changed, or taken out.
+    if !spec.has_sidecar() && !spec.wants_sidecar().unwrap_or_else(|| is_wanted(&hooks.caches, namespace, pod)) {
         return untouched;
     }
-    let injection = hooks.injector.inject(&spec);
+    let surroundings = surroundings(&hooks.client, &hooks.caches, namespace, pod).await;
+    let injection = hooks.injector.inject(pod, &surroundings);
     let response = with_warnings(untouched, injection.warnings);
     if injection.patch.0.is_empty() {
         return response;

@@ -66,7 +66,11 @@ pub struct Config {
     #[arg(long, value_parser = telltale_core::quantity::parse_bytes, hide = true)]
     pub namespace_budget: Option<usize>,
 
-    /// The startup probe: waits briefly for the socket of the sidecar that is starting, and succeeds either way
+    /// Part of the application has run before the sidecar, which has so missed the pod's first events
+    #[arg(long, env = "TELLTALE_STARTS_LATE", hide = true)]
+    pub starts_late: bool,
+
+    /// The postStart hook: waits briefly for the socket of the sidecar that is starting, and succeeds either way
     #[arg(long, hide = true)]
     pub wait: bool,
 

@@ -13,6 +13,7 @@ mod derived;
 mod dockerfile;
 mod earning;
 mod guards;
+mod harmless;
 mod harness;
 mod helm;
 mod injection;

@@ -23,6 +23,11 @@
 {{ include "telltale.reference" (list . (merge (deepCopy $own) $base)) }}
 {{- end }}
 
+{{- /* Empty for no. An upgrade that reuses an older release's values lacks the key. */}}
+{{- define "telltale.evicts" -}}
+{{ if ne (toString .Values.sidecar.evictStuckPods) "false" }}true{{ end }}
+{{- end }}
+
 {{- /* This and the next two take the context and a component. */}}
 {{- define "telltale.selector" -}}
 app.kubernetes.io/name: telltale
@@ -59,7 +64,7 @@ metadata:
   labels:
     {{- include "telltale.labels" (append $component $values.podLabels) | nindent 4 }}
   annotations:
-    {{- merge (dict "telltale.dev/inject" "disabled") ($values.podAnnotations | default dict) | toYaml | nindent 4 }}
+    {{- merge (dict "telltale.dev/inject" "disabled" "telltale.dev/image" (include "telltale.image" $)) ($values.podAnnotations | default dict) | toYaml | nindent 4 }}
 spec:
   serviceAccountName: {{ (include "telltale.metadata" $component | fromYaml).name }}
   enableServiceLinks: false

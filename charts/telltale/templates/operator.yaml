@@ -28,6 +28,15 @@ spec:
         {{- range .Values.sidecar.imagePullSecrets }}
         - --sidecar-pull-secret={{ .name }}
         {{- end }}
+        {{- range .Values.imagePullSecrets }}
+        - --operator-pull-secret={{ .name }}
+        {{- end }}
+        {{- range .Values.sidecar.architectures }}
+        - --sidecar-architecture={{ . }}
+        {{- end }}
+        {{- if include "telltale.evicts" . }}
+        - --evict-stuck-pods
+        {{- end }}
         {{- with .Values.sidecar.resources }}
         - --sidecar-cpu-request={{ .requests.cpu }}
         - --sidecar-cpu-limit={{ .limits.cpu }}

@@ -12,6 +12,29 @@ rules:
 - apiGroups: [""]
   resources: [namespaces, pods]
   verbs: [list, watch]
+# To tell whether a sidecar would keep a pod from being created, or from starting.
+- apiGroups: [""]
+  resources: [nodes, resourcequotas, limitranges]
+  verbs: [list, watch]
+# To leave room in a quota for a workload's later pods.
+- apiGroups: [apps]
+  resources: [deployments, replicasets, statefulsets, daemonsets]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [replicationcontrollers]
+  verbs: [get]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list]
+{{- if include "telltale.evicts" . }}
+# To have a pod replaced whose sidecar cannot start.
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
 - apiGroups: [telltale.dev]
   resources: [checkerbundles, approvals]
   verbs: [list, watch]

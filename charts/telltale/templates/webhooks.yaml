@@ -22,6 +22,8 @@ webhooks:
   admissionReviewVersions: [v1]
   sideEffects: None
   failurePolicy: Ignore
+  # Later webhooks may add containers, variables or a mesh's proxy.
+  reinvocationPolicy: IfNeeded
   timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
   clientConfig:
     service: {{ merge (dict "path" "/inject") $service | toJson }}

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use kube::core::SelectorExt;
 use parking_lot::Mutex;
+use telltale_crds::injection::SkipCause;
 use telltale_crds::{
     Approval, Finding, RevisionStatus, Selector, StageRef, UncoveredCause, UncoveredPod, label_selector,
 };
@@ -89,7 +90,8 @@ impl ClusterSnapshot {
         }
     }
 
-    /// The pods that must report. A checker that `spans_pods` waits also for those that are starting or stopping.
+    /// The pods that must report, and those that a sidecar keeps from starting. A checker that `spans_pods` waits also
+    /// for those that are starting or stopping.
     pub fn pods<'a>(
         &'a self,
         namespace: &'a str,
@@ -98,7 +100,8 @@ impl ClusterSnapshot {
     ) -> impl Iterator<Item = &'a PodView> {
         let pods = in_namespace(&self.pods, namespace).map(|pod| &**pod);
         let selector = label_selector(selector);
-        pods.filter(move |pod| (pod.running || spans_pods && pod.started.is_some()) && selector.matches(&pod.labels))
+        let is_due = move |pod: &PodView| pod.running || pod.stuck.is_some() || spans_pods && pod.started.is_some();
+        pods.filter(move |pod| is_due(pod) && selector.matches(&pod.labels))
     }
 
     /// The buckets of the pods that could be a canary. The other pods are in the last bucket.
@@ -110,7 +113,7 @@ impl ClusterSnapshot {
             return known.clone();
         }
         let new = Arc::new(buckets(
-            self.pods(namespace, selector, false).filter(|pod| pod.has_sidecar).map(|pod| &*pod.name),
+            self.pods(namespace, selector, false).filter(|pod| pod.has_sidecar && pod.running).map(|pod| &*pod.name),
         ));
         bucket_cache.push((namespace.into(), selector.clone(), new.clone()));
         new
@@ -119,19 +122,19 @@ impl ClusterSnapshot {
     /// Why a pod does not run `assignments`, if it does not.
     pub fn uncovered(&self, pod: &PodView, assignments: &[&str]) -> Option<UncoveredPod> {
         let PodView { namespace, name, .. } = pod;
-        let (cause, reason, remedy) = match (self.reports.loaded.get(&pod.uid), &pod.skip_reason) {
-            (None, _) if pod.terminating => {
+        let (cause, reason, remedy) = match self.reports.loaded.get(&pod.uid) {
+            None if pod.terminating => {
                 let reason = "it is being stopped and does not report, so Workload checkers may wait until it is gone";
                 (UncoveredCause::Terminating, reason.into(), None)
             }
-            (Some(loaded), _) if assignments.iter().any(|id| is_held_up(loaded, id)) => {
+            Some(loaded) if assignments.iter().any(|id| is_held_up(loaded, id)) => {
                 let name = loaded.sender_behind.as_ref().map(|sender| sender.name.clone()).unwrap_or_default();
                 let sender = LaggingSender { pod: pod.name.clone(), name };
                 let reason = format!("{sender} has not vouched for over maxDuration, and may be frozen or starved");
                 let logs = format!("kubectl logs --namespace {namespace} {} --all-containers", pod.name);
                 (UncoveredCause::SenderBehind, reason, Some(logs))
             }
-            (Some(loaded), _) => match assignments.iter().find_map(|assignment| loaded.refused.get(*assignment)) {
+            Some(loaded) => match assignments.iter().find_map(|assignment| loaded.refused.get(*assignment)) {
                 Some(error) => {
                     let reason = format!("its sidecar cannot run a checker, and may be too old for it: {error}");
                     (UncoveredCause::CheckerRefused, reason, Some(restart(pod)))
@@ -141,18 +144,7 @@ impl ClusterSnapshot {
                     (UncoveredCause::AggregatorUnavailable, fault.to_string(), None)
                 }
             },
-            (None, _) if pod.has_sidecar => {
-                let reason = "its sidecar is not linked to the operator; its log says why";
-                let logs = format!("kubectl logs --namespace {namespace} {name} --container {CONTAINER}");
-                (UncoveredCause::SidecarNotLinked, reason.into(), Some(logs))
-            }
-            (None, Some(skip_reason)) => {
-                (UncoveredCause::NotInjectable, format!("it has no sidecar: {skip_reason}"), None)
-            }
-            (None, None) => {
-                let reason = "it has no sidecar: it was created before the bundle or the consent, or while the operator was down";
-                (UncoveredCause::NoSidecar, reason.into(), Some(restart(pod)))
-            }
+            None => why_unlinked(pod),
         };
         Some(UncoveredPod { namespace: namespace.clone(), name: name.clone(), cause: Some(cause), reason, remedy })
     }
@@ -169,6 +161,32 @@ impl ClusterSnapshot {
             (Some(cause), None) => Some(AggregatorFault::Unreachable(cause.clone())),
             (None, None) => None,
         }
+    }
+}
+
+/// The cause, the reason and the remedy for a pod that does not report.
+fn why_unlinked(pod: &PodView) -> (UncoveredCause, String, Option<String>) {
+    let PodView { namespace, name, .. } = pod;
+    let not_injectable = |cause: SkipCause, why: &str| {
+        let remedy = cause.remedy(namespace, pod.restartable_owner().as_deref());
+        (UncoveredCause::NotInjectable, format!("it has no sidecar: {why}"), Some(remedy))
+    };
+    if let Some(stuck) = &pod.stuck {
+        let reason = format!("its sidecar cannot start ({}), so neither can its application", stuck.failure.reason);
+        let describe = format!("kubectl describe --namespace {namespace} pod/{name}");
+        (UncoveredCause::SidecarCannotStart, reason, Some(describe))
+    } else if pod.has_sidecar {
+        let reason = "its sidecar is not linked to the operator; its log says why";
+        let logs = format!("kubectl logs --namespace {namespace} {name} --container {CONTAINER}");
+        (UncoveredCause::SidecarNotLinked, reason.into(), Some(logs))
+    } else if let Some(skip_reason) = pod.skip_reason {
+        not_injectable(SkipCause::PodSpec, &skip_reason.to_string())
+    } else if let Some(skipped) = &pod.skipped {
+        not_injectable(skipped.cause, &skipped.message)
+    } else {
+        let reason =
+            "it has no sidecar: it was created before the bundle or the consent, or while the operator was down";
+        (UncoveredCause::NoSidecar, reason.into(), Some(restart(pod)))
     }
 }
 
@@ -190,7 +208,7 @@ fn is_held_up(loaded: &Loaded, assignment: &str) -> bool {
 }
 
 fn restart(pod: &PodView) -> String {
-    match &pod.restartable_owner {
+    match pod.restartable_owner() {
         Some(owner) => format!("kubectl rollout restart --namespace {} {owner}", pod.namespace),
         None => "delete the pod and create it again".into(),
     }

@@ -11,6 +11,15 @@ pub struct SidecarConfig {
     /// A pull secret to add to each pod that gets a sidecar; it can be repeated
     #[arg(long = "sidecar-pull-secret", value_name = "NAME")]
     pub pull_secrets: Vec<String>,
+    /// A pull secret of Telltale's own pods, which shows that the image may need one; it can be repeated
+    #[arg(long = "operator-pull-secret", value_name = "NAME")]
+    pub operator_pull_secrets: Vec<String>,
+    /// An architecture that the image is built for, besides those on which it has run; it can be repeated
+    #[arg(long = "sidecar-architecture", value_name = "NAME")]
+    pub architectures: Vec<String>,
+    /// Evict a pod whose sidecar cannot start, so that its controller creates one with no sidecar
+    #[arg(long)]
+    pub evict_stuck_pods: bool,
     /// Where sidecars send violations, as OTLP/HTTP
     #[arg(long = "sidecar-otlp-endpoint")]
     pub otlp_endpoint: Option<String>,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use telltale_rollout::INJECT;
 
@@ -15,7 +16,7 @@ pub struct PodSpec<'a> {
     pub spec: &'a Json,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QosClass {
     Guaranteed,
     Burstable,
@@ -38,6 +39,10 @@ pub enum SkipReason {
 
 pub fn items<'a>(json: &'a Json, field: &str) -> impl Iterator<Item = &'a Json> + use<'a> {
     json[field].as_array().into_iter().flatten()
+}
+
+pub fn containers(spec: &Json) -> impl Iterator<Item = &Json> {
+    items(spec, "initContainers").chain(items(spec, "containers"))
 }
 
 impl<'a> PodSpec<'a> {
@@ -78,7 +83,7 @@ impl<'a> PodSpec<'a> {
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &'a Json> + use<'a> {
-        items(self.spec, "initContainers").chain(items(self.spec, "containers"))
+        containers(self.spec)
     }
 
     pub fn ports(&self) -> impl Iterator<Item = &'a Json> + use<'a> {

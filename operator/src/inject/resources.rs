@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::pod_spec::QosClass;
 
 /// With a lower limit, the sidecar could be killed as it starts, and the application would never run.
-const MIN_MEMORY_LIMIT: u64 = 64 << 20;
+pub const MIN_MEMORY_LIMIT: u64 = 64 << 20;
 const MIN_CPU_LIMIT: u64 = 20;
 
 /// Millicores and bytes, each as a request and a limit.

@@ -1,5 +1,6 @@
 use clap::Parser;
 
+use super::sidecar::USER;
 use super::*;
 
 #[derive(Parser)]
@@ -8,16 +9,22 @@ struct Flags {
     sidecar: SidecarConfig,
 }
 
-fn inject(annotations: Json, spec: &Json) -> (Json, Injection) {
-    let config = Flags::parse_from(["operator", "--sidecar-image=i", "--sidecar-pull-secret=ours"]);
+pub fn pod(annotations: Json, spec: &Json) -> Json {
+    json!({"metadata": {"annotations": annotations}, "spec": spec})
+}
+
+/// Gives the pod as the webhook's patch leaves it.
+pub fn admit(flags: &[&str], surroundings: &Surroundings, mut pod: Json) -> (Json, Injection) {
+    let flags = if flags.is_empty() { &["--sidecar-image=i", "--sidecar-pull-secret=ours"] } else { flags };
+    let config = Flags::parse_from(["operator"].iter().chain(flags));
     let injector = Injector { sidecar: config.sidecar, operator: "t.n.svc:443".into(), operator_ca: "PEM".into() };
-    let injection = injector.inject(&PodSpec {
-        labels: &Default::default(),
-        annotations: &serde_json::from_value(annotations).unwrap(),
-        spec,
-    });
-    let mut pod = json!({"spec": spec});
+    let injection = injector.inject(&serde_json::from_value(pod.clone()).unwrap(), surroundings);
     json_patch::patch(&mut pod, &injection.patch).unwrap();
+    (pod, injection)
+}
+
+fn inject(annotations: Json, spec: &Json) -> (Json, Injection) {
+    let (mut pod, injection) = admit(&[], &Surroundings::default(), pod(annotations, spec));
     (pod["spec"].take(), injection)
 }
 
@@ -44,8 +51,11 @@ fn the_patch_only_adds_and_a_second_one_is_empty() {
     assert_eq!(injected["initContainers"][1]["volumeMounts"][0]["name"], SOCKET_VOLUME);
     assert!(injected["initContainers"][0]["readinessProbe"].is_null());
 
-    let (_, again) = inject(json!({}), &injected);
-    assert!(again.patch.is_empty() && again.warnings.is_empty());
+    let (admitted, _) = admit(&[], &Surroundings::default(), pod(json!({}), &spec));
+    for second in [admitted, pod(json!({}), &injected)] {
+        let (_, again) = admit(&[], &Surroundings::default(), second);
+        assert!(again.patch.is_empty() && again.warnings.is_empty());
+    }
 }
 
 #[test]
@@ -111,9 +121,12 @@ fn a_pod_that_the_sidecar_could_harm_is_left_alone_with_a_reason() {
         (mounting(json!({"mountPath": "/var/run/telltale/"})), "a mount at"),
         (mounting(json!({"mountPath": "/var/run", "readOnly": true})), "a mount at"),
     ] {
-        let (_, injection) = inject(json!({}), &spec);
-        assert!(injection.patch.is_empty() && injection.warnings[0].contains(reason), "{spec}");
+        let (admitted, injection) = admit(&[], &Surroundings::default(), pod(json!({}), &spec));
+        assert!(admitted["spec"] == spec && injection.warnings[0].contains(reason), "{spec}");
+        assert!(admitted["metadata"]["annotations"][SKIPPED].as_str().unwrap().contains(reason));
     }
+    let (_, injection) = inject(json!({"large": "x".repeat(MAX_ANNOTATION_BYTES - 10)}), &with_resources(json!({})));
+    assert!(injection.patch.is_empty() && injection.warnings[0].contains("no room"));
 }
 
 /// The last value of a variable, which is the one that counts.
@@ -160,6 +173,7 @@ fn telemetry_that_the_sidecar_could_not_forward_is_left_as_it_is() {
     for (choice, env, why) in [
         ("yes", json!([endpoint("http://c")]), "it must be"),
         ("forward", json!([]), "no container has"),
+        ("forward", json!([{"name": "OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT", "value": "http://c"}]), "cannot take"),
         ("forward", json!([endpoint("http://$(FROM_A_CONFIGMAP)")]), "FROM_A_CONFIGMAP"),
         (
             "forward",
@@ -217,7 +231,87 @@ fn the_sidecars_pull_secret_joins_those_of_the_pod() {
 fn nothing_that_is_added_can_hold_up_the_pod_or_its_node() {
     let (injected, _) = inject(json!({}), &with_resources(json!({})));
     let sidecar = &injected["initContainers"][0];
-    assert!(sidecar["readinessProbe"].is_null() && sidecar["startupProbe"]["exec"].is_object());
+    assert!(["readinessProbe", "startupProbe", "livenessProbe"].iter().all(|probe| sidecar[probe].is_null()));
+    assert_eq!(sidecar["lifecycle"]["postStart"]["exec"]["command"][1], "--wait");
     let folders: Vec<_> = items(&injected, "volumes").filter_map(|volume| volume.get("emptyDir")).collect();
     assert_eq!(folders, [&json!({"medium": "Memory", "sizeLimit": "1Mi"})]);
+}
+
+/// OpenShift's `anyuid` refuses a pod that names a profile anywhere, and Pod Security `restricted` one that has a
+/// container with none.
+#[test]
+fn the_sidecar_names_a_seccomp_profile_only_if_the_pod_does() {
+    let context = json!({"seccompProfile": {"type": "RuntimeDefault"}});
+    let (anyuid, _) = inject(json!({}), &json!({"securityContext": {"runAsUser": 0}, "containers": [{"name": "app"}]}));
+    assert!(!anyuid.to_string().contains("seccomp"));
+    for restricted in [
+        json!({"securityContext": context, "containers": [{"name": "app"}]}),
+        json!({"containers": [{"name": "app", "securityContext": context}]}),
+    ] {
+        let (injected, _) = inject(json!({}), &restricted);
+        assert_eq!(injected["initContainers"][0]["securityContext"]["seccompProfile"], context["seccompProfile"]);
+    }
+}
+
+#[test]
+fn an_sdk_is_redirected_only_if_the_sidecar_is_sure_to_reach_its_collector() {
+    let insecure = json!([{"name": "OTEL_EXPORTER_OTLP_INSECURE", "value": "true"}]);
+    let secret = json!([{"name": "S", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]);
+    let set = |name, value| json!([{"name": name, "value": value}]);
+    let proxied = |exempt| json!([{"name": "HTTP_PROXY", "value": "http://p"}, {"name": "no_proxy", "value": exempt}]);
+    for (endpoint, others, expected) in [
+        ("https://otlp.example.com/v1", json!([]), Ok("https://otlp.example.com/v1")),
+        ("http://[fd00::1]:4318", json!([]), Ok("http://[fd00::1]:4318")),
+        ("http://$(S):4318", secret.clone(), Ok("http://$(S):4318")),
+        ("c:4317", insecure.clone(), Ok("c:4317")),
+        ("grpc://c:4317", insecure.clone(), Ok("c:4317")),
+        ("dns:///c:4317", insecure.clone(), Ok("c:4317")),
+        ("http://c.ns.svc", proxied("127.0.0.1, .svc"), Ok("http://c.ns.svc")),
+        ("c:4317", json!([]), Err("whether to use TLS")),
+        ("grpc://c:4317", json!([]), Err("whether to use TLS")),
+        ("dns:///c:4317", json!([]), Err("whether to use TLS")),
+        ("dns://10.0.0.2/c:4317", insecure.clone(), Err("neither")),
+        ("dns:c:4317", insecure.clone(), Err("neither")),
+        ("unix:///run/otlp.sock", insecure.clone(), Err("neither")),
+        ("unix:/run/otlp.sock", insecure.clone(), Err("neither")),
+        ("xds:///c:4317", insecure.clone(), Err("neither")),
+        ("c", insecure, Err("neither")),
+        ("http://", json!([]), Err("neither")),
+        ("$(S)", secret, Err("not known")),
+        ("$(E)", set("E", "grpc://c:4317"), Err("whether to use TLS")),
+        ("https://u:p@otlp.example.com", json!([]), Err("password")),
+        ("http://localhost:24770", json!([]), Err("the sidecar's own")),
+        ("https://c.ns.svc:4318", json!([]), Err("private authority")),
+        ("https://otlp.example.com", set("SSL_CERT_FILE", "/ca"), Err("private authority")),
+        ("http://otlp.example.com", proxied("127.0.0.1"), Err("reached through a proxy")),
+        ("http://c.ns.svc", proxied(".svc"), Err("add 127.0.0.1")),
+    ] {
+        for name in ["ENDPOINT", "TRACES_ENDPOINT"] {
+            let sdk = format!("OTEL_EXPORTER_OTLP_{name}");
+            let env = others.as_array().unwrap().iter().cloned().chain([variable((&sdk, endpoint))]).collect();
+            let given = pod(json!({"telltale.dev/otlp": "forward"}), &exporting(env));
+            let (admitted, _) = admit(&[], &Surroundings::default(), given);
+            let sent_to = value_in(&admitted["spec"]["containers"][0], &sdk).as_str().unwrap();
+            let forwarded_to = value_in(&admitted["spec"]["initContainers"][0], &format!("TELLTALE_FORWARD_{name}"));
+            let warnings = admitted["metadata"]["annotations"][WARNINGS].as_str().unwrap_or_default();
+            let is_right = match expected {
+                Ok(collector) => sent_to.starts_with("http://127.0.0.1:24770") && forwarded_to == collector,
+                Err(why) => sent_to == endpoint && forwarded_to.is_null() && warnings.contains(why),
+            };
+            assert!(is_right, "{endpoint}: {sent_to} {forwarded_to} {warnings}");
+        }
+    }
+}
+
+#[test]
+fn a_url_in_the_annotation_stands_in_for_an_endpoint_that_is_not_known() {
+    let from = json!({"configMapKeyRef": {"name": "c", "key": "k"}});
+    let spec = exporting(json!([{"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "valueFrom": from}]));
+    for (choice, forwarded_to) in
+        [("forward", json!(null)), ("http://c d", json!(null)), ("http://c", json!("http://c"))]
+    {
+        let (injected, injection) = inject(json!({"telltale.dev/otlp": choice}), &spec);
+        assert_eq!(*value_in(&injected["initContainers"][0], "TELLTALE_FORWARD_ENDPOINT"), forwarded_to);
+        assert_eq!(injection.warnings.is_empty(), forwarded_to.is_string());
+    }
 }

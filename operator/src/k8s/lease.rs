@@ -39,6 +39,7 @@ pub enum LeaderState {
 }
 
 /// This replica's state as the Lease last showed it, and when that lapses.
+#[derive(Clone)]
 pub struct LeaseHandle(watch::Receiver<(LeaderState, Instant)>);
 
 impl LeaseHandle {

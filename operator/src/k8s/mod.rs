@@ -1,8 +1,10 @@
 //! The operator's dealings with the Kubernetes API server.
 
 pub mod events;
+pub mod eviction;
 pub mod lease;
 #[cfg(test)]
 pub mod mock;
+pub mod surroundings;
 pub mod watch;
 pub mod writer;

@@ -20,8 +20,9 @@ use crate::certificates::Certificates;
 use crate::config::Config;
 use crate::inject::Injector;
 use crate::k8s::events::EventPublisher;
+use crate::k8s::eviction::evict_stuck_pods;
 use crate::k8s::lease::Election;
-use crate::k8s::watch::{Caches, ShardAccount};
+use crate::k8s::watch::{Caches, ShardAccount, SidecarStarts};
 use crate::link::{self, LeaderHint, SessionRegistry};
 use crate::metrics::{self, Metrics};
 use crate::monitoring::MonitoringObserver;
@@ -43,7 +44,8 @@ pub async fn run(config: Config) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let starting = async {
         let certificates = Certificates::establish(&client, &config, metrics.clone()).await;
-        (certificates, Caches::start(&client, &mut tasks, &metrics).await)
+        let starts = SidecarStarts::new(&config.sidecar.image, &config.namespace);
+        (certificates, Caches::start(&client, &mut tasks, &metrics, starts).await)
     };
     // Starting takes as long as the API server is away.
     let (certificates, caches) = tokio::select! {
@@ -53,9 +55,10 @@ pub async fn run(config: Config) -> Result<()> {
     let observer = MonitoringObserver::new(client.clone(), &config, metrics.clone());
     let operator = format!("{}:443", config.host());
     let shards = ShardAccount { namespace: config.namespace.clone(), name: config.aggregator() };
+    let evicts = config.sidecar.evict_stuck_pods;
     let injector = Injector { sidecar: config.sidecar, operator, operator_ca: certificates.authority_pem().into() };
     let drain = server::Drain::default();
-    let webhooks = drain.applied_to(webhook::routes(injector, caches.clone()));
+    let webhooks = drain.applied_to(webhook::routes(injector, client.clone(), caches.clone()));
     if let Some(tls) = certificates.webhook_tls() {
         tasks.spawn(server::serve(bind_dual_stack(config.webhook_port).await?, tls, webhooks.clone()));
     }
@@ -81,6 +84,9 @@ pub async fn run(config: Config) -> Result<()> {
     let publishing = tokio::spawn(publish);
     let (lease, campaign) = election.clone().start();
     let electing = tasks.spawn(campaign);
+    if evicts {
+        tasks.spawn(evict_stuck_pods(client.clone(), caches.pods.clone(), lease.clone()));
+    }
     metrics.set_ready();
     tracing::info!("started");
 

@@ -104,8 +104,10 @@ impl PodSidecar {
         let backlog = Backlog::default();
         tokio::spawn(ticker::run(queue.clone(), metrics.clone(), log_files.clone(), backlog.clone()));
         let socket = start_sources(config, output, log_files, backlog.clone()).await?;
-        let was_first =
-            config.operator.is_some() && socket.is_some() && config.socket.as_deref().is_some_and(mark_started);
+        let was_first = config.operator.is_some()
+            && !config.starts_late
+            && socket.is_some()
+            && config.socket.as_deref().is_some_and(mark_started);
 
         let sidecar = PodSidecar { queue: queue.clone(), checking, socket, backlog, feeds: feeds.subscribe(), feeding };
         Ok((sidecar, PodConfigHandler::new(queue, relay, feeds, was_first)))
@@ -156,7 +158,7 @@ async fn start_sources(
         let routes = metrics::route(output.metrics.clone()).merge(output.tail.route());
         tokio::spawn(http.with_forwarder(forwarder).with_routes(routes).run(output.clone(), Shutdown::never()));
     }
-    // The socket is last, since the startup probe takes it to mean that every source is listening.
+    // The socket is last, since the postStart hook takes it to mean that every source is listening.
     let Some(path) = &config.socket else { return Ok(None) };
     let Some(socket) = config.optional(SocketSource::bind(path, limits))? else { return Ok(None) };
     info!("taking events on {}", path.display());
@@ -171,7 +173,7 @@ fn mark_started(socket: &Path) -> bool {
     File::create_new(socket.with_added_extension("started")).is_ok()
 }
 
-/// The startup probe. It gives up after two seconds, and the application then starts unchecked.
+/// The postStart hook. It gives up after two seconds, and the application then starts unchecked.
 pub fn wait_for_socket(path: &Path) {
     for _ in 0..100 {
         if socket::is_listening(path) {

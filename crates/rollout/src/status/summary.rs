@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use telltale_crds::{
-    CheckerBundleStatus, CheckerRolloutStatus, HeldChecker, RevisionStatus, Stage, StageTotals, UncoveredPod,
-    WaitReason,
+    BlindReason, CheckerBundleStatus, CheckerRolloutStatus, HeldChecker, RevisionStatus, Stage, StageTotals,
+    UncoveredPod, WaitReason,
 };
 
 use crate::cluster::Coverage;
@@ -63,8 +63,10 @@ pub fn summarize(
         }
     }
     let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
-    let conditions = conditions(state, &totals, checkers).into_iter().chain(health_conditions(statuses)).map(
-        |(kind, holds, reason, message)| {
+    let conditions = conditions(state, &totals, checkers)
+        .into_iter()
+        .chain(health_conditions(statuses, &uncovered_pods))
+        .map(|(kind, holds, reason, message)| {
             let status = if holds { "True" } else { "False" };
             let unchanged = previous.conditions.iter().find(|known| known.type_ == kind && known.status == status);
             Condition {
@@ -75,8 +77,7 @@ pub fn summarize(
                 observed_generation: Some(generation),
                 last_transition_time: unchanged.map_or(&now, |known| &known.last_transition_time).clone(),
             }
-        },
-    );
+        });
     let conditions = conditions.collect();
     CheckerBundleStatus { observed_generation: Some(generation), conditions, stages: totals, held, uncovered_pods }
 }
@@ -104,7 +105,7 @@ fn held(checker: &str, revision: &RevisionStatus) -> Option<HeldChecker> {
     })
 }
 
-fn health_conditions(statuses: &[(&str, &CheckerRolloutStatus)]) -> [ConditionParts; 2] {
+fn health_conditions(statuses: &[(&str, &CheckerRolloutStatus)], uncovered: &[UncoveredPod]) -> [ConditionParts; 2] {
     let running = || {
         statuses.iter().flat_map(|(name, status)| {
             revisions(status).map(move |(role, revision)| match role {
@@ -114,7 +115,12 @@ fn health_conditions(statuses: &[(&str, &CheckerRolloutStatus)]) -> [ConditionPa
         })
     };
     let blind = running().flat_map(|(name, revision)| {
-        revision.blindness().map(move |(namespace, blind)| format!("{name} in {namespace} ({:?})", blind.reason))
+        revision.blindness().map(move |(namespace, blind)| {
+            let pod =
+                uncovered.iter().find(|pod| blind.reason == BlindReason::LowCoverage && pod.namespace == *namespace);
+            let example = pod.map(|pod| format!("; pod {}: {}", pod.name, pod.reason)).unwrap_or_default();
+            format!("{name} in {namespace} ({:?}{example})", blind.reason)
+        })
     });
     let quarantined = running().filter(|(_, revision)| revision.quarantine.is_some()).map(|(name, _)| name);
     let condition = |kind, reasons: [&'static str; 2], mut names: Vec<String>| {

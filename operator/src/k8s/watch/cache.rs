@@ -34,7 +34,7 @@ fn key_of(object: &DynamicObject) -> Key {
 pub struct Cache<V> {
     resource: ApiResource,
     view: fn(DynamicObject) -> Option<V>,
-    observer: Box<dyn Fn(&DynamicObject) + Send + Sync>,
+    observer: Box<dyn Fn(&Event<DynamicObject>) + Send + Sync>,
     /// `None` until the first list is complete.
     views: watch::Sender<Option<CacheSnapshot<V>>>,
     version: AtomicU64,
@@ -46,10 +46,10 @@ impl<V: Send + Sync + 'static> Cache<V> {
         Cache::observed::<K>(view, |_| ())
     }
 
-    /// `observer` sees each object that changes or is deleted, before the cache does.
+    /// `observer` sees each event of the watch, before the cache does.
     pub fn observed<K: Resource<DynamicType = ()>>(
         view: fn(DynamicObject) -> Option<V>,
-        observer: impl Fn(&DynamicObject) + Send + Sync + 'static,
+        observer: impl Fn(&Event<DynamicObject>) + Send + Sync + 'static,
     ) -> Arc<Cache<V>> {
         let resource = ApiResource::erase::<K>(&());
         let observer = Box::new(observer);
@@ -96,8 +96,8 @@ impl<V: Send + Sync + 'static> Cache<V> {
     async fn fill(self: Arc<Self>, client: Client, failures: Counter) {
         let mut relisted = BTreeMap::new();
         let on_event = |event: Result<Event<DynamicObject>, _>| {
-            if let Ok(Event::Apply(object) | Event::Delete(object)) = &event {
-                (self.observer)(object);
+            if let Ok(event) = &event {
+                (self.observer)(event);
             }
             match event {
                 Ok(Event::Init) => relisted.clear(),

@@ -2,23 +2,27 @@
 
 mod cache;
 mod pod;
+mod starts;
 mod stream;
 mod succeeded;
 
 use std::sync::Arc;
 
 pub use cache::{Cache, CacheSnapshot, Key, in_namespace, key};
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::{self as corev1, Namespace, Pod};
 use kube::api::DynamicObject;
+use kube::runtime::watcher::Event;
 use kube::{Client, ResourceExt};
 pub use pod::{PodView, ShardAccount};
 use serde::de::DeserializeOwned;
+pub use starts::{Resumption, SidecarStarts};
 pub use succeeded::SucceededPods;
 use telltale_core::spec::parse_part;
 use telltale_crds::{Approval, CheckerBundle, CheckerRollout, Finding, Plan, RolloutSpec, Selector, label_selector};
 use telltale_rollout::Consent;
 use tokio::task::JoinSet;
 
+use crate::inject::{LimitRange, Node, Quota};
 use crate::metrics::Metrics;
 
 #[derive(Clone)]
@@ -30,6 +34,17 @@ pub struct Caches {
     pub rollouts: Arc<Cache<CheckerRollout>>,
     pub findings: Arc<Cache<Finding>>,
     pub approvals: Arc<Cache<Approval>>,
+    pub injection: InjectionCaches,
+}
+
+/// What decides whether a pod can take a sidecar.
+#[derive(Clone)]
+pub struct InjectionCaches {
+    pub nodes: Arc<Cache<Node>>,
+    pub quotas: Arc<Cache<Quota>>,
+    pub limit_ranges: Arc<Cache<LimitRange>>,
+    pub resumptions: Arc<Cache<Resumption>>,
+    pub starts: Arc<SidecarStarts>,
 }
 
 /// A CheckerBundle whose spec stays JSON, since it may not be valid.
@@ -45,30 +60,58 @@ pub struct InjectionTarget {
 }
 
 impl Caches {
+    #[cfg(test)]
     pub fn empty() -> Caches {
+        Caches::new(SidecarStarts::default())
+    }
+
+    fn new(starts: SidecarStarts) -> Caches {
         let succeeded_pods = Arc::<SucceededPods>::default();
-        let observer = succeeded_pods.clone();
+        let injection = InjectionCaches {
+            nodes: Cache::new::<corev1::Node>(Node::new),
+            quotas: Cache::new::<corev1::ResourceQuota>(Quota::new),
+            limit_ranges: Cache::new::<corev1::LimitRange>(LimitRange::new),
+            resumptions: Cache::new::<Namespace>(Resumption::new),
+            starts: Arc::new(starts),
+        };
+        let succeeded = succeeded_pods.clone();
+        let starts = injection.starts.clone();
+        let observe = move |event: &Event<DynamicObject>| match event {
+            Event::Apply(pod) | Event::Delete(pod) => {
+                succeeded.observe(pod);
+                starts.observe(pod);
+            }
+            Event::InitApply(pod) => starts.observe(pod),
+            Event::Init | Event::InitDone => {}
+        };
         Caches {
             namespaces: Cache::new::<Namespace>(consent),
-            pods: Cache::observed::<Pod>(PodView::new, move |pod| observer.observe(pod)),
+            pods: Cache::observed::<Pod>(PodView::new, observe),
             succeeded_pods,
             bundles: Cache::new::<CheckerBundle>(bundle),
             rollouts: Cache::new::<CheckerRollout>(typed),
             findings: Cache::new::<Finding>(typed),
             approvals: Cache::new::<Approval>(typed),
+            injection,
         }
     }
 
     /// Returns once every cache is full, so that nothing is decided on a partial view of the cluster.
-    pub async fn start(client: &Client, tasks: &mut JoinSet<()>, metrics: &Metrics) -> Caches {
-        let caches = Caches::empty();
-        let Caches { namespaces, pods, bundles, rollouts, findings, approvals, succeeded_pods: _ } = &caches;
+    pub async fn start(client: &Client, tasks: &mut JoinSet<()>, metrics: &Metrics, starts: SidecarStarts) -> Caches {
+        let caches = Caches::new(starts);
+        let Caches { namespaces, pods, bundles, rollouts, findings, approvals, injection, succeeded_pods: _ } = &caches;
+        let InjectionCaches { nodes, quotas, limit_ranges, resumptions, starts } = injection;
         namespaces.start(client, tasks, metrics);
         pods.start(client, tasks, metrics);
         bundles.start(client, tasks, metrics);
         rollouts.start(client, tasks, metrics);
         findings.start(client, tasks, metrics);
         approvals.start(client, tasks, metrics);
+        nodes.start(client, tasks, metrics);
+        quotas.start(client, tasks, metrics);
+        limit_ranges.start(client, tasks, metrics);
+        resumptions.start(client, tasks, metrics);
+        tokio::join!(nodes.filled(), quotas.filled(), limit_ranges.filled(), resumptions.filled());
         tokio::join!(
             namespaces.filled(),
             pods.filled(),
@@ -77,6 +120,7 @@ impl Caches {
             findings.filled(),
             approvals.filled()
         );
+        starts.recall(&pods.snapshot());
         caches
     }
 }

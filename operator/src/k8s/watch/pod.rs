@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value as Json;
+use telltale_crds::injection::{Skipped, StartFailure};
 use telltale_protocol::Restarts;
 
-use crate::inject::{CONTAINER, PodSpec, SkipReason, items};
+use crate::inject::{CONTAINER, PodSpec, SkipReason, Workload, items, start_failure};
 
 #[derive(Debug, PartialEq)]
 pub struct PodView {
@@ -27,9 +28,19 @@ pub struct PodView {
     pub has_sidecar: bool,
     /// Why the pod cannot be given a sidecar.
     pub skip_reason: Option<SkipReason>,
-    /// Such as `deployment/orders`, if `kubectl rollout restart` can take it.
-    pub restartable_owner: Option<String>,
+    /// Why the webhook gave it none.
+    pub skipped: Option<Box<Skipped>>,
+    pub stuck: Option<Box<Stuck>>,
+    pub workload: Option<Workload>,
     pub restarts: Restarts,
+}
+
+/// A pod whose application waits for a sidecar that cannot start.
+#[derive(Debug, PartialEq)]
+pub struct Stuck {
+    pub failure: StartFailure,
+    /// The version of the pod that shows it.
+    pub resource_version: Option<String>,
 }
 
 /// The aggregator's shards are the pods that run as this ServiceAccount.
@@ -59,21 +70,17 @@ impl PodView {
             service_account: spec.spec["serviceAccountName"].as_str().unwrap_or_default().into(),
             has_sidecar: spec.has_sidecar(),
             skip_reason: spec.skip_reason(),
-            restartable_owner: restartable_owner(&pod),
+            skipped: Skipped::of(spec.annotations).map(Box::new),
+            stuck: start_failure(&pod)
+                .map(|failure| Box::new(Stuck { failure, resource_version: pod.resource_version() })),
+            workload: Workload::of(&pod),
             restarts: restarts(status),
         })
     }
-}
 
-fn restartable_owner(pod: &DynamicObject) -> Option<String> {
-    let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true))?;
-    match owner.kind.as_str() {
-        "StatefulSet" | "DaemonSet" => Some(format!("{}/{}", owner.kind.to_lowercase(), owner.name)),
-        "ReplicaSet" => {
-            let deployment = owner.name.strip_suffix(pod.labels().get("pod-template-hash")?)?.strip_suffix('-')?;
-            Some(format!("deployment/{deployment}"))
-        }
-        _ => None,
+    /// Such as `deployment/orders`, if `kubectl rollout restart` can take it.
+    pub fn restartable_owner(&self) -> Option<String> {
+        self.workload.as_ref()?.restartable()
     }
 }
 

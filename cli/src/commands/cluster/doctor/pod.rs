@@ -2,7 +2,8 @@
 
 use kube::core::SelectorExt;
 use serde_json::Value as Json;
-use telltale_crds::{Mode, Selector};
+use telltale_crds::injection::Skipped;
+use telltale_crds::{Mode, Selector, UncoveredCause};
 use telltale_rollout::INJECT;
 use telltale_view::bundle::{BundleView, UntypedObject};
 
@@ -56,22 +57,17 @@ fn restartable_owner(pod: &UntypedObject) -> Option<String> {
     }
 }
 
-/// Why the webhook would not inject a pod that has not opted out.
-fn injection_blocker(pod: &UntypedObject) -> Option<&'static str> {
-    let spec = &pod.spec;
-    let containers = || items(&spec["initContainers"]).chain(items(&spec["containers"]));
-    let clashes = containers().any(|container| container["name"] == SIDECAR)
-        || items(&spec["volumes"]).any(|it| it["name"] == "telltale-socket" || it["name"] == "telltale-token")
-        || containers().flat_map(|it| items(&it["volumeMounts"])).any(|it| it["mountPath"] == "/var/run/telltale");
-    let blockers = [
-        (spec["hostNetwork"] == true, "it uses hostNetwork"),
-        (
-            spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows",
-            "it runs on Windows",
-        ),
-        (clashes, "it has a container, volume or mount with one of Telltale's names"),
-    ];
-    blockers.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why)
+/// The operator's reason and remedy for a pod that cannot take a sidecar. One that the webhook never saw has no annotation.
+fn injection_blocker(pod: &UntypedObject, bundles: &[&BundleView]) -> Option<(String, Option<String>)> {
+    if let Some(skipped) = pod.metadata.annotations.as_ref().and_then(Skipped::of) {
+        let remedy = skipped.cause.remedy(pod.namespace(), restartable_owner(pod).as_deref());
+        return Some((skipped.message, Some(remedy)));
+    }
+    let mut uncovered = bundles.iter().flat_map(|bundle| &bundle.object.status.uncovered_pods);
+    let listed = uncovered.find(|it| {
+        it.namespace == pod.namespace() && it.name == pod.name() && it.cause == Some(UncoveredCause::NotInjectable)
+    })?;
+    Some((listed.reason.trim_start_matches("it has no sidecar: ").into(), listed.remedy.clone()))
 }
 
 impl Doctor<'_> {
@@ -153,7 +149,7 @@ impl Doctor<'_> {
         };
         let created = pod.metadata.creation_timestamp.as_ref();
         let is_older = bundles.iter().all(|bundle| created < bundle.object.metadata.creation_timestamp.as_ref());
-        let (why, remedy) = match (inject_setting(pod), injection_blocker(pod)) {
+        let (why, remedy) = match (inject_setting(pod), injection_blocker(pod, bundles)) {
             (Some((place, word @ ("disabled" | "false"))), _) => {
                 let patch = format!(r#"'{{"spec":{{"template":{{"metadata":{{"{place}":{{"{INJECT}":null}}}}}}}}}}'"#);
                 let verb = if place == "labels" { "label" } else { "annotate" };
@@ -163,13 +159,7 @@ impl Doctor<'_> {
                 };
                 (format!("it opts out with {INJECT}: {word}"), remedy)
             }
-            (_, Some(injection_blocker)) => match &owner {
-                Some(owner) => (injection_blocker.into(), kubectl("edit", owner)),
-                None => (
-                    injection_blocker.into(),
-                    "change its manifest, or the bundle's selector so that it is left out".into(),
-                ),
-            },
+            (_, Some((why, remedy))) => (why, remedy.map_or(recreate, |remedy| self.hints.add_flags(&remedy))),
             _ if bundles.is_empty() => ("it gets one only if it is made while a bundle may select it".into(), recreate),
             _ if is_older => ("it is older than the bundle, and Telltale restarts nothing".into(), recreate),
             _ => ("it was made before the selector or the consent, or while the operator was down".into(), recreate),

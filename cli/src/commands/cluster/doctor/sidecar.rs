@@ -1,5 +1,7 @@
 //! Problems that a sidecar's status and metrics show.
 
+use telltale_core::text::printable;
+use telltale_crds::injection::WARNINGS;
 use telltale_rollout::words::{counted, grouped};
 use telltale_view::bundle::{BundleView, UntypedObject};
 
@@ -10,6 +12,7 @@ use crate::cluster::json::items;
 
 /// Counters never go down, so a rarer loss than one in this many must not be a problem for the pod's whole life.
 const TOLERATED_DROPS: u64 = 1000;
+const MAX_WARNINGS: usize = 10;
 
 /// A sidecar's metrics.
 pub struct SidecarMetrics<'a>(&'a str);
@@ -60,6 +63,10 @@ impl<'a> Doctor<'a> {
         let namespace = pod.namespace();
         let name = pod.name();
         let subject = &format!("pod {}", pod.name());
+        let warnings = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(WARNINGS));
+        for warning in warnings.into_iter().flat_map(|lines| lines.lines()).take(MAX_WARNINGS) {
+            self.report.note(subject, printable(warning));
+        }
         if let Some(reason) = Self::not_running(pod) {
             let describe = self.hints.kubectl(&format!("describe -n {namespace} pod/{name}"));
             self.report.problem(subject, format!("its sidecar is not running: {reason}"), describe);

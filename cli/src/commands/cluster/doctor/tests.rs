@@ -132,7 +132,16 @@ fn each_fault_is_one_problem_with_its_remedy() {
             "rollout restart -n home deployment/web",
         ),
         (|it| it.set_bare_pod(json!({})), "while the operator was down", "rollout restart"),
-        (|it| it.set_bare_pod(json!({"spec": {"hostNetwork": true}})), "hostNetwork", "edit -n home deployment/web"),
+        (
+            |it| {
+                it.set_bare_pod(json!({}));
+                let reason = "it has no sidecar: it uses hostNetwork";
+                let listed = json!([{"namespace": "home", "name": "p", "cause": "NotInjectable", "reason": reason, "remedy": "kubectl edit"}]);
+                it.bundles.as_mut().unwrap()[0].object.status.uncovered_pods = serde_json::from_value(listed).unwrap();
+            },
+            "no sidecar: it uses hostNetwork",
+            "kubectl edit",
+        ),
         (
             |it| it.set_bare_pod(json!({"metadata": {"annotations": {"telltale.dev/inject": "disabled"}}})),
             "it opts out",
@@ -193,6 +202,18 @@ fn each_fault_is_one_problem_with_its_remedy() {
         let problems: Vec<_> = report.entries.iter().filter(|entry| entry.level == Level::Problem).collect();
         let is_it = matches!(problems[..], [it] if it.message.contains(message) && it.remedy.as_ref().unwrap().contains(remedy));
         assert!(is_it, "{message}: {problems:#?}");
+    }
+}
+
+#[test]
+fn what_the_webhook_noted_on_a_pod_is_shown_as_text() {
+    let mut facts = healthy();
+    let skipped = json!({"cause": "Quota", "message": "no room\u{1b}[2J"}).to_string();
+    let bare = json!({"metadata": {"annotations": {"telltale.dev/skipped": skipped}}, "spec": {"initContainers": []}});
+    facts.set_pods(vec![pod(bare), pod(json!({"metadata": {"annotations": {"telltale.dev/warnings": "no OTLP"}}}))]);
+    let text = diagnose(&facts, &hints(), now()).document().render(false);
+    for expected in ["no sidecar: no room", "describe -n home resourcequotas", "no OTLP"] {
+        assert!(text.contains(expected) && !text.contains('\u{1b}'), "{text}");
     }
 }
 
