@@ -37,15 +37,20 @@ def write(op: str, key: str, value: str, linger: float = 0) -> None:
         time.sleep(linger)
 
 
+def trace_of(request: int) -> str:
+    """A log holds no values, so a violation names its request by its trace id."""
+    return f"00-f{request:031}-{1:016}-01"
+
+
 def read(op: str, key: str, request: int, lies: bool) -> None:
-    with session.operation(op, {"key": key, "id": request}) as operation:
+    with session.operation(op, {"key": key, "id": request}, traceparent=trace_of(request)) as operation:
         found = [base64.b64decode(entry["value"]).decode() for entry in call("range", key=key).get("kvs", [])]
         operation.ok({"value": "planted" if lies else "".join(found)})
 
 
 def work(request: int, plant: str, linger: float) -> None:
     """One check for each checker. While it lingers, a write has taken effect and has not been reported."""
-    session.emit("request", {"id": request})
+    session.emit("request", {"id": request}, traceparent=trace_of(request))
     own, shared = f"{NAMESPACE}/{POD}/{request % 7}", f"{NAMESPACE}/{request % 5}"
     write("put", own, str(request))
     read("get", own, request, plant == "register")

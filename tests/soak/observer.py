@@ -116,7 +116,7 @@ class Observer:
         if " running bundle=" in line:
             self.ledger.loads.append(Load(at, pod, bundle))
         elif " violation: " in line:
-            request = re.search(r"violation: request (\d+)", line)
+            request = re.search(r'trace_id="f(\d+)"', line)
             self.ledger.violations.append(Violation(at, pod, bundle, int(request[1]) if request else 0))
 
 

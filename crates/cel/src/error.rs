@@ -34,6 +34,8 @@ pub struct MissingEntry {
     /// How the container is written in the expression.
     pub container: String,
     pub key: String,
+    /// Whether the key comes from the expression, and not from an event or from state.
+    pub is_key_constant: bool,
     /// Set if the container is of a type that has no such entries.
     pub container_type: Option<&'static str>,
 }
@@ -47,6 +49,17 @@ pub struct WrongType {
 impl EvalError {
     pub fn invalid(message: impl Into<Box<str>>) -> EvalError {
         EvalError::InvalidArgument(message.into())
+    }
+
+    /// The same error, quoting no value of an event or of state.
+    pub fn without_values(&self) -> EvalError {
+        match self {
+            EvalError::MissingEntry(entry) if !entry.is_key_constant => {
+                EvalError::MissingEntry(Box::new(MissingEntry { key: "such entry".into(), ..(**entry).clone() }))
+            }
+            EvalError::InvalidArgument(_) => EvalError::invalid("a function or an operator cannot take its operands"),
+            other => other.clone(),
+        }
     }
 
     /// Whether the expression asked for something that is not there.

@@ -24,7 +24,7 @@ pub use conversions::type_named;
 pub use cost::{Fuel, MAX_VALUE_DEPTH};
 pub use error::{EvalError, Evaluated, MissingEntry, WrongType, expected, truth};
 pub use eval::{Frame, Liveness, Withheld};
-pub use expr::Expr;
+pub use expr::{Expr, Loop, LoopBody};
 pub use functions::{FUNCTIONS, Function, PRESENT_ENTRIES, Style};
 pub use lower::{Access, Lowered, Names, ShownValue};
 pub use parse::{CompileError, with_parser_stack};

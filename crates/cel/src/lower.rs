@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cel::common::ast::operators;
-use telltale_core::event::EventField;
+use telltale_core::event::{EventField, Reads};
 use telltale_core::text::suggestion;
 use telltale_core::value::Value;
 
@@ -75,6 +75,8 @@ pub struct Lowered {
 pub struct ShownValue {
     pub text: String,
     pub expr: Expr,
+    /// How much of the value is shown.
+    pub shown: Reads,
 }
 
 impl Names {
@@ -145,7 +147,7 @@ impl Lowering<'_> {
             // Of `args.a.b`, show only the whole.
             self.readings.truncate(readings_before);
             if !self.readings.iter().any(|reading| reading.text == text) {
-                self.readings.push(ShownValue { text, expr: expr.clone() });
+                self.readings.push(ShownValue { text, expr: expr.clone(), shown: Reads::whole() });
             }
         }
         Ok(expr)

@@ -20,6 +20,13 @@ pub struct RuleError {
     pub cause: EvalError,
 }
 
+impl RuleError {
+    /// The same error, fit for a log.
+    pub fn without_values(&self) -> RuleError {
+        RuleError { cause: self.cause.without_values(), op: self.op.clone(), ..*self }
+    }
+}
+
 impl fmt::Display for RuleError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cause = &self.cause;

@@ -11,6 +11,7 @@ use telltale_core::shard::bucket_of;
 use telltale_core::text::shorten;
 use telltale_core::time::Time;
 use telltale_core::value::Value;
+use telltale_lang::checker::Checker;
 
 /// A larger value is not worth printing only to cut it.
 pub(crate) const PRINTED_WEIGHT: usize = 64 * 1024;
@@ -66,6 +67,18 @@ impl Violation {
     /// The place of the checked operation among the events of its evidence.
     pub fn checked(&self) -> Option<usize> {
         self.evidence.events.iter().position(|event| Arc::ptr_eq(event, &self.event))
+    }
+
+    pub(crate) fn without_unread_fields(mut self, checker: &Checker) -> Violation {
+        let checked = self.checked();
+        for event in self.evidence.events.iter_mut().chain(&mut self.evidence.context) {
+            *event = Arc::new(checker.as_evidence(event));
+        }
+        self.event = match checked {
+            Some(index) => self.evidence.events[index].clone(),
+            None => Arc::new(checker.as_evidence(&self.event)),
+        };
+        self
     }
 
     /// The violation as text, for a Finding or a span.

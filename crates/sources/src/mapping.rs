@@ -184,7 +184,9 @@ impl Mapper {
     fn rejection(&self, expression: MappingExpression, cause: &EvalError) -> Rejection {
         let cause = match cause {
             EvalError::Unknown => MappingFailure::NeedsOpaqueValue,
-            _ if !self.hides_values => MappingFailure::Quoted(cause.to_string()),
+            _ if !self.hides_values => {
+                MappingFailure::Quoted { text: cause.to_string(), without_values: cause.without_values().to_string() }
+            }
             _ if cause.is_missing() => MappingFailure::MissingField,
             _ => MappingFailure::Withheld,
         };

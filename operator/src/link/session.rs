@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use axum::extract::ws::{Message, WebSocket};
 use telltale_protocol::{DesiredState, HEARTBEAT, SILENCE, ToOperator, ToSidecar};
 use tokio::time::{Instant, timeout};
@@ -63,7 +63,7 @@ pub async fn run(mut socket: WebSocket, caller: &Arc<PodView>, link: &Link) -> R
                 None => return Ok(()),
                 Some(Message::Text(text)) => {
                     last_received = Instant::now();
-                    if let ToOperator::Report(report) = serde_json::from_str(&text).context("cannot read a report")? {
+                    if let ToOperator::Report(report) = parse(&text)? {
                         session.report(&pod, *report, &granted);
                     }
                 }
@@ -109,7 +109,21 @@ fn desired_state(
     }
 }
 
+/// The error is logged, and serde's own would quote the sample that it could not read.
+fn parse(text: &str) -> Result<ToOperator> {
+    serde_json::from_str(text).map_err(|error| anyhow!("cannot read a report: {:?} error", error.classify()))
+}
+
 async fn send(socket: &mut WebSocket, message: ToSidecar) -> Result<()> {
     let message = Message::text(serde_json::to_string(&message)?);
     Ok(timeout(SILENCE, socket.send(message)).await.context("the sidecar has stopped reading")??)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_report_that_cannot_be_read_is_not_quoted() {
+        let cause = super::parse(r#"{"type": "report", "tallies": "hunter2"}"#).unwrap_err();
+        assert_eq!(format!("{cause:#}"), "cannot read a report: Data error");
+    }
 }

@@ -22,3 +22,4 @@ pub mod report_buffer;
 mod sender_lag;
 pub mod spans;
 pub mod threads;
+mod verdict_log;

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use telltale_core::counts::Counts;
-use telltale_core::text::printable;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
 use telltale_engine::{CheckerId, Excerpt, Loss, RawViolation, Report, Sink, SlowestSender};
@@ -24,6 +23,7 @@ use super::mutants::MutantWorker;
 use super::report_buffer::ReportBuffer;
 use super::sender_lag::SenderLag;
 use super::spans::ViolationSpans;
+use super::verdict_log;
 
 /// How long a checker is reported as unfed after it was last kept from an event.
 const UNFED_REMEMBERED: Duration = Duration::from_secs(300);
@@ -242,9 +242,7 @@ impl CheckerRegistry {
             self.reports.add_activity(&loaded.id, Activity { operations, ..Activity::default() });
         }
         if entry.violation_log.allows(clock::now()) {
-            let bundle = &loaded.bundle;
-            let checker = loaded.checker.name();
-            warn!(bundle, checker, mode = mode.as_label(), "violation: {}", printable(&raw.violation.message));
+            verdict_log::violation(loaded, &raw.violation);
         }
         if entry.samples.allows(clock::now()) {
             self.evidence.submit(loaded, raw);
@@ -298,7 +296,7 @@ impl Sink for CheckerRegistry {
                 counts.errors = 1;
                 entry.unreported.errors += 1;
                 if entry.error_log.allows(clock::now()) {
-                    warn!(bundle, checker, "checker error: {}", printable(&error.to_string()));
+                    verdict_log::error(loaded, &error);
                 }
             }
             Report::Violation(raw) => return self.record_violation(id, raw),

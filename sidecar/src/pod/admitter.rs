@@ -135,9 +135,9 @@ impl Admitter {
                     self.output.metrics.dropped((&rejection).into(), is_first.into());
                     let source = mapped.source.map_or(origin.name.into(), |name| format!("source {name}"));
                     let place = record.as_ref().ok().and_then(Record::place).map(|place| place + ": ");
-                    let why = format!("{}{rejection}", place.unwrap_or_default());
-                    self.output.tail.dropped(origin, format_args!("{source}: {why}"));
-                    self.warn(&format!("a record of {source} is dropped: {why}"));
+                    let place = place.unwrap_or_default();
+                    self.output.tail.dropped(origin, format_args!("{source}: {place}{rejection}"));
+                    self.warn(&format!("a record of {source} is dropped: {place}{}", rejection.without_values()));
                     if mapped.complete {
                         self.output.metrics.gap(GapCause::Dropped);
                         pipeline.stream.lose(arrival, arrival, Gap::Loss, &mut self.registry);

@@ -46,7 +46,7 @@ impl QueueOutput {
     pub fn count_rejection(&self, origin: Origin, line: u64, rejection: Rejection) {
         self.metrics.dropped((&rejection).into(), 1);
         self.tail.dropped(origin, format_args!("line {line}: {rejection}"));
-        self.count_gap(GapCause::Dropped, LossCause::Rejected { line, rejection });
+        self.count_gap(GapCause::Dropped, LossCause::Rejected { line, rejection: rejection.without_values() });
     }
 
     fn push_events(&self, input: Input, count: u64) -> Result<(), SendError> {

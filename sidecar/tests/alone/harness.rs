@@ -84,6 +84,10 @@ impl Sidecar {
         self.log.lock().unwrap().iter().filter(|line| line.contains(text)).count()
     }
 
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().join("\n")
+    }
+
     pub fn await_metric(&self, series: &str, value: u64) {
         eventually(&format!("{series} is {value}"), || {
             let now = self.metric(series);

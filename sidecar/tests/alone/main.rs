@@ -5,6 +5,7 @@ mod events;
 mod files;
 mod harness;
 mod otlp;
+mod privacy;
 mod senders;
 mod signals;
 mod verdicts;

@@ -386,7 +386,9 @@ fn cell_of(container: &Value, key: &Value, entry: &Entry) -> Result<Cell, EvalEr
 
 fn missing(entry: &Entry, key: &Value, container_type: Option<&'static str>) -> EvalError {
     let container = entry.container_text.as_deref().unwrap_or("the value").into();
-    EvalError::MissingEntry(Box::new(MissingEntry { container, key: shorten(key.to_string(), 60), container_type }))
+    let key = shorten(key.to_string(), 60);
+    let is_key_constant = matches!(entry.key, Expr::Constant(_));
+    EvalError::MissingEntry(Box::new(MissingEntry { container, key, is_key_constant, container_type }))
 }
 
 /// An event keeps its names as text, also when they are redacted.

@@ -1,4 +1,4 @@
-//! The paths under `args` and `result` that checkers read. Only those are decoded, and only those leave the pod.
+//! The paths under `args` and `result` that checkers read. Only those are decoded.
 
 use std::sync::{Arc, LazyLock};
 

@@ -76,8 +76,8 @@ pub enum MappingFailure {
     #[error("it needs a value that is redacted or was not captured, or a number that does not fit 64 bits")]
     NeedsOpaqueValue,
     /// The evaluator's own words, which may quote the record.
-    #[error("{0}")]
-    Quoted(String),
+    #[error("{text}")]
+    Quoted { text: String, without_values: String },
     #[error("it reads a field that is missing")]
     MissingField,
     #[error("an error, whose text could hold a redacted value")]
@@ -87,10 +87,14 @@ pub enum MappingFailure {
 impl Rejection {
     /// The same rejection, quoting no value of the input.
     pub fn without_values(mut self) -> Rejection {
-        if let Rejection::Malformed(malformed) = &mut self
-            && let Malformed::WrongValue { found, .. } = &mut **malformed
-        {
-            *found = None;
+        if let Rejection::Malformed(malformed) = &mut self {
+            match &mut **malformed {
+                Malformed::WrongValue { found, .. } => *found = None,
+                Malformed::Mapping { cause: MappingFailure::Quoted { text, without_values }, .. } => {
+                    text.clone_from(without_values);
+                }
+                _ => {}
+            }
         }
         self
     }

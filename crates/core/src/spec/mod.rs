@@ -165,6 +165,9 @@ pub struct EventsSpec {
     /// Fields that are replaced on arrival by a keyed hash, such as args.card or result.users.*.email.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub redact: Vec<String>,
+    /// Fields that evidence shows though no rule reads them, each an expression such as args.orderId. No others leave the pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -95,8 +95,13 @@ pub struct RawViolation {
 
 impl RawViolation {
     /// Finds the counterexample, spending at most [`ShrinkBudget::PER_VIOLATION`] of `shrink_budget`. With too little,
-    /// the counterexample is partial.
+    /// the counterexample is partial. Its events hold only what may leave the pod.
     pub fn shrink(self, shrink_budget: &mut ShrinkBudget) -> Violation {
+        let checker = self.checker.clone();
+        self.shrink_to_whole_events(shrink_budget).without_unread_fields(&checker)
+    }
+
+    fn shrink_to_whole_events(self, shrink_budget: &mut ShrinkBudget) -> Violation {
         let granted = shrink_budget.0.min(ShrinkBudget::PER_VIOLATION.0);
         let mut own = ShrinkBudget(granted);
         let proof = if own.is_spent() { None } else { self.prove(&mut own) };
@@ -106,7 +111,8 @@ impl RawViolation {
         Violation { evidence, ..self.violation }
     }
 
-    /// Like `shrink`, but spends about half of the budget at most, so that hard violations leave some for later ones.
+    /// For a replay, whose events stay whole. It spends about half of the budget at most, so that hard violations
+    /// leave some for later ones.
     pub(crate) fn shrink_with_fair_share(self, shrink_budget: &mut ShrinkBudget) -> Violation {
         let mut share = if shrink_budget.is_spent() {
             ShrinkBudget::NONE
@@ -114,7 +120,7 @@ impl RawViolation {
             ShrinkBudget(shrink_budget.0 / 2 + ShrinkBudget::FOR_EACH)
         };
         shrink_budget.0 -= shrink_budget.0 / 2;
-        let violation = self.shrink(&mut share);
+        let violation = self.shrink_to_whole_events(&mut share);
         shrink_budget.0 = ShrinkBudget::PER_REPLAY.0.min(shrink_budget.0 + share.0);
         violation
     }

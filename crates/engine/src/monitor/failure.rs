@@ -122,7 +122,7 @@ pub fn explain(
 
 fn observed(reading: &ShownValue, values: impl Iterator<Item = Evaluated>) -> Observed {
     let mut shown = Vec::new();
-    for value in values.flatten() {
+    for value in values.flatten().map(|value| reading.shown.cut(&value)) {
         let text = match value.weight() {
             ..=PRINTED_WEIGHT => shorten(value.to_string(), SHOWN_BYTES),
             _ => format!("a large {}", value.type_name()),

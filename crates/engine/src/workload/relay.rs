@@ -241,6 +241,7 @@ impl Relay {
         let is_exit = &*event.op == EXIT;
         let mut readers: Vec<Vec<usize>> = vec![Vec::new(); shards];
         let mut liveness_readers = Vec::new();
+        let mut reads = Vec::new();
         for (relayed, checker) in self.checkers.iter().filter(|(_, checker)| *checker.ingest.id == *ingest) {
             let needed_by = if checker.reads_liveness && is_exit || checker.has_state() && checker.is_new_op(&event.op)
             {
@@ -248,11 +249,15 @@ impl Relay {
             } else {
                 shards_that_need(checker, event, shards)
             };
+            if !needed_by.is_empty() {
+                reads.extend(checker.reads_of(event));
+            }
             for shard in &needed_by {
                 readers[*shard].push(relayed.number);
             }
             liveness_readers.extend((checker.reads_liveness && needed_by.len() < shards).then_some(relayed.number));
         }
+        let cut = (!reads.is_empty()).then(|| self.projection.apply(event).cut_to(&reads));
         if is_exit || self.announced_sessions.len() >= MAX_ANNOUNCED_SESSIONS {
             self.announced_sessions.clear();
         }
@@ -263,13 +268,9 @@ impl Relay {
                 self.enqueue(shard, liveness_readers.clone(), &alive, false, now);
             }
         }
-        let needed: Vec<_> = readers.into_iter().enumerate().filter(|(_, readers)| !readers.is_empty()).collect();
-        if needed.is_empty() {
-            return true;
-        }
-        let event = self.projection.apply(event);
+        let Some(event) = cut else { return true };
         let mut is_relayed = true;
-        for (shard, readers) in needed {
+        for (shard, readers) in readers.into_iter().enumerate().filter(|(_, readers)| !readers.is_empty()) {
             is_relayed &= self.enqueue(shard, readers, &event, inherited, now);
         }
         is_relayed

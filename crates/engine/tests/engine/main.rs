@@ -14,6 +14,7 @@ mod live;
 mod losses;
 mod orders;
 mod promotion;
+mod privacy;
 mod sources;
 mod store;
 mod tally;

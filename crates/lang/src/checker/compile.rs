@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use telltale_cel::{Access, CompileError, EvalError, Expr, Frame, Fuel, Lowered, Names};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::event::{EXIT, Projection, RESERVED_PREFIX, START};
+use telltale_core::event::{EXIT, EventReads, Projection, RESERVED_PREFIX, START};
 use telltale_core::quantity::parse_bytes;
 use telltale_core::spec::{AfterGap, CheckerSpec, EventsSpec, OnUnknown, Order, Outcome, Program, RuleSpec};
 use telltale_core::text::{is_dns_label, suggestion};
@@ -16,9 +16,12 @@ use telltale_sources::Ingest;
 
 use super::statement::{Statement, bind, is_identifier};
 use super::timing::{MAX_HOLD, Timing, held_at_most};
-use super::{Accesses, Check, Checker, Recovery, Rule, Variable, access};
+use super::{Accesses, Check, Checker, Recovery, Rule, Variable, access, reads};
 
 pub const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
+/// Each checker gets a copy of what `events.evidence` names.
+const MAX_EVIDENCE_FIELDS: usize = 64;
+const MAX_EVIDENCE_FIELD_BYTES: usize = 256;
 
 /// What a bundle's checkers share.
 pub struct Settings<'a> {
@@ -27,6 +30,8 @@ pub struct Settings<'a> {
     events: &'a EventsSpec,
     timing: Timing,
     pub ingest: Arc<Ingest>,
+    evidence_projection: Projection,
+    evidence_reads: Arc<EventReads>,
     held_bytes: usize,
 }
 
@@ -37,12 +42,19 @@ impl<'a> Settings<'a> {
         let values = values.collect();
         let timing = Timing::compile(events, &mut compiler.faults);
         let ingest = Arc::new(Ingest::compile(events, &mut compiler.names, &mut compiler.faults));
+        let evidence = compiler.evidence(&events.evidence);
+        let mut evidence_projection = Projection::default();
+        for expr in &evidence {
+            expr.add_reads_to(&mut evidence_projection);
+        }
         compiler.faults.or(Settings {
             param_sources: params,
             params: values,
             events,
             timing,
             ingest,
+            evidence_projection,
+            evidence_reads: Arc::new(reads::read_by(&evidence)),
             held_bytes: compiler.names.held_bytes,
         })
     }
@@ -102,6 +114,18 @@ impl Compiler {
         self.located(&field, source, value)
     }
 
+    fn evidence(&mut self, sources: &[String]) -> Vec<Expr> {
+        let too_many = format!("there are more than {MAX_EVIDENCE_FIELDS}; name an object that holds them");
+        self.reject(sources.len() > MAX_EVIDENCE_FIELDS, "spec.events.evidence", &too_many);
+        let too_long = format!("it is longer than {MAX_EVIDENCE_FIELD_BYTES} bytes");
+        let exprs = sources.iter().enumerate().take(MAX_EVIDENCE_FIELDS).filter_map(|(index, source)| {
+            let field = format!("spec.events.evidence[{index}]");
+            self.reject(source.len() > MAX_EVIDENCE_FIELD_BYTES, &field, &too_long);
+            self.expr(&field, Some(source), Access::Event)
+        });
+        exprs.collect()
+    }
+
     fn checker(&mut self, spec: &CheckerSpec, settings: &Settings) -> Checker {
         let name_rule = "a name is at most 63 lower-case letters, digits and `-`, with no `-` at either end";
         self.reject(!is_dns_label(&spec.name), "name", name_rule);
@@ -128,8 +152,9 @@ impl Compiler {
         }
 
         access::analyze(&mut rules, &mut variables);
+        rules.iter_mut().for_each(reads::analyze);
 
-        let mut projection = Projection::default();
+        let mut projection = settings.evidence_projection.clone();
         for expr in rules.iter().flat_map(Rule::expressions) {
             expr.add_reads_to(&mut projection);
         }
@@ -140,6 +165,7 @@ impl Compiler {
         Checker {
             program: Program { checker, params, events: settings.events.clone() },
             projection,
+            evidence_reads: settings.evidence_reads.clone(),
             timing: settings.timing,
             ingest: settings.ingest.clone(),
             recovery,
@@ -260,6 +286,8 @@ impl Compiler {
             overwrites: false,
             only_observes: false,
             accesses: Accesses::default(),
+            reads: EventReads::default(),
+            key_reads: EventReads::default(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod access;
 mod compile;
 mod inspect;
+mod reads;
 mod revision;
 mod statement;
 mod timing;
@@ -18,7 +19,7 @@ use smol_str::SmolStr;
 pub use statement::{Statement, assignment_sign, target_and_value};
 use telltale_cel::{Expr, ShownValue, Withheld, with_parser_stack};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::event::{Event, Projection, RESERVED_PREFIX};
+use telltale_core::event::{Event, EventReads, Projection, RESERVED_PREFIX};
 use telltale_core::spec::{Order, Outcome, Program};
 use telltale_core::value::{Cell, Value};
 use telltale_sources::Ingest;
@@ -29,8 +30,10 @@ pub struct Checker {
     pub program: Program,
     /// The bundle's mappings and redactions, which events go through first.
     pub ingest: Arc<Ingest>,
-    /// What the rules read of `args` and `result`.
+    /// What to decode of `args` and `result`, for the rules and for evidence.
     pub projection: Projection,
+    /// What the bundle's `events.evidence` asks for.
+    pub evidence_reads: Arc<EventReads>,
     pub timing: Timing,
     pub recovery: Recovery,
     pub variables: Vec<Variable>,
@@ -56,6 +59,24 @@ impl Checker {
             if checker.ingest.redacts() { Projection::everything() } else { &checker.projection }
         };
         Projection::union(checkers.into_iter().map(needed))
+    }
+
+    /// All that may leave the pod of `event`, for this checker.
+    pub fn reads_of<'a>(&'a self, event: &Event) -> impl Iterator<Item = &'a EventReads> {
+        // A shard asks each rule that writes which key a new operation may have touched.
+        let is_new = self.is_new_op(&event.op);
+        let of_rules = self.rules.iter().filter_map(move |rule| {
+            let key_reads = (is_new && !rule.updates.is_empty()).then_some(&rule.key_reads);
+            if rule.accepts_op(&event.op) { Some(&rule.reads) } else { key_reads }
+        });
+        of_rules.chain([&*self.evidence_reads])
+    }
+
+    /// The event as evidence shows it. Evidence is a few events out of many, so a replay would take `seq` to show a gap.
+    pub fn as_evidence(&self, event: &Event) -> Event {
+        let readers: Vec<_> = self.reads_of(event).collect();
+        let seq = event.seq.filter(|_| readers.iter().any(|reads| reads.seq));
+        Event { seq, ..self.projection.apply(event).cut_to(&readers) }
     }
 
     pub fn name(&self) -> &str {
@@ -159,6 +180,9 @@ pub struct Rule {
     /// Whether the rule sets only what it has just asserted, and so changes state only where that was unknown.
     pub only_observes: bool,
     pub accesses: Accesses,
+    pub reads: EventReads,
+    /// The part of `reads` that it takes to find an event's keys.
+    pub key_reads: EventReads,
 }
 
 #[derive(Debug)]
