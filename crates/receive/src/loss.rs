@@ -56,6 +56,8 @@ pub enum RequestError {
     UnsupportedContentType,
     #[error("the request was cut off")]
     CutOff,
+    #[error("the request was sent too slowly")]
+    TooSlow,
     #[error("cannot decompress the request: {0}")]
     Decompression(Arc<io::Error>),
     #[error("the request is not one gRPC message")]

@@ -125,6 +125,16 @@ impl<'a> EventReader<'a> {
         }
     }
 
+    /// How many lines have ended.
+    pub fn line_count(&self) -> u64 {
+        let Receipt { accepted, rejected, dropped, .. } = self.handler.receipt;
+        accepted + rejected + dropped
+    }
+
+    pub fn has_partial_line(&self) -> bool {
+        self.splitter.held() > 0
+    }
+
     /// The request has ended.
     pub fn finish_request(mut self) -> Receipt {
         self.send_last_line();

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use leader::Leader;
 use telltale_crds::Monitoring;
-use telltale_net::bind_dual_stack;
+use telltale_net::{HttpServer, bind_dual_stack};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -39,8 +39,8 @@ pub async fn run(config: Config) -> Result<()> {
     let metrics = Arc::new(Metrics::default());
     let mut tasks = JoinSet::new();
 
-    let plain = axum::serve(bind_dual_stack(config.metrics_port).await?, metrics::routes(metrics.clone()));
-    tasks.spawn(async { drop(plain.await) });
+    let scrapes = HttpServer::for_scrapes(metrics::routes(metrics.clone()));
+    tasks.spawn(scrapes.serve(bind_dual_stack(config.metrics_port).await?, std::future::pending()));
     let mut terminate = signal(SignalKind::terminate())?;
     let starting = async {
         let certificates = Certificates::establish(&client, &config, metrics.clone()).await;

@@ -4,24 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
 use axum::Router;
-use axum::http::{HeaderValue, header};
-use axum::middleware::map_response;
-use axum::response::Response;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
-use telltale_net::{Accepted, Acceptor};
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{Next, from_fn, map_response};
+use axum::response::{IntoResponse, Response};
+use telltale_net::{HttpServer, STALL_TIMEOUT};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
-use tracing::debug;
 
 use crate::certificates::CurrentTls;
 
 /// A link stops counting against this limit once it is upgraded. There is one link for each pod.
 const MAX_CONNECTIONS: usize = 1024;
+/// After a restart every sidecar calls at once, and each must get its turn. The API server waits longer for a webhook.
+const PATIENCE: Duration = Duration::from_secs(3);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the API server keeps an idle connection, so that it never writes to one that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -48,23 +46,46 @@ impl Drain {
 }
 
 pub async fn serve(listener: TcpListener, tls: CurrentTls, routes: Router) {
-    let acceptor = Acceptor::new(listener, MAX_CONNECTIONS);
-    loop {
-        let Accepted { stream, peer, permit } = acceptor.accept().await;
-        let connection = serve_one(stream, tls.borrow().clone().into(), routes.clone());
-        tokio::spawn(async move {
-            if let Err(cause) = connection.await {
-                debug!("a connection from {peer} failed: {cause}");
-            }
-            drop(permit);
-        });
-    }
+    let server = HttpServer {
+        routes: with_time_limit(routes),
+        max_connections: MAX_CONNECTIONS,
+        patience: PATIENCE,
+        idle_timeout: Some(IDLE_TIMEOUT),
+        speaks_http2: false,
+        on_cut_off: Box::new(|| ()),
+    };
+    let handshake = move |stream: TcpStream| {
+        let tls = TlsAcceptor::from(tls.borrow().clone());
+        async move {
+            stream.set_nodelay(true)?;
+            timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await?
+        }
+    };
+    server.serve_after(handshake, listener, std::future::pending()).await;
 }
 
-async fn serve_one(stream: TcpStream, tls: TlsAcceptor, routes: Router) -> Result<()> {
-    stream.set_nodelay(true)?;
-    let stream = TokioIo::new(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-    Ok(http.serve_connection(stream, TowerToHyperService::new(routes)).with_upgrades().await?)
+/// Ends a request whose body never comes. The API server waits no longer than this for any webhook.
+fn with_time_limit(routes: Router) -> Router {
+    routes.layer(from_fn(async |request: Request, next: Next| {
+        timeout(STALL_TIMEOUT, next.run(request)).await.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::{Body, Bytes};
+    use axum::routing::post;
+    use hyper::service::Service;
+    use hyper_util::service::TowerToHyperService;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_that_never_comes_ends_its_request() {
+        let routes = with_time_limit(Router::new().route("/", post(async |_: Bytes| ())));
+        let body = Body::from_stream(futures::stream::pending::<std::io::Result<Bytes>>());
+        let request = axum::http::Request::post("/").body(body).unwrap();
+        let reply = TowerToHyperService::new(routes).call(request).await.unwrap();
+        assert_eq!(reply.status(), StatusCode::REQUEST_TIMEOUT);
+    }
 }

@@ -8,4 +8,5 @@ mod otlp;
 mod privacy;
 mod senders;
 mod signals;
+mod stalls;
 mod verdicts;

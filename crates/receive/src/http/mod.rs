@@ -8,17 +8,14 @@ mod replies;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::routing::post;
 pub use forward::{Collector, Forwarder};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
-use telltale_net::{Accepted, Acceptor};
+use telltale_net::HttpServer;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
 use self::body::BodyBudget;
 use self::events::EventsEndpoint;
@@ -27,6 +24,9 @@ use crate::input::{CONNECTIONLESS, Origin};
 use crate::limits::{MAX_CONNECTIONS, MemoryLimits};
 use crate::loss::{InputLoss, LossCause};
 use crate::source::{Output, Shutdown, Source};
+
+/// How long the application may wait for a connection while the port is full.
+const PATIENCE: Duration = Duration::from_millis(250);
 
 /// Unless a request is forwarded, it is answered only once the output has it. So a shutdown loses nothing that was
 /// acknowledged.
@@ -68,30 +68,17 @@ impl Source for HttpSource {
             .with_state(otlp)
             .merge(self.other_routes);
 
-        let mut http = auto::Builder::new(TokioExecutor::new());
-        // An idle connection stays open: closing it could race with the application's next write.
-        http.http1().timer(TokioTimer::new()).header_read_timeout(None).max_buf_size(32 * 1024).half_close(true);
-        http.http2().max_concurrent_streams(32);
-
-        let acceptor = Acceptor::new(self.listener, MAX_CONNECTIONS);
-        let refused =
-            || output.report_loss(InputLoss::now(Origin::HTTP, CONNECTIONLESS, LossCause::TooManyConnections));
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-                biased;
-                () = shutdown.requested() => break,
-                Some(_) = connections.join_next() => {}
-                Accepted { stream, permit, .. } = acceptor.accept_or_refuse(refused) => {
-                    let service = TowerToHyperService::new(routes.clone());
-                    let connection = http.serve_connection(TokioIo::new(stream), service).into_owned();
-                    connections.spawn(async move {
-                        drop(connection.await);
-                        drop(permit);
-                    });
-                }
-            }
-        }
-        connections.shutdown().await;
+        let server = HttpServer {
+            routes,
+            max_connections: MAX_CONNECTIONS,
+            patience: PATIENCE,
+            // Closing an idle connection could race with the application's next write.
+            idle_timeout: None,
+            speaks_http2: true,
+            on_cut_off: Box::new(move || {
+                output.report_loss(InputLoss::now(Origin::HTTP, CONNECTIONLESS, LossCause::CutOff));
+            }),
+        };
+        server.serve(self.listener, shutdown.requested()).await;
     }
 }

@@ -16,6 +16,7 @@ const USAGE: &str = "POST events to /v1/events, and OTLP to /v1/traces or /v1/lo
 
 // gRPC's codes. For a request that is too large, RESOURCE_EXHAUSTED would have some SDKs send it again.
 const INVALID_ARGUMENT: i32 = 3;
+const DEADLINE_EXCEEDED: i32 = 4;
 const UNIMPLEMENTED: i32 = 12;
 const UNAVAILABLE: i32 = 14;
 
@@ -86,11 +87,12 @@ impl OtlpProtocol {
         }
     }
 
-    /// Only `Busy` invites a retry.
+    /// Only `Busy` invites a retry, and over gRPC `TooSlow`.
     pub fn refusal(self, error: &RequestError) -> Response {
         let (status, code) = match error {
             RequestError::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, INVALID_ARGUMENT),
             RequestError::Busy => (StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE),
+            RequestError::TooSlow => (StatusCode::REQUEST_TIMEOUT, DEADLINE_EXCEEDED),
             RequestError::UnsupportedCompression | RequestError::UnsupportedContentType => {
                 (StatusCode::UNSUPPORTED_MEDIA_TYPE, UNIMPLEMENTED)
             }
