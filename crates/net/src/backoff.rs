@@ -36,6 +36,13 @@ impl Backoff {
         self.delays = self.policy.build();
     }
 
+    /// Call it when a connection has ended. One that a peer took and then dropped at once was no success.
+    pub fn reset_if_lasted(&mut self, lasted: Duration) {
+        if lasted >= self.longest {
+            self.reset();
+        }
+    }
+
     pub fn next_delay(&mut self) -> Duration {
         self.delays.next().unwrap_or(self.longest)
     }
@@ -65,7 +72,9 @@ mod tests {
         for millis in [250, 500, 1000].into_iter().chain([2000; 100]) {
             assert_waits_up_to(&mut backoff, millis).await;
         }
-        backoff.reset();
+        backoff.reset_if_lasted(Duration::from_secs(1));
+        assert_waits_up_to(&mut backoff, 2000).await;
+        backoff.reset_if_lasted(Duration::from_secs(2));
         assert_waits_up_to(&mut backoff, 250).await;
     }
 }

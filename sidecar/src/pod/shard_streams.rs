@@ -89,8 +89,10 @@ impl ShardStreams {
             let ended = match self.dialer.dial(request).await {
                 Ok((connection, _)) => {
                     info!("feeding shard {shard} of the aggregator at {address}");
-                    backoff.reset();
-                    self.send_batches(shard, connection).await
+                    let began = Instant::now();
+                    let ended = self.send_batches(shard, connection).await;
+                    backoff.reset_if_lasted(began.elapsed());
+                    ended
                 }
                 Err(cause) => Err(cause),
             };

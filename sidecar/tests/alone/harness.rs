@@ -62,6 +62,10 @@ impl Sidecar {
         sidecar
     }
 
+    pub fn without_a_log(process: Child, folder: TempDir) -> Sidecar {
+        Sidecar { process, folder, url: String::new(), log: Arc::default() }
+    }
+
     pub fn post(&self, body: &str) -> (u16, Json) {
         let request = ureq::post(format!("{}/v1/events", self.url)).config().http_status_as_error(false).build();
         let mut response = request.send(body).unwrap();

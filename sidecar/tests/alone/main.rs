@@ -6,6 +6,7 @@ mod files;
 mod harness;
 mod otlp;
 mod privacy;
+mod reconnect;
 mod senders;
 mod signals;
 mod stalls;

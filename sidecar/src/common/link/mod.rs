@@ -119,8 +119,10 @@ impl Link {
             let ended = match connected {
                 Ok((connection, address)) => {
                     info!("linked to the operator at {address}");
-                    backoff.reset();
-                    self.exchange_messages(connection, stop).await
+                    let began = Instant::now();
+                    let ended = self.exchange_messages(connection, stop).await;
+                    backoff.reset_if_lasted(began.elapsed());
+                    ended
                 }
                 Err(cause) => Err(cause),
             };
