@@ -7,7 +7,7 @@ use telltale_core::event::{Decoded, MAX_EVENT_BYTES, Projection, Rejection, deco
 use telltale_core::time::Time;
 use telltale_core::value::Value;
 use telltale_sources::otlp::{Encoding, Signal};
-use telltale_sources::{Ingest, LogLine, LogReader, Record, RedactionKey, otlp};
+use telltale_sources::{Ingest, IngestUsage, LogLine, LogReader, Record, RedactionKey, otlp};
 
 use super::time_field::TimeField;
 
@@ -40,6 +40,7 @@ pub struct Contents {
     pub other_signals: u64,
     /// The prefixes of its lines name more than one pod or container.
     pub has_several_writers: bool,
+    pub usage: IngestUsage,
 }
 
 enum Kind {
@@ -159,7 +160,7 @@ impl<'a> PieceDecoder<'a> {
     }
 
     fn map(&mut self, number: u64, record: Result<Record, Rejection>, text: &[u8]) {
-        let mapped = record.map(|record| self.ingest.map(&record, &RedactionKey::default()));
+        let mapped = record.map(|record| self.ingest.map(&record, &RedactionKey::default(), &mut self.contents.usage));
         match mapped.and_then(|mapped| mapped.map(|mapped| mapped.event).transpose()).transpose() {
             Some(event) => self.push(number, event, text),
             None => self.contents.ignored += 1,

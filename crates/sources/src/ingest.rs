@@ -24,6 +24,13 @@ pub struct Ingest {
     redacted: Vec<RedactedPath>,
 }
 
+/// What an `Ingest` did with some input.
+#[derive(Debug, Default)]
+pub struct IngestUsage {
+    /// Of the sources' expressions.
+    pub cost: u64,
+}
+
 #[derive(Debug)]
 pub struct Mapped<'a> {
     /// `None` for a record with `telltale.*` attributes that no source takes.
@@ -70,8 +77,8 @@ impl Ingest {
     }
 
     /// Gives nothing for a record that no source takes, and that is not an event already.
-    pub fn map(&self, record: &Record, key: &RedactionKey) -> Option<Mapped<'_>> {
-        let (source, event) = match self.map_by_source(record, key) {
+    pub fn map(&self, record: &Record, key: &RedactionKey, usage: &mut IngestUsage) -> Option<Mapped<'_>> {
+        let (source, event) = match self.map_by_source(record, key, usage) {
             Some((source, event)) => (Some(source), event),
             None if record.kind == SourceKind::File => return None,
             None => (None, self.redacted(record, &record.value, key).as_event()?),
@@ -90,7 +97,12 @@ impl Ingest {
         Some(Mapped { source: source.map(|source| &*source.name), complete, event })
     }
 
-    fn map_by_source(&self, record: &Record, key: &RedactionKey) -> Option<(&Mapping, Result<Decoded, Rejection>)> {
+    fn map_by_source(
+        &self,
+        record: &Record,
+        key: &RedactionKey,
+        usage: &mut IngestUsage,
+    ) -> Option<(&Mapping, Result<Decoded, Rejection>)> {
         if self.sources.is_empty() {
             return None;
         }
@@ -99,9 +111,9 @@ impl Ingest {
         let whole = self.redacted(record, &record.value, key);
         let taken = self.sources.iter().find_map(|source| {
             let event = match line.and_then(|line| line.envelope.as_ref()).filter(|_| source.reads_envelope) {
-                Some(envelope) => source.map(&self.redacted(record, envelope, key), self.redacts()),
+                Some(envelope) => source.map(&self.redacted(record, envelope, key), self.redacts(), &mut usage.cost),
                 None if damage.is_some() => None,
-                None => source.map(&whole, self.redacts()),
+                None => source.map(&whole, self.redacts(), &mut usage.cost),
             };
             Some((source, event?))
         });
@@ -109,7 +121,7 @@ impl Ingest {
             let (line, damage) = line.zip(damage)?;
             let has_lost = |source: &&Mapping| {
                 !(source.reads_envelope && line.envelope.is_some())
-                    && damage.objects.iter().any(|object| source.might_take(&line.path, object))
+                    && damage.objects.iter().any(|object| source.might_take(&line.path, object, &mut usage.cost))
             };
             let source = self.sources.iter().filter(has_lost).min_by_key(|source| !source.complete)?;
             Some((source, Err(damage.cause.clone())))
@@ -125,6 +137,11 @@ impl Ingest {
     /// Whether the loss of a record of this kind is a gap. A log line's `path` is VOLUME/PATH.
     pub fn relies_on(&self, kind: SourceKind, path: Option<&str>) -> bool {
         self.sources.iter().any(|source| source.complete && source.reads(kind, path))
+    }
+
+    /// Whether some source might take a record of this kind.
+    pub fn reads(&self, kind: SourceKind, path: Option<&str>) -> bool {
+        self.sources.iter().any(|source| source.reads(kind, path))
     }
 
     /// The `path` of each File source.

@@ -13,7 +13,7 @@ mod record;
 mod redact;
 mod times;
 
-pub use ingest::{Ingest, Mapped};
+pub use ingest::{Ingest, IngestUsage, Mapped};
 pub use log::{LogLine, LogReader};
 pub use record::Record;
 pub use redact::{RedactionKey, validate_redaction};

@@ -102,22 +102,22 @@ impl Mapping {
     }
 
     /// Whether the source might take `object`, which was found in a damaged line of the file at `path`.
-    pub fn might_take(&self, path: &str, object: &Value) -> bool {
+    pub fn might_take(&self, path: &str, object: &Value, cost: &mut u64) -> bool {
         let lacks_op = || matches!(object, Value::Map(members) if members.get(&"op".into()).presence() == Some(false));
         if !self.reads(SourceKind::File, Some(path)) || self.fields.is_none() && lacks_op() {
             return false;
         }
-        let mut mapper = Mapper { locals: vec![Ok(object.clone())], fuel: Fuel::full(), hides_values: true };
+        let mut mapper = Mapper { locals: vec![Ok(object.clone())], fuel: Fuel::full(), cost, hides_values: true };
         let holds = self.condition.as_ref().map_or(Ok(true), |condition| truth(mapper.eval(condition)));
         holds.unwrap_or_else(|cause| !cause.is_missing())
     }
 
     /// Gives nothing if this source does not take the record. With `hides_values`, no error quotes a value.
-    pub fn map(&self, record: &Record, hides_values: bool) -> Option<Result<Decoded, Rejection>> {
+    pub fn map(&self, record: &Record, hides_values: bool, cost: &mut u64) -> Option<Result<Decoded, Rejection>> {
         if !self.reads(record.kind, record.line.as_ref().map(|line| &*line.path)) {
             return None;
         }
-        let mut mapper = Mapper { locals: vec![Ok(record.value.clone())], fuel: Fuel::full(), hides_values };
+        let mut mapper = Mapper { locals: vec![Ok(record.value.clone())], fuel: Fuel::full(), cost, hides_values };
         match self.condition.as_ref().map_or(Ok(true), |condition| truth(mapper.eval(condition))) {
             Ok(true) => {}
             Ok(false) => return None,
@@ -134,15 +134,20 @@ impl Mapping {
 }
 
 /// Evaluates a source's expressions on one record.
-struct Mapper {
+struct Mapper<'a> {
     locals: Vec<Evaluated>,
     fuel: Fuel,
+    /// Each evaluation's cost is added to this.
+    cost: &'a mut u64,
     hides_values: bool,
 }
 
-impl Mapper {
+impl Mapper<'_> {
     fn eval(&mut self, expr: &Expr) -> Evaluated {
-        Frame::without_event(&[]).eval(expr, &mut self.locals, &mut self.fuel)
+        let before = self.fuel.spent();
+        let value = Frame::without_event(&[]).eval(expr, &mut self.locals, &mut self.fuel);
+        *self.cost += self.fuel.spent() - before;
+        value
     }
 
     fn build(

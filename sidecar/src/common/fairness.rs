@@ -43,6 +43,8 @@ pub struct Fairness {
     accounts: Vec<Account>,
     /// Each checker's index in `accounts`. It is empty while there is only one tenant.
     account_indexes: BTreeMap<CheckerId, usize>,
+    /// Those of checkers that run in the aggregator, but whose events are mapped and routed on this thread.
+    relayed: Vec<Tenant>,
     busy_since: Option<Time>,
     cost_since_check: u64,
     /// The last tick that the thread has dealt with.
@@ -58,11 +60,21 @@ struct Account {
 }
 
 impl Fairness {
+    #[cfg(test)]
+    pub fn cost_of(&self, tenant: &Tenant) -> u64 {
+        self.accounts.iter().filter(|account| account.tenant == *tenant).map(|account| account.cost).sum()
+    }
+
+    /// It takes effect at the next `register`.
+    pub fn set_relayed(&mut self, tenants: Vec<Tenant>) {
+        self.relayed = tenants;
+    }
+
     /// Replaces the set of checkers. A tenant that is suspended stays so.
     pub fn register(&mut self, checkers: impl Iterator<Item = (CheckerId, Tenant)>) {
         let known = std::mem::take(&mut self.accounts);
         self.account_indexes.clear();
-        let mut by_tenant = BTreeMap::<Tenant, Vec<CheckerId>>::new();
+        let mut by_tenant: BTreeMap<_, _> = self.relayed.iter().map(|tenant| (tenant.clone(), Vec::new())).collect();
         for (id, tenant) in checkers {
             by_tenant.entry(tenant).or_default().push(id);
         }
@@ -85,9 +97,23 @@ impl Fairness {
             || self.account_indexes.get(&id).is_some_and(|index| self.accounts[*index].suspended_until.is_some())
     }
 
+    pub fn is_tenant_suspended(&self, tenant: &Tenant) -> bool {
+        self.is_shedding
+            || self.accounts.iter().any(|account| account.suspended_until.is_some() && account.tenant == *tenant)
+    }
+
     /// Adds to a checker's cost. `clock` is read only once in `COST_BETWEEN_CHECKS`.
     pub fn charge(&mut self, id: CheckerId, cost: u64, clock: impl FnOnce() -> Time) {
-        if let Some(account) = self.account_indexes.get(&id).map(|index| &mut self.accounts[*index]) {
+        self.charge_account(self.account_indexes.get(&id).copied(), cost, clock);
+    }
+
+    /// For the work that comes before any checker: mapping a record, or finding an event's shard.
+    pub fn charge_tenant(&mut self, tenant: &Tenant, cost: u64, clock: impl FnOnce() -> Time) {
+        self.charge_account(self.accounts.iter().position(|account| account.tenant == *tenant), cost, clock);
+    }
+
+    fn charge_account(&mut self, index: Option<usize>, cost: u64, clock: impl FnOnce() -> Time) {
+        if let Some(account) = index.map(|index| &mut self.accounts[index]) {
             account.cost = account.cost.saturating_add(cost);
         }
         self.cost_since_check = self.cost_since_check.saturating_add(cost);
@@ -196,6 +222,16 @@ mod tests {
         register(&mut fairness, ["a", "a", "b"]);
         fairness.accounts[0].tenant.mode = Mode::Alerting;
         assert_eq!(work(&mut fairness, false), [false, false, true]);
+    }
+
+    #[test]
+    fn a_tenant_whose_checkers_all_run_in_the_aggregator_is_suspended_for_its_cost_here() {
+        let relayed = Tenant { bundle_namespace: "far".into(), workload_namespace: None, mode: Mode::Shadow };
+        let mut fairness = Fairness::default();
+        fairness.set_relayed(vec![relayed.clone()]);
+        register(&mut fairness, ["a"; 3]);
+        fairness.charge_tenant(&relayed, 1000 * COST_BETWEEN_CHECKS, || Time(0));
+        assert_eq!((work(&mut fairness, false), fairness.is_tenant_suspended(&relayed)), ([false; 3], true));
     }
 
     #[test]

@@ -9,7 +9,7 @@
 
 mod counterexamples;
 pub mod dial;
-mod fairness;
+pub mod fairness;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod heap;
 mod inconclusive;

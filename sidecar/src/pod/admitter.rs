@@ -107,14 +107,21 @@ impl Admitter {
     ) {
         let Envelope { origin, arrival, .. } = envelope;
         let mut is_taken = false;
+        let mut is_skipped = false;
         for pipeline in pipelines.iter_mut() {
             let ingest = pipeline.ingest.clone();
+            if ingest.reads(kind, path) && self.is_suspended(pipeline) {
+                is_skipped = true;
+                self.skip_record(pipeline, ingest.relies_on(kind, path), arrival);
+                continue;
+            }
             let mapped = match &record {
-                Ok(record) => ingest.map(record, &self.key),
+                Ok(record) => ingest.map(record, &self.key, &mut pipeline.usage),
                 Err(rejection) => {
                     Some(Mapped { source: None, complete: ingest.relies_on(kind, path), event: Err(rejection.clone()) })
                 }
             };
+            self.charge_mapping(pipeline);
             // Only a connection can say hello or vouch.
             let is_about_sender = |mapped: &Mapped| mapped.event.as_ref().is_ok_and(|it| it.event.is_about_sender());
             let Some(mapped) = mapped.filter(|mapped| !is_about_sender(mapped)) else { continue };
@@ -145,10 +152,33 @@ impl Admitter {
                 }
             }
         }
-        if !is_taken {
+        if is_skipped {
+            self.output.metrics.received(origin.name, (!is_taken).into());
+            self.output.metrics.dropped(DropReason::Suspended, 1);
+            self.output.tail.dropped(origin, "the checkers that would map it are suspended");
+        } else if !is_taken {
             self.output.metrics.ignored(origin.name);
             let why = "no source takes it, and it has no telltale.* attribute";
             self.output.tail.show(|| json!({"from": origin.name, "ignored": why}));
+        }
+    }
+
+    fn is_suspended(&self, pipeline: &Pipeline) -> bool {
+        pipeline.tenants.iter().all(|tenant| self.registry.fairness.is_tenant_suspended(tenant))
+    }
+
+    fn charge_mapping(&mut self, pipeline: &mut Pipeline) {
+        let cost = std::mem::take(&mut pipeline.usage.cost);
+        for tenant in &pipeline.tenants {
+            self.registry.fairness.charge_tenant(tenant, cost, clock::now);
+        }
+    }
+
+    fn skip_record(&mut self, pipeline: &mut Pipeline, is_relied_on: bool, arrival: Time) {
+        self.warn("records are not mapped for some bundles, since checking has fallen behind");
+        if is_relied_on {
+            self.output.metrics.gap(GapCause::Suspended);
+            pipeline.stream.lose(arrival, arrival, Gap::Loss, &mut self.registry);
         }
     }
 

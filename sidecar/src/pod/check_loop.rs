@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::spec::SourceKind;
 use telltale_core::time::Time;
-use telltale_engine::Relay;
+use telltale_engine::{Relay, RelayCosts};
 use telltale_lang::checker::Checker;
 use telltale_receive::files::WatchList;
 use telltale_receive::{Data, Input, OtlpRequest, clock, new_request};
@@ -21,6 +21,7 @@ use super::admitter::{Admitter, Envelope};
 use super::output::QueueOutput;
 use super::pipelines::Pipelines;
 use super::queue::{CheckerSet, Message};
+use crate::common::fairness::{Fairness, Tenant};
 use crate::common::loaded_checker::LoadedChecker;
 use crate::common::metrics::{DropReason, GapCause};
 use crate::common::registry::CheckerRegistry;
@@ -31,11 +32,30 @@ pub struct CheckLoop {
     activity: ActivityTracker,
     output: Arc<QueueOutput>,
     relayed: Vec<LoadedChecker>,
+    /// One for each of `relayed`.
+    relayed_tenants: Vec<Tenant>,
     relay: Arc<Mutex<Relay>>,
     log_files: Arc<WatchList>,
     /// The checkers whose log files are not being followed yet. They are not reported as loaded, since a line that is
     /// written now could be skipped.
     awaiting_files: Vec<LoadedChecker>,
+}
+
+struct RelayAccounts<'a> {
+    tenants: &'a [Tenant],
+    fairness: &'a mut Fairness,
+}
+
+impl RelayCosts for RelayAccounts<'_> {
+    fn charge(&mut self, checker: usize, cost: u64) {
+        if let Some(tenant) = self.tenants.get(checker).filter(|_| cost > 0) {
+            self.fairness.charge_tenant(tenant, cost, clock::now);
+        }
+    }
+
+    fn is_suspended(&self, checker: usize) -> bool {
+        self.tenants.get(checker).is_some_and(|tenant| self.fairness.is_tenant_suspended(tenant))
+    }
 }
 
 impl CheckLoop {
@@ -53,6 +73,7 @@ impl CheckLoop {
             activity: ActivityTracker::default(),
             output,
             relayed: Vec::new(),
+            relayed_tenants: Vec::new(),
             relay,
             log_files,
             awaiting_files: Vec::new(),
@@ -156,8 +177,10 @@ impl CheckLoop {
     }
 
     fn relay_events(&mut self) {
+        let costs =
+            &mut RelayAccounts { tenants: &self.relayed_tenants, fairness: &mut self.admitter.registry.fairness };
         for pipeline in self.pipelines.iter_mut().filter(|pipeline| pipeline.is_relayed) {
-            let missed = self.relay.lock().drain(&mut pipeline.stream, &pipeline.ingest.id, clock::now());
+            let missed = self.relay.lock().drain(&mut pipeline.stream, &pipeline.ingest.id, clock::now(), costs);
             self.output.metrics.dropped(DropReason::NotRelayed, missed);
         }
     }
@@ -175,7 +198,9 @@ impl CheckLoop {
         self.forget_followed();
 
         self.activity.assign(local.iter().chain(&relayed), at);
-        self.pipelines.clear_bundle_names();
+        self.pipelines.clear_users();
+        self.relayed_tenants = relayed.iter().map(Tenant::of).collect();
+        self.admitter.registry.fairness.set_relayed(self.relayed_tenants.clone());
         self.admitter.registry.assign(local, &mut self.pipelines, at);
         self.pipelines.set_relayed(&relayed, at);
         let by_feed_name = relayed.iter().map(|loaded| (loaded.feed_name(), loaded.checker.clone()));
@@ -214,7 +239,7 @@ mod tests {
     use std::io::Write;
     use std::time::Duration;
 
-    use serde_json::json;
+    use serde_json::{Value as Json, json};
     use telltale_receive::files::FileSource;
     use telltale_sources::RedactionKey;
     use tempfile::TempDir;
@@ -233,8 +258,28 @@ mod tests {
         reports: Arc<ReportBuffer>,
     }
 
+    /// The one checker of a bundle in `namespace`.
+    fn load(namespace: &str, events: Json, checker: Json) -> LoadedChecker {
+        let spec =
+            json!({"workload": {"selector": {"matchLabels": {"a": "b"}}}, "events": events, "checkers": [checker]});
+        let metadata = json!({"name": "b", "namespace": namespace});
+        let bundle =
+            json!({"apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": metadata, "spec": spec});
+        let loaded = bundle_file::compile(bundle.to_string().as_bytes()).unwrap().remove(0);
+        LoadedChecker { id: namespace.into(), ..loaded }
+    }
+
     impl Stepper {
         fn with_a_checker_of_logs(root: &TempDir) -> Stepper {
+            let events = json!({"sources": [{"name": "s", "type": "File", "path": "logs/app.log", "complete": true}]});
+            let checker = json!({"name": "c", "rules": [
+                {"ops": ["put"], "update": ["state.value = args.value"]},
+                {"ops": ["get"], "assert": "args.value == state.value"},
+            ]});
+            Stepper::new(root, vec![load("default", events, checker)])
+        }
+
+        fn new(root: &TempDir, checkers: Vec<LoadedChecker>) -> Stepper {
             let metrics = Arc::new(Metrics::default());
             let reports = Arc::new(ReportBuffer::default());
             let registry = CheckerRegistry::start(metrics.clone(), reports.clone(), None).unwrap();
@@ -244,19 +289,8 @@ mod tests {
             let check_loop =
                 CheckLoop::new(Pipelines::new("pod", 1 << 24), registry, relay, output.clone(), log_files.clone());
 
-            let spec = json!({
-                "workload": {"selector": {"matchLabels": {"a": "b"}}},
-                "events": {"sources": [{"name": "s", "type": "File", "path": "logs/app.log", "complete": true}]},
-                "checkers": [{"name": "c", "rules": [
-                    {"ops": ["put"], "update": ["state.value = args.value"]},
-                    {"ops": ["get"], "assert": "args.value == state.value"},
-                ]}],
-            });
-            let bundle = json!({
-                "apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": {"name": "b"}, "spec": spec,
-            });
-            let local = bundle_file::compile(bundle.to_string().as_bytes()).unwrap();
-            let checkers = CheckerSet { local, relayed: Vec::new(), key: RedactionKey::default(), at: clock::now() };
+            let (relayed, local) = checkers.into_iter().partition(|loaded| loaded.checker.program.spans_pods());
+            let checkers = CheckerSet { local, relayed, key: RedactionKey::default(), at: clock::now() };
             output.queue.push(Message::Assign(checkers));
             Stepper { check_loop, files: FileSource::new(root.path().into(), log_files), output, reports }
         }
@@ -277,6 +311,57 @@ mod tests {
             let running = self.reports.take().loaded.is_some_and(|loaded| !loaded.running.is_empty());
             running || self.output.metrics.checkers_loaded.get() > 0
         }
+    }
+
+    #[test]
+    fn mapping_and_routing_are_charged_to_their_tenants_and_stop_when_those_are_suspended() {
+        let source = |condition: &str| {
+            json!({"sources": [
+                {"name": "s", "type": "File", "path": "logs/app.log", "complete": true, "if": condition},
+            ]})
+        };
+        let cheap = json!({"name": "c", "rules": [{"assert": "op == 'a'"}]});
+        let costly_key = json!({
+            "name": "c", "scope": "Workload", "key": "size(args.list.map(n, n + 1))", "rules": [{"assert": "op == 'a'"}],
+        });
+        let checkers = vec![
+            load("maps", source("line.args.list.all(n, n == 0)"), cheap.clone()),
+            load("routes", source("has(line.op)"), costly_key),
+            // It shares its pipeline with the one before.
+            load("modest", source("has(line.op)"), cheap),
+        ];
+        let tenants: Vec<_> = checkers.iter().map(Tenant::of).collect();
+        let root = TempDir::new().unwrap();
+        let mut stepper = Stepper::new(&root, checkers);
+        stepper.check_up_to(Duration::ZERO);
+        stepper.read_files();
+        let relay = stepper.check_loop.relay.clone();
+        relay.lock().set_shards(2);
+        fs::create_dir(root.path().join("logs")).unwrap();
+        let mut file = File::create(root.path().join("logs/app.log")).unwrap();
+        // Gives each tenant's cost, and how many shards got the event.
+        let mut send_a_line = |stepper: &mut Stepper| {
+            (0..2).for_each(|shard| relay.lock().open(shard, clock::now()));
+            writeln!(file, "{}", json!({"op": "a", "args": {"list": vec![0; 1000]}})).unwrap();
+            stepper.read_files();
+            stepper.check_up_to(Duration::ZERO);
+            let fairness = &stepper.check_loop.admitter.registry.fairness;
+            let costs: Vec<_> = tenants.iter().map(|tenant| fairness.cost_of(tenant)).collect();
+            (costs, (0..2).map(|shard| relay.lock().take(shard).unwrap().event_count()).sum::<usize>())
+        };
+        let (costs, shards) = send_a_line(&mut stepper);
+        assert!(costs[0] > 1000 && costs[1] > 1000 && costs[2] < 100 && shards == 1, "{costs:?}, {shards}");
+
+        let fairness = &mut stepper.check_loop.admitter.registry.fairness;
+        for tenant in &tenants[..2] {
+            for seconds in [0, 2] {
+                fairness.charge_tenant(tenant, 1 << 40, || clock::now() - Duration::from_secs(2 - seconds));
+            }
+        }
+        let (costs, shards) = send_a_line(&mut stepper);
+        assert!(costs.iter().all(|cost| *cost < 100) && shards == 2, "{costs:?}, {shards}");
+        let scrape = stepper.output.metrics.render().unwrap();
+        assert!(scrape.contains(r#"telltale_events_dropped_total{reason="suspended"} 1"#), "{scrape}");
     }
 
     #[test]

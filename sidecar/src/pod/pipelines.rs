@@ -9,8 +9,9 @@ use telltale_core::sequence::SenderId;
 use telltale_core::spec::SourceKind;
 use telltale_core::time::Time;
 use telltale_engine::{CheckerId, Senders, Sink, Stream, Vouched};
-use telltale_sources::Ingest;
+use telltale_sources::{Ingest, IngestUsage};
 
+use crate::common::fairness::Tenant;
 use crate::common::loaded_checker::LoadedChecker;
 use crate::common::registry::CheckerRuntime;
 
@@ -32,6 +33,9 @@ pub struct Pipeline {
     pub is_relayed: bool,
     /// The bundles that use this pipeline, for the tail.
     pub bundles: BTreeSet<String>,
+    /// Those bundles' tenants. Each pays for all of the mapping, since it alone would cause as much.
+    pub tenants: BTreeSet<Tenant>,
+    pub usage: IngestUsage,
 }
 
 impl Pipeline {
@@ -124,10 +128,11 @@ impl Pipelines {
         }
     }
 
-    /// Call it before checkers are assigned, which adds the names that still apply.
-    pub fn clear_bundle_names(&mut self) {
+    /// Call it before checkers are assigned, which adds the bundles and tenants that still apply.
+    pub fn clear_users(&mut self) {
         for pipeline in self.iter_mut() {
             pipeline.bundles.clear();
+            pipeline.tenants.clear();
         }
     }
 
@@ -155,10 +160,13 @@ impl Pipelines {
             local_checkers: BTreeSet::new(),
             is_relayed: false,
             bundles: BTreeSet::new(),
+            tenants: BTreeSet::new(),
+            usage: IngestUsage::default(),
         });
         // The id leaves out the names of sources, which may have changed.
         pipeline.ingest = ingest.clone();
         pipeline.bundles.insert(loaded.bundle.clone());
+        pipeline.tenants.insert(Tenant::of(loaded));
         pipeline
     }
 }

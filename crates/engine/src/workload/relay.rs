@@ -23,6 +23,23 @@ const BATCH_WEIGHT: usize = 256 * 1024;
 const DELIVERY_TIME: Duration = Duration::from_secs(30);
 const MAX_ANNOUNCED_SESSIONS: usize = 1024;
 
+/// Takes the cost of finding each event's keys. A checker is known by its place in the list that `Relay::assign` got.
+pub trait RelayCosts {
+    fn charge(&mut self, checker: usize, cost: u64);
+
+    /// A suspended checker's events go to every shard, which takes no expression and loses nothing.
+    fn is_suspended(&self, checker: usize) -> bool;
+}
+
+/// Charges nobody.
+impl RelayCosts for () {
+    fn charge(&mut self, _: usize, _: u64) {}
+
+    fn is_suspended(&self, _: usize) -> bool {
+        false
+    }
+}
+
 #[derive(Debug)]
 pub struct Relay {
     checkers: Vec<(RelayedChecker, Arc<Checker>)>,
@@ -168,17 +185,17 @@ impl Relay {
 
     /// Takes what `stream` has kept for the checkers whose `Ingest` has this id.
     /// Gives the number of events that did not reach a shard that needs them.
-    pub fn drain(&mut self, stream: &mut Stream, ingest: &str, now: Time) -> u64 {
+    pub fn drain(&mut self, stream: &mut Stream, ingest: &str, now: Time, costs: &mut dyn RelayCosts) -> u64 {
         let Some(RelayBuffer { events, lost }) = stream.take_relay_buffer() else { return 0 };
         if let Some(lost) = lost {
             self.lose(lost);
         }
-        let missed = events.iter().filter(|event| !self.relay(event, ingest, false, now)).count();
+        let missed = events.iter().filter(|event| !self.relay(event, ingest, false, now, costs)).count();
         // A vouch holds only for a shard that knows of the operations that were announced before it.
         if !self.open_relayed.contains(ingest) {
             self.open_relayed.insert(ingest.into());
             for started in stream.open_operations() {
-                self.relay(started, ingest, true, now);
+                self.relay(started, ingest, true, now, costs);
             }
         }
         missed as u64
@@ -236,18 +253,21 @@ impl Relay {
     }
 
     /// Returns whether every shard that needs the event will get it.
-    fn relay(&mut self, event: &Event, ingest: &str, inherited: bool, now: Time) -> bool {
+    fn relay(&mut self, event: &Event, ingest: &str, inherited: bool, now: Time, costs: &mut dyn RelayCosts) -> bool {
         let shards = self.queues.len().max(1);
         let is_exit = &*event.op == EXIT;
         let mut readers: Vec<Vec<usize>> = vec![Vec::new(); shards];
         let mut liveness_readers = Vec::new();
         let mut reads = Vec::new();
-        for (relayed, checker) in self.checkers.iter().filter(|(_, checker)| *checker.ingest.id == *ingest) {
+        let fed = self.checkers.iter().enumerate().filter(|(_, (_, checker))| *checker.ingest.id == *ingest);
+        for (index, (relayed, checker)) in fed {
             let needed_by = if checker.reads_liveness && is_exit || checker.has_state() && checker.is_new_op(&event.op)
             {
                 (0..shards).collect()
             } else {
-                shards_that_need(checker, event, shards)
+                let (needed_by, cost) = shards_that_need(checker, event, shards, costs.is_suspended(index));
+                costs.charge(index, cost);
+                needed_by
             };
             if !needed_by.is_empty() {
                 reads.extend(checker.reads_of(event));
@@ -291,21 +311,27 @@ impl Relay {
     }
 }
 
-fn shards_that_need(checker: &Checker, event: &Event, shards: usize) -> BTreeSet<usize> {
+/// Also gives the cost of finding that out.
+fn shards_that_need(checker: &Checker, event: &Event, shards: usize, is_suspended: bool) -> (BTreeSet<usize>, u64) {
     // A shard that is told of an operation's start must be told of its end, whatever the outcome.
     let is_announced = (checker.is_linearizable() || checker.has_state())
         && (event.outcome == Outcome::Started || event.provenance.announced);
     let announcement: fn(&Rule, &Event) -> Option<Match> = if is_announced { Rule::may_match } else { |_, _| None };
     let mut needed = BTreeSet::new();
+    let mut cost = 0;
     for matches in [Rule::matches, announcement] {
-        if shards == 1 {
-            needed.extend(checker.rules.iter().any(|rule| matches(rule, event).is_some()).then_some(0));
+        if shards == 1 || is_suspended {
+            if checker.rules.iter().any(|rule| matches(rule, event).is_some()) {
+                needed.extend(0..shards);
+            }
             continue;
         }
-        route(checker, event, matches, &mut Fuel::full(), |_, key, _| match key {
+        let mut fuel = Fuel::full();
+        route(checker, event, matches, &mut fuel, |_, key, _| match key {
             Ok(key) => _ = needed.insert(shard_of(&key, shards)),
             Err(_) => needed.extend(0..shards),
         });
+        cost += fuel.spent();
     }
-    needed
+    (needed, cost)
 }

@@ -191,7 +191,7 @@ impl Cluster {
             self.send(index, SenderId(0), &line);
         }
         let pod = &mut self.pods[index];
-        self.dropped += pod.relay.drain(&mut pod.stream, "", at(own_time));
+        self.dropped += pod.relay.drain(&mut pod.stream, "", at(own_time), &mut ());
         pod.relay.advance(at(own_time), pod.stream.vouched());
         // The way to the pod takes two milliseconds, and the way back one.
         let received = at(own_time - 1);

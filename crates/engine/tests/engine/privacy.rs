@@ -38,7 +38,7 @@ fn leaving_the_pod(bundle: &Bundle, events: &[Json]) -> (Sample, Json) {
         stream.push(SenderId(0), event, Time(second * 1_000_000_000), &mut samples);
     }
     let end = Time(1_000_000_000_000);
-    relay.drain(&mut stream, "", end);
+    relay.drain(&mut stream, "", end, &mut ());
     stream.advance(end, &mut samples);
     assert_eq!(samples.0.len(), 1, "{:?}", checker.program);
     (samples.0.remove(0), json!(relay.take(0)))

@@ -26,7 +26,7 @@ fn bundle(events: &str) -> Bundle {
 
 /// An event, an error's text, or null.
 fn mapped(bundle: &Bundle, record: &Record) -> Json {
-    let mapped = bundle.checkers[0].ingest.map(record, &RedactionKey::default());
+    let mapped = bundle.checkers[0].ingest.map(record, &RedactionKey::default(), &mut Default::default());
     mapped.map_or(Json::Null, |mapped| {
         mapped.event.map_or_else(|cause| cause.to_string().into(), |event| event.to_json())
     })
@@ -229,7 +229,15 @@ fn only_a_complete_source_feeds_state_and_what_another_would_have_set_is_a_gap()
         let mut replay = Replay::new(bundle.checkers.clone(), 1 << 20);
         replay.push(0, decode(br#"{"op":"put","args":{"v":"old"},"time":1}"#).unwrap());
         let put = span(json!({"telltale.args.v": "new", "telltale.end": "2"}));
-        replay.push(0, bundle.checkers[0].ingest.map(&put, &RedactionKey::default()).unwrap().event.unwrap());
+        replay.push(
+            0,
+            bundle.checkers[0]
+                .ingest
+                .map(&put, &RedactionKey::default(), &mut Default::default())
+                .unwrap()
+                .event
+                .unwrap(),
+        );
         replay.push(0, decode(br#"{"op":"get","args":{"v":"new"},"time":3}"#).unwrap());
         let checker = replay.finish().checkers.remove(0);
         assert_eq!((verdicts(checker.counts), checker.unfed), (counts, unfed));

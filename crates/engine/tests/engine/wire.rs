@@ -28,7 +28,7 @@ fn relayed(checker: &str, lines: &[&str]) -> String {
         }
     }
     stream.close(SenderId(0), Time(4_000_000_000), &mut Tally::default());
-    relay.drain(&mut stream, "", Time(4_000_000_000));
+    relay.drain(&mut stream, "", Time(4_000_000_000), &mut ());
     relay.advance(Time(4_000_000_000), stream.vouched());
     serde_json::to_string(&relay.take(0)).unwrap()
 }
@@ -69,13 +69,13 @@ fn a_batch_says_how_whole_the_stream_is() {
     relay.assign(vec![("case".into(), compile(yaml(ANY)).unwrap().checkers.remove(0))], Time(1));
     relay.set_shards(1);
     for line in [r#"{"op":"put","id":7,"outcome":"started","time":2}"#, r#"{"op":"telltale.vouch","time":3}"#] {
-        relay.drain(&mut stream, "", Time(4));
+        relay.drain(&mut stream, "", Time(4), &mut ());
         stream.push(SenderId(0), decode(line.as_bytes()).unwrap(), Time(4), &mut Tally::default());
     }
     let mut connect = |now: i64, is_last: bool| {
         relay.close(0);
         relay.open(0, Time(now));
-        relay.drain(&mut stream, "", Time(now));
+        relay.drain(&mut stream, "", Time(now), &mut ());
         relay.advance(Time(now), stream.vouched());
         if is_last {
             relay.finish(true);
@@ -152,7 +152,7 @@ fn a_shard_sees_the_kinds_that_json_lacks() {
     let line =
         br#"{"user":"ann","wide":1e999,"opaque":["<Order>",{"telltale.uncaptured":"x"},{"telltale.digest":"aa"}]}"#;
     let record = Record::of_line(&"a/b".into(), &LogReader::default().read(1, line).unwrap().unwrap());
-    let event = checker.ingest.map(&record, &RedactionKey::default()).unwrap().event.unwrap();
+    let event = checker.ingest.map(&record, &RedactionKey::default(), &mut Default::default()).unwrap().event.unwrap();
     let at = |seconds: i64| Time(seconds * 1_000_000_000);
     let tally = &mut Tally::default();
 
@@ -163,7 +163,7 @@ fn a_shard_sees_the_kinds_that_json_lacks() {
     relay.set_shards(1);
     relay.open(0, at(0));
     stream.push(SenderId(0), event, at(1), tally);
-    relay.drain(&mut stream, &checker.ingest.id, at(1));
+    relay.drain(&mut stream, &checker.ingest.id, at(1), &mut ());
     relay.advance(at(2), Vouched::BY_NONE);
     let batch = serde_json::to_string(&relay.take(0)).unwrap();
 

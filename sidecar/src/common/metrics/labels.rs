@@ -42,6 +42,7 @@ label_values! {
         Resend = "resend",
         NotRelayed = "not_relayed",
         NoChecker = "no_checker",
+        Suspended = "suspended",
     }
 }
 

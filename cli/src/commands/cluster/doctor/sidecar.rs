@@ -111,6 +111,7 @@ impl<'a> Doctor<'a> {
                     "the aggregator did not take them",
                     self.hints.kubectl("get pods -A -l app.kubernetes.io/component=aggregator"),
                 ),
+                "suspended" => ("checkers that cost too much were suspended, with their mappings", logs.clone()),
                 "queue_full" => (
                     "they came faster than they were checked",
                     "raise the annotations telltale.dev/sidecar-cpu-limit and -memory-limit in the pod's template"
