@@ -161,3 +161,20 @@ fn event_text_stays_text_in_the_terminal_and_in_the_page() {
     let (status, _, err) = telltale(&["check", BUNDLE, "-", "--html", BUNDLE], "");
     assert!(status == 2 && err.contains("which is an input"), "{err}");
 }
+
+#[test]
+fn a_path_to_redact_that_matches_nothing_is_a_warning() {
+    let source = json!({"name": "s", "type": "File", "path": "logs/app.log", "event": {"op": "line.message"}});
+    let events = json!({"sources": [source], "redact": ["line.user", "line.usr", "args.card", "args.crad"]});
+    let checkers = json!([{"name": "c", "rules": [{"assert": "op == 'a'"}]}]);
+    let spec = json!({"workload": {"selector": {"matchLabels": {"a": "b"}}}, "events": events, "checkers": checkers});
+    let manifest = json!({"apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": {"name": "b"}, "spec": spec});
+    let folder = tempfile::tempdir().unwrap();
+    let [bundle, log] = ["bundle.yaml", "app.log"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
+    std::fs::write(&bundle, manifest.to_string()).unwrap();
+    std::fs::write(&log, r#"{"message":"a","user":"ann"}"#).unwrap();
+    let (status, _, err) = telltale(&["check", &bundle, &log, "-"], r#"{"op":"a","args":{"card":1}}"#);
+    let named: Vec<_> =
+        err.lines().filter(|line| line.contains("matches nothing")).filter_map(|line| line.split('`').nth(1)).collect();
+    assert_eq!((status, named), (0, vec!["line.usr", "args.crad"]), "{err}");
+}

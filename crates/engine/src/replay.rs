@@ -11,7 +11,7 @@ use telltale_core::position::Position;
 use telltale_core::sequence::{SenderId, StreamKind};
 use telltale_core::time::Time;
 use telltale_lang::checker::Checker;
-use telltale_sources::{Ingest, RedactionKey};
+use telltale_sources::{Ingest, IngestUsage, RedactionKey};
 
 use crate::counterexample::ShrinkBudget;
 use crate::report::{CheckerId, Inconclusive, Loss, Report, Sink};
@@ -51,6 +51,8 @@ pub struct ReplaySummary {
     /// Events that have a time of their own.
     pub timed: u64,
     pub(crate) cost: u64,
+    /// What redacting the events came to.
+    pub usage: IngestUsage,
     pub checkers: Vec<CheckerSummary>,
     /// The first ten thousand, by time, each with the index of its checker.
     pub violations: Vec<(usize, Violation)>,
@@ -115,7 +117,8 @@ impl Replay {
         if event.event.is_about_sender() {
             return;
         }
-        self.line(file, Some(self.ingest.redact(event, &RedactionKey::default())));
+        let event = self.ingest.redact(event, &RedactionKey::default(), &mut self.results.summary.usage);
+        self.line(file, Some(event));
     }
 
     /// The next line of a file is not an event. It may have been one, so this is a gap until the file's next event.

@@ -29,6 +29,16 @@ pub struct Ingest {
 pub struct IngestUsage {
     /// Of the sources' expressions.
     pub cost: u64,
+    /// The paths to redact that some event or record has had.
+    pub matched: BTreeSet<Arc<str>>,
+}
+
+impl IngestUsage {
+    fn note_match(&mut self, path: &RedactedPath) {
+        if !self.matched.contains(&path.text) {
+            self.matched.insert(path.text.clone());
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -68,10 +78,16 @@ impl Ingest {
         !self.redacted.is_empty()
     }
 
+    pub fn redacted_paths(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.redacted.iter().map(|path| &path.text)
+    }
+
     /// Redacting an event twice changes nothing.
-    pub fn redact(&self, mut decoded: Decoded, key: &RedactionKey) -> Decoded {
+    pub fn redact(&self, mut decoded: Decoded, key: &RedactionKey, usage: &mut IngestUsage) -> Decoded {
         for path in &self.redacted {
-            path.apply_to_event(decoded.edit(), key);
+            if path.apply_to_event(decoded.edit(), key) {
+                usage.note_match(path);
+            }
         }
         decoded
     }
@@ -81,7 +97,7 @@ impl Ingest {
         let (source, event) = match self.map_by_source(record, key, usage) {
             Some((source, event)) => (Some(source), event),
             None if record.kind == SourceKind::File => return None,
-            None => (None, self.redacted(record, &record.value, key).as_event()?),
+            None => (None, self.redacted(record, &record.value, key, usage).as_event()?),
         };
         let complete = source.is_some_and(|source| source.complete);
         let event = event.map(|mut decoded| {
@@ -92,7 +108,7 @@ impl Ingest {
                 event.seq = None;
                 event.id = Value::Null;
             }
-            self.redact(decoded, key)
+            self.redact(decoded, key, usage)
         });
         Some(Mapped { source: source.map(|source| &*source.name), complete, event })
     }
@@ -108,10 +124,12 @@ impl Ingest {
         }
         let line = record.line.as_deref();
         let damage = line.and_then(|line| line.damage.as_ref());
-        let whole = self.redacted(record, &record.value, key);
+        let whole = self.redacted(record, &record.value, key, usage);
         let taken = self.sources.iter().find_map(|source| {
             let event = match line.and_then(|line| line.envelope.as_ref()).filter(|_| source.reads_envelope) {
-                Some(envelope) => source.map(&self.redacted(record, envelope, key), self.redacts(), &mut usage.cost),
+                Some(envelope) => {
+                    source.map(&self.redacted(record, envelope, key, usage), self.redacts(), &mut usage.cost)
+                }
                 None if damage.is_some() => None,
                 None => source.map(&whole, self.redacts(), &mut usage.cost),
             };
@@ -129,9 +147,14 @@ impl Ingest {
     }
 
     /// `record` with `value` for its own, redacted. That comes first, or a mapping could move a value out of its way.
-    fn redacted(&self, record: &Record, value: &Value, key: &RedactionKey) -> Record {
-        let redact = |value, path: &RedactedPath| path.apply_to_record(record.kind, &value, key);
-        Record { kind: record.kind, value: self.redacted.iter().fold(value.clone(), redact), line: record.line.clone() }
+    fn redacted(&self, record: &Record, value: &Value, key: &RedactionKey, usage: &mut IngestUsage) -> Record {
+        let mut value = value.clone();
+        for path in &self.redacted {
+            if path.apply_to_record(record.kind, &mut value, key) {
+                usage.note_match(path);
+            }
+        }
+        Record { kind: record.kind, value, line: record.line.clone() }
     }
 
     /// Whether the loss of a record of this kind is a gap. A log line's `path` is VOLUME/PATH.

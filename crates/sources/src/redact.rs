@@ -1,5 +1,7 @@
 //! Replaces values by a keyed hash. Equal values stay equal, and nothing else can be told of them without the key.
 
+use std::sync::Arc;
+
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 use telltale_core::event::Event;
@@ -39,10 +41,6 @@ impl RedactionKey {
         // Half of the digest is kept, which also rules out extending it.
         Value::redacted(digest.first_chunk().unwrap_or(&[0; HASH_BYTES]))
     }
-
-    fn hash_name(&self, name: &SmolStr) -> SmolStr {
-        if name.is_empty() { name.clone() } else { self.hash(&Value::from_name(name)).to_text().into() }
-    }
 }
 
 /// 1 and 1.0 are equal, so they must be written alike.
@@ -64,7 +62,11 @@ pub fn validate_redaction(path: &str) -> Result<(), String> {
 }
 
 #[derive(Debug)]
-pub struct RedactedPath(Vec<String>);
+pub struct RedactedPath {
+    /// As it was written.
+    pub text: Arc<str>,
+    parts: Vec<String>,
+}
 
 impl RedactedPath {
     pub fn parse(text: &str) -> Result<RedactedPath, String> {
@@ -81,64 +83,86 @@ impl RedactedPath {
             [root] if ["span", "log", "line"].contains(&&**root) => Err(format!("name a field of `{root}`")),
             // A record has these attributes apart from the others.
             [root, attributes, own, ..] if root != "line" && attributes == "attributes" && own == OWN_FIELDS => {
-                Ok(RedactedPath([&parts[..1], &parts[2..]].concat()))
+                Ok(RedactedPath { text: text.trim().into(), parts: [&parts[..1], &parts[2..]].concat() })
             }
-            _ => Ok(RedactedPath(parts)),
+            _ => Ok(RedactedPath { text: text.trim().into(), parts }),
         }
     }
 
-    pub fn apply_to_event(&self, event: &mut Event, key: &RedactionKey) {
-        let Some((root, rest)) = self.0.split_first() else { return };
+    /// Returns whether the event has the field.
+    pub fn apply_to_event(&self, event: &mut Event, key: &RedactionKey) -> bool {
+        let Some((root, rest)) = self.parts.split_first() else { return false };
+        let mut redactor = Redactor { key, has_matched: false };
         match root.as_str() {
-            "args" => event.args = apply(&event.args.to_value(), rest, key).into(),
-            "result" => event.result = apply(&event.result.to_value(), rest, key).into(),
-            "id" => event.id = apply(&event.id, rest, key),
-            "session" => event.session = key.hash_name(&event.session),
-            "node" => event.node = key.hash_name(&event.node),
-            _ => return,
+            "args" => event.args = redactor.apply(&event.args.to_value(), rest).into(),
+            "result" => event.result = redactor.apply(&event.result.to_value(), rest).into(),
+            "id" if event.id == Value::Null => {}
+            "id" => event.id = redactor.apply(&event.id, rest),
+            "session" => event.session = redactor.apply_to_name(&event.session),
+            "node" => event.node = redactor.apply_to_name(&event.node),
+            _ => return false,
         }
         // The line still has the value, and a payload that is decoded only in part holds the line.
         event.line = None;
         event.args = event.args.to_value().into();
         event.result = event.result.to_value().into();
+        redactor.has_matched
     }
 
-    /// A path into an event also holds wherever a record has an event's fields.
-    pub fn apply_to_record(&self, kind: SourceKind, record: &Value, key: &RedactionKey) -> Value {
-        let Some((root, rest)) = self.0.split_first() else { return record.clone() };
+    /// A path into an event also holds wherever a record has an event's fields. Returns whether it has this one.
+    pub fn apply_to_record(&self, kind: SourceKind, record: &mut Value, key: &RedactionKey) -> bool {
+        let Some((root, rest)) = self.parts.split_first() else { return false };
+        let mut redactor = Redactor { key, has_matched: false };
         if root == kind.variable() {
-            return apply(record, rest, key);
+            *record = redactor.apply(record, rest);
+        } else if kind == SourceKind::File {
+            *record = redactor.apply(record, &self.parts);
+        } else if let Value::Map(whole) = &*record {
+            let entries = whole.iter().map(|(name, value)| match name.as_text() {
+                Some(OWN_FIELDS | "body" | "attributes") => (name.clone(), redactor.apply(value, &self.parts)),
+                _ => (name.clone(), value.clone()),
+            });
+            *record = entries.collect::<Map>().into();
         }
-        if kind == SourceKind::File {
-            return apply(record, &self.0, key);
-        }
-        let places = [OWN_FIELDS, "body", "attributes"]
-            .into_iter()
-            .filter_map(|name| Some((name, apply(record.member(name)?, &self.0, key))));
-        let (Value::Map(whole), Value::Map(changed)) = (record, Value::object(places)) else { return record.clone() };
-        whole.iter().chain(changed.iter()).map(|(name, value)| (name.clone(), value.clone())).collect::<Map>().into()
+        redactor.has_matched
     }
 }
 
-/// A list is gone through, with or without a `*` for it. A name with dots in it stands for as many parts.
-fn apply(value: &Value, path: &[String], key: &RedactionKey) -> Value {
-    let Some((first, rest)) = path.split_first() else { return key.hash(value) };
-    match value {
-        Value::List(list) => Value::list(
-            list.items.iter().map(|item| apply(item, if first == "*" { rest } else { path }, key)).collect(),
-        ),
-        Value::Map(map) => {
-            let entries = map.iter().map(|(name, value)| {
-                let text = name.to_text();
-                let parts =
-                    text.split('.').zip(path).take_while(|(own, wanted)| own == wanted || *wanted == "*").count();
-                let is_whole = parts == path.len() || parts == text.split('.').count();
-                let redacted = if is_whole { apply(value, &path[parts..], key) } else { value.clone() };
-                let redacted = if first == "*" && text.contains('.') { apply(&redacted, rest, key) } else { redacted };
-                (name.clone(), redacted)
-            });
-            entries.collect::<Map>().into()
+/// Applies one path to one event or record.
+struct Redactor<'a> {
+    key: &'a RedactionKey,
+    has_matched: bool,
+}
+
+impl Redactor<'_> {
+    fn apply_to_name(&mut self, name: &SmolStr) -> SmolStr {
+        if name.is_empty() { name.clone() } else { self.apply(&Value::from_name(name), &[]).to_text().into() }
+    }
+
+    /// A list is gone through, with or without a `*` for it. A name with dots in it stands for as many parts.
+    fn apply(&mut self, value: &Value, path: &[String]) -> Value {
+        let Some((first, rest)) = path.split_first() else {
+            self.has_matched = true;
+            return self.key.hash(value);
+        };
+        match value {
+            Value::List(list) => Value::list(
+                list.items.iter().map(|item| self.apply(item, if first == "*" { rest } else { path })).collect(),
+            ),
+            Value::Map(map) => {
+                let entries = map.iter().map(|(name, value)| {
+                    let text = name.to_text();
+                    let parts =
+                        text.split('.').zip(path).take_while(|(own, wanted)| own == wanted || *wanted == "*").count();
+                    let is_whole = parts == path.len() || parts == text.split('.').count();
+                    let redacted = if is_whole { self.apply(value, &path[parts..]) } else { value.clone() };
+                    let redacted =
+                        if first == "*" && text.contains('.') { self.apply(&redacted, rest) } else { redacted };
+                    (name.clone(), redacted)
+                });
+                entries.collect::<Map>().into()
+            }
+            other => other.clone(),
         }
-        other => other.clone(),
     }
 }

@@ -87,7 +87,7 @@ impl Admitter {
         }
         let copies = std::iter::repeat_n(event, pipelines.len());
         for (index, (pipeline, event)) in pipelines.zip(copies).enumerate() {
-            let event = pipeline.ingest.redact(event, &self.key);
+            let event = pipeline.ingest.redact(event, &self.key, &mut pipeline.usage);
             let admission = self.push(pipeline, envelope, None, event);
             // Every pipeline sees the same resends and holes.
             if index == 0 {
@@ -199,6 +199,7 @@ impl Admitter {
                 "event": event.to_json(),
             })
         });
+        pipeline.has_had_events = true;
         pipeline.stream.push(envelope.sender, event, envelope.arrival, &mut self.registry)
     }
 

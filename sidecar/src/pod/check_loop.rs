@@ -21,6 +21,7 @@ use super::admitter::{Admitter, Envelope};
 use super::output::QueueOutput;
 use super::pipelines::Pipelines;
 use super::queue::{CheckerSet, Message};
+use super::redactions::RedactionWatch;
 use crate::common::fairness::{Fairness, Tenant};
 use crate::common::loaded_checker::LoadedChecker;
 use crate::common::metrics::{DropReason, GapCause};
@@ -39,6 +40,7 @@ pub struct CheckLoop {
     /// The checkers whose log files are not being followed yet. They are not reported as loaded, since a line that is
     /// written now could be skipped.
     awaiting_files: Vec<LoadedChecker>,
+    redactions: RedactionWatch,
 }
 
 struct RelayAccounts<'a> {
@@ -77,6 +79,7 @@ impl CheckLoop {
             relay,
             log_files,
             awaiting_files: Vec::new(),
+            redactions: RedactionWatch::default(),
         }
     }
 
@@ -128,6 +131,7 @@ impl CheckLoop {
                     let checkers = registry.checkers().chain(&self.relayed);
                     let fed = checkers.filter(|loaded| loaded.checker.ingest.id == pipeline.ingest.id);
                     self.activity.add(&events, fed, now, &registry.reports);
+                    self.redactions.update(pipeline, now);
                 }
                 self.activity.report_traffic(now, &registry.reports);
                 registry.tick(now);
@@ -198,6 +202,7 @@ impl CheckLoop {
         self.forget_followed();
 
         self.activity.assign(local.iter().chain(&relayed), at);
+        self.redactions.assign(local.iter().chain(&relayed), &self.output.metrics);
         self.pipelines.clear_users();
         self.relayed_tenants = relayed.iter().map(Tenant::of).collect();
         self.admitter.registry.fairness.set_relayed(self.relayed_tenants.clone());
@@ -362,6 +367,40 @@ mod tests {
         assert!(costs.iter().all(|cost| *cost < 100) && shards == 2, "{costs:?}, {shards}");
         let scrape = stepper.output.metrics.render().unwrap();
         assert!(scrape.contains(r#"telltale_events_dropped_total{reason="suspended"} 1"#), "{scrape}");
+    }
+
+    #[test]
+    fn a_path_to_redact_that_matches_nothing_is_logged_once_and_shown_until_it_is_removed() {
+        let source = json!({"name": "s", "type": "File", "path": "logs/app.log"});
+        let events = json!({"sources": [source], "redact": ["args.card", "line.user", "args.crad", "session"]});
+        let checker = json!({"name": "c", "rules": [{"assert": "op == 'a'"}]});
+        let root = TempDir::new().unwrap();
+        let mut stepper = Stepper::new(&root, vec![load("n", events, checker)]);
+        let log = root.path().join("sidecar.log");
+        let _logging = tracing::subscriber::set_default(
+            tracing_subscriber::fmt().with_writer(File::create(&log).unwrap()).finish(),
+        );
+        let warnings = || fs::read_to_string(&log).unwrap().matches("has matched nothing").count();
+        stepper.check_up_to(Duration::ZERO);
+        stepper.check_up_to(Duration::from_secs(60));
+        stepper.read_files();
+        fs::create_dir(root.path().join("logs")).unwrap();
+        fs::write(root.path().join("logs/app.log"), "{\"op\":\"a\",\"args\":{\"card\":1},\"user\":2}\n").unwrap();
+        stepper.read_files();
+        for (seconds, expected) in [(61, 0), (75, 2), (99, 2)] {
+            stepper.check_up_to(Duration::from_secs(seconds));
+            assert_eq!(warnings(), expected, "at {seconds} s");
+        }
+        let scrape = stepper.output.metrics.render().unwrap();
+        for (path, matched) in [("args.card", 1), ("line.user", 1), ("args.crad", 0), ("session", 0)] {
+            let line =
+                format!(r#"telltale_redaction_matched{{bundle="b",bundle_namespace="n",path="{path}"}} {matched}"#);
+            assert!(scrape.contains(&line), "{line} is not in {scrape}");
+        }
+        let none =
+            CheckerSet { local: Vec::new(), relayed: Vec::new(), key: RedactionKey::default(), at: clock::now() };
+        stepper.check_loop.handle(Message::Assign(none));
+        assert!(!stepper.output.metrics.render().unwrap().contains("args.crad"));
     }
 
     #[test]

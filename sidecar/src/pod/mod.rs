@@ -16,6 +16,7 @@ mod config_handler;
 mod output;
 mod pipelines;
 mod queue;
+mod redactions;
 mod shard_streams;
 mod tail;
 mod ticker;

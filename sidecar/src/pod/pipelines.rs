@@ -36,6 +36,7 @@ pub struct Pipeline {
     /// Those bundles' tenants. Each pays for all of the mapping, since it alone would cause as much.
     pub tenants: BTreeSet<Tenant>,
     pub usage: IngestUsage,
+    pub has_had_events: bool,
 }
 
 impl Pipeline {
@@ -162,6 +163,7 @@ impl Pipelines {
             bundles: BTreeSet::new(),
             tenants: BTreeSet::new(),
             usage: IngestUsage::default(),
+            has_had_events: false,
         });
         // The id leaves out the names of sources, which may have changed.
         pipeline.ingest = ingest.clone();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::harness::{Sidecar, WRONG_GET, eventually, register};
+use crate::harness::{Sidecar, TempDir, WRONG_GET, eventually, json, register};
 
 /// Labels whose values are all there from the start, and are all listed.
 const FIXED: [&str; 3] = ["source", "reason", "cause"];
@@ -15,7 +15,7 @@ type Metrics<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 #[test]
 fn the_metrics_and_their_labels_are_those_that_are_listed() {
-    let sidecar = Sidecar::start(register(), &[]);
+    let sidecar = Sidecar::start_in(TempDir::new().unwrap(), register(), &json!({"redact": ["args.card"]}), &[]);
     sidecar.post(WRONG_GET);
     eventually("a check is inconclusive", || sidecar.scrape().contains(INCONCLUSIVE));
     let scrape = sidecar.scrape();

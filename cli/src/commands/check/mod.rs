@@ -7,8 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use telltale_core::spec::Scope;
 use telltale_core::text::printable;
-use telltale_engine::Replay;
+use telltale_engine::{Replay, ReplaySummary};
 use telltale_lang::checker::Checker;
+use telltale_sources::Ingest;
 
 use self::files::Rejections;
 use self::untimed::UntimedEvents;
@@ -81,6 +82,7 @@ pub fn run(args: &Args) -> Result<u8> {
         }),
     );
     messages.extend(scope_warnings(&checkers, &recordings));
+    messages.extend(redaction_warnings(&ingest, &summary, &recordings));
     messages.iter().for_each(|message| warn(&printable(message)));
     report::caveats(&summary).iter().for_each(|caveat| warn(caveat));
     match args.output {
@@ -100,6 +102,14 @@ pub fn run(args: &Args) -> Result<u8> {
         || recordings.iter().any(Recording::is_unread)
         || counts.any(|(checker, counts)| counts.errors > 0 || lacks_times(checker));
     Ok(if is_bad { BAD_INPUT } else { 0 })
+}
+
+/// A path that matches nothing may be misspelt, and then hides nothing.
+fn redaction_warnings(ingest: &Ingest, summary: &ReplaySummary, recordings: &[Recording]) -> Vec<String> {
+    let usages = || recordings.iter().map(|recording| &recording.contents().usage).chain([&summary.usage]);
+    let is_unmatched = |path: &&Arc<str>| summary.events > 0 && usages().all(|usage| !usage.matched.contains(*path));
+    let warning = |path| format!("warning: `{path}` in events.redact matches nothing in the input, so it hid nothing");
+    ingest.redacted_paths().filter(is_unmatched).map(warning).collect()
 }
 
 /// Every checker is given the events of all files, which is right only if their senders share the data.

@@ -171,3 +171,20 @@ impl InconclusiveLabels {
         }
     }
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EncodeLabelSet)]
+pub struct RedactionLabels {
+    pub bundle: String,
+    bundle_namespace: String,
+    pub path: String,
+}
+
+impl RedactionLabels {
+    pub fn new(loaded: &LoadedChecker, path: &str) -> RedactionLabels {
+        RedactionLabels {
+            bundle: loaded.bundle.clone(),
+            bundle_namespace: loaded.bundle_namespace.clone(),
+            path: path.into(),
+        }
+    }
+}

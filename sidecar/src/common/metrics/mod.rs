@@ -7,7 +7,7 @@ mod server;
 use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
 
-pub use labels::{DropReason, GapCause, InconclusiveLabels};
+pub use labels::{DropReason, GapCause, InconclusiveLabels, RedactionLabels};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -40,6 +40,7 @@ pub struct Metrics {
     /// The alert reads this, since a counter cannot show a rise that came before its first scrape.
     last_violation: Family<ViolationLabels, Gauge>,
     inconclusive: Family<InconclusiveLabels, Counter>,
+    pub redaction_matched: Family<RedactionLabels, Gauge>,
     pub sender_lag: Gauge<f64, AtomicU64>,
     pub spans_throttled: Counter,
     pub span_exports_failed: Counter,
@@ -92,6 +93,7 @@ impl Default for Metrics {
                 "inconclusive_checks",
                 "Inconclusive checks, by reason, rule and operation",
             ),
+            redaction_matched: register(registry, "redaction_matched", "1 once a path to redact has matched a field"),
             sender_lag: register(registry, "sender_lag_seconds", "The age of the oldest vouch among the senders"),
             spans_throttled: register(registry, "spans_throttled", "Violations that got no span"),
             span_exports_failed: register(registry, "span_exports_failed", "OTLP requests that failed"),

@@ -35,6 +35,13 @@ impl SidecarMetrics<'_> {
         self.total("telltale_events_total").unwrap_or(0)
     }
 
+    fn unmatched_redactions(&self) -> impl Iterator<Item = &str> {
+        let has_events = self.events() > 0;
+        let unmatched =
+            self.series("telltale_redaction_matched").filter(move |(_, matched)| has_events && *matched == 0);
+        unmatched.map(|(labels, _)| label(labels, "path"))
+    }
+
     /// `None` if the sidecar runs no checker of the bundle.
     pub fn checks(&self, bundle: &BundleView) -> Option<u64> {
         let own = self.series("telltale_checks_total").filter(|(labels, _)| {
@@ -96,6 +103,17 @@ impl<'a> Doctor<'a> {
             let loaded = counted(metrics.total("telltale_checkers_loaded").unwrap_or(0), "checker");
             self.report
                 .ok(subject, format!("its sidecar has had {}, and runs {loaded}", counted(metrics.events(), "event")));
+        }
+        // Its operation may not have run yet, so this is no problem for certain.
+        for path in metrics.unmatched_redactions() {
+            let message =
+                format!("the path to redact `{path}` has matched nothing, so it has hidden nothing; is it misspelt?");
+            self.report.add(
+                Level::Note,
+                subject,
+                message,
+                Some(self.hints.telltale(namespace, &format!("tail {name}"))),
+            );
         }
         for (labels, count) in metrics.series("telltale_events_dropped_total").filter(|(_, count)| *count > 0) {
             let reason = label(labels, "reason");

@@ -93,6 +93,15 @@ fn a_healthy_cluster_has_no_problem_even_with_a_rare_drop() {
 }
 
 #[test]
+fn a_path_to_redact_that_has_matched_nothing_is_named() {
+    let series = |path, matched| format!("telltale_redaction_matched{{bundle=\"orders\",path=\"{path}\"}} {matched}\n");
+    let mut facts = healthy();
+    facts.set_metrics(metrics(5000, 0, 5000) + &series("args.crad", 0) + &series("args.user", 1));
+    let text = diagnose(&facts, &hints(), now()).document().render(false);
+    assert!(text.contains("`args.crad` has matched nothing") && !text.contains("args.user"), "{text}");
+}
+
+#[test]
 fn a_drop_with_nothing_to_mend_is_a_note_however_common() {
     for (reason, meaning) in [("resend", "repeats"), ("no_checker", "no checker ran in this pod then")] {
         let mut facts = healthy();
