@@ -20,7 +20,7 @@ pub fn run(args: &Args, mut command: Command, program: &str) -> Result<u8> {
     // clap_complete would panic on a closed pipe, so it writes to a buffer.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, program.replace(' ', "-"), &mut script);
-    write(&String::from_utf8_lossy(&script))?;
+    write(&String::from_utf8(script)?)?;
     Ok(0)
 }
 

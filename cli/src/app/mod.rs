@@ -52,7 +52,15 @@ fn run(invocation: &Invocation) -> anyhow::Result<u8> {
         print(&completion::for_kubectl(command(), &words))?;
         return Ok(0);
     }
-    let matches = command().bin_name(invocation.program()).get_matches_from(invocation.arguments());
+    let matches = match command().bin_name(invocation.program()).try_get_matches_from(invocation.arguments()) {
+        Ok(matches) => matches,
+        // clap would quote the argument as it is.
+        Err(error) if error.use_stderr() => {
+            warn(error.render().to_string().trim_end());
+            return Ok(BAD_INPUT);
+        }
+        Err(help) => help.exit(),
+    };
     match Cli::from_arg_matches(&matches)?.command {
         Command::Cluster(command) => cluster::run(&command, invocation.program()),
         Command::Lint(args) => lint::run(&args),

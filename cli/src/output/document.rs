@@ -1,9 +1,12 @@
 //! Styled text for a terminal. Everything in a document is made printable, so no object can drive the terminal.
 
+use std::borrow::Cow;
 use std::io::IsTerminal;
 
 use telltale_core::text::printable;
 use unicode_width::UnicodeWidthStr;
+
+use super::TerminalText;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
@@ -117,8 +120,28 @@ impl Document {
         self.0.iter().map(|line| line.0.iter().map(span).collect::<String>().trim_end().to_owned() + "\n").collect()
     }
 
-    pub fn for_stdout(&self) -> String {
-        self.render(is_ansi_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()))
+    pub fn for_stdout(&self) -> Rendered {
+        Rendered(self.render(is_ansi_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())))
+    }
+
+    /// Writing over the last frame does not flicker, and leaves the terminal nothing to restore.
+    pub fn over_last_frame(&self) -> Rendered {
+        Rendered(format!("\x1b[H{}\x1b[J", self.for_stdout().0.replace('\n', "\x1b[K\n")))
+    }
+}
+
+/// The only text whose escape codes reach the terminal. They all come from this file.
+pub struct Rendered(String);
+
+impl Rendered {
+    pub fn clear_screen() -> Rendered {
+        Rendered("\x1b[2J".into())
+    }
+}
+
+impl TerminalText for Rendered {
+    fn escaped(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.0)
     }
 }
 

@@ -16,8 +16,10 @@ pub enum Format {
 impl Format {
     /// Prints `document` for people, or `object` for programs.
     pub fn show(self, document: &Document, object: &Json) -> Result<()> {
-        let text = if self == Format::Text { document.for_stdout() } else { self.encode(object)? };
-        crate::output::write(&text)?;
+        match self {
+            Format::Text => super::write(&document.for_stdout())?,
+            _ => super::write(&self.encode(object)?)?,
+        };
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 
 mod commands;
 mod derive;
+mod escapes;
 mod faults;
 mod inputs;
 mod kubectl_plugin;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::text::printable;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub checker: Option<String>,
@@ -39,7 +41,7 @@ impl fmt::Display for Diagnostic {
             write!(f, "checker {checker:?}: ")?;
         }
         if !self.field.is_empty() {
-            write!(f, "{}: ", self.field)?;
+            write!(f, "{}: ", printable(&self.field))?;
         }
         f.write_str(&self.message)?;
         match &self.excerpt {

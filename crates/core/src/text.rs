@@ -1,5 +1,7 @@
 //! Text that came from events, made fit to show.
 
+use std::borrow::Cow;
+
 /// Cuts `text` to about `limit` bytes, and marks the cut.
 pub fn shorten(mut text: String, limit: usize) -> String {
     if text.len() > limit {
@@ -14,10 +16,24 @@ pub fn shorten(mut text: String, limit: usize) -> String {
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || reorders { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if is_unprintable(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown
+}
+
+/// Like [`printable`], for all that a program prints, so lines and tabs stay. The escapes are JSON's, so JSON, and YAML
+/// with its strings in double quotes, mean what they did.
+pub fn printable_lines(text: &str) -> Cow<'_, str> {
+    let is_escaped = |c: char| is_unprintable(c) && !matches!(c, '\n' | '\t');
+    if !text.contains(is_escaped) {
+        return text.into();
+    }
+    let shown = text.chars().map(|c| if is_escaped(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() });
+    shown.collect::<String>().into()
+}
+
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// RFC 1123, as Kubernetes applies it to names.

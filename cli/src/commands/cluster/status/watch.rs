@@ -9,7 +9,7 @@ use telltale_view::status::CheckerState;
 use super::{Args, as_list, draw, fetch};
 use crate::cluster::ClusterContext;
 use crate::cluster::lookup::BundleObjects;
-use crate::output::document::{Document, Style, is_ansi_terminal};
+use crate::output::document::{Document, Rendered, Style, is_ansi_terminal};
 use crate::output::format::Format;
 use crate::output::{warn_escaped, write};
 
@@ -30,7 +30,7 @@ pub fn run(args: &Args, cluster: &ClusterContext, stored: Vec<BundleObjects>) ->
     let mut watch = Watch { args, cluster, stored, fetched_at: Timestamp::now(), last_error: None, printed: None };
     let redraws = is_ansi_terminal() && cluster.format() == Format::Text;
     if redraws {
-        write("\x1b[2J")?;
+        write(&Rendered::clear_screen())?;
     }
     let mut took = Duration::ZERO;
     while if redraws { watch.redraw()? } else { watch.print_change()? } {
@@ -69,8 +69,7 @@ impl Watch<'_> {
         if let Some((columns, rows)) = terminal_size::terminal_size() {
             document.fit(columns.0.into(), rows.0.into());
         }
-        // Writing over the last frame does not flicker, and leaves the terminal nothing to restore.
-        Ok(write(&format!("\x1b[H{}\x1b[J", document.for_stdout().replace('\n', "\x1b[K\n")))?)
+        Ok(write(&document.over_last_frame())?)
     }
 
     fn print_change(&mut self) -> Result<bool> {
