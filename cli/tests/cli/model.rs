@@ -117,7 +117,7 @@ impl Project {
     }
 
     fn ask(&self, script: Vec<Response>, options: &str) -> Run {
-        self.run(script, &format!("--model m --model-url URL --tests tests {options}"))
+        self.run(script, &format!("--model m --model-url URL --model-key-env OPENAI_API_KEY --tests tests {options}"))
     }
 }
 
@@ -221,6 +221,16 @@ fn a_refusal_costs_one_test_and_a_limit_is_renamed_on_demand() {
     assert_eq!(run.requests[2].body["max_completion_tokens"], 8192);
     Project::new().ask(vec![error(400, "No such model"); 2], "").expect(2, 2, &["refused 2 tests in a row"]);
     Project::new().ask(vec![(307, "location: /other\r\n", json!({}))], "").expect(2, 1, &["not followed"]);
+}
+
+#[test]
+fn a_server_that_is_no_vendor_gets_no_key_unless_one_is_named() {
+    for api in ["openai", "anthropic"] {
+        let options = format!("--model m --model-url URL --tests tests --model-api {api}");
+        let run = Project::new().run(vec![error(401, "Who is it?")], &options);
+        run.expect(2, 1, &["no key was sent; name its variable with --model-key-env"]);
+        assert!(!run.requests[0].head.contains(KEY), "{}", run.requests[0].head);
+    }
 }
 
 #[test]

@@ -21,13 +21,6 @@ pub struct ModelRequest<'a> {
 }
 
 impl ModelApi {
-    pub fn key_variable(self) -> &'static str {
-        match self {
-            ModelApi::OpenAi => "OPENAI_API_KEY",
-            ModelApi::Anthropic => "ANTHROPIC_API_KEY",
-        }
-    }
-
     /// From the path of a base URL, as each API's own clients take it, or of the endpoint itself.
     pub fn path(self, given: &str) -> String {
         let given = given.trim_end_matches('/');

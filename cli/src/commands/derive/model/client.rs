@@ -3,13 +3,14 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use telltale_infer::model::{HttpResponse, Message, ModelApi, ModelError, ModelRequest, Recovery, Reply};
 use telltale_net::Backoff;
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
 
+use super::key::{ApiKey, why_none_was_sent};
 use crate::output::warn;
 
 const MAX_RETRIES: u32 = 6;
@@ -28,13 +29,21 @@ pub struct ModelClient {
     /// The only part of the URL that is shown, since the rest may hold a secret.
     pub host: String,
     key: Option<String>,
+    /// Which key was sent, or why none was, for when a request is refused.
+    key_note: String,
     pub model: String,
     pub reply_tokens: u32,
     uses_newer_limit: bool,
 }
 
 impl ModelClient {
-    pub fn new(url: &str, api: Option<ModelApi>, model: &str, reply_tokens: u32) -> Result<ModelClient> {
+    pub fn new(
+        url: &str,
+        api: Option<ModelApi>,
+        key_variable: Option<&str>,
+        model: &str,
+        reply_tokens: u32,
+    ) -> Result<ModelClient> {
         let bad_url = "--model-url must be a URL that begins with http:// or https://";
         let uri: Uri = url.parse().ok().context(bad_url)?;
         let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme)).context(bad_url)?;
@@ -42,13 +51,10 @@ impl ModelClient {
         let is_anthropic = host == "api.anthropic.com" || uri.path().ends_with("/messages");
         let api = api.unwrap_or(if is_anthropic { ModelApi::Anthropic } else { ModelApi::OpenAi });
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let variable = api.key_variable();
-        let key =
-            std::env::var_os(variable).map(|key| key.to_string_lossy().trim().to_owned()).filter(|key| !key.is_empty());
-        ensure!(key.iter().all(|key| key.bytes().all(|byte| byte.is_ascii_graphic())), "${variable} is not a key");
+        let key = ApiKey::for_url(&uri, key_variable, |variable| std::env::var_os(variable))?;
         let is_local =
             host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-        if key.is_some() && scheme == "http" && !is_local {
+        if let Some(ApiKey { variable, .. }) = key.as_ref().filter(|_| scheme == "http" && !is_local) {
             warn(&format!("warning: ${variable} goes to {host} unencrypted"));
         }
         let config = ureq::Agent::config_builder()
@@ -66,7 +72,8 @@ impl ModelClient {
             api,
             url: format!("{scheme}://{authority}{}{query}", api.path(uri.path())),
             host: host.into(),
-            key,
+            key_note: key.as_ref().map_or_else(|| why_none_was_sent(&uri), |key| format!("${} was sent", key.variable)),
+            key: key.map(|key| key.secret),
             model: model.into(),
             reply_tokens,
             uses_newer_limit: false,
@@ -111,8 +118,7 @@ impl ModelClient {
         body.and_then(|body| self.api.reply(&body)).map(with_tokens).ok_or_else(|| {
             let mut failure = response.to_error(Timestamp::now());
             if matches!(response.status, 401 | 403) {
-                let state = if self.key.is_some() { "was sent" } else { "is not set" };
-                failure.message += &format!(" (${} {state})", self.api.key_variable());
+                failure.message += &format!(" ({})", self.key_note);
             }
             failure
         })

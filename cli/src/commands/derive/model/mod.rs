@@ -2,6 +2,7 @@
 
 mod client;
 mod journal;
+mod key;
 mod sources;
 
 use std::path::PathBuf;
@@ -29,9 +30,12 @@ pub struct Args {
     /// Also ask this model for checkers, which sends it the tests' source and events
     #[arg(long, value_name = "NAME", requires_all = ["model_url", "tests"])]
     model: Option<String>,
-    /// Its API. A key is taken from $OPENAI_API_KEY or $ANTHROPIC_API_KEY
+    /// Its API
     #[arg(long, value_name = "URL", requires = "model")]
     model_url: Option<String>,
+    /// The variable whose key is sent [default: OPENAI_API_KEY to https://api.openai.com, ANTHROPIC_API_KEY to https://api.anthropic.com, else none]
+    #[arg(long, value_name = "NAME", requires = "model")]
+    model_key_env: Option<String>,
     /// The kind of API [default: anthropic for api.anthropic.com or a URL that ends in /messages, else openai]
     #[arg(long, value_name = "API", value_enum, requires = "model")]
     model_api: Option<ApiName>,
@@ -89,7 +93,7 @@ impl<'a> ModelRun<'a> {
             ApiName::Openai => ModelApi::OpenAi,
             ApiName::Anthropic => ModelApi::Anthropic,
         });
-        let client = ModelClient::new(url, api, name, args.reply_tokens)?;
+        let client = ModelClient::new(url, api, args.model_key_env.as_deref(), name, args.reply_tokens)?;
         let sources = TestSources::new(tests)?;
         Ok(Some(ModelRun { args, client, sources, journal: Journal::open(&args.journal)?, usage: Usage::default() }))
     }
