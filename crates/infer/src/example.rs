@@ -9,12 +9,15 @@ use telltale_core::spec::{AfterGap, ExampleSpec, Expectation};
 use telltale_core::time::{Time, parse_duration};
 use telltale_lang::checker::{Checker, DEFAULT_WARMUP};
 
+use crate::placeholders::Placeholders;
 use crate::replay::{longest_deadline, run, tick_name};
 use crate::trace::Operation;
 
 const MAX_BYTES: usize = 16 << 10;
 /// The most replays spent on shrinking one example.
 const MAX_TRIES: usize = 300;
+const FIELDS: [&str; 7] = ["op", "args", "result", "outcome", "session", "node", "id"];
+const TIME_FIELDS: [&str; 3] = ["time", "start", "end"];
 
 pub struct ExampleBuilder<'a> {
     checker: &'a Arc<Checker>,
@@ -64,6 +67,17 @@ impl<'a> ExampleBuilder<'a> {
         (events.len() <= MAX_BYTES).then(|| ExampleSpec { name: name.into(), expect, events })
     }
 
+    /// The example with placeholders for the tests' values. There is none if no placeholders give its verdict.
+    pub fn with_placeholders(&self, example: ExampleSpec) -> Option<ExampleSpec> {
+        let events: Vec<Json> =
+            example.events.lines().map(|line| serde_json::from_str(line).ok()).collect::<Option<_>>()?;
+        let line = |event: &Json| format!("{{{}}}", members(event, FIELDS.into_iter().chain(TIME_FIELDS)));
+        let placeholders = Placeholders::new(self.checker, &events);
+        let mut versions = placeholders.versions().map(|events| events.iter().map(line).collect::<Vec<_>>());
+        let events = versions.find(|lines| self.ends_as(lines, example.expect))?.join("\n") + "\n";
+        Some(ExampleSpec { events, ..example })
+    }
+
     fn ends_as(&self, lines: &[String], expect: Expectation) -> bool {
         let Ok(events) = lines.iter().map(|line| decode(line.as_bytes())).collect::<Result<Vec<_>, _>>() else {
             return false;
@@ -105,41 +119,16 @@ impl<'a> ExampleBuilder<'a> {
     }
 
     fn fields(&self, operation: &Operation, prunes: bool) -> String {
-        let mut event = operation.to_json();
-        let fields = ["op", "args", "result", "outcome", "session", "node", "id"].into_iter().filter_map(|name| {
-            let value = event.get_mut(name)?;
-            if prunes {
-                self.prune(value);
-            }
-            let is_idle = prunes && matches!(name, "session" | "node" | "id") && !self.mentions(name);
-            let is_empty = value.as_object().is_some_and(|fields| fields.is_empty());
-            (!is_idle && !is_empty).then(|| format!(r#""{name}":{value}"#))
-        });
-        fields.collect::<Vec<_>>().join(",")
+        let event =
+            if prunes { self.checker.as_evidence(&operation.event.event).to_json() } else { operation.to_json() };
+        let is_idle = |name: &&str| prunes && matches!(*name, "session" | "node" | "id") && !self.mentions(name);
+        members(&event, FIELDS.into_iter().filter(|name| !is_idle(name)))
     }
+}
 
-    fn prune(&self, value: &mut Json) {
-        match value {
-            // With none of its fields named, an object may be read as a whole.
-            Json::Object(fields) if fields.len() > 2 && fields.keys().any(|name| self.mentions(name)) => {
-                fields.retain(|name, _| self.mentions(name));
-                for value in fields.values_mut() {
-                    self.prune(value);
-                }
-            }
-            Json::Object(fields) => {
-                for value in fields.values_mut() {
-                    self.prune(value);
-                }
-            }
-            Json::Array(items) => {
-                for item in items {
-                    self.prune(item);
-                }
-            }
-            _ => {}
-        }
-    }
+/// The members of `event` that have these names, in this order, as JSON with no braces.
+fn members<'a>(event: &Json, names: impl Iterator<Item = &'a str>) -> String {
+    names.filter_map(|name| Some(format!(r#""{name}":{}"#, event.get(name)?))).collect::<Vec<_>>().join(",")
 }
 
 /// `time` in seconds, to the microsecond.

@@ -17,6 +17,7 @@ mod mine;
 pub mod model;
 mod mutant;
 mod path;
+mod placeholders;
 mod replay;
 mod score;
 mod trace;

@@ -52,7 +52,8 @@ pub struct ValidationError {
 /// A candidate that passed every step.
 #[derive(Clone, Debug)]
 pub struct ValidatedChecker {
-    /// The candidate, with a passing and a failing example, and its source tests named in its description.
+    /// The candidate, with a passing and a failing example where placeholders can stand for the tests' values, and its
+    /// source tests named in its description.
     pub checker: CheckerSpec,
     /// The candidate's own tests in which it made a check.
     pub sources: Vec<String>,
@@ -137,7 +138,9 @@ fn find_examples<'a>(
             examples.cut(&select(test, &span), Expectation::Pass).iter().map(|at| span[*at]).collect();
         let pass = examples.write("as-tested", &select(test, &core), Expectation::Pass);
         match (pass, failing_example(checker, &examples, test, &span, &core)) {
-            (Some(pass), Some(violation)) => return Ok(vec![pass, violation]),
+            (Some(pass), Some(violation)) => {
+                return Ok([pass, violation].into_iter().filter_map(|it| examples.with_placeholders(it)).collect());
+            }
             (None, _) => reason = "its shortest example is too large for a bundle",
             (_, None) => {
                 reason = "it catches no mutant: no changed result, and no dropped, repeated or reordered event"

@@ -85,6 +85,9 @@ pub fn run(args: &Args) -> Result<u8> {
             derivation.add(validated, Pattern::Model, false, scope);
         }
     }
+    for checker in derivation.checkers.iter().filter(|checker| checker.examples.len() < 2) {
+        warn(&format!("note: {} lacks an example, since none was found without the tests' values", checker.name));
+    }
     if args.selector.is_none() && !derivation.checkers.is_empty() {
         warn(&format!("note: the bundle selects pods with the label app={}; see --selector", args.name));
     }

@@ -153,6 +153,7 @@ pub fn assert_learns(pattern: Pattern, system: impl Fn(&mut ReplayResult)) -> De
         assert!(is_caught, "no {pattern:?} checker catches it from line {skipped}\n{shown}");
     }
     for checker in &derivation.checkers {
+        assert_eq!(checker.examples.len(), 2, "{}\n{shown}", checker.name);
         let has_state = checker.rules.iter().any(|rule| !rule.update.is_empty());
         assert!(
             !has_state || !checker.retain.is_empty() || checker.memory_limit.is_some(),

@@ -3,6 +3,7 @@
 
 mod harness;
 mod messaging;
+mod placeholders;
 mod recordings;
 mod results;
 mod scoring;
