@@ -7,6 +7,7 @@ use telltale_infer::{MutantCounts, MutantKind, MutantSampling, Score, score};
 
 use super::traces;
 use crate::input;
+use crate::input::limit::InputLimit;
 use crate::output::{Output, print, warn};
 
 const SHOWN_TARGETS: usize = 15;
@@ -39,7 +40,7 @@ pub fn run(args: &Args) -> Result<u8> {
     input::ensure_one_stdin(args.traces.iter().chain([&args.bundle]))?;
     let checkers = input::bundle::load(&args.bundle)?.compiled.checkers;
     ensure!(!checkers.is_empty(), "{}: the bundle has no checkers", args.bundle.display());
-    let tests = traces::read(&args.traces, &checkers[0].ingest)?;
+    let tests = traces::read(&args.traces, &checkers[0].ingest, &InputLimit::for_traces())?;
     let score = score(
         &checkers,
         &tests,

@@ -3,16 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use telltale_core::event::Projection;
 use telltale_core::text::printable;
 use telltale_infer::{Test, Trace, TraceReader};
 use telltale_sources::Ingest;
 
+use crate::input::limit::InputLimit;
 use crate::input::recording::Recording;
 use crate::output::warn;
-use telltale_core::event::Projection;
 
-/// Traces are held in memory, in more than one form.
-const MAX_BYTES: usize = 1 << 30;
 const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 16;
 const NAMED_FAULTS: usize = 10;
@@ -20,12 +19,11 @@ const NAMED_FAULTS: usize = 10;
 #[derive(Default)]
 struct TraceLoader {
     total: Trace,
-    bytes: usize,
     faults: usize,
 }
 
 /// Reads the passing tests, of which there must be one. What was left out is noted on standard error.
-pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
+pub fn read(paths: &[PathBuf], ingest: &Ingest, limit: &InputLimit) -> Result<Vec<Test>> {
     let mut loader = TraceLoader::default();
     for path in paths {
         let mut files = Vec::new();
@@ -35,7 +33,7 @@ pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
             // A test's name must not depend on where its folder is.
             let within = file.strip_prefix(path).ok().filter(|within| *within != Path::new(""));
             let name = within.or(file.file_name().map(Path::new)).unwrap_or(&file).to_string_lossy();
-            loader.read_file(&file, if name == "-" { "standard input" } else { &name }, ingest)?;
+            loader.read_file(&file, if name == "-" { "standard input" } else { &name }, ingest, limit)?;
         }
     }
     let Trace { tests, failed, unfinished, empty, unmarked, gaps } = loader.total;
@@ -77,18 +75,15 @@ fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()>
 }
 
 impl TraceLoader {
-    fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest) -> Result<()> {
+    fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest, limit: &InputLimit) -> Result<()> {
         let mut recording = Recording::open(path, ingest, Projection::everything())?;
+        recording.set_limit(limit);
         let mut reader = TraceReader::new(name);
         while recording.peek()?.is_some()
             && let Some(line) = recording.take()
         {
             match line.event {
-                Ok(event) => {
-                    self.bytes += event.weight();
-                    ensure!(self.bytes <= MAX_BYTES, "the traces take over 1 GiB at {}; give fewer", path.display());
-                    reader.push(&event);
-                }
+                Ok(event) => reader.push(&event),
                 Err(cause) => {
                     reader.reject();
                     self.faults += 1;

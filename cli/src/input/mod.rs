@@ -2,6 +2,7 @@
 
 pub mod bundle;
 mod format;
+pub mod limit;
 mod pieces;
 pub mod recording;
 pub mod time_field;

@@ -9,6 +9,7 @@ use telltale_core::value::Value;
 use telltale_sources::otlp::{Encoding, Signal};
 use telltale_sources::{Ingest, IngestUsage, LogLine, LogReader, Record, RedactionKey, otlp};
 
+use super::limit::InputLimit;
 use super::time_field::TimeField;
 
 /// How much text may come before the first object, which shows whether the file is a log. With more, it is one.
@@ -59,6 +60,8 @@ pub struct PieceDecoder<'a> {
     first_writer: Option<String>,
     pub ahead: VecDeque<Line>,
     pub contents: Contents,
+    /// Past it, events are left out. One line can be a request with very many.
+    pub limit: Option<&'a InputLimit>,
 }
 
 impl<'a> PieceDecoder<'a> {
@@ -81,6 +84,7 @@ impl<'a> PieceDecoder<'a> {
             first_writer: None,
             ahead: VecDeque::new(),
             contents: Contents::default(),
+            limit: None,
         }
     }
 
@@ -117,7 +121,10 @@ impl<'a> PieceDecoder<'a> {
         }
         if let Some(signal) = Signal::of_json(&line.text) {
             let read = otlp::read(signal, Encoding::Json, &line.text, |record| self.map(line.number, record, b""));
-            return self.ahead.extend(read.err().map(|cause| Line { number: line.number, event: Err(cause) }));
+            if let Err(cause) = read {
+                self.push(line.number, Err(cause), b"");
+            }
+            return;
         }
         if otlp::is_other_signal(&line.text) {
             self.contents.other_signals += 1;
@@ -170,6 +177,9 @@ impl<'a> PieceDecoder<'a> {
     /// `text` is the object that the event was read from.
     #[inline]
     fn push(&mut self, number: u64, event: Result<Decoded, Rejection>, text: &[u8]) {
+        if self.limit.is_some_and(|limit| !limit.admit(event.as_ref().ok())) {
+            return;
+        }
         if let Ok(event) = &event {
             self.contents.events += 1;
             if event.end().is_none() {

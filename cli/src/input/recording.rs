@@ -9,6 +9,7 @@ use telltale_core::text::lines;
 use telltale_sources::Ingest;
 
 use super::format::OtherFormat;
+use super::limit::InputLimit;
 use super::pieces::PieceDecoder;
 pub use super::pieces::{Contents, Line};
 
@@ -35,6 +36,11 @@ impl<'a> Recording<'a> {
             framer: Framer::new(MAX_REQUEST_BYTES),
             decoder: PieceDecoder::new(&path.file_name().unwrap_or_default().to_string_lossy(), ingest, projection),
         })
+    }
+
+    /// Reading fails once all the files that share `limit` have given too much.
+    pub fn set_limit(&mut self, limit: &'a InputLimit) {
+        self.decoder.limit = Some(limit);
     }
 
     pub fn peek(&mut self) -> Result<Option<&Line>> {
@@ -106,6 +112,9 @@ impl<'a> Recording<'a> {
                 let length = line.len();
                 reader.consume(length);
             }
+        }
+        if let Some(limit) = self.decoder.limit {
+            limit.check().with_context(|| self.path.display().to_string())?;
         }
         Ok(true)
     }

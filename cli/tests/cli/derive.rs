@@ -70,3 +70,20 @@ fn input_that_teaches_nothing_is_refused_with_its_cause() {
         assert!(status == code && output.is_empty() && errors.contains(cause), "{words}: {status} {errors}");
     }
 }
+
+#[test]
+fn too_much_input_is_refused_over_all_its_files() {
+    let folder = tempfile::tempdir().unwrap();
+    // Lines that are rejected count too, and are the quickest to read.
+    for (name, lines) in [("trace", 130_000), ("events", 510_000)] {
+        std::fs::write(folder.path().join(name), "{\"op\":\"a\"}\n".to_owned() + &"{}\n".repeat(lines)).unwrap();
+    }
+    for (words, cause) in [
+        ("derive trace --validate trace", "error: --validate: trace: the input has more than 250000 events"),
+        ("mutate CASE/bundle.yaml trace trace", "error: trace: the input has more than 250000 events"),
+        ("check CASE/bundle.yaml events events --sort", "error: events: the input has more than 1000000 events"),
+    ] {
+        let (status, output, errors) = telltale(folder.path(), words);
+        assert!(status == 2 && output.is_empty() && errors.contains(cause), "{words}: {status} {errors}");
+    }
+}

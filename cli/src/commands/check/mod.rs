@@ -14,6 +14,7 @@ use telltale_sources::Ingest;
 use self::files::Rejections;
 use self::untimed::UntimedEvents;
 use crate::input;
+use crate::input::limit::InputLimit;
 use crate::input::recording::{Line, Recording};
 use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
 
@@ -33,7 +34,7 @@ pub struct Args {
     /// The format
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
-    /// Put each file in the order of time first, which holds all of it in memory
+    /// Put each file in the order of time first, which holds all input in memory: at most a million events, and 512 MiB once decoded
     #[arg(long)]
     sort: bool,
     /// Also write the violations to this file, as one self-contained page
@@ -51,9 +52,13 @@ pub fn run(args: &Args) -> Result<u8> {
     let bundle = input::bundle::load(&args.bundle)?;
     let ingest = bundle.compiled.checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
     let projection = Checker::fields_to_decode(bundle.compiled.checkers.iter().map(|checker| &**checker));
+    let limit = InputLimit::for_sorting();
     let open = |path| Recording::open(path, &ingest, &projection);
     let mut recordings = args.events.iter().map(PathBuf::as_path).map(open).collect::<Result<Vec<_>>>()?;
-    recordings.iter_mut().filter(|_| args.sort).try_for_each(Recording::sort)?;
+    for recording in recordings.iter_mut().filter(|_| args.sort) {
+        recording.set_limit(&limit);
+        recording.sort()?;
+    }
     let checkers = bundle.compiled.checkers;
     let mut replay = Replay::new(checkers.clone(), MEMORY_BUDGET);
     let mut rejections = Rejections::new(recordings.len());

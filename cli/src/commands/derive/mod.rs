@@ -15,6 +15,7 @@ use telltale_sources::Ingest;
 
 use super::traces;
 use crate::input;
+use crate::input::limit::InputLimit;
 use crate::output::{print, warn};
 
 const NOTHING_DERIVED: u8 = 1;
@@ -67,11 +68,12 @@ enum Format {
 pub fn run(args: &Args) -> Result<u8> {
     input::ensure_one_stdin(args.traces.iter().chain(&args.validate))?;
     let ingest = Ingest::default();
-    let tests = traces::read(&args.traces, &ingest)?;
+    let limit = InputLimit::for_traces();
+    let tests = traces::read(&args.traces, &ingest, &limit)?;
     let validation = if args.validate.is_empty() {
         Vec::new()
     } else {
-        traces::read(&args.validate, &ingest).context("--validate")?
+        traces::read(&args.validate, &ingest, &limit).context("--validate")?
     };
     let model = model::ModelRun::open(&args.model)?;
     let scope = match args.scope {
