@@ -51,7 +51,8 @@ fn the_chart_labels_its_objects_for_the_clusters_prometheus_and_status_says_when
     idle["spec"] = json!({"ruleSelector": {"matchLabels": {"release": "idle"}}});
     here.apply(&idle);
     here.apply(&prometheus_of("stack"));
-    operator.upgrade(CHART, "logLevel=info");
+    // These are the defaults, which `scripts/install` turns off.
+    operator.upgrade(CHART, "monitoring.podMonitor.enabled=auto,monitoring.prometheusRule.enabled=auto");
     let labels =
         SYSTEM.list("podmonitors,prometheusrules").into_iter().map(|it| it["metadata"]["labels"]["release"].clone());
     assert_eq!(labels.collect::<Vec<_>>(), ["stack"; 3]);
