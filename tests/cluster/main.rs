@@ -25,6 +25,7 @@ mod pacing;
 mod pager;
 mod plugin;
 mod promotion;
+mod proxy;
 mod rollout;
 mod tenants;
 mod workload;
