@@ -3,7 +3,7 @@
 
 use std::net::IpAddr;
 
-use hyper::Uri;
+use axum::http::Uri;
 use serde_json::Value as Json;
 
 use super::pod_spec::items;
