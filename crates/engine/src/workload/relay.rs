@@ -139,7 +139,7 @@ impl Relay {
             });
             self.checkers.push((relayed, checker));
         }
-        self.projection = Projection::union(self.checkers.iter().map(|(_, checker)| &checker.projection));
+        self.projection = Projection::union(self.checkers.iter().map(|(_, checker)| &checker.evidence_projection));
         for queue in self.queues.iter_mut().flatten() {
             queue.has_unsent_checkers = true;
         }

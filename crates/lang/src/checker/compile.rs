@@ -154,7 +154,7 @@ impl Compiler {
         access::analyze(&mut rules, &mut variables);
         rules.iter_mut().for_each(reads::analyze);
 
-        let mut projection = settings.evidence_projection.clone();
+        let mut projection = Projection::default();
         for expr in rules.iter().flat_map(Rule::expressions) {
             expr.add_reads_to(&mut projection);
         }
@@ -164,6 +164,7 @@ impl Compiler {
         let checker = CheckerSpec { examples: Vec::new(), ..spec.clone() };
         Checker {
             program: Program { checker, params, events: settings.events.clone() },
+            evidence_projection: Projection::union([&projection, &settings.evidence_projection]),
             projection,
             evidence_reads: settings.evidence_reads.clone(),
             timing: settings.timing,

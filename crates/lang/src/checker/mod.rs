@@ -30,8 +30,10 @@ pub struct Checker {
     pub program: Program,
     /// The bundle's mappings and redactions, which events go through first.
     pub ingest: Arc<Ingest>,
-    /// What to decode of `args` and `result`, for the rules and for evidence.
+    /// What the rules read of `args` and `result`.
     pub projection: Projection,
+    /// That, and what the bundle's `events.evidence` asks for.
+    pub evidence_projection: Projection,
     /// What the bundle's `events.evidence` asks for.
     pub evidence_reads: Arc<EventReads>,
     pub timing: Timing,
@@ -76,7 +78,7 @@ impl Checker {
     pub fn as_evidence(&self, event: &Event) -> Event {
         let readers: Vec<_> = self.reads_of(event).collect();
         let seq = event.seq.filter(|_| readers.iter().any(|reads| reads.seq));
-        Event { seq, ..self.projection.apply(event).cut_to(&readers) }
+        Event { seq, ..self.evidence_projection.apply(event).cut_to(&readers) }
     }
 
     pub fn name(&self) -> &str {
