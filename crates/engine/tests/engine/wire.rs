@@ -122,7 +122,7 @@ fn what_no_checker_reads_stays_in_the_pod() {
         (r#"assert: "args.key != ''""#, json!({"key": "k"}), Json::Null),
         (
             r#"assert: "has(args.user.id) && args.?none.orValue(1) == result['n']""#,
-            json!({"user": {"id": 1}}),
+            json!({"user": {"id": "…"}}),
             json!({"n": 1}),
         ),
         (r#"assert: "args.tags[args.key] == 1""#, json!({"key": "k", "tags": {"k": 1, "x": 2}}), Json::Null),

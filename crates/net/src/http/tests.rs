@@ -25,7 +25,10 @@ impl Listener for MemoryListener {
     type Address = ();
 
     async fn accept(&self) -> io::Result<(DuplexStream, ())> {
-        Ok((self.0.lock().await.recv().await.ok_or(io::ErrorKind::NotConnected)?, ()))
+        match self.0.lock().await.recv().await {
+            Some(stream) => Ok((stream, ())),
+            None => std::future::pending().await,
+        }
     }
 }
 
