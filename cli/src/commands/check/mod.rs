@@ -20,6 +20,8 @@ use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
 
 const VIOLATED: u8 = 1;
 const MEMORY_BUDGET: usize = 2 << 30;
+/// What a gibibyte leaves for the checkers beside the most input that is sorted.
+const MEMORY_BUDGET_WITH_SORT: usize = 256 << 20;
 
 /// Replay recorded events through a bundle's checkers
 ///
@@ -60,7 +62,7 @@ pub fn run(args: &Args) -> Result<u8> {
         recording.sort()?;
     }
     let checkers = bundle.compiled.checkers;
-    let mut replay = Replay::new(checkers.clone(), MEMORY_BUDGET);
+    let mut replay = Replay::new(checkers.clone(), if args.sort { MEMORY_BUDGET_WITH_SORT } else { MEMORY_BUDGET });
     let mut rejections = Rejections::new(recordings.len());
     let mut untimed = UntimedEvents::new(&checkers, recordings.len());
     while let Some((file, line)) = earliest(&mut recordings)? {
