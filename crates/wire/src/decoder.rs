@@ -1,0 +1,53 @@
+//! What a protocol implements.
+
+use crate::reporter::Reporter;
+
+/// Follows one connection from its first byte.
+///
+/// It is given each direction's bytes once, in order and with none missing, and a reply never before its request. After
+/// a hole, an error or the connection's end it is closed, and its open operations become `unknown`.
+pub trait Decoder: Sized + 'static {
+    /// Settings, and what the connections to one port learn for each other. It must bound its own size. The port may be
+    /// that of several servers, which [`Reporter::server`] tells apart.
+    type Shared: 'static;
+
+    fn new(shared: &mut Self::Shared) -> Self;
+
+    /// Takes bytes from the client, and says how many it has consumed.
+    ///
+    /// It is called until it consumes none, so it may take one message at a time. The rest is offered again with the
+    /// next packet's bytes, so finding that a message is not whole must take little time.
+    fn client(&mut self, bytes: &[u8], shared: &mut Self::Shared, out: &mut Reporter) -> Result<usize, Stop>;
+
+    /// Like [`Decoder::client`], for bytes from the server.
+    fn server(&mut self, bytes: &[u8], shared: &mut Self::Shared, out: &mut Reporter) -> Result<usize, Stop>;
+
+    /// Roughly the bytes that it holds. It is asked after each packet, so it must take little time.
+    fn weight(&self) -> usize;
+
+    /// The last call. `is_whole` says that the server closed its side in good order, and that all it sent was offered.
+    fn close(&mut self, _is_whole: bool, _shared: &mut Self::Shared, _out: &mut Reporter) {}
+
+    /// Traffic on the port was missed, which may have outdated what is shared.
+    fn missed_traffic(_shared: &mut Self::Shared) {}
+}
+
+/// Why a connection is followed no further. The texts are fixed, so that no secret from the wire can reach a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Stop {
+    /// Names what was found, such as "a reply with no request".
+    #[error("{0}")]
+    Malformed(&'static str),
+    /// Names a feature of the protocol, such as "a WebSocket".
+    #[error("{0}, which is not supported")]
+    Unsupported(&'static str),
+    /// Names what passed its limit, such as "a header".
+    #[error("{0} that is too large")]
+    TooLarge(&'static str),
+    /// TLS begins here. That is also found out for a decoder that has consumed nothing more than a server's greeting.
+    #[error("TLS")]
+    Encrypted,
+    /// Nothing that follows matters to a checker, as on a link to a replica. It alone is no gap.
+    #[error("{0}, which is left out")]
+    Irrelevant(&'static str),
+}

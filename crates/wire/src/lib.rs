@@ -1,0 +1,23 @@
+//! Turns captured packets into events. Nothing here reads a clock or does I/O.
+//!
+//! ```text
+//! file ─capture─▶ frame ─packet─▶ segment ─tcp─▶ bytes ─conversation, a Decoder─▶ events and gaps
+//! ```
+//!
+//! The bytes are untrusted. What cannot be followed costs bounded memory and time, and ends in a gap.
+
+mod conversation;
+pub mod decoder;
+pub mod digest;
+pub mod limits;
+pub mod output;
+pub mod reporter;
+pub mod script;
+
+pub mod redis;
+
+pub mod etcd;
+pub mod grpc;
+pub mod http;
+pub mod nats;
+pub mod zookeeper;

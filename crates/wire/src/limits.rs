@@ -1,0 +1,8 @@
+//! The bounds on what traffic can make the tap hold. To pass one is a gap.
+
+/// The bytes of one direction that a decoder may leave unconsumed.
+pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
+/// What one connection may hold: unconsumed bytes, open operations, and its decoder's weight.
+pub const MAX_CONNECTION_BYTES: usize = 12 << 20;
+/// What all connections may hold together. Past it, the heaviest is given up.
+pub const MAX_TOTAL_BYTES: usize = 24 << 20;
