@@ -1,5 +1,7 @@
 //! Gives a connection's bytes to its decoder, and keeps those that it has not consumed.
 
+use telltale_core::time::{Time, sooner};
+
 use crate::decoder::{Decoder, Stop};
 use crate::limits::{MAX_CONNECTION_BYTES, MAX_MESSAGE_BYTES};
 use crate::output::Outbox;
@@ -58,6 +60,17 @@ impl<D: Decoder> Conversation<D> {
         self.decoder.weight() + self.ledger.weight + self.unconsumed.iter().map(Vec::capacity).sum::<usize>()
     }
 
+    /// How far the tap may vouch.
+    pub fn held_since(&self) -> Option<Time> {
+        sooner(self.decoder.unannounced_since(), self.ledger.sweeping_since())
+    }
+
+    pub fn tick(&mut self, now: Time, shared: &mut D::Shared, outbox: &mut Outbox) {
+        let out = &mut Reporter { ledger: &mut self.ledger, outbox, sent: Sent::at(now) };
+        self.decoder.tick(shared, out);
+        out.abandon_old_sweeps();
+    }
+
     pub fn close(mut self, is_whole: bool, sent: Sent, shared: &mut D::Shared, outbox: &mut Outbox) {
         let out = &mut Reporter { ledger: &mut self.ledger, outbox, sent };
         self.decoder.close(is_whole, shared, out);
@@ -82,7 +95,7 @@ fn offer<D: Decoder>(
         if taken == 0 {
             break;
         }
-        if out.ledger.weight > MAX_CONNECTION_BYTES {
+        if out.ledger.weight + decoder.weight() > MAX_CONNECTION_BYTES {
             return Err(Stop::TooLarge("a backlog of requests"));
         }
         consumed += taken.min(rest.len());

@@ -1,5 +1,8 @@
 //! What a protocol implements.
 
+use telltale_core::time::Time;
+
+pub use crate::output::Stop;
 use crate::reporter::Reporter;
 
 /// Follows one connection from its first byte.
@@ -25,29 +28,17 @@ pub trait Decoder: Sized + 'static {
     /// Roughly the bytes that it holds. It is asked after each packet, so it must take little time.
     fn weight(&self) -> usize;
 
+    /// When the oldest request began that the server may be acting on, and that is not announced yet. Vouches wait.
+    fn unannounced_since(&self) -> Option<Time> {
+        None
+    }
+
+    /// Called about once a second.
+    fn tick(&mut self, _shared: &mut Self::Shared, _out: &mut Reporter) {}
+
     /// The last call. `is_whole` says that the server closed its side in good order, and that all it sent was offered.
     fn close(&mut self, _is_whole: bool, _shared: &mut Self::Shared, _out: &mut Reporter) {}
 
     /// Traffic on the port was missed, which may have outdated what is shared.
     fn missed_traffic(_shared: &mut Self::Shared) {}
-}
-
-/// Why a connection is followed no further. The texts are fixed, so that no secret from the wire can reach a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub enum Stop {
-    /// Names what was found, such as "a reply with no request".
-    #[error("{0}")]
-    Malformed(&'static str),
-    /// Names a feature of the protocol, such as "a WebSocket".
-    #[error("{0}, which is not supported")]
-    Unsupported(&'static str),
-    /// Names what passed its limit, such as "a header".
-    #[error("{0} that is too large")]
-    TooLarge(&'static str),
-    /// TLS begins here. That is also found out for a decoder that has consumed nothing more than a server's greeting.
-    #[error("TLS")]
-    Encrypted,
-    /// Nothing that follows matters to a checker, as on a link to a replica. It alone is no gap.
-    #[error("{0}, which is left out")]
-    Irrelevant(&'static str),
 }

@@ -6,3 +6,7 @@ pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 pub const MAX_CONNECTION_BYTES: usize = 12 << 20;
 /// What all connections may hold together. Past it, the heaviest is given up.
 pub const MAX_TOTAL_BYTES: usize = 24 << 20;
+/// The segments of one connection that wait for a missing one.
+pub const MAX_HELD_BYTES: usize = 4 << 20;
+/// Past it, the connection that has been idle for longest is given up. Redis takes 10,000 by default.
+pub const MAX_CONNECTIONS: usize = 16_384;

@@ -1,12 +1,10 @@
 //! What comes out of the tap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use telltale_core::event::Event;
 use telltale_core::gap::LostInterval;
 use telltale_core::time::Time;
-
-use crate::decoder::Stop;
 
 #[derive(Clone, Debug)]
 pub enum Output {
@@ -43,6 +41,26 @@ pub enum Cause {
     Sweep(&'static str),
 }
 
+/// Why a connection is followed no further. The texts are fixed, so that no secret from the wire can reach a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Stop {
+    /// Names what was found, such as "a reply with no request".
+    #[error("{0}")]
+    Malformed(&'static str),
+    /// Names a feature of the protocol, such as "a WebSocket".
+    #[error("{0}, which is not supported")]
+    Unsupported(&'static str),
+    /// Names what passed its limit, such as "a header".
+    #[error("{0} that is too large")]
+    TooLarge(&'static str),
+    /// TLS begins here. That is also found out for a decoder that has consumed nothing more than a server's greeting.
+    #[error("TLS")]
+    Encrypted,
+    /// Nothing that follows matters to a checker, as on a link to a replica. It alone is no gap.
+    #[error("{0}, which is left out")]
+    Irrelevant(&'static str),
+}
+
 /// The outputs that have not been taken yet, and the counts that decoders keep.
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
@@ -50,4 +68,19 @@ pub(crate) struct Outbox {
     pub last_id: i64,
     /// By port and kind.
     pub skipped: BTreeMap<(u16, &'static str), u64>,
+    pub causes: BTreeMap<(u16, Cause), u64>,
+    /// The ports whose decoders are yet to be told that traffic was missed.
+    pub missed_ports: BTreeSet<u16>,
+}
+
+impl Outbox {
+    pub fn count(&mut self, port: u16, cause: Cause) {
+        *self.causes.entry((port, cause)).or_default() += 1;
+    }
+
+    /// A gap that no decoder knows of.
+    pub fn miss(&mut self, port: u16, lost: LostInterval, cause: Cause) {
+        self.missed_ports.insert(port);
+        self.outputs.push(Output::Gap { port, lost, cause });
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use smol_str::SmolStr;
 use telltale_core::event::Event;
@@ -11,6 +12,9 @@ use telltale_core::time::Time;
 use telltale_core::value::{Map, Value};
 
 use crate::output::{Cause, Outbox, Output};
+
+/// A sweep holds back vouches, so after this long it is taken to have timed out.
+const LONGEST_SWEEP: Duration = Duration::from_secs(60);
 
 /// An operation that has been announced. Only the first call that ends it counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,20 +71,22 @@ pub(crate) struct Ledger {
     pub client: SocketAddr,
     pub server: SocketAddr,
     session: SmolStr,
-    open: BTreeMap<Operation, Open>,
+    /// Their announcements.
+    open: BTreeMap<Operation, Box<Event>>,
+    /// Those of them that are sweeps, with their starts and names.
+    sweeps: BTreeMap<Operation, (Time, &'static str)>,
     pub weight: usize,
-}
-
-#[derive(Debug)]
-struct Open {
-    started: Box<Event>,
-    sweep: Option<&'static str>,
 }
 
 impl Ledger {
     /// `number` tells apart connections that use the same client port in turn.
     pub fn new(client: SocketAddr, server: SocketAddr, number: u64) -> Ledger {
-        Ledger { client, server, session: format!("{client}#{number}").into(), open: BTreeMap::new(), weight: 0 }
+        let session = format!("{client}#{number}").into();
+        Ledger { client, server, session, open: BTreeMap::new(), sweeps: BTreeMap::new(), weight: 0 }
+    }
+
+    pub fn sweeping_since(&self) -> Option<Time> {
+        self.sweeps.values().next().map(|(start, _)| *start)
     }
 }
 
@@ -120,14 +126,28 @@ impl Reporter<'_> {
 
     /// For a request that the server may have acted on since `start`, before it was whole.
     pub fn begin_since(&mut self, start: Time, op: &str, args: impl Into<Value>) -> Operation {
-        self.announce(start, op, args.into(), None)
+        self.outbox.last_id += 1;
+        let operation = Operation(self.outbox.last_id);
+        let mut started = self.event(op, args.into(), start.min(self.sent.latest));
+        started.outcome = Outcome::Started;
+        started.id = Value::Int(operation.0);
+        self.put(started.clone());
+        self.ledger.weight += started.weight();
+        self.ledger.open.insert(operation, started);
+        operation
     }
 
     /// Announces an operation that may change data which it does not name. There is a gap from now until it ends.
     /// `what` names it for users, such as "a stream's purge".
     pub fn begin_sweep(&mut self, op: &str, what: &'static str) -> Operation {
+        self.begin_sweep_since(self.now(), op, what)
+    }
+
+    pub fn begin_sweep_since(&mut self, start: Time, op: &str, what: &'static str) -> Operation {
         self.gap(what);
-        self.announce(self.now(), op, Fields::new().into(), Some(what))
+        let operation = self.begin_since(start, op, Fields::new());
+        self.ledger.sweeps.insert(operation, (start, what));
+        operation
     }
 
     pub fn ok(&mut self, operation: Operation, result: impl Into<Value>) {
@@ -144,12 +164,12 @@ impl Reporter<'_> {
     }
 
     pub fn end(&mut self, operation: Operation, outcome: Outcome, result: impl Into<Value>) {
-        let Some(Open { started: mut event, sweep }) = self.ledger.open.remove(&operation) else { return };
+        let Some(mut event) = self.ledger.open.remove(&operation) else { return };
         self.ledger.weight -= event.weight();
         event.outcome = outcome;
         event.result = result.into().into();
         event.end = event.end.max(self.sent.latest);
-        if let Some(what) = sweep {
+        if let Some((_, what)) = self.ledger.sweeps.remove(&operation) {
             let gap = if outcome == Outcome::Unknown { Gap::Crash } else { Gap::Loss };
             self.lose(LostInterval { since: event.start, until: event.end, gap }, Cause::Sweep(what));
         }
@@ -166,6 +186,7 @@ impl Reporter<'_> {
     /// Something has happened that no event can tell, though the connection can still be followed.
     pub fn gap(&mut self, what: &'static str) {
         let Sent { earliest, latest } = self.sent;
+        self.outbox.count(self.ledger.server.port(), Cause::Sweep(what));
         self.lose(LostInterval { since: earliest, until: latest, gap: Gap::Loss }, Cause::Sweep(what));
     }
 
@@ -180,17 +201,12 @@ impl Reporter<'_> {
         }
     }
 
-    fn announce(&mut self, start: Time, op: &str, args: Value, sweep: Option<&'static str>) -> Operation {
-        self.outbox.last_id += 1;
-        let operation = Operation(self.outbox.last_id);
-        let mut started = self.event(op, args, self.sent.latest);
-        started.start = start.min(started.end);
-        started.outcome = Outcome::Started;
-        started.id = Value::Int(operation.0);
-        self.put(started.clone());
-        self.ledger.weight += started.weight();
-        self.ledger.open.insert(operation, Open { started, sweep });
-        operation
+    pub(crate) fn abandon_old_sweeps(&mut self) {
+        while let Some((&operation, &(start, _))) = self.ledger.sweeps.first_key_value()
+            && start + LONGEST_SWEEP < self.now()
+        {
+            self.unknown(operation);
+        }
     }
 
     fn event(&self, op: &str, args: Value, time: Time) -> Box<Event> {

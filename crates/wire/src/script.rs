@@ -66,6 +66,20 @@ impl<D: Decoder> Script<D> {
         self.send(Side::Server, bytes.as_ref())
     }
 
+    /// Lets time pass, and then ticks every connection once.
+    pub fn wait(&mut self, duration: Duration) -> &mut Self {
+        self.now = self.now + duration;
+        for conversation in self.connections.values_mut().flatten() {
+            conversation.tick(self.now, &mut self.shared, &mut self.outbox);
+        }
+        self
+    }
+
+    /// How far the tap could vouch, if that is not until now.
+    pub fn held_since(&self) -> Option<Time> {
+        self.connections.values().flatten().filter_map(Conversation::held_since).min()
+    }
+
     /// The server closes the connection in good order.
     pub fn close(&mut self) -> &mut Self {
         self.end(true)

@@ -1,0 +1,196 @@
+//! One command that the server is to run, from its announcement to its reply.
+
+use std::net::{IpAddr, SocketAddr};
+
+use smallvec::SmallVec;
+use telltale_core::time::Time;
+
+use super::commands::Work;
+use super::resp::{Item, Word};
+use super::servers::{Role, Servers, View};
+use super::steps::{Reading, Step};
+use crate::reporter::{Fields, Operation, Reporter};
+
+const SWEEP: &str = "a command that may change any key";
+/// Roughly the bytes of a step that has not been announced.
+const STEP_WEIGHT: usize = 1024;
+
+/// Errors by which Redis says that it ran nothing, with redis-py's names for them. Those marked `true` may also come
+/// from a script that is half done. Any other error may come from a proxy that timed out.
+const REFUSALS: [(&str, &str, bool); 14] = [
+    ("NOSCRIPT", "NoScriptError", false),
+    ("NOAUTH", "AuthenticationError", false),
+    ("LOADING", "BusyLoadingError", false),
+    ("EXECABORT", "ExecAbortError", false),
+    ("MOVED", "MovedError", false),
+    ("ASK", "AskError", false),
+    ("BUSY", "ResponseError", false),
+    ("READONLY", "ReadOnlyError", true),
+    ("OOM", "OutOfMemoryError", true),
+    ("WRONGTYPE", "ResponseError", true),
+    ("NOPERM", "NoPermissionError", true),
+    ("MASTERDOWN", "MasterDownError", true),
+    ("MISCONF", "ResponseError", true),
+    ("NOREPLICAS", "ResponseError", true),
+];
+
+/// What a command's success tells of the server.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lesson {
+    Nothing,
+    IsPrimary,
+    /// With the primary's address, unless it is given by name.
+    IsReplicaOf(Option<SocketAddr>),
+    /// The reply is that of `ROLE`.
+    Role,
+    /// The reply is that of `HELLO`.
+    Hello,
+}
+
+impl Lesson {
+    pub fn of(name: &[u8], words: &[Word], work: &Work) -> Lesson {
+        match (name, words) {
+            (b"REPLICAOF" | b"SLAVEOF", [no, one]) if no.is("NO") && one.is("ONE") => Lesson::IsPrimary,
+            (b"REPLICAOF" | b"SLAVEOF", [host, port]) => {
+                let ip = str::from_utf8(host.head()).ok().and_then(|host| host.parse::<IpAddr>().ok());
+                Lesson::IsReplicaOf(ip.zip(port.number().and_then(|port| port.try_into().ok())).map(Into::into))
+            }
+            (b"ROLE", _) => Lesson::Role,
+            (b"HELLO", _) => Lesson::Hello,
+            _ if work.needs_primary => Lesson::IsPrimary,
+            _ => Lesson::Nothing,
+        }
+    }
+
+    fn learn(self, reply: &Item, server: SocketAddr, servers: &mut Servers) {
+        let role = match (self, reply) {
+            (_, Item::Error(error)) if code(error) == b"READONLY" => return servers.set_role(server, Role::Replica),
+            (_, Item::Error(_)) | (Lesson::Nothing, _) => return,
+            (Lesson::IsPrimary, _) => return servers.set_role(server, Role::Primary),
+            (Lesson::IsReplicaOf(primary), _) => return servers.replicate(server, primary),
+            (Lesson::Role, _) => reply.items().first(),
+            (Lesson::Hello, _) => {
+                reply.items().as_chunks().0.iter().find(|[name, _]| name.is_text("role")).map(|[_, role]| role)
+            }
+        };
+        if let Some(role) = role {
+            servers.set_role(server, if role.is_text("master") { Role::Primary } else { Role::Replica });
+        }
+    }
+}
+
+pub struct Call {
+    pub database: i64,
+    lesson: Lesson,
+    /// Until it is announced.
+    work: Option<Work>,
+    open: SmallVec<[Open; 1]>,
+    sweep: Option<Operation>,
+}
+
+struct Open {
+    operation: Operation,
+    read: Box<dyn Fn(&Item) -> Reading>,
+    may_be_half_done: bool,
+}
+
+impl Call {
+    pub fn new(work: Work, lesson: Lesson, database: i64) -> Call {
+        Call { database, lesson, work: Some(work), open: SmallVec::new(), sweep: None }
+    }
+
+    /// Whether it is not in the table, and is announced only once the server shows that it knows it.
+    pub fn is_deferred(&self) -> bool {
+        self.work.as_ref().is_some_and(|work| work.is_unknown)
+    }
+
+    /// Whether more of its reply matters than that it is an error.
+    pub fn reads_reply(&self) -> bool {
+        !self.open.is_empty() || matches!(self.lesson, Lesson::Role | Lesson::Hello)
+    }
+
+    /// Once it is announced, its operations are weighed by the reporter.
+    pub fn weight(&self) -> usize {
+        size_of::<Call>() + self.work.iter().flat_map(|work| &work.steps).flatten().count() * STEP_WEIGHT
+    }
+
+    /// Without `reports_reads`, no reply will come to tell what they saw.
+    pub fn announce(&mut self, start: Time, reports_reads: bool, view: &View, out: &mut Reporter) {
+        let Some(work) = self.work.take() else { return };
+        let Some(steps) = work.steps else {
+            self.sweep = Some(out.begin_sweep_since(start, "flush", SWEEP));
+            return;
+        };
+        for step in steps {
+            if !step.is_write() && (view.role == Role::Replica || !reports_reads) {
+                out.skip(if reports_reads { "reads from a replica" } else { "reads with no reply" });
+                continue;
+            }
+            let may_be_half_done = step.op == "change";
+            let aliases = if step.is_write() { &view.possible_aliases[..] } else { &[] };
+            let doubts: Vec<_> = aliases.iter().map(|space| (Step::change(step.key.clone()), space)).collect();
+            for (Step { op, key, args, read }, space) in [(step, &view.space)].into_iter().chain(doubts) {
+                let operation = out.begin_since(start, op, args.with("space", space.clone()).with("key", key));
+                self.open.push(Open { operation, read, may_be_half_done });
+            }
+        }
+    }
+
+    pub fn answer(self, reply: &Item, servers: &mut Servers, out: &mut Reporter) {
+        self.lesson.learn(reply, out.server(), servers);
+        if let Item::Error(error) = reply {
+            return match REFUSALS.iter().find(|(refusal, ..)| code(error) == refusal.as_bytes()) {
+                Some((_, name, is_also_from_scripts)) => self.refuse(name, *is_also_from_scripts, out),
+                None => self.abandon(out),
+            };
+        }
+        let is_current = self.open.is_empty() || servers.role(out.server()) == Role::Primary;
+        if !is_current {
+            out.skip("replies from a server that had not yet shown that it is a primary");
+        }
+        for Open { operation, read, .. } in self.open {
+            match read(reply).map(|(is_done, result)| (is_done, if is_current { result } else { Fields::new() })) {
+                Some((true, result)) => out.ok(operation, result),
+                Some((false, result)) => out.fail(operation, result),
+                None => out.unknown(operation),
+            }
+        }
+        self.sweep.into_iter().for_each(|sweep| out.ok(sweep, Fields::new()));
+    }
+
+    pub fn refuse(self, error: &str, is_also_from_scripts: bool, out: &mut Reporter) {
+        let steps = self.open.iter().map(|open| (open.operation, open.may_be_half_done));
+        for (operation, may_be_half_done) in steps.chain(self.sweep.map(|sweep| (sweep, true))) {
+            if may_be_half_done && is_also_from_scripts {
+                out.unknown(operation);
+            } else {
+                out.fail(operation, Fields::new().with("error", error));
+            }
+        }
+    }
+
+    /// Its outcome will not be known.
+    pub fn abandon(self, out: &mut Reporter) {
+        self.open.iter().map(|open| open.operation).chain(self.sweep).for_each(|operation| out.unknown(operation));
+    }
+
+    /// For a deferred command that gets no reply. Its arguments are still not shown.
+    pub fn abandon_unnamed(start: Time, out: &mut Reporter) {
+        let sweep = out.begin_sweep_since(start, "flush", "an unknown command with no reply");
+        out.unknown(sweep);
+    }
+}
+
+/// An error's first word.
+fn code(error: &Word) -> &[u8] {
+    error.head().split(|byte| *byte == b' ').next().unwrap_or_default()
+}
+
+/// Whether the reply shows that the server did not try to run the command.
+pub fn is_never_run(reply: &Item) -> bool {
+    let Item::Error(error) = reply else { return false };
+    error.head().starts_with(b"ERR unknown command")
+        || REFUSALS
+            .iter()
+            .any(|(refusal, _, is_also_from_scripts)| code(error) == refusal.as_bytes() && !is_also_from_scripts)
+}

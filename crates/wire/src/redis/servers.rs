@@ -1,0 +1,103 @@
+//! What is known of the servers: which hold one data set, and which are replicas.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use hashlink::LinkedHashMap;
+use smol_str::{SmolStr, format_smolstr};
+use telltale_core::value::Value;
+
+const MAX_SERVERS: usize = 1024;
+/// How many other data sets a write puts in doubt.
+const MAX_POSSIBLE_ALIASES: usize = 7;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Its reads are not trusted yet, since it may be a replica.
+    Unknown,
+    Primary,
+    Replica,
+}
+
+#[derive(Debug, Default)]
+pub struct Servers {
+    /// The newest is last.
+    known: LinkedHashMap<SocketAddr, Server>,
+    /// Rises with each change, so that a connection knows when its [`View`] is old.
+    version: u64,
+}
+
+#[derive(Debug)]
+struct Server {
+    data_set: SmolStr,
+    role: Role,
+}
+
+/// One database of one server.
+#[derive(Debug)]
+pub struct View {
+    version: u64,
+    database: i64,
+    pub role: Role,
+    pub space: Value,
+    /// The same database at other addresses. Traffic does not show whether those are this server's too.
+    pub possible_aliases: Vec<Value>,
+}
+
+impl Servers {
+    /// Brings `view` up to date.
+    pub(super) fn view<'a>(&mut self, view: &'a mut Option<View>, address: SocketAddr, database: i64) -> &'a View {
+        view.take_if(|view| (view.version, view.database) != (self.version, database));
+        view.get_or_insert_with(|| {
+            let space = |server: &Server| Value::String(format_smolstr!("{}/{database}", server.data_set));
+            let own = self.server(address);
+            let (role, own) = (own.role, space(own));
+            let mut possible_aliases = Vec::new();
+            for other in self.known.values().rev().map(space) {
+                if other != own && !possible_aliases.contains(&other) && possible_aliases.len() < MAX_POSSIBLE_ALIASES {
+                    possible_aliases.push(other);
+                }
+            }
+            View { version: self.version, database, role, space: own, possible_aliases }
+        })
+    }
+
+    pub(super) fn role(&mut self, address: SocketAddr) -> Role {
+        self.server(address).role
+    }
+
+    pub(super) fn set_role(&mut self, address: SocketAddr, role: Role) {
+        if std::mem::replace(&mut self.server(address).role, role) != role {
+            self.version += 1;
+        }
+    }
+
+    /// The replica takes the primary's data, or data of its own if the primary's address is not known.
+    pub(super) fn replicate(&mut self, replica: SocketAddr, primary: Option<SocketAddr>) {
+        if primary.map(canonical) == Some(canonical(replica)) {
+            return;
+        }
+        self.version += 1;
+        let data_set = match primary {
+            Some(primary) => self.server(primary).data_set.clone(),
+            None => format_smolstr!("{}#{}", canonical(replica), self.version),
+        };
+        *self.server(replica) = Server { data_set, role: Role::Replica };
+    }
+
+    fn server(&mut self, address: SocketAddr) -> &mut Server {
+        let address = canonical(address);
+        if self.known.len() >= MAX_SERVERS && !self.known.contains_key(&address) {
+            self.known.pop_front();
+        }
+        self.known.entry(address).or_insert_with(|| {
+            self.version += 1;
+            Server { data_set: format_smolstr!("{address}"), role: Role::Unknown }
+        })
+    }
+}
+
+/// Clients of `localhost` reach one server by either address.
+fn canonical(address: SocketAddr) -> SocketAddr {
+    let ip = address.ip().to_canonical();
+    (if ip == Ipv6Addr::LOCALHOST { Ipv4Addr::LOCALHOST.into() } else { ip }, address.port()).into()
+}
