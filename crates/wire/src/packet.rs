@@ -102,7 +102,7 @@ impl Segment<'_> {
             options = match *options {
                 [8, 10, a, b, c, d, ..] => return Some([a, b, c, d]),
                 [1, ..] => &options[1..],
-                [2.., length @ 2.., ..] => options.get(length.into()..)?,
+                [2..=255, length @ 2..=255, ..] => options.get(usize::from(length)..)?,
                 _ => return None,
             };
         }

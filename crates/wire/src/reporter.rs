@@ -150,6 +150,13 @@ impl Reporter<'_> {
         operation
     }
 
+    /// The server runs it after the connection's earlier operations that are marked so, though they overlap it.
+    pub fn keep_order(&mut self, operation: Operation) {
+        if let Some(started) = self.ledger.open.get_mut(&operation) {
+            started.provenance.pipelined = true;
+        }
+    }
+
     pub fn ok(&mut self, operation: Operation, result: impl Into<Value>) {
         self.end(operation, Outcome::Ok, result);
     }

@@ -131,6 +131,10 @@ impl Call {
             let doubts: Vec<_> = aliases.iter().map(|space| (Step::change(step.key.clone()), space)).collect();
             for (Step { op, key, args, read }, space) in [(step, &view.space)].into_iter().chain(doubts) {
                 let operation = out.begin_since(start, op, args.with("space", space.clone()).with("key", key));
+                // A deferred command gets its id after those that were sent behind it.
+                if !work.is_unknown {
+                    out.keep_order(operation);
+                }
                 self.open.push(Open { operation, read, may_be_half_done });
             }
         }

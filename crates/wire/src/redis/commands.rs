@@ -171,6 +171,6 @@ mod tests {
 
     #[test]
     fn no_command_has_two_rows() {
-        assert_eq!(BY_NAME.len(), COMMANDS.iter().map(|(names, ..)| names.split(' ').count()).sum());
+        assert_eq!(BY_NAME.len(), COMMANDS.iter().map(|(names, ..)| names.split(' ').count()).sum::<usize>());
     }
 }

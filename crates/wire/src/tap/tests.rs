@@ -143,7 +143,7 @@ fn every_sign_of_missing_bytes_is_a_gap() {
     let all = segments(&[">a\n", "<+"]);
     assert_eq!(
         play([all[0], all[1], Segment { payload: b"a", cut: 1, ..all[2] }, all[3]]),
-        ["CutPacket 2..2", "CutPacket 2..3"]
+        ["CutPacket 0..2", "CutPacket 2..3"]
     );
     let reused = Segment { seq: CLIENT_ISN - 99_999, time: at(4), ..all[2] };
     assert_eq!(play([all[0], all[1], all[2], all[3], reused])[1], "NoHandshake 4..4");

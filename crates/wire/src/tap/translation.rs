@@ -15,7 +15,7 @@ pub type Endpoints = (SocketAddr, SocketAddr);
 
 #[derive(Default)]
 pub struct Translations {
-    /// Where recent SYNs went, by their client and the number that acknowledges them.
+    /// Where recent SYNs first went, by their client and the number that acknowledges them.
     asked: LinkedHashMap<(SocketAddr, u32), SocketAddr>,
     /// Recent SYNs to watched ports, by their sequence number and timestamp.
     stamped: LinkedHashMap<(u32, [u8; 4]), Endpoints>,
@@ -30,7 +30,8 @@ impl Translations {
         match segment.ack {
             None if segment.syn => {
                 self.aliases.remove(&(source, destination));
-                remember(&mut self.asked, (source, segment.start()), destination, RECENT_SYNS);
+                let first = self.asked.get(&(source, segment.start())).copied().unwrap_or(destination);
+                remember(&mut self.asked, (source, segment.start()), first, RECENT_SYNS);
             }
             Some(ack) if segment.syn => {
                 if let Some(&asked) = self.asked.get(&(destination, ack)).filter(|asked| **asked != source) {
