@@ -86,6 +86,8 @@ pub struct Provenance {
     /// The event has no time, and is not from the only file, connection or request. Its arrival orders it only among
     /// the events of its own clock.
     pub unordered: bool,
+    /// The operation takes effect after those of its session that have this too, and a lower `id`, as in a pipeline.
+    pub pipelined: bool,
     /// How much later than `end` the operation may really have ended.
     pub slack: Slack,
     /// The times of events with the same clock can be compared exactly. A receiver gives each request's events that

@@ -139,6 +139,7 @@ impl RelayedEvent {
             given_up,
             sampled,
             unordered,
+            pipelined: false,
             slack,
             clock,
             pod: Some(pod.clone()),

@@ -129,7 +129,9 @@ impl Search {
     /// Makes an operation pending. The caller must check `is_full` first, since a mask has a fixed number of slots. An
     /// operation that is not `required` may have taken effect already, or never.
     pub fn admit(&mut self, checker: &Checker, op: Arc<Op>, event: Arc<Event>, required: bool) {
-        let earlier = self.pending_ops().filter(|(_, pending)| pending.op.precedes(&op));
+        let earlier = self
+            .pending_ops()
+            .filter(|(_, pending)| pending.op.precedes(&op) || pending.is_ahead_in_pipeline(&op, &event));
         let after = earlier.fold(0, |mask, (slot, _)| mask | bit(slot));
         let slot = self.pending_ops.iter().position(Option::is_none).unwrap_or_else(|| {
             self.pending_ops.reserve_exact(usize::from(self.pending_ops.capacity() == 0));
@@ -152,7 +154,9 @@ impl Search {
     }
 
     pub fn next_deadline(&self) -> Option<(Position, usize)> {
-        self.pending_ops().map(|(slot, pending)| (pending.op.deadline, slot)).min()
+        // Operations of one pipeline may share a deadline, and none may be linearized before one that it follows.
+        let first = self.pending_ops().min_by_key(|(_, pending)| (pending.op.deadline, pending.after.count_ones()));
+        first.map(|(slot, pending)| (pending.op.deadline, slot))
     }
 
     /// Linearizes and removes the operation in `slot`. Unless that succeeds, the caller must restart the search.
@@ -233,6 +237,18 @@ impl Search {
 }
 
 impl PendingOp {
+    /// Whether it was sent before `later` on one connection, whose server runs requests in their order.
+    fn is_ahead_in_pipeline(&self, later: &Op, event: &Event) -> bool {
+        let is_in_turn = |op: &Op, event: &Event| event.provenance.pipelined && !op.timed_out;
+        let may_lag = later.call.time < event.start;
+        is_in_turn(later, event)
+            && is_in_turn(&self.op, &self.event)
+            && (self.op.clock, &self.event.session) == (later.clock, &event.session)
+            && self.event.id < event.id
+            && self.op.deadline <= later.deadline
+            && !may_lag
+    }
+
     /// Whether `older` can replace this operation in any order.
     fn is_equivalent_to(&self, older: &PendingOp) -> bool {
         let own = &self.event;
