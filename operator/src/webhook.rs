@@ -109,7 +109,13 @@ async fn validate(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>
     let Some(bundle) = request.object.filter(is_edit) else { return allowed };
     let compiling = async {
         let permit = hooks.compilers.clone().acquire_owned().await.ok()?;
-        let compile = move || (ValidBundle::new(&bundle.name_any(), &bundle.data["spec"]), drop(permit)).0;
+        let compile = move || {
+            (
+                ValidBundle::new(&bundle.name_any(), &bundle.data["spec"]).and_then(ValidBundle::for_cluster),
+                drop(permit),
+            )
+                .0
+        };
         tokio::task::spawn_blocking(compile).await.ok()
     };
     match timeout(VALIDATION_TIMEOUT, compiling).await.ok().flatten() {

@@ -18,7 +18,7 @@ const SHOWN_TARGETS: usize = 15;
 pub struct Args {
     /// A CheckerBundle manifest
     bundle: PathBuf,
-    /// Files of events, or folders of them; `-` is standard input
+    /// Files of events or packet captures, or folders of them; `-` is standard input
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// The most mutants of each kind
@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<u8> {
     input::ensure_one_stdin(args.traces.iter().chain([&args.bundle]))?;
     let checkers = input::bundle::load(&args.bundle)?.compiled.checkers;
     ensure!(!checkers.is_empty(), "{}: the bundle has no checkers", args.bundle.display());
-    let tests = traces::read(&args.traces, &checkers[0].ingest)?;
+    let tests = traces::read(&args.traces, &checkers)?;
     let score = score(
         &checkers,
         &tests,

@@ -1,13 +1,17 @@
 //! Reads traces, which are files of events or folders of them, into tests.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use telltale_core::spec::WireProtocol;
 use telltale_core::text::printable;
 use telltale_infer::{Test, Trace, TraceReader};
+use telltale_lang::checker::Checker;
 use telltale_sources::Ingest;
 
-use crate::input::recording::Recording;
+use crate::input::capture::usual_protocols;
+use crate::input::recording::{Missing, Recording};
 use crate::output::warn;
 use telltale_core::event::Projection;
 
@@ -22,11 +26,15 @@ struct TraceLoader {
     total: Trace,
     bytes: usize,
     faults: usize,
+    usual: Vec<WireProtocol>,
 }
 
 /// Reads the passing tests, of which there must be one. What was left out is noted on standard error.
-pub fn read(paths: &[PathBuf], ingest: &Ingest) -> Result<Vec<Test>> {
-    let mut loader = TraceLoader::default();
+///
+/// `checkers` are those of the bundle that they are for, if there is one.
+pub fn read(paths: &[PathBuf], checkers: &[Arc<Checker>]) -> Result<Vec<Test>> {
+    let ingest = &checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
+    let mut loader = TraceLoader { usual: usual_protocols(checkers), ..TraceLoader::default() };
     for path in paths {
         let mut files = Vec::new();
         list_files(path, 0, &mut files)?;
@@ -78,7 +86,7 @@ fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()>
 
 impl TraceLoader {
     fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest) -> Result<()> {
-        let mut recording = Recording::open(path, ingest, Projection::everything())?;
+        let mut recording = Recording::open(path, ingest, Projection::everything(), &self.usual)?;
         let mut reader = TraceReader::new(name);
         while recording.peek()?.is_some()
             && let Some(line) = recording.take()
@@ -89,20 +97,17 @@ impl TraceLoader {
                     ensure!(self.bytes <= MAX_BYTES, "the traces take over 1 GiB at {}; give fewer", path.display());
                     reader.push(&event);
                 }
-                Err(cause) => {
+                Err(Missing::Gap(lost)) => reader.lose(lost.since),
+                Err(Missing::Rejected(cause)) => {
                     reader.reject();
                     self.faults += 1;
                     if self.faults <= NAMED_FAULTS {
-                        warn(&format!(
-                            "warning: {}: line {}: {}",
-                            path.display(),
-                            line.number,
-                            printable(&cause.to_string())
-                        ));
+                        warn(&format!("warning: {}: {}", recording.place(line.number), printable(&cause.to_string())));
                     }
                 }
             }
         }
+        recording.capture_messages().iter().for_each(|message| warn(&printable(message)));
         if let Some(format) = recording.other_format() {
             warn(&format!("warning: {}: {format}", path.display()));
         }

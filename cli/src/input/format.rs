@@ -4,7 +4,6 @@ const AS_OTLP: &str = "have an OpenTelemetry Collector receive the spans, and wr
 const AS_EVENTS: &str = "write each operation as a line of JSON with `op`, `args`, `result`, `start` and `end`";
 const FROM_JEPSEN: &str = "write each entry as a line of JSON, with :f as `op`, :process as `session` and `id`, and \
     :type as `outcome`: `started` for :invoke, and `unknown` for :info";
-const FROM_PACKETS: &str = "record the application's operations with `telltale record`";
 const UNPACK: &str = "unpack it first, since only gzip is read";
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -18,9 +17,6 @@ impl OtherFormat {
     /// For a file that is certainly not text. `head` is its first bytes.
     pub fn of_binary(head: &[u8]) -> Option<OtherFormat> {
         let (name, way_out) = match head {
-            [0xD4, 0xC3, 0xB2, 0xA1, ..] | [0x4D, 0x3C, 0xB2, 0xA1, ..] => ("a pcap file", FROM_PACKETS),
-            [0xA1, 0xB2, 0xC3, 0xD4, ..] | [0xA1, 0xB2, 0x3C, 0x4D, ..] => ("a pcap file", FROM_PACKETS),
-            [0x0A, 0x0D, 0x0D, 0x0A, _, _, 0, ..] => ("a pcapng file", FROM_PACKETS),
             [b'P', b'K', 3, 4, ..] => ("a zip archive", UNPACK),
             [0x28, 0xB5, 0x2F, 0xFD, ..] => ("a zstd file", UNPACK),
             [0xFD, b'7', b'z', b'X', b'Z', ..] => ("an xz file", UNPACK),
@@ -101,9 +97,7 @@ mod tests {
 
     #[test]
     fn each_format_is_named_and_ordinary_input_is_not() {
-        let cases: [(&[u8], &str); 20] = [
-            (b"\xD4\xC3\xB2\xA1\x02\0", "pcap"),
-            (b"\n\r\r\n\x1C\0\0\0", "pcapng"),
+        let cases: [(&[u8], &str); 18] = [
             (b"PK\x03\x04", "zip"),
             (b"\x28\xB5\x2F\xFD", "zstd"),
             (b"\0\0\0\x09\n\x07\x12\x05", "protobuf"),

@@ -1,6 +1,8 @@
 //! Opens a file as text, however it was saved.
 
 pub mod bundle;
+pub mod capture;
+mod capture_report;
 mod format;
 mod pieces;
 pub mod recording;
@@ -13,24 +15,36 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use telltale_wire::pcap::{MAGIC_BYTES, is_capture};
 
 const GZIP: &[u8] = b"\x1F\x8B";
 
 /// `-` is standard input. The file may be gzipped, and in UTF-16 if it has a byte order mark.
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
-    let text = open_as_utf8(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Box::new(BufReader::with_capacity(64 * 1024, text)))
+    Ok(open_any(path)?.0)
 }
 
-fn open_as_utf8(path: &Path) -> Result<impl Read + use<>> {
+/// Also says whether the file is a capture, whose bytes are then given as they are.
+fn open_any(path: &Path) -> Result<(Box<dyn BufRead>, bool)> {
+    let (file, is_capture) = open_decoded(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok((Box::new(BufReader::with_capacity(64 * 1024, file)), is_capture))
+}
+
+fn open_decoded(path: &Path) -> Result<(Box<dyn Read>, bool)> {
     let file: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
     let (start, file) = peek(file)?;
     let (start, file) =
         if start.starts_with(GZIP) { peek(Box::new(MultiGzDecoder::new(file)))? } else { (start, file) };
+    if is_capture(&start) {
+        return Ok((file, true));
+    }
     // Otherwise each line would be rejected as bad JSON, with no word of why.
-    ensure!(!matches!(start[..], [0, 1..=255] | [1..=255, 0]), "it is not UTF-8, and UTF-16 needs a byte order mark");
-    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file))
+    ensure!(
+        !matches!(start[..], [0, 1..=255, ..] | [1..=255, 0, ..]),
+        "it is not UTF-8, and UTF-16 needs a byte order mark"
+    );
+    Ok((Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file)), false))
 }
 
 pub fn ensure_one_stdin<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
@@ -38,9 +52,9 @@ pub fn ensure_one_stdin<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Res
     Ok(())
 }
 
-/// The first two bytes, and a reader that still has them.
+/// The first few bytes, and a reader that still has them.
 fn peek(mut file: Box<dyn Read>) -> std::io::Result<(Vec<u8>, Box<dyn Read>)> {
     let mut start = Vec::new();
-    file.by_ref().take(2).read_to_end(&mut start)?;
+    file.by_ref().take(MAGIC_BYTES as u64).read_to_end(&mut start)?;
     Ok((start.clone(), Box::new(Cursor::new(start).chain(file))))
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use telltale_core::event::{Decoded, MAX_EVENT_BYTES, Projection, Rejection, decode_with};
+use telltale_core::gap::LostInterval;
 use telltale_core::time::Time;
 use telltale_core::value::Value;
 use telltale_sources::otlp::{Encoding, Signal};
@@ -17,13 +18,24 @@ const MAX_UNDECIDED_BYTES: usize = 4 << 20;
 const MAX_SEARCHED: u64 = 100;
 
 pub struct Line {
+    /// In a capture, that of a packet.
     pub number: u64,
-    pub event: Result<Decoded, Rejection>,
+    pub event: Result<Decoded, Missing>,
+}
+
+pub enum Missing {
+    Rejected(Rejection),
+    /// Only a capture has these.
+    Gap(LostInterval),
 }
 
 impl Line {
     pub fn end(&self) -> Option<Time> {
-        self.event.as_ref().ok()?.end()
+        match &self.event {
+            Ok(event) => event.end(),
+            Err(Missing::Gap(lost)) => Some(lost.until),
+            Err(Missing::Rejected(_)) => None,
+        }
     }
 }
 
@@ -116,7 +128,9 @@ impl<'a> PieceDecoder<'a> {
         }
         if let Some(signal) = Signal::of_json(&line.text) {
             let read = otlp::read(signal, Encoding::Json, &line.text, |record| self.map(line.number, record, b""));
-            return self.ahead.extend(read.err().map(|cause| Line { number: line.number, event: Err(cause) }));
+            return self
+                .ahead
+                .extend(read.err().map(|cause| Line { number: line.number, event: Err(Missing::Rejected(cause)) }));
         }
         if otlp::is_other_signal(&line.text) {
             self.contents.other_signals += 1;
@@ -175,7 +189,7 @@ impl<'a> PieceDecoder<'a> {
                 self.note_untimed(text);
             }
         }
-        self.ahead.push_back(Line { number, event });
+        self.ahead.push_back(Line { number, event: event.map_err(Missing::Rejected) });
     }
 
     fn note_untimed(&mut self, text: &[u8]) {

@@ -1,16 +1,19 @@
-//! Reads a file of events, of OTLP requests in JSON, or of log lines, a little at a time.
+//! Reads a file of events, of OTLP requests in JSON, of log lines or of packets, a little at a time.
 
 use std::io::BufRead;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use telltale_core::event::{Framer, Projection};
+use telltale_core::spec::WireProtocol;
 use telltale_core::text::lines;
 use telltale_sources::Ingest;
 
+use super::capture::Capture;
+use super::capture_report::{Level, remarks};
 use super::format::OtherFormat;
 use super::pieces::PieceDecoder;
-pub use super::pieces::{Contents, Line};
+pub use super::pieces::{Contents, Line, Missing};
 
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// How much of a file is kept to tell its format by.
@@ -24,13 +27,26 @@ pub struct Recording<'a> {
     head: Vec<u8>,
     framer: Framer,
     decoder: PieceDecoder<'a>,
+    /// In place of `reader`.
+    capture: Option<Capture<'a>>,
 }
 
 impl<'a> Recording<'a> {
-    pub fn open(path: &'a Path, ingest: &'a Ingest, projection: &'a Projection) -> Result<Recording<'a>> {
+    /// `usual` is what a capture is read for, if `ingest` has no Wire source.
+    pub fn open(
+        path: &'a Path,
+        ingest: &'a Ingest,
+        projection: &'a Projection,
+        usual: &[WireProtocol],
+    ) -> Result<Recording<'a>> {
+        let (reader, capture) = match super::open_any(path)? {
+            (reader, true) => (None, Some(Capture::new(reader, ingest, usual)?)),
+            (reader, false) => (Some(reader), None),
+        };
         Ok(Recording {
             path,
-            reader: Some(crate::input::open(path)?),
+            reader,
+            capture,
             head: Vec::new(),
             framer: Framer::new(MAX_REQUEST_BYTES),
             decoder: PieceDecoder::new(&path.file_name().unwrap_or_default().to_string_lossy(), ingest, projection),
@@ -53,6 +69,27 @@ impl<'a> Recording<'a> {
 
     pub fn is_log(&self) -> bool {
         self.decoder.is_log()
+    }
+
+    pub fn is_capture(&self) -> bool {
+        self.capture.is_some()
+    }
+
+    /// Where in the file a [`Line`] is.
+    pub fn place(&self, number: u64) -> String {
+        format!("{}: {} {number}", self.path.display(), if self.is_capture() { "packet" } else { "line" })
+    }
+
+    /// What there is to say of a capture that has been read.
+    pub fn capture_messages(&self) -> Vec<String> {
+        let remarks = self.capture.iter().flat_map(|capture| remarks(capture, self.contents()));
+        remarks.map(|(level, text)| format!("{}: {}: {text}", level.as_str(), self.path.display())).collect()
+    }
+
+    /// Whether it is a capture that is damaged, or in which nothing could be read.
+    pub fn is_bad_capture(&self) -> bool {
+        let mut remarks = self.capture.iter().flat_map(|capture| remarks(capture, self.contents()));
+        remarks.any(|(level, _)| level == Level::Error)
     }
 
     /// Whether the file has something in it, and has given no event.
@@ -83,6 +120,10 @@ impl<'a> Recording<'a> {
     }
 
     fn read_more(&mut self) -> Result<bool> {
+        if let Some(capture) = &mut self.capture {
+            let read = capture.read_more(&mut self.decoder.ahead, &mut self.decoder.contents);
+            return read.with_context(|| format!("cannot read {}", self.path.display()));
+        }
         let Recording { reader: Some(reader), head, framer, decoder, .. } = self else { return Ok(false) };
         let chunk = reader.fill_buf().with_context(|| format!("cannot read {}", self.path.display()))?;
         // One line at a time: an event that is checked as soon as it is decoded is still in the cache.

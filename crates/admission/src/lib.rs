@@ -8,6 +8,7 @@ use telltale_core::text::is_dns_label;
 use telltale_crds::{CheckerRolloutSpec, Plan, RolloutSpec};
 use telltale_engine::Bundle;
 use telltale_lang::lint::live_warnings;
+use telltale_wire::grpc::Descriptors;
 
 /// Each checker's program has its own copy of the params that it reads, and a sidecar holds them all.
 const MAX_PROGRAM_BYTES: usize = 1 << 20;
@@ -32,6 +33,11 @@ impl ValidBundle {
         let compiled = faults.note(Bundle::compile(spec));
         let rollout = faults.note(RolloutSpec::of_bundle(spec)).unwrap_or_default();
         faults.note(Plan::new(&rollout, ""));
+        let first = compiled.iter().flat_map(|bundle| bundle.checkers.first());
+        for source in first.flat_map(|checker| checker.ingest.wire()).filter(|source| !source.descriptors.is_empty()) {
+            let field = format!("spec.events.sources[{}].descriptors", source.index);
+            faults.note(Descriptors::parse(&source.descriptors).map_err(|why| Diagnostic::new(field, why.to_string())));
+        }
         let mut bytes = 0;
         for checker in compiled.iter().flat_map(|bundle| &bundle.checkers) {
             let own = serde_json::json!(checker.program).to_string().len();
@@ -54,7 +60,14 @@ impl ValidBundle {
 
     /// What would work in a replay, but not in a cluster. The compiled bundle has the other warnings.
     pub fn live_warnings(&self) -> impl Iterator<Item = Diagnostic> {
-        self.compiled.checkers.iter().flat_map(|checker| live_warnings(checker))
+        let refusal = self.compiled.checkers.first().and_then(|checker| checker.ingest.ensure_runs_live().err());
+        self.compiled.checkers.iter().flat_map(|checker| live_warnings(checker)).chain(refusal)
+    }
+
+    /// Refuses a bundle that only a replay can run.
+    pub fn for_cluster(self) -> Result<ValidBundle, Diagnostics> {
+        self.compiled.checkers.iter().try_for_each(|checker| checker.ingest.ensure_runs_live())?;
+        Ok(self)
     }
 
     pub fn rollouts(&self) -> impl Iterator<Item = CheckerRolloutSpec> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::quality::FixedState;
 use telltale_core::counts::Counts;
 use telltale_core::event::Decoded;
+use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::position::Position;
 use telltale_core::sequence::{SenderId, StreamKind};
 use telltale_core::time::Time;
@@ -17,6 +18,7 @@ use crate::counterexample::ShrinkBudget;
 use crate::report::{CheckerId, Inconclusive, Loss, Report, Sink};
 use crate::stream::Stream;
 use crate::violation::Violation;
+use crate::vouched::Vouched;
 
 const KEPT_VIOLATIONS: usize = 10_000;
 const KEPT_ERRORS: usize = 5;
@@ -103,6 +105,12 @@ impl Replay {
         Replay { joins: true, ..self }
     }
 
+    /// Each operation is announced, or began within a gap. So a gap leaves the failures from before it standing.
+    pub fn vouched_for(mut self) -> Replay {
+        self.stream.recording_vouched = Vouched::FULLY;
+        self
+    }
+
     /// Skips the shrinking of counterexamples, so all are partial.
     pub fn without_proofs(mut self) -> Replay {
         self.results.shrink_budget = ShrinkBudget::NONE;
@@ -121,6 +129,14 @@ impl Replay {
     /// The next line of a file is not an event. It may have been one, so this is a gap until the file's next event.
     pub fn reject(&mut self, file: u64) {
         self.line(file, None);
+    }
+
+    /// Events are missing. It takes its place among the events by its end.
+    pub fn lose(&mut self, LostInterval { since, until, gap }: LostInterval) {
+        if self.newest.is_none() {
+            self.begin(since);
+        }
+        self.stream.lose_between(Position::before(since), until, gap, &mut self.results);
     }
 
     fn line(&mut self, file: u64, event: Option<Decoded>) {
@@ -166,7 +182,7 @@ impl Replay {
         if let Some(since) =
             (is_in_order && !self.lost_since.is_empty()).then(|| self.lost_since.remove(&file)).flatten()
         {
-            self.stream.lose_between(since, time, &mut self.results);
+            self.stream.lose_between(since, time, Gap::Loss, &mut self.results);
         }
         // Each node of each file has a clock. Clock 0 is the commonest case, which then needs no hash.
         // Events that have no time are ordered by their file alone.
@@ -195,7 +211,7 @@ impl Replay {
             self.begin(Time::default());
         }
         for since in std::mem::take(&mut self.lost_since).into_values() {
-            self.stream.lose_between(since, self.newest.unwrap_or_default(), &mut self.results);
+            self.stream.lose_between(since, self.newest.unwrap_or_default(), Gap::Loss, &mut self.results);
         }
         self.stream.finish(self.newest, &mut self.results);
         let mut summary = self.results.summary;

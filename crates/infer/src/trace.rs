@@ -185,6 +185,15 @@ impl TraceReader {
         self.earlier_parts.extend(Some(before).filter(|part| !part.operations.is_empty()));
     }
 
+    /// Events are missing after `since`. What was done since then may have come after them, so it is left out.
+    pub fn lose(&mut self, since: Time) {
+        for part in self.earlier_parts.iter_mut().chain([&mut self.open]) {
+            part.operations.retain(|operation| operation.end <= since);
+            part.assertions.retain(|assertion| assertion.after <= part.operations.len());
+        }
+        self.reject();
+    }
+
     pub fn finish(mut self) -> Trace {
         if self.has_marks {
             self.abandon();
@@ -209,12 +218,7 @@ impl TraceReader {
         }
         if let Some((_, since)) = sequence.last.replace((seq, end)).filter(|(last, _)| last.checked_add(1) != Some(seq))
         {
-            // What other sessions did meanwhile may have come after what was lost.
-            for part in self.earlier_parts.iter_mut().chain([&mut self.open]) {
-                part.operations.retain(|operation| operation.end <= since);
-                part.assertions.retain(|assertion| assertion.after <= part.operations.len());
-            }
-            self.reject();
+            self.lose(since);
         }
         false
     }

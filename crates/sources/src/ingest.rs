@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde_json::json;
 use telltale_cel::Names;
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::event::{Decoded, Rejection};
+use telltale_core::event::{Decoded, Event, Rejection};
 use telltale_core::spec::{EventsSpec, SourceKind, SourceSpec, digest};
 use telltale_core::value::Value;
 
 use crate::mapping::{self, Mapping};
 use crate::record::Record;
 use crate::redact::{RedactedPath, RedactionKey};
+use crate::wire::{self, WireSource};
 
 const MAX_SOURCES: usize = 32;
 
@@ -21,6 +22,7 @@ pub struct Ingest {
     /// Two ingests with the same id treat all input alike. The id is empty if there is no source and nothing to redact.
     pub id: Arc<str>,
     sources: Vec<Mapping>,
+    wire: Vec<WireSource>,
     redacted: Vec<RedactedPath>,
 }
 
@@ -40,12 +42,14 @@ impl Ingest {
             faults.push(Diagnostic::new("spec.events.sources", format!("there are more than {MAX_SOURCES}")));
         }
         let mut sources: Vec<Mapping> = Vec::new();
+        let mut wire = Vec::new();
         for (index, spec) in events.sources.iter().enumerate().take(MAX_SOURCES) {
             let field = format!("spec.events.sources[{index}]");
-            if sources.iter().any(|earlier| earlier.name == spec.name) {
+            if events.sources[..index].iter().any(|earlier| earlier.name == spec.name) {
                 faults.push(Diagnostic::new(format!("{field}.name"), "another source has this name"));
             }
-            sources.push(Mapping::compile(spec, &field, names, faults));
+            wire.extend(WireSource::compile(index, &events.sources, names, faults));
+            sources.extend((spec.kind != SourceKind::Wire).then(|| Mapping::compile(spec, &field, names, faults)));
         }
         let paths = events.redact.iter().enumerate().filter_map(|(index, text)| {
             faults.note(
@@ -53,7 +57,7 @@ impl Ingest {
                     .map_err(|cause| Diagnostic::new(format!("spec.events.redact[{index}]"), cause)),
             )
         });
-        Ingest { id: ingest_id(events).into(), redacted: paths.collect(), sources }
+        Ingest { id: ingest_id(events).into(), redacted: paths.collect(), sources, wire }
     }
 
     /// Whether any field is redacted. The whole of each event is then decoded.
@@ -122,6 +126,30 @@ impl Ingest {
         Record { kind: record.kind, value: self.redacted.iter().fold(value.clone(), redact), line: record.line.clone() }
     }
 
+    pub fn wire(&self) -> &[WireSource] {
+        &self.wire
+    }
+
+    /// No sidecar captures packets, so with a Wire source its checkers would see nothing.
+    pub fn ensure_runs_live(&self) -> Result<(), Diagnostic> {
+        let Some(source) = self.wire.first() else { return Ok(()) };
+        let message = "a sidecar cannot read a Wire source, so the bundle is refused in a cluster; \
+            run it on a capture file with `telltale check`, or send its events with a client library";
+        Err(Diagnostic::new(format!("spec.events.sources[{}].type", source.index), message))
+    }
+
+    /// Takes what a decoder has reported of a port. Gives nothing for an exchange that no source takes.
+    pub fn map_wire(&self, port: u16, event: Event, key: &RedactionKey) -> Option<Result<Decoded, Rejection>> {
+        let mapped = self.wire.iter().filter(|source| source.port == port && source.protocol.is_mapped());
+        if mapped.clone().next().is_none() {
+            return Some(Ok(self.redact(Decoded { event: event.into(), fingerprint: 0 }, key)));
+        }
+        let exchange = Value::object(wire::VARIABLES.into_iter().zip([event.args.to_value(), event.result.to_value()]));
+        let redact = |value, path: &RedactedPath| path.apply_to_record(SourceKind::Wire, &value, key);
+        let exchange = self.redacted.iter().fold(exchange, redact);
+        Some(wire::map(mapped, &event, &exchange, self.redacts())?.map(|decoded| self.redact(decoded, key)))
+    }
+
     /// Whether the loss of a record of this kind is a gap. A log line's `path` is VOLUME/PATH.
     pub fn relies_on(&self, kind: SourceKind, path: Option<&str>) -> bool {
         self.sources.iter().any(|source| source.complete && source.reads(kind, path))
@@ -145,6 +173,9 @@ fn ingest_id(events: &EventsSpec) -> String {
         json!({
             "type": source.kind,
             "path": source.path,
+            "protocol": source.protocol,
+            "port": source.port.or(source.protocol.and_then(|protocol| protocol.usual_port()).map(i32::from)),
+            "descriptors": source.descriptors.as_ref().map(|text| text.split_whitespace().collect::<String>()),
             "complete": source.complete.filter(|complete| *complete),
             "timeZone": source.time_zone,
             "if": source.condition.as_deref().map(str::trim),

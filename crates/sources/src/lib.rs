@@ -12,8 +12,10 @@ pub mod otlp;
 mod record;
 mod redact;
 mod times;
+mod wire;
 
 pub use ingest::{Ingest, Mapped};
 pub use log::{LogLine, LogReader};
 pub use record::Record;
 pub use redact::{RedactionKey, validate_redaction};
+pub use wire::WireSource;

@@ -182,13 +182,16 @@ impl Mapper {
     }
 
     fn rejection(&self, expression: MappingExpression, cause: &EvalError) -> Rejection {
-        let cause = match cause {
-            EvalError::Unknown => MappingFailure::NeedsOpaqueValue,
-            _ if !self.hides_values => MappingFailure::Quoted(cause.to_string()),
-            _ if cause.is_missing() => MappingFailure::MissingField,
-            _ => MappingFailure::Withheld,
-        };
-        Malformed::Mapping { expression, cause }.into()
+        Malformed::Mapping { expression, cause: failure(cause, self.hides_values) }.into()
+    }
+}
+
+pub fn failure(cause: &EvalError, hides_values: bool) -> MappingFailure {
+    match cause {
+        EvalError::Unknown => MappingFailure::NeedsOpaqueValue,
+        _ if !hides_values => MappingFailure::Quoted(cause.to_string()),
+        _ if cause.is_missing() => MappingFailure::MissingField,
+        _ => MappingFailure::Withheld,
     }
 }
 

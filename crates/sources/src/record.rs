@@ -74,6 +74,7 @@ impl Record {
         let own = match self.kind {
             SourceKind::File => Some(&self.value).filter(|line| line.member("op").is_some()),
             SourceKind::Spans | SourceKind::Logs => self.value.member(OWN_FIELDS),
+            SourceKind::Wire => None,
         };
         let own @ Value::Map(fields) = own? else { return None };
         let build = || {

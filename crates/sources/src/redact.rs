@@ -8,7 +8,7 @@ use telltale_core::value::{HASH_BYTES, Map, OpaqueKind, Value};
 
 use crate::record::OWN_FIELDS;
 
-const ROOTS: [&str; 8] = ["args", "result", "session", "node", "id", "span", "log", "line"];
+const ROOTS: [&str; 10] = ["args", "result", "session", "node", "id", "span", "log", "line", "request", "response"];
 /// The length of a digest once it is redacted. No sender's has this length, so it is not hashed twice.
 const KEYED_DIGEST_BYTES: usize = HASH_BYTES + 1;
 
@@ -78,7 +78,9 @@ impl RedactedPath {
                 Err("write names with dots between them, and `*` for any name, such as args.users.*.email".into())
             }
             [root, _, ..] if root == "session" || root == "node" => Err(format!("`{root}` has no fields")),
-            [root] if ["span", "log", "line"].contains(&&**root) => Err(format!("name a field of `{root}`")),
+            [root] if ["span", "log", "line", "request", "response"].contains(&&**root) => {
+                Err(format!("name a field of `{root}`"))
+            }
             // A record has these attributes apart from the others.
             [root, attributes, own, ..] if root != "line" && attributes == "attributes" && own == OWN_FIELDS => {
                 Ok(RedactedPath([&parts[..1], &parts[2..]].concat()))
@@ -109,7 +111,7 @@ impl RedactedPath {
         if root == kind.variable() {
             return apply(record, rest, key);
         }
-        if kind == SourceKind::File {
+        if matches!(kind, SourceKind::File | SourceKind::Wire) {
             return apply(record, &self.0, key);
         }
         let places = [OWN_FIELDS, "body", "attributes"]

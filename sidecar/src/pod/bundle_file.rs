@@ -74,6 +74,11 @@ impl BundleFile {
 pub fn compile(file: &[u8]) -> Result<Vec<LoadedChecker>> {
     let manifest = Manifest::parse(file).map_err(telltale_core::diagnostic::Diagnostics::from)?;
     let bundle = Bundle::compile(&manifest.spec)?;
+    bundle
+        .checkers
+        .iter()
+        .try_for_each(|checker| checker.ingest.ensure_runs_live())
+        .map_err(telltale_core::diagnostic::Diagnostics::from)?;
     for warning in &bundle.warnings {
         warn!("{warning}");
     }
@@ -91,4 +96,13 @@ pub fn compile(file: &[u8]) -> Result<Vec<LoadedChecker>> {
         }
     });
     Ok(checkers.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_wire_source_is_refused() {
+        let refusal = super::compile(include_bytes!("../../../examples/captures/http-stale-cache/bundle.yaml")).err();
+        assert!(refusal.unwrap().to_string().contains("a sidecar cannot read a Wire source"));
+    }
 }

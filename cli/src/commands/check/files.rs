@@ -24,13 +24,16 @@ impl Rejections {
     pub fn messages(&self, recordings: &[Recording]) -> Vec<String> {
         let files = recordings.iter().zip(&self.0).filter(|(recording, _)| recording.other_format().is_none());
         let lines = files.flat_map(|(recording, lines)| {
-            lines.iter().map(|(line, cause)| format!("error: {}: line {line}: {cause}", recording.path.display()))
+            lines.iter().map(|(line, cause)| format!("error: {}: {cause}", recording.place(*line)))
         });
         lines.take(NAMED_REJECTIONS).collect()
     }
 }
 
 pub fn messages(recording: &Recording) -> Vec<String> {
+    if recording.is_capture() {
+        return recording.capture_messages();
+    }
     let path = recording.path.display();
     if let Some(format) = recording.other_format() {
         return vec![format!("error: {path}: {format}")];

@@ -1,3 +1,4 @@
+mod feeds;
 mod files;
 mod untimed;
 
@@ -10,10 +11,11 @@ use telltale_core::text::printable;
 use telltale_engine::Replay;
 use telltale_lang::checker::Checker;
 
+use self::feeds::Feeds;
 use self::files::Rejections;
 use self::untimed::UntimedEvents;
 use crate::input;
-use crate::input::recording::{Line, Recording};
+use crate::input::recording::{Line, Missing, Recording};
 use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
 
 const VIOLATED: u8 = 1;
@@ -21,12 +23,12 @@ const MEMORY_BUDGET: usize = 2 << 30;
 
 /// Replay recorded events through a bundle's checkers
 ///
-/// Exits 1 on a violation; else 2 on a bad bundle, a rejected event, a file that gives no event, missing times that a checker needs, or a checker error; else 0.
+/// Exits 1 on a violation; else 2 on a bad bundle, a rejected event, a file that gives no event, a capture that is damaged or cannot be read, missing times that a checker needs, or a checker error; else 0.
 #[derive(clap::Args)]
 pub struct Args {
     /// A CheckerBundle manifest
     bundle: PathBuf,
-    /// Events, OTLP in JSON, or logs for a File source; `-` is standard input. Several files are merged by time
+    /// Events, OTLP in JSON, logs for a File source, or a pcap or pcapng capture; `-` is standard input. Several files are merged by time
     #[arg(required = true)]
     events: Vec<PathBuf>,
     /// The format
@@ -50,11 +52,16 @@ pub fn run(args: &Args) -> Result<u8> {
     let bundle = input::bundle::load(&args.bundle)?;
     let ingest = bundle.compiled.checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
     let projection = Checker::fields_to_decode(bundle.compiled.checkers.iter().map(|checker| &**checker));
-    let open = |path| Recording::open(path, &ingest, &projection);
+    let usual = input::capture::usual_protocols(&bundle.compiled.checkers);
+    let open = |path| Recording::open(path, &ingest, &projection, &usual);
     let mut recordings = args.events.iter().map(PathBuf::as_path).map(open).collect::<Result<Vec<_>>>()?;
     recordings.iter_mut().filter(|_| args.sort).try_for_each(Recording::sort)?;
     let checkers = bundle.compiled.checkers;
     let mut replay = Replay::new(checkers.clone(), MEMORY_BUDGET);
+    if recordings.iter().all(Recording::is_capture) && ingest.wire().iter().all(|source| source.announces()) {
+        replay = replay.vouched_for();
+    }
+    let mut feeds = Feeds::new(&checkers, &recordings);
     let mut rejections = Rejections::new(recordings.len());
     let mut untimed = UntimedEvents::new(&checkers, recordings.len());
     while let Some((file, line)) = earliest(&mut recordings)? {
@@ -63,9 +70,11 @@ pub fn run(args: &Args) -> Result<u8> {
                 if event.end().is_none() {
                     untimed.count(file, &event.event);
                 }
+                feeds.note(file, &event.event)?;
                 replay.push(file as u64, event);
             }
-            Err(cause) => {
+            Err(Missing::Gap(lost)) => replay.lose(lost),
+            Err(Missing::Rejected(cause)) => {
                 replay.reject(file as u64);
                 rejections.add(file, line.number, cause);
             }
@@ -97,7 +106,7 @@ pub fn run(args: &Args) -> Result<u8> {
         return Ok(VIOLATED);
     }
     let is_bad = summary.rejected > 0
-        || recordings.iter().any(Recording::is_unread)
+        || recordings.iter().any(|recording| recording.is_unread() || recording.is_bad_capture())
         || counts.any(|(checker, counts)| counts.errors > 0 || lacks_times(checker));
     Ok(if is_bad { BAD_INPUT } else { 0 })
 }

@@ -11,7 +11,6 @@ use clap::ValueEnum;
 use telltale_core::spec::Scope;
 use telltale_core::text::is_dns_label;
 use telltale_infer::{BundleHeader, HoldoutSplit, Pattern, derive};
-use telltale_sources::Ingest;
 
 use super::traces;
 use crate::input;
@@ -25,7 +24,7 @@ const NOTHING_DERIVED: u8 = 1;
 /// and else 0.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of events, or folders of them, as `telltale record` writes; `-` is standard input
+    /// Files of events, as `telltale record` writes, or packet captures, or folders of them; `-` is standard input
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// Traces that are not learned from, on which checkers must be silent [default: a part of the input]
@@ -66,13 +65,9 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<u8> {
     input::ensure_one_stdin(args.traces.iter().chain(&args.validate))?;
-    let ingest = Ingest::default();
-    let tests = traces::read(&args.traces, &ingest)?;
-    let validation = if args.validate.is_empty() {
-        Vec::new()
-    } else {
-        traces::read(&args.validate, &ingest).context("--validate")?
-    };
+    let tests = traces::read(&args.traces, &[])?;
+    let validation =
+        if args.validate.is_empty() { Vec::new() } else { traces::read(&args.validate, &[]).context("--validate")? };
     let model = model::ModelRun::open(&args.model)?;
     let scope = match args.scope {
         ScopeName::Workload => Scope::Workload,

@@ -3,6 +3,7 @@
 mod digest;
 mod parse;
 mod selector;
+mod wire;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ pub use parse::parse_part;
 use schemars::JsonSchema;
 pub use selector::{Requirement, Selector, SelectorOperator};
 use serde::{Deserialize, Serialize};
+pub use wire::WireProtocol;
 
 /// One checker, with the parts of its bundle that it needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -146,7 +148,7 @@ pub struct ExampleSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EventsSpec {
-    /// How long after its end an event may arrive. The default is 100ms, or 10s with any source.
+    /// How long after its end an event may arrive. The default is 100ms, or 10s with a source of spans or logs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_delay: Option<String>,
     /// How long an unannounced operation may run, and so how long a verdict waits for a sender that does not vouch. The default is 10s.
@@ -172,12 +174,21 @@ pub struct EventsSpec {
 pub struct SourceSpec {
     /// A DNS label, unique in the bundle.
     pub name: String,
-    /// Spans or Logs, over OTLP; or File. Its expressions read the record as `span`, `log` or `line`.
+    /// Spans or Logs, over OTLP; File; or Wire, for a packet capture. Its expressions read `span`, `log`, `line`, or `request` and `response`.
     #[serde(rename = "type")]
     pub kind: SourceKind,
     /// For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// For Wire: Redis, Etcd, ZooKeeper or NATS, which give the events of the ready-made bundles; or HTTP or GRPC, which are mapped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<WireProtocol>,
+    /// For Wire: the server's port. The default is the protocol's usual one, and HTTP and GRPC have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<i32>,
+    /// For GRPC: what `protoc --include_imports --descriptor_set_out` writes, in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub descriptors: Option<String>,
     /// True if nothing is sampled or left out. Only then does it feed checkers with state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub complete: Option<bool>,
@@ -197,6 +208,7 @@ pub enum SourceKind {
     Spans,
     Logs,
     File,
+    Wire,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -244,6 +256,7 @@ impl SourceKind {
             SourceKind::Spans => "span",
             SourceKind::Logs => "log",
             SourceKind::File => "line",
+            SourceKind::Wire => "exchange",
         }
     }
 }

@@ -103,7 +103,7 @@ impl Spec {
         let stateful = bundle.checkers.iter().find(|checker| checker.has_state());
         if let Some(checker) = stateful.map(|checker| checker.name()) {
             for (index, source) in self.events.sources.iter().enumerate() {
-                if source.complete == Some(true) {
+                if source.complete == Some(true) || source.protocol.is_some() {
                     continue;
                 }
                 let source = &source.name;

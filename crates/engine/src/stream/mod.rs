@@ -61,6 +61,8 @@ pub struct Stream {
     any_timed: bool,
     /// Events for the checkers that run in the aggregator.
     relay_buffer: Option<RelayBuffer>,
+    /// What holds for a recording, which has no vouches of its own.
+    pub(crate) recording_vouched: Vouched,
 }
 
 impl Stream {
@@ -88,6 +90,7 @@ impl Stream {
             last_untimed: None,
             any_timed: false,
             relay_buffer: None,
+            recording_vouched: Vouched::BY_NONE,
         }
     }
 
@@ -257,11 +260,11 @@ impl Stream {
     }
 
     /// Events are missing from a recording, after `since` and before whatever comes next at `until`.
-    pub(crate) fn lose_between(&mut self, since: Position, until: Time, sink: &mut dyn Sink) {
+    pub(crate) fn lose_between(&mut self, since: Position, until: Time, gap: Gap, sink: &mut dyn Sink) {
         self.sequencer.has_lost_events = true;
         let until = self.next_position(until);
         for buffer in self.buffers() {
-            buffer.lose(since, until, Gap::Loss, sink);
+            buffer.lose(since, until, gap, sink);
         }
     }
 
@@ -269,7 +272,7 @@ impl Stream {
     pub fn advance(&mut self, now: Time, sink: &mut dyn Sink) {
         self.now = self.now.max(now);
         self.note_present(now);
-        let vouched = if self.kind == StreamKind::Live { self.vouched() } else { Vouched::BY_NONE };
+        let vouched = if self.kind == StreamKind::Live { self.vouched() } else { self.recording_vouched };
         for (delay, buffer) in &mut self.buffers {
             buffer.set_vouched(vouched);
             buffer.release(self.now - *delay, sink);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::spec::EventsSpec;
+use telltale_core::spec::{EventsSpec, SourceKind};
 use telltale_core::time::parse_duration;
 
 /// The upper limit of the durations that keep events in memory.
@@ -41,11 +41,13 @@ impl Timing {
             faults.note(parsed.map_err(|message| Diagnostic::new(format!("spec.events.{field}"), message)))
         };
         Timing {
-            max_delay: duration("maxDelay", &events.max_delay, MAX_HOLD).unwrap_or(if events.sources.is_empty() {
-                Self::DEFAULT.max_delay
-            } else {
-                BATCHED_DELAY
-            }),
+            max_delay: duration("maxDelay", &events.max_delay, MAX_HOLD).unwrap_or(
+                if events.sources.iter().all(|source| source.kind == SourceKind::Wire) {
+                    Self::DEFAULT.max_delay
+                } else {
+                    BATCHED_DELAY
+                },
+            ),
             max_duration: duration("maxDuration", &events.max_duration, MAX_HOLD).unwrap_or(Self::DEFAULT.max_duration),
             max_unknown: duration("maxUnknown", &events.max_unknown, Duration::MAX)
                 .unwrap_or(Self::DEFAULT.max_unknown),

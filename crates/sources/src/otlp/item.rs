@@ -53,7 +53,7 @@ pub fn fields_of(kind: SourceKind) -> Option<&'static [&'static str]> {
     match kind {
         SourceKind::Spans => Some(&SPAN_FIELDS),
         SourceKind::Logs => Some(&LOG_FIELDS),
-        SourceKind::File => None,
+        SourceKind::File | SourceKind::Wire => None,
     }
 }
 

@@ -249,7 +249,8 @@ fn compile(assignments: &[Arc<Assignment>], mut known: Compiled) -> Compiled {
         let entry = known.remove(id).filter(|(source, _)| source == program).unwrap_or_else(|| {
             let checker = parse_part::<Program>("", program)
                 .map_err(Diagnostics::from)
-                .and_then(|program| Checker::compile(&program));
+                .and_then(|program| Checker::compile(&program))
+                .and_then(|checker| Ok(checker.ingest.ensure_runs_live().map(|()| checker)?));
             (
                 program.clone(),
                 checker.map(Arc::new).inspect_err(|diagnostics| error!(bundle, "cannot run a checker: {diagnostics}")),
