@@ -10,7 +10,6 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::aggregator::Aggregator;
-use crate::common::counterexamples::CounterexampleWorker;
 use crate::common::link::{ConfigHandler, Link};
 use crate::common::metrics::{self, Metrics};
 use crate::common::registry::CheckerRegistry;
@@ -52,7 +51,8 @@ pub fn run(config: Config) -> Result<()> {
         tracing::error!("{cause:#}; going on without it");
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = runtime.block_on(App { config, metrics: Arc::default(), reports: Arc::default() }.serve());
+    let metrics = Arc::new(Metrics::new(config.aggregator));
+    let served = runtime.block_on(App { config, metrics, reports: Arc::default() }.serve());
     // A name lookup or a log file's read may still be under way, and must not hold up the exit.
     runtime.shutdown_background();
     served
@@ -63,8 +63,7 @@ impl App {
         let App { config, metrics, reports } = &self;
         let signals = StopSignals::catch()?;
         let spans = config.optional(ViolationSpans::new(config.otlp_endpoint.as_deref(), metrics))?.flatten();
-        let evidence = CounterexampleWorker::start(reports.clone(), spans)?;
-        let registry = CheckerRegistry::new(metrics.clone(), reports.clone(), evidence);
+        let registry = CheckerRegistry::start(metrics.clone(), reports.clone(), spans)?;
         if let Some(port) = config.metrics_port
             && let Some(listener) = config.optional(telltale_net::bind_dual_stack(port).await.map_err(Into::into))?
         {

@@ -2,22 +2,23 @@
 //!
 //! The rollouts outlive the bundle, so there may be none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Resource, ResourceExt};
 use telltale_core::text::shorten;
-use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Requests, requests};
+use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Monitoring, Requests, requests};
 use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, is_expired, summarize};
 use tracing::instrument;
 
 use super::compile::{DesiredRollouts, compile};
-use super::concurrently;
 use super::rollout::RolloutReconciler;
 use super::snapshot::ClusterSnapshot;
 use super::write_limiter::WriteLimiter;
+use super::{concurrently, silence};
 use crate::k8s::watch::{BundleView, Key};
 use crate::k8s::writer::{ApiWriter, WriteError};
 
@@ -137,21 +138,33 @@ impl BundleReconciler {
         // Every rollout has the stages and the selector of the last valid spec.
         let running = || self.rollouts().filter(|rollout| !rollout.is_removed());
         let Some(any) = running().next() else { return Vec::new() };
-        let revisions = running().flat_map(|rollout| telltale_rollout::revisions(&rollout.status));
-        let assignments: Vec<&str> = revisions.map(|(_, revision)| revision.assignment.as_str()).collect();
+        let revisions = || running().flat_map(|rollout| telltale_rollout::revisions(&rollout.status)).map(|(_, it)| it);
+        let assignments: Vec<&str> = revisions().map(|revision| revision.assignment.as_str()).collect();
         let spans_pods = running().any(|rollout| rollout.stored.spec.program.spans_pods());
         let stages = any.plan.stages().iter().map(|stage| {
             let allowed = snapshot.grant(&stage.id.namespace, self.namespace(), Mode::Shadow).is_some();
             let pods: Vec<_> =
                 snapshot.pods(&stage.id.namespace, &any.stored.spec.selector, spans_pods).filter(|_| allowed).collect();
-            let uncovered = pods.iter().filter_map(|pod| snapshot.uncovered(pod, &assignments)).collect();
+            let missed: HashSet<_> =
+                revisions().flat_map(|it| snapshot.silence.missed(&stage.id.namespace, it)).collect();
+            let uncovered = pods.iter().filter_map(|pod| {
+                let silent = || missed.contains(pod.uid.as_str()).then(|| silence::uncovered(pod));
+                snapshot.uncovered(pod, &assignments).or_else(silent)
+            });
+            let uncovered = uncovered.collect();
             StagePods { stage: stage.clone(), pods: pods.len() as u32, uncovered }
         });
         stages.collect()
     }
 
     #[instrument(name = "bundle", skip_all, fields(namespace = self.namespace(), name = self.name()))]
-    pub async fn save_status(&mut self, writer: &ApiWriter, snapshot: &ClusterSnapshot, now: Timestamp) {
+    pub async fn save_status(
+        &mut self,
+        writer: &ApiWriter,
+        snapshot: &ClusterSnapshot,
+        monitoring: Option<&Monitoring>,
+        now: Timestamp,
+    ) {
         let (Some(state), Some(view)) = (self.state(), &self.view) else { return };
         let stored: CheckerBundleStatus =
             serde_json::from_value(view.object.data["status"].clone()).unwrap_or_default();
@@ -159,7 +172,10 @@ impl BundleReconciler {
         let checkers: Vec<_> =
             running.filter_map(|rollout| Some((&*rollout.stored.spec.checker, rollout.decided()?))).collect();
         let generation = view.object.metadata.generation.unwrap_or_default();
-        let status = summarize(&stored, generation, &state, &self.stages(snapshot), &checkers, now);
+        let mut status = summarize(&stored, generation, &state, &self.stages(snapshot), &checkers, now);
+        if let Some(monitoring) = monitoring.filter(|_| status.stages.iter().any(|it| it.mode == Mode::Alerting)) {
+            status.conditions.push(monitoring.condition(&stored.conditions, generation, Time(now)));
+        }
         if !self.write_limiter.is_due(Urgency::of_bundle(&stored, &status), now) {
             return;
         }

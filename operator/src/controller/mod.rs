@@ -9,6 +9,7 @@ mod compile;
 mod findings;
 mod metrics;
 mod rollout;
+mod silence;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -23,8 +24,9 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use rollout::RolloutReconciler;
+use silence::PodSilence;
 use snapshot::ClusterSnapshot;
-use telltale_crds::Mode;
+use telltale_crds::{Mode, Monitoring};
 use tracing::instrument;
 
 use crate::k8s::watch::{Caches, Key, ShardAccount};
@@ -43,7 +45,10 @@ pub struct Controller {
     metrics: Arc<Metrics>,
     shards: ShardAccount,
     started_at: Instant,
+    silence: Arc<PodSilence>,
     bundles: BTreeMap<Key, BundleReconciler>,
+    /// What the bundles' statuses say of whether alerts get out.
+    pub monitoring: Option<Monitoring>,
 }
 
 impl Controller {
@@ -54,7 +59,17 @@ impl Controller {
         metrics: Arc<Metrics>,
         shards: ShardAccount,
     ) -> Controller {
-        Controller { writer, started_at: Instant::now(), caches, registry, metrics, shards, bundles: BTreeMap::new() }
+        Controller {
+            writer,
+            started_at: Instant::now(),
+            silence: Arc::default(),
+            caches,
+            registry,
+            metrics,
+            shards,
+            bundles: BTreeMap::new(),
+            monitoring: None,
+        }
     }
 
     /// One pass over all bundles. With `flush`, it also writes what could otherwise wait.
@@ -68,8 +83,10 @@ impl Controller {
             &self.caches,
             &self.shards,
             self.registry.collect(Instant::now(), &unsaved),
+            &self.silence,
             self.started_at.elapsed() >= RECONNECT_PERIOD,
         );
+        self.silence = snapshot.silence.clone();
         if !flush && !self.registry.is_ready() {
             // Sidecars get what is stored before anything is written, so that a slow write does not keep them waiting.
             self.registry.publish(self.assignment_table(&snapshot));
@@ -82,7 +99,7 @@ impl Controller {
             bundle.step(&snapshot, now);
         }
         // Metrics come before the writes, so that a finding pages even while the API server is down.
-        self.metrics.set_leader_metrics(Some(metrics::collect(self.bundles.values(), &snapshot)));
+        self.metrics.set_leader_metrics(Some(metrics::collect(self.bundles.values(), &snapshot, now)));
         writer.begin_phase(flush);
         let rollouts = round_robin(self.bundles.values_mut().flat_map(BundleReconciler::rollouts_mut), |rollout| {
             rollout.namespace()
@@ -98,7 +115,9 @@ impl Controller {
             round_robin(findings::changes(&rollouts, &snapshot.findings, now).into_iter(), |change| change.namespace());
         concurrently(changes.into_iter().map(|change| change.apply(writer))).await;
         writer.begin_phase(false);
-        concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(writer, &snapshot, now))).await;
+        let monitoring = self.monitoring.as_ref();
+        concurrently(self.bundles.values_mut().map(|bundle| bundle.save_status(writer, &snapshot, monitoring, now)))
+            .await;
         self.metrics.observe_reconcile(began.elapsed());
     }
 

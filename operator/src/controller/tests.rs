@@ -271,11 +271,79 @@ async fn a_status_stored_without_causes_gets_them_at_the_next_step() {
     assert_eq!(harness.status(), status);
 }
 
+/// A bundle in `home` with labels for its alerts, whose one stage is in `shop` and has an Approval.
+async fn visiting(mode: &str) -> Harness {
+    let mut harness = Harness::new(Duration::ZERO);
+    harness.server.edit(BUNDLES, "orders", |bundle| {
+        bundle["metadata"]["namespace"] = "home".into();
+        bundle["spec"]["alerts"] = json!({"labels": {"team": "pay"}, "runbookUrl": "https://wiki.example/a"});
+        let stage = json!({"name": "there", "namespace": "shop", "mode": mode, "approval": "Manual"});
+        bundle["spec"]["rollout"] = json!({"stages": [stage]});
+    });
+    harness.server.edit("namespaces", "shop", |namespace| {
+        namespace["metadata"]["annotations"] =
+            json!({"telltale.dev/allow-bundles-from": "home", "telltale.dev/allow-alerting-from": "home"});
+    });
+    harness.reconcile().await;
+    let revision = harness.server.get(ROLLOUTS, "orders.a")["spec"]["revision"].take();
+    let spec = json!({
+        "bundle": "orders", "bundleNamespace": "home", "stage": "there", "revisions": [revision], "skipGate": true,
+    });
+    let approval = json!({
+        "apiVersion": "telltale.dev/v1alpha1", "kind": "Approval", "metadata": {"namespace": "shop", "name": "go"}, "spec": spec,
+    });
+    harness.server.put("approvals", approval);
+    harness.controller.caches.approvals.load(|plural: &str| harness.server.list(plural));
+    for _ in 0..2 {
+        harness.reconcile().await;
+    }
+    harness
+}
+
+#[tokio::test]
+async fn a_bundles_labels_are_served_only_where_it_may_page_and_change_no_revision() {
+    let served = |harness: &Harness| {
+        let scrape = harness.scrape();
+        let series = scrape.lines().filter_map(|line| line.strip_prefix("telltale_alert_labels_timestamp_seconds"));
+        series.map(|rest| rest.rsplit_once(' ').unwrap().0.to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(served(&visiting("Shadow").await), [""; 0]);
+
+    let mut harness = visiting("Alerting").await;
+    let checker = r#"bundle="orders",bundle_namespace="home",checker="a",severity="warning",workload_namespace="shop""#;
+    assert_eq!(served(&harness), [format!(r#"{{{checker},team="pay",runbook_url="https://wiki.example/a"}}"#)]);
+    let assigned = harness.assigned();
+    harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["alerts"] = Json::Null);
+    harness.reconcile().await;
+    assert_eq!((served(&harness), harness.assigned()), (vec![format!("{{{checker}}}")], assigned));
+
+    harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["alerts"] = json!({"labels": {"namespace": "a"}}));
+    harness.server.edit("namespaces", "shop", |namespace| {
+        namespace["metadata"]["annotations"]["telltale.dev/allow-alerting-from"] = "".into();
+    });
+    harness.reconcile().await;
+    assert_eq!(harness.condition("Stalled")["reason"], "InvalidSpec");
+    assert_eq!(served(&harness), [""; 0]);
+    assert!(harness.scrape().contains(r#"mode="alerting",role="newest",stage="there",workload_namespace="shop"} 1"#));
+}
+
+#[tokio::test]
+async fn a_bundle_that_would_page_says_that_nothing_scrapes_and_then_costs_no_requests() {
+    for (mode, status) in [("Alerting", json!("False")), ("Shadow", Json::Null)] {
+        let mut harness = visiting(mode).await;
+        let reason = telltale_crds::MonitoringReason::NotScraped;
+        harness.controller.monitoring = Some(Monitoring { reason, message: "nobody".into() });
+        harness.reconcile().await;
+        assert_eq!(harness.condition("Monitored")["status"], status);
+        assert_eq!(harness.reconcile().await, [""; 0]);
+    }
+}
+
 #[tokio::test]
 async fn a_scrape_has_the_metrics_that_the_manual_lists() {
-    let mut harness = Harness::ready(Duration::ZERO).await;
+    let mut harness = visiting("Alerting").await;
     harness.reconcile().await;
-    harness.controller.metrics.set_expiry("serving", None);
+    harness.controller.metrics.set_validity("serving", None);
     harness.controller.metrics.watch_failures("pods");
     let scrape = harness.scrape();
     let served: BTreeSet<_> =
@@ -285,7 +353,7 @@ async fn a_scrape_has_the_metrics_that_the_manual_lists() {
     let section = page.split("\n## ").find(|section| section.starts_with("The operator")).unwrap();
     let listed: BTreeSet<_> = section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
     assert_eq!(served, listed);
-    assert!(scrape.contains("\ntelltale_operator_reconcile_duration_seconds_count 2\n"), "{scrape}");
+    assert!(scrape.contains("\ntelltale_operator_reconcile_duration_seconds_count 4\n"), "{scrape}");
 }
 
 #[tokio::test]
@@ -381,4 +449,76 @@ async fn the_reasons_of_inconclusive_checks_are_stored_in_a_short_list() {
     let stored = harness.status()["newest"]["evidence"][0]["sight"]["recent"][0]["inconclusive"].take();
     assert_eq!([&stored[0], &stored[1]], [&common, &json!({"reason": "Other", "count": 491})]);
     assert_eq!(stored.as_array().unwrap().len(), 11);
+}
+
+#[tokio::test]
+async fn samples_are_stored_in_the_finding_alone_and_older_ones_move_there() {
+    let mut harness = Harness::settled_with(checker("a")).await;
+    let id = harness.assigned().remove(0);
+    let sample = |number: u64| json!({"number": number, "message": format!("secret {number}")});
+    let report = |number: u64| {
+        let samples = [sample(number)];
+        json!({"tallies": [{"assignment": id, "mode": "Shadow", "run": "r", "violations": number, "withdrawn": 0, "samples": samples}]})
+    };
+    let filed = |harness: &Harness| {
+        assert!(!harness.status().to_string().contains("secret"), "{}", harness.status());
+        let samples = harness.server.list(FINDINGS)[0].data["status"]["samples"].take();
+        samples.as_array().unwrap().iter().map(|sample| sample["message"].clone()).collect::<Vec<_>>()
+    };
+    harness.reconcile_after(report(1)).await;
+    assert_eq!(filed(&harness), ["secret 1"]);
+
+    // Version 0.1.0 stored a second sample, and ended before it wrote the Finding.
+    let first = harness.server.list(FINDINGS)[0].data["status"]["samples"][0].take();
+    harness.server.edit(ROLLOUTS, "orders.a", |rollout| {
+        rollout["status"]["findings"][0]["status"]["samples"] = json!([first, sample(2)]);
+    });
+    let mut harness = Harness::on(harness.server, Duration::ZERO);
+    harness.reconcile().await;
+    harness.reconcile_after(report(3)).await;
+    assert_eq!(filed(&harness), ["secret 1", "secret 2", "secret 3"]);
+}
+
+#[tokio::test]
+async fn pods_that_send_nothing_while_another_goes_on_are_not_covered() {
+    // Each case has the 99 pods' traffic, first and then, the events of the other pod, and the pods that stay covered.
+    for (first, then, events, covered) in [
+        ("Flowing", "Stopped", 1100, 1),
+        ("Flowing", "Stopped", 900, 100),
+        // They were replaced by pods of a release that sends nothing; and they are standbys.
+        ("Flowing", "Unused", 1100, 1),
+        ("Unused", "Unused", 1100, 100),
+    ] {
+        let mut harness = Harness::settled_with(checker("a")).await;
+        let ids = harness.assigned();
+        let uids: Vec<String> = (1..100).map(|number| format!("other-{number}")).collect();
+        for uid in &uids {
+            let mut pod = harness.server.get("pods", "orders-0");
+            pod["metadata"]["name"] = json!(uid);
+            pod["metadata"]["uid"] = json!(uid);
+            harness.server.put("pods", pod);
+        }
+        harness.reconcile().await;
+        let registry = harness.controller.registry.clone();
+        let sessions: Vec<_> = uids.iter().map(|uid| registry.register(uid)).collect();
+        let loaded = |traffic: &str| json!({"running": ids, "traffic": {&ids[0]: traffic}});
+        for traffic in [first, then] {
+            for (uid, session) in uids.iter().zip(&sessions) {
+                let pod = harness.controller.caches.pods.get("shop", uid).unwrap();
+                session.report(
+                    &pod,
+                    from_value(json!({"loaded": loaded(traffic)})).unwrap(),
+                    &ids.iter().cloned().collect(),
+                );
+            }
+            harness.reconcile_after(json!({"loaded": loaded("Flowing")})).await;
+        }
+        harness.reconcile_after(json!({"loaded": loaded("Flowing"), "activity": {&ids[0]: {"rules": [events]}}})).await;
+
+        let status = harness.server.get(BUNDLES, "orders")["status"].take();
+        assert_eq!(status["stages"][0]["coveredPods"], covered, "{first}, {then}, {events}");
+        let is_named =
+            status["held"][0]["message"].as_str().unwrap().contains("99 of 100 pods send none of its events");
+        assert_eq!([is_named, status["uncoveredPods"][0]["cause"] == "Silent"], [covered == 1; 2], "{status}");
+    }
 }

@@ -108,6 +108,21 @@ fn a_checker_is_firing_for_as_long_as_its_alert_is() {
 }
 
 #[test]
+fn it_says_when_alerting_may_reach_nobody() {
+    for (reason, is_said) in [
+        ("NotScraped", true),
+        ("NotScrapedYet", true),
+        ("Misconfigured", true),
+        ("Unverified", false),
+        ("Selected", false),
+    ] {
+        let monitored = merged(condition("Monitored", "Unknown", "of the alerts"), json!({"reason": reason}));
+        let text = draw(vec![rollout("reads", "live", json!({}))], json!({"conditions": [monitored]}), false);
+        assert_eq!(text.contains("\nof the alerts\n"), is_said, "{text}");
+    }
+}
+
+#[test]
 fn the_charts_alert_lasts_as_long_as_status_says() {
     let alerts = include_str!("../../../../../charts/telltale/files/alerts.yaml");
     let range =
@@ -158,4 +173,16 @@ fn the_commonest_causes_of_inconclusive_checks_are_shown_with_what_to_do() {
     assert!(text(false).contains(common) && text(false).contains("do not redact it"), "{}", text(false));
     let rare = "inconclusive: 8 of 4,000 recent checks in prod, since";
     assert_eq!([false, true].map(|all| text(all).contains(rare)), [false, true]);
+}
+
+#[test]
+fn the_share_of_mutants_stands_beside_the_bound_and_a_trial_has_no_soak() {
+    let experience = json!({"experience": {"mutantsTried": 240, "mutantsCaught": 180}});
+    let mut on_trial = rollout("reads", "live", merged(waiting("NeedsChecks", "it runs in Shadow"), experience));
+    on_trial["status"]["newest"]["visited"][2]["onTrial"] = true.into();
+    let text = draw(vec![on_trial], json!({}), false);
+    for line in ["soak ██████████ none needed\n", " false-positive rate under 0.00023, catches 75% of 240 mutants\n"]
+    {
+        assert!(text.contains(line), "{text}");
+    }
 }
