@@ -94,10 +94,9 @@ impl Linear {
         self.now - self.lag(context.checker, context.config, context.monitor_state)
     }
 
-    /// How far the call watermark trails the stream. A replay needs no prompt verdicts, so it always waits in full.
+    /// How far the call watermark trails the stream. A replay waits in full, unless its events are vouched for.
     fn lag(&self, checker: &Checker, config: MonitorConfig, monitor_state: &MonitorState) -> Duration {
-        let announced = config.live
-            && (monitor_state.all_vouch || self.has_announced_writes)
+        let announced = (monitor_state.all_vouch || config.live && self.has_announced_writes)
             && self.last_unannounced.is_none_or(|last| last + checker.timing.longest_announced() < self.now);
         self.max_staleness + if announced { Duration::ZERO } else { checker.timing.max_duration }
     }
