@@ -74,6 +74,9 @@ impl Session {
             }
             Request::Ping => return Ok(()),
         };
+        if let Some(operation) = operation {
+            out.keep_order(operation);
+        }
         // The paths of reads and writes are weighed with their operations.
         let weight = request.weight() + if operation.is_none() { frame.len() } else { 0 };
         self.pending_weight += weight;

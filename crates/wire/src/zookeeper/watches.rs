@@ -64,7 +64,10 @@ impl PersistentWatches {
             out.skip("spans with too many ZooKeeper notifications");
         } else if !self.watches.is_empty() {
             let watch = |(path, is_recursive): &(SmolStr, bool)| {
-                Fields::new().with("path", path.as_str()).with("recursive", Value::Bool(*is_recursive)).into()
+                Fields::new()
+                    .with("path", Value::String(path.clone()))
+                    .with("recursive", Value::Bool(*is_recursive))
+                    .into()
             };
             let args = requests::args().with("watches", Value::list(self.watches.iter().map(watch).collect()));
             let told: Map = told.into_iter().map(|(name, count)| (Value::String(name), Value::Int(count))).collect();

@@ -226,6 +226,17 @@ fn authentication_overtakes_and_is_not_read() {
 }
 
 #[test]
+fn requests_that_overlap_keep_their_order() {
+    let script = play([
+        request(1, 2, &[text("/a"), int(-1)]),
+        request(2, 9, &[text("/")]),
+        reply(1, 7, 0, &[]),
+        reply(2, 7, 0, &[]),
+    ]);
+    assert_eq!(script.ended().map(|event| event.provenance.pipelined).collect::<Vec<_>>(), [true, true]);
+}
+
+#[test]
 fn a_huge_reply_is_passed_over() {
     let get = |xid| request(xid, 4, &[text("/a"), vec![0]]);
     let script = play([get(1), get(2), reply(1, 7, 0, &[text(vec![0; 5 << 20]), stat(3, 0)]), reply(2, 7, -101, &[])]);
