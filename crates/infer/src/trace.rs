@@ -187,10 +187,14 @@ impl TraceReader {
 
     /// Events are missing after `since`. What was done since then may have come after them, so it is left out.
     pub fn lose(&mut self, since: Time) {
-        for part in self.earlier_parts.iter_mut().chain([&mut self.open]) {
+        let keeps_any = |part: &mut Test| {
             part.operations.retain(|operation| operation.end <= since);
             part.assertions.retain(|assertion| assertion.after <= part.operations.len());
-        }
+            !part.operations.is_empty()
+        };
+        keeps_any(&mut self.open);
+        // A capture may have a gap at each packet, so the parts from before `since` are not gone through.
+        while self.earlier_parts.pop_if(|part| !keeps_any(part)).is_some() {}
         self.reject();
     }
 
