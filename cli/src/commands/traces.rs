@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use telltale_core::event::Projection;
 use telltale_core::spec::WireProtocol;
 use telltale_core::text::printable;
 use telltale_infer::{Test, Trace, TraceReader};
@@ -11,12 +12,10 @@ use telltale_lang::checker::Checker;
 use telltale_sources::Ingest;
 
 use crate::input::capture::usual_protocols;
+use crate::input::limit::InputLimit;
 use crate::input::recording::{Missing, Recording};
 use crate::output::warn;
-use telltale_core::event::Projection;
 
-/// Traces are held in memory, in more than one form.
-const MAX_BYTES: usize = 1 << 30;
 const MAX_FILES: usize = 100_000;
 const MAX_DEPTH: usize = 16;
 const NAMED_FAULTS: usize = 10;
@@ -24,7 +23,6 @@ const NAMED_FAULTS: usize = 10;
 #[derive(Default)]
 struct TraceLoader {
     total: Trace,
-    bytes: usize,
     faults: usize,
     usual: Vec<WireProtocol>,
 }
@@ -32,7 +30,7 @@ struct TraceLoader {
 /// Reads the passing tests, of which there must be one. What was left out is noted on standard error.
 ///
 /// `checkers` are those of the bundle that they are for, if there is one.
-pub fn read(paths: &[PathBuf], checkers: &[Arc<Checker>]) -> Result<Vec<Test>> {
+pub fn read(paths: &[PathBuf], checkers: &[Arc<Checker>], limit: &InputLimit) -> Result<Vec<Test>> {
     let ingest = &checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
     let mut loader = TraceLoader { usual: usual_protocols(checkers), ..TraceLoader::default() };
     for path in paths {
@@ -43,7 +41,7 @@ pub fn read(paths: &[PathBuf], checkers: &[Arc<Checker>]) -> Result<Vec<Test>> {
             // A test's name must not depend on where its folder is.
             let within = file.strip_prefix(path).ok().filter(|within| *within != Path::new(""));
             let name = within.or(file.file_name().map(Path::new)).unwrap_or(&file).to_string_lossy();
-            loader.read_file(&file, if name == "-" { "standard input" } else { &name }, ingest)?;
+            loader.read_file(&file, if name == "-" { "standard input" } else { &name }, ingest, limit)?;
         }
     }
     let Trace { tests, failed, unfinished, empty, unmarked, gaps } = loader.total;
@@ -85,18 +83,15 @@ fn list_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()>
 }
 
 impl TraceLoader {
-    fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest) -> Result<()> {
+    fn read_file(&mut self, path: &Path, name: &str, ingest: &Ingest, limit: &InputLimit) -> Result<()> {
         let mut recording = Recording::open(path, ingest, Projection::everything(), &self.usual)?;
+        recording.set_limit(limit);
         let mut reader = TraceReader::new(name);
         while recording.peek()?.is_some()
             && let Some(line) = recording.take()
         {
             match line.event {
-                Ok(event) => {
-                    self.bytes += event.weight();
-                    ensure!(self.bytes <= MAX_BYTES, "the traces take over 1 GiB at {}; give fewer", path.display());
-                    reader.push(&event);
-                }
+                Ok(event) => reader.push(&event),
                 Err(Missing::Gap(lost)) => reader.lose(lost.since),
                 Err(Missing::Rejected(cause)) => {
                     reader.reject();

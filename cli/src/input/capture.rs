@@ -95,7 +95,7 @@ impl<'a> Capture<'a> {
 
     fn map(&mut self, port: u16, event: Event, contents: &mut Contents, mut add: impl FnMut(Result<Decoded, Missing>)) {
         let (since, until, outcome) = (event.start, event.end, event.outcome);
-        match self.ingest.map_wire(port, event, &RedactionKey::default()) {
+        match self.ingest.map_wire(port, event, &RedactionKey::default(), &mut contents.usage) {
             None => contents.ignored += u64::from(outcome != Outcome::Started),
             Some(Ok(event)) => {
                 contents.events += 1;

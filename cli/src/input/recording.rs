@@ -12,6 +12,7 @@ use telltale_sources::Ingest;
 use super::capture::Capture;
 use super::capture_report::{Level, remarks};
 use super::format::OtherFormat;
+use super::limit::InputLimit;
 use super::pieces::PieceDecoder;
 pub use super::pieces::{Contents, Line, Missing};
 
@@ -51,6 +52,11 @@ impl<'a> Recording<'a> {
             framer: Framer::new(MAX_REQUEST_BYTES),
             decoder: PieceDecoder::new(&path.file_name().unwrap_or_default().to_string_lossy(), ingest, projection),
         })
+    }
+
+    /// Reading fails once all the files that share `limit` have given too much.
+    pub fn set_limit(&mut self, limit: &'a InputLimit) {
+        self.decoder.limit = Some(limit);
     }
 
     pub fn peek(&mut self) -> Result<Option<&Line>> {
@@ -121,7 +127,14 @@ impl<'a> Recording<'a> {
 
     fn read_more(&mut self) -> Result<bool> {
         if let Some(capture) = &mut self.capture {
-            let read = capture.read_more(&mut self.decoder.ahead, &mut self.decoder.contents);
+            let PieceDecoder { ahead, contents, limit, .. } = &mut self.decoder;
+            let known = ahead.len();
+            let read = capture.read_more(ahead, contents);
+            if let Some(limit) = limit
+                && !ahead.range(known..).all(|line| limit.admit(line.event.as_ref().ok()))
+            {
+                limit.check().with_context(|| self.path.display().to_string())?;
+            }
             return read.with_context(|| format!("cannot read {}", self.path.display()));
         }
         let Recording { reader: Some(reader), head, framer, decoder, .. } = self else { return Ok(false) };
@@ -147,6 +160,9 @@ impl<'a> Recording<'a> {
                 let length = line.len();
                 reader.consume(length);
             }
+        }
+        if let Some(limit) = self.decoder.limit {
+            limit.check().with_context(|| self.path.display().to_string())?;
         }
         Ok(true)
     }

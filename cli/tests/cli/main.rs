@@ -4,6 +4,7 @@
 mod captures;
 mod commands;
 mod derive;
+mod escapes;
 mod faults;
 mod inputs;
 mod kubectl_plugin;

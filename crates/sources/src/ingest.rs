@@ -26,6 +26,23 @@ pub struct Ingest {
     redacted: Vec<RedactedPath>,
 }
 
+/// What an `Ingest` did with some input.
+#[derive(Debug, Default)]
+pub struct IngestUsage {
+    /// Of the sources' expressions.
+    pub cost: u64,
+    /// The paths to redact that some event or record has had.
+    pub matched: BTreeSet<Arc<str>>,
+}
+
+impl IngestUsage {
+    fn note_match(&mut self, path: &RedactedPath) {
+        if !self.matched.contains(&path.text) {
+            self.matched.insert(path.text.clone());
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Mapped<'a> {
     /// `None` for a record with `telltale.*` attributes that no source takes.
@@ -65,20 +82,26 @@ impl Ingest {
         !self.redacted.is_empty()
     }
 
+    pub fn redacted_paths(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.redacted.iter().map(|path| &path.text)
+    }
+
     /// Redacting an event twice changes nothing.
-    pub fn redact(&self, mut decoded: Decoded, key: &RedactionKey) -> Decoded {
+    pub fn redact(&self, mut decoded: Decoded, key: &RedactionKey, usage: &mut IngestUsage) -> Decoded {
         for path in &self.redacted {
-            path.apply_to_event(decoded.edit(), key);
+            if path.apply_to_event(decoded.edit(), key) {
+                usage.note_match(path);
+            }
         }
         decoded
     }
 
     /// Gives nothing for a record that no source takes, and that is not an event already.
-    pub fn map(&self, record: &Record, key: &RedactionKey) -> Option<Mapped<'_>> {
-        let (source, event) = match self.map_by_source(record, key) {
+    pub fn map(&self, record: &Record, key: &RedactionKey, usage: &mut IngestUsage) -> Option<Mapped<'_>> {
+        let (source, event) = match self.map_by_source(record, key, usage) {
             Some((source, event)) => (Some(source), event),
             None if record.kind == SourceKind::File => return None,
-            None => (None, self.redacted(record, &record.value, key).as_event()?),
+            None => (None, self.redacted(record, &record.value, key, usage).as_event()?),
         };
         let complete = source.is_some_and(|source| source.complete);
         let event = event.map(|mut decoded| {
@@ -89,23 +112,30 @@ impl Ingest {
                 event.seq = None;
                 event.id = Value::Null;
             }
-            self.redact(decoded, key)
+            self.redact(decoded, key, usage)
         });
         Some(Mapped { source: source.map(|source| &*source.name), complete, event })
     }
 
-    fn map_by_source(&self, record: &Record, key: &RedactionKey) -> Option<(&Mapping, Result<Decoded, Rejection>)> {
+    fn map_by_source(
+        &self,
+        record: &Record,
+        key: &RedactionKey,
+        usage: &mut IngestUsage,
+    ) -> Option<(&Mapping, Result<Decoded, Rejection>)> {
         if self.sources.is_empty() {
             return None;
         }
         let line = record.line.as_deref();
         let damage = line.and_then(|line| line.damage.as_ref());
-        let whole = self.redacted(record, &record.value, key);
+        let whole = self.redacted(record, &record.value, key, usage);
         let taken = self.sources.iter().find_map(|source| {
             let event = match line.and_then(|line| line.envelope.as_ref()).filter(|_| source.reads_envelope) {
-                Some(envelope) => source.map(&self.redacted(record, envelope, key), self.redacts()),
+                Some(envelope) => {
+                    source.map(&self.redacted(record, envelope, key, usage), self.redacts(), &mut usage.cost)
+                }
                 None if damage.is_some() => None,
-                None => source.map(&whole, self.redacts()),
+                None => source.map(&whole, self.redacts(), &mut usage.cost),
             };
             Some((source, event?))
         });
@@ -113,7 +143,7 @@ impl Ingest {
             let (line, damage) = line.zip(damage)?;
             let has_lost = |source: &&Mapping| {
                 !(source.reads_envelope && line.envelope.is_some())
-                    && damage.objects.iter().any(|object| source.might_take(&line.path, object))
+                    && damage.objects.iter().any(|object| source.might_take(&line.path, object, &mut usage.cost))
             };
             let source = self.sources.iter().filter(has_lost).min_by_key(|source| !source.complete)?;
             Some((source, Err(damage.cause.clone())))
@@ -121,9 +151,14 @@ impl Ingest {
     }
 
     /// `record` with `value` for its own, redacted. That comes first, or a mapping could move a value out of its way.
-    fn redacted(&self, record: &Record, value: &Value, key: &RedactionKey) -> Record {
-        let redact = |value, path: &RedactedPath| path.apply_to_record(record.kind, &value, key);
-        Record { kind: record.kind, value: self.redacted.iter().fold(value.clone(), redact), line: record.line.clone() }
+    fn redacted(&self, record: &Record, value: &Value, key: &RedactionKey, usage: &mut IngestUsage) -> Record {
+        let mut value = value.clone();
+        for path in &self.redacted {
+            if path.apply_to_record(record.kind, &mut value, key) {
+                usage.note_match(path);
+            }
+        }
+        Record { kind: record.kind, value, line: record.line.clone() }
     }
 
     pub fn wire(&self) -> &[WireSource] {
@@ -139,20 +174,32 @@ impl Ingest {
     }
 
     /// Takes what a decoder has reported of a port. Gives nothing for an exchange that no source takes.
-    pub fn map_wire(&self, port: u16, event: Event, key: &RedactionKey) -> Option<Result<Decoded, Rejection>> {
+    pub fn map_wire(
+        &self,
+        port: u16,
+        event: Event,
+        key: &RedactionKey,
+        usage: &mut IngestUsage,
+    ) -> Option<Result<Decoded, Rejection>> {
         let mapped = self.wire.iter().filter(|source| source.port == port && source.protocol.is_mapped());
         if mapped.clone().next().is_none() {
-            return Some(Ok(self.redact(Decoded { event: event.into(), fingerprint: 0 }, key)));
+            return Some(Ok(self.redact(Decoded { event: event.into(), fingerprint: 0 }, key, usage)));
         }
         let exchange = Value::object(wire::VARIABLES.into_iter().zip([event.args.to_value(), event.result.to_value()]));
-        let redact = |value, path: &RedactedPath| path.apply_to_record(SourceKind::Wire, &value, key);
-        let exchange = self.redacted.iter().fold(exchange, redact);
-        Some(wire::map(mapped, &event, &exchange, self.redacts())?.map(|decoded| self.redact(decoded, key)))
+        let exchange =
+            self.redacted(&Record { kind: SourceKind::Wire, value: Value::Null, line: None }, &exchange, key, usage);
+        let mapped = wire::map(mapped, &event, &exchange.value, self.redacts(), &mut usage.cost)?;
+        Some(mapped.map(|decoded| self.redact(decoded, key, usage)))
     }
 
     /// Whether the loss of a record of this kind is a gap. A log line's `path` is VOLUME/PATH.
     pub fn relies_on(&self, kind: SourceKind, path: Option<&str>) -> bool {
         self.sources.iter().any(|source| source.complete && source.reads(kind, path))
+    }
+
+    /// Whether some source might take a record of this kind.
+    pub fn reads(&self, kind: SourceKind, path: Option<&str>) -> bool {
+        self.sources.iter().any(|source| source.reads(kind, path))
     }
 
     /// The `path` of each File source.

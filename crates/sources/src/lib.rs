@@ -14,7 +14,7 @@ mod redact;
 mod times;
 mod wire;
 
-pub use ingest::{Ingest, Mapped};
+pub use ingest::{Ingest, IngestUsage, Mapped};
 pub use log::{LogLine, LogReader};
 pub use record::Record;
 pub use redact::{RedactionKey, validate_redaction};

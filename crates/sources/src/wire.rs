@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use telltale_cel::{Access, EvalError, Evaluated, Expr, Frame, Fuel, Names, truth};
+use telltale_cel::{Access, EvalError, Expr, Fuel, Names, truth};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::event::{Decoded, Event, EventBuilder, EventField, Malformed, MappingExpression, Rejection};
 use telltale_core::spec::{Outcome, SourceKind, SourceSpec, WireProtocol};
 use telltale_core::text::{is_dns_label, suggestion};
 use telltale_core::value::Value;
+
+use crate::mapping::Mapper;
 
 /// What expressions read, in the order of their slots.
 pub const VARIABLES: [&str; 2] = ["request", "response"];
@@ -81,9 +83,10 @@ pub fn map<'a>(
     event: &Event,
     exchange: &Value,
     hides_values: bool,
+    cost: &mut u64,
 ) -> Option<Result<Decoded, Rejection>> {
     let [request, response] = VARIABLES.map(|name| exchange.member(name).cloned().ok_or(EvalError::Unknown));
-    let mut mapper = Mapper { locals: vec![request, Err(EvalError::Unknown)], fuel: Fuel::full(), hides_values };
+    let mut mapper = Mapper { locals: vec![request, Err(EvalError::Unknown)], fuel: Fuel::full(), cost, hides_values };
     // The completion is given the same arguments as the announcement, so both are mapped with no response.
     let announced = mapper.begin(sources.clone())?;
     let is_announced = announced.is_ok();
@@ -107,13 +110,7 @@ pub fn map<'a>(
     Some(if hides_values { mapped.map_err(Rejection::without_values) } else { mapped })
 }
 
-struct Mapper {
-    locals: Vec<Evaluated>,
-    fuel: Fuel,
-    hides_values: bool,
-}
-
-impl Mapper {
+impl Mapper<'_> {
     /// Finds the source that takes the exchange, and sets the fields that an announcement has.
     fn begin<'a>(
         &mut self,
@@ -165,14 +162,6 @@ impl Mapper {
             Ok(value) => event.set(field, value),
             Err(cause) => Err(self.rejection(MappingExpression::Field(field), &cause)),
         }
-    }
-
-    fn eval(&mut self, expr: &Expr) -> Evaluated {
-        Frame::without_event(&[]).eval(expr, &mut self.locals, &mut self.fuel)
-    }
-
-    fn rejection(&self, expression: MappingExpression, cause: &EvalError) -> Rejection {
-        Malformed::Mapping { expression, cause: crate::mapping::failure(cause, self.hides_values) }.into()
     }
 }
 

@@ -62,6 +62,10 @@ impl Sidecar {
         sidecar
     }
 
+    pub fn without_a_log(process: Child, folder: TempDir) -> Sidecar {
+        Sidecar { process, folder, url: String::new(), log: Arc::default() }
+    }
+
     pub fn post(&self, body: &str) -> (u16, Json) {
         let request = ureq::post(format!("{}/v1/events", self.url)).config().http_status_as_error(false).build();
         let mut response = request.send(body).unwrap();
@@ -82,6 +86,10 @@ impl Sidecar {
 
     pub fn times_logged(&self, text: &str) -> usize {
         self.log.lock().unwrap().iter().filter(|line| line.contains(text)).count()
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().join("\n")
     }
 
     pub fn await_metric(&self, series: &str, value: u64) {

@@ -8,13 +8,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use telltale_core::spec::Scope;
 use telltale_core::text::printable;
-use telltale_engine::Replay;
+use telltale_engine::{Replay, ReplaySummary};
 use telltale_lang::checker::Checker;
+use telltale_sources::Ingest;
 
 use self::feeds::Feeds;
 use self::files::Rejections;
 use self::untimed::UntimedEvents;
 use crate::input;
+use crate::input::limit::InputLimit;
 use crate::input::recording::{Line, Missing, Recording};
 use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
 
@@ -34,7 +36,7 @@ pub struct Args {
     /// The format
     #[arg(short, long, value_enum, default_value_t)]
     output: Output,
-    /// Put each file in the order of time first, which holds all of it in memory
+    /// Put each file in the order of time first, which holds all input in memory: at most a million events, and 512 MiB once decoded
     #[arg(long)]
     sort: bool,
     /// Also write the violations to this file, as one self-contained page
@@ -52,10 +54,14 @@ pub fn run(args: &Args) -> Result<u8> {
     let bundle = input::bundle::load(&args.bundle)?;
     let ingest = bundle.compiled.checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
     let projection = Checker::fields_to_decode(bundle.compiled.checkers.iter().map(|checker| &**checker));
+    let limit = InputLimit::for_sorting();
     let usual = input::capture::usual_protocols(&bundle.compiled.checkers);
     let open = |path| Recording::open(path, &ingest, &projection, &usual);
     let mut recordings = args.events.iter().map(PathBuf::as_path).map(open).collect::<Result<Vec<_>>>()?;
-    recordings.iter_mut().filter(|_| args.sort).try_for_each(Recording::sort)?;
+    for recording in recordings.iter_mut().filter(|_| args.sort) {
+        recording.set_limit(&limit);
+        recording.sort()?;
+    }
     let checkers = bundle.compiled.checkers;
     let mut replay = Replay::new(checkers.clone(), MEMORY_BUDGET);
     if recordings.iter().all(Recording::is_capture) && ingest.wire().iter().all(|source| source.announces()) {
@@ -90,6 +96,7 @@ pub fn run(args: &Args) -> Result<u8> {
         }),
     );
     messages.extend(scope_warnings(&checkers, &recordings));
+    messages.extend(redaction_warnings(&ingest, &summary, &recordings));
     messages.iter().for_each(|message| warn(&printable(message)));
     report::caveats(&summary).iter().for_each(|caveat| warn(caveat));
     match args.output {
@@ -109,6 +116,14 @@ pub fn run(args: &Args) -> Result<u8> {
         || recordings.iter().any(|recording| recording.is_unread() || recording.is_bad_capture())
         || counts.any(|(checker, counts)| counts.errors > 0 || lacks_times(checker));
     Ok(if is_bad { BAD_INPUT } else { 0 })
+}
+
+/// A path that matches nothing may be misspelt, and then hides nothing.
+fn redaction_warnings(ingest: &Ingest, summary: &ReplaySummary, recordings: &[Recording]) -> Vec<String> {
+    let usages = || recordings.iter().map(|recording| &recording.contents().usage).chain([&summary.usage]);
+    let is_unmatched = |path: &&Arc<str>| summary.events > 0 && usages().all(|usage| !usage.matched.contains(*path));
+    let warning = |path| format!("warning: `{path}` in events.redact matches nothing in the input, so it hid nothing");
+    ingest.redacted_paths().filter(is_unmatched).map(warning).collect()
 }
 
 /// Every checker is given the events of all files, which is right only if their senders share the data.

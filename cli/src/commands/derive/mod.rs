@@ -14,6 +14,7 @@ use telltale_infer::{BundleHeader, HoldoutSplit, Pattern, derive};
 
 use super::traces;
 use crate::input;
+use crate::input::limit::InputLimit;
 use crate::output::{print, warn};
 
 const NOTHING_DERIVED: u8 = 1;
@@ -65,9 +66,13 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<u8> {
     input::ensure_one_stdin(args.traces.iter().chain(&args.validate))?;
-    let tests = traces::read(&args.traces, &[])?;
-    let validation =
-        if args.validate.is_empty() { Vec::new() } else { traces::read(&args.validate, &[]).context("--validate")? };
+    let limit = InputLimit::for_traces();
+    let tests = traces::read(&args.traces, &[], &limit)?;
+    let validation = if args.validate.is_empty() {
+        Vec::new()
+    } else {
+        traces::read(&args.validate, &[], &limit).context("--validate")?
+    };
     let model = model::ModelRun::open(&args.model)?;
     let scope = match args.scope {
         ScopeName::Workload => Scope::Workload,
@@ -79,6 +84,9 @@ pub fn run(args: &Args) -> Result<u8> {
         for validated in model.propose(&split.training_tests(), &split.held_out, derivation.checkers.clone())? {
             derivation.add(validated, Pattern::Model, false, scope);
         }
+    }
+    for checker in derivation.checkers.iter().filter(|checker| checker.examples.len() < 2) {
+        warn(&format!("note: {} lacks an example, since none was found without the tests' values", checker.name));
     }
     if args.selector.is_none() && !derivation.checkers.is_empty() {
         warn(&format!("note: the bundle selects pods with the label app={}; see --selector", args.name));

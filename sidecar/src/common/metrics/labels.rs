@@ -42,6 +42,7 @@ label_values! {
         Resend = "resend",
         NotRelayed = "not_relayed",
         NoChecker = "no_checker",
+        Suspended = "suspended",
     }
 }
 
@@ -167,6 +168,23 @@ impl InconclusiveLabels {
             op: checks.op.clone().unwrap_or_else(|| "(other)".into()),
             reason: checks.reason.as_label(),
             rule: checks.rule.clone().unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EncodeLabelSet)]
+pub struct RedactionLabels {
+    pub bundle: String,
+    bundle_namespace: String,
+    pub path: String,
+}
+
+impl RedactionLabels {
+    pub fn new(loaded: &LoadedChecker, path: &str) -> RedactionLabels {
+        RedactionLabels {
+            bundle: loaded.bundle.clone(),
+            bundle_namespace: loaded.bundle_namespace.clone(),
+            path: path.into(),
         }
     }
 }

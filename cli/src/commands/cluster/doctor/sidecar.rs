@@ -1,5 +1,7 @@
 //! Problems that a sidecar's status and metrics show.
 
+use telltale_core::text::printable;
+use telltale_crds::injection::WARNINGS;
 use telltale_rollout::words::{counted, grouped};
 use telltale_view::bundle::{BundleView, UntypedObject};
 
@@ -10,6 +12,7 @@ use crate::cluster::json::items;
 
 /// Counters never go down, so a rarer loss than one in this many must not be a problem for the pod's whole life.
 const TOLERATED_DROPS: u64 = 1000;
+const MAX_WARNINGS: usize = 10;
 
 /// A sidecar's metrics.
 pub struct SidecarMetrics<'a>(&'a str);
@@ -30,6 +33,13 @@ impl SidecarMetrics<'_> {
 
     pub fn events(&self) -> u64 {
         self.total("telltale_events_total").unwrap_or(0)
+    }
+
+    fn unmatched_redactions(&self) -> impl Iterator<Item = &str> {
+        let has_events = self.events() > 0;
+        let unmatched =
+            self.series("telltale_redaction_matched").filter(move |(_, matched)| has_events && *matched == 0);
+        unmatched.map(|(labels, _)| label(labels, "path"))
     }
 
     /// `None` if the sidecar runs no checker of the bundle.
@@ -60,6 +70,10 @@ impl<'a> Doctor<'a> {
         let namespace = pod.namespace();
         let name = pod.name();
         let subject = &format!("pod {}", pod.name());
+        let warnings = pod.metadata.annotations.as_ref().and_then(|annotations| annotations.get(WARNINGS));
+        for warning in warnings.into_iter().flat_map(|lines| lines.lines()).take(MAX_WARNINGS) {
+            self.report.note(subject, printable(warning));
+        }
         if let Some(reason) = Self::not_running(pod) {
             let describe = self.hints.kubectl(&format!("describe -n {namespace} pod/{name}"));
             self.report.problem(subject, format!("its sidecar is not running: {reason}"), describe);
@@ -90,6 +104,17 @@ impl<'a> Doctor<'a> {
             self.report
                 .ok(subject, format!("its sidecar has had {}, and runs {loaded}", counted(metrics.events(), "event")));
         }
+        // Its operation may not have run yet, so this is no problem for certain.
+        for path in metrics.unmatched_redactions() {
+            let message =
+                format!("the path to redact `{path}` has matched nothing, so it has hidden nothing; is it misspelt?");
+            self.report.add(
+                Level::Note,
+                subject,
+                message,
+                Some(self.hints.telltale(namespace, &format!("tail {name}"))),
+            );
+        }
         for (labels, count) in metrics.series("telltale_events_dropped_total").filter(|(_, count)| *count > 0) {
             let reason = label(labels, "reason");
             let (meaning, remedy) = match reason {
@@ -104,6 +129,7 @@ impl<'a> Doctor<'a> {
                     "the aggregator did not take them",
                     self.hints.kubectl("get pods -A -l app.kubernetes.io/component=aggregator"),
                 ),
+                "suspended" => ("checkers that cost too much were suspended, with their mappings", logs.clone()),
                 "queue_full" => (
                     "they came faster than they were checked",
                     "raise the annotations telltale.dev/sidecar-cpu-limit and -memory-limit in the pod's template"

@@ -93,6 +93,15 @@ fn a_healthy_cluster_has_no_problem_even_with_a_rare_drop() {
 }
 
 #[test]
+fn a_path_to_redact_that_has_matched_nothing_is_named() {
+    let series = |path, matched| format!("telltale_redaction_matched{{bundle=\"orders\",path=\"{path}\"}} {matched}\n");
+    let mut facts = healthy();
+    facts.set_metrics(metrics(5000, 0, 5000) + &series("args.crad", 0) + &series("args.user", 1));
+    let text = diagnose(&facts, &hints(), now()).document().render(false);
+    assert!(text.contains("`args.crad` has matched nothing") && !text.contains("args.user"), "{text}");
+}
+
+#[test]
 fn a_drop_with_nothing_to_mend_is_a_note_however_common() {
     for (reason, meaning) in [("resend", "repeats"), ("no_checker", "no checker ran in this pod then")] {
         let mut facts = healthy();
@@ -132,7 +141,16 @@ fn each_fault_is_one_problem_with_its_remedy() {
             "rollout restart -n home deployment/web",
         ),
         (|it| it.set_bare_pod(json!({})), "while the operator was down", "rollout restart"),
-        (|it| it.set_bare_pod(json!({"spec": {"hostNetwork": true}})), "hostNetwork", "edit -n home deployment/web"),
+        (
+            |it| {
+                it.set_bare_pod(json!({}));
+                let reason = "it has no sidecar: it uses hostNetwork";
+                let listed = json!([{"namespace": "home", "name": "p", "cause": "NotInjectable", "reason": reason, "remedy": "kubectl edit"}]);
+                it.bundles.as_mut().unwrap()[0].object.status.uncovered_pods = serde_json::from_value(listed).unwrap();
+            },
+            "no sidecar: it uses hostNetwork",
+            "kubectl edit",
+        ),
         (
             |it| it.set_bare_pod(json!({"metadata": {"annotations": {"telltale.dev/inject": "disabled"}}})),
             "it opts out",
@@ -193,6 +211,18 @@ fn each_fault_is_one_problem_with_its_remedy() {
         let problems: Vec<_> = report.entries.iter().filter(|entry| entry.level == Level::Problem).collect();
         let is_it = matches!(problems[..], [it] if it.message.contains(message) && it.remedy.as_ref().unwrap().contains(remedy));
         assert!(is_it, "{message}: {problems:#?}");
+    }
+}
+
+#[test]
+fn what_the_webhook_noted_on_a_pod_is_shown_as_text() {
+    let mut facts = healthy();
+    let skipped = json!({"cause": "Quota", "message": "no room\u{1b}[2J"}).to_string();
+    let bare = json!({"metadata": {"annotations": {"telltale.dev/skipped": skipped}}, "spec": {"initContainers": []}});
+    facts.set_pods(vec![pod(bare), pod(json!({"metadata": {"annotations": {"telltale.dev/warnings": "no OTLP"}}}))]);
+    let text = diagnose(&facts, &hints(), now()).document().render(false);
+    for expected in ["no sidecar: no room", "describe -n home resourcequotas", "no OTLP"] {
+        assert!(text.contains(expected) && !text.contains('\u{1b}'), "{text}");
     }
 }
 

@@ -244,7 +244,8 @@ impl PendingOp {
         is_in_turn(later, event)
             && is_in_turn(&self.op, &self.event)
             && (self.op.clock, &self.event.session) == (later.clock, &event.session)
-            && self.event.id < event.id
+            // An id that was redacted has lost its order.
+            && matches!((&self.event.id, &event.id), (Value::Int(own), Value::Int(other)) if own < other)
             && self.op.deadline <= later.deadline
             && !may_lag
     }
