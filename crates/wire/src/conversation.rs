@@ -3,7 +3,7 @@
 use telltale_core::time::{Time, sooner};
 
 use crate::decoder::{Decoder, Stop};
-use crate::limits::{MAX_CONNECTION_BYTES, MAX_MESSAGE_BYTES};
+use crate::limits::{MAX_BURST, MAX_CONNECTION_BYTES, MAX_MESSAGE_BYTES};
 use crate::output::Outbox;
 use crate::reporter::{Ledger, Reporter, Sent};
 
@@ -97,6 +97,9 @@ fn offer<D: Decoder>(
         }
         if out.ledger.weight + decoder.weight() > MAX_CONNECTION_BYTES {
             return Err(Stop::TooLarge("a backlog of requests"));
+        }
+        if out.outbox.outputs.len() > out.outbox.before_packet + MAX_BURST {
+            return Err(Stop::TooLarge("a burst of operations"));
         }
         consumed += taken.min(rest.len());
     }

@@ -10,3 +10,5 @@ pub const MAX_TOTAL_BYTES: usize = 24 << 20;
 pub const MAX_HELD_BYTES: usize = 4 << 20;
 /// Past it, the connection that has been idle for longest is given up. Redis takes 10,000 by default.
 pub const MAX_CONNECTIONS: usize = 16_384;
+/// The outputs that one packet may give. If it fills a hole, those of the segments that waited for it count too.
+pub(crate) const MAX_BURST: usize = 1 << 16;

@@ -65,6 +65,8 @@ pub enum Stop {
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     pub outputs: Vec<Output>,
+    /// How many of them came before the packet at hand.
+    pub before_packet: usize,
     pub last_id: i64,
     /// By port and kind.
     pub skipped: BTreeMap<(u16, &'static str), u64>,

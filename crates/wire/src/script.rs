@@ -124,7 +124,10 @@ impl<D: Decoder> Script<D> {
             Some(Conversation::new(ledger, &mut self.shared))
         });
         let Some(conversation) = connection else { return self };
-        let mut take = |piece| conversation.take(side, piece, Sent::at(self.now), &mut self.shared, &mut self.outbox);
+        let mut take = |piece| {
+            self.outbox.before_packet = self.outbox.outputs.len();
+            conversation.take(side, piece, Sent::at(self.now), &mut self.shared, &mut self.outbox)
+        };
         if let Err(stop) = bytes.chunks(self.piece.max(1)).try_for_each(&mut take) {
             self.stops.push(stop);
             self.reset();

@@ -11,6 +11,8 @@ const MAX_BEHIND: i32 = 1 << 24;
 pub struct Activity {
     /// By side, the sequence number after the last that it is known to have sent.
     ends: [Option<u32>; 2],
+    /// By side, whether only an empty segment has shown its end. That may be a keep-alive probe, which is one behind.
+    may_be_probe: [bool; 2],
     /// The last time that it carried bytes.
     pub last: Time,
     /// Whether those were the client's. The server may then act on them at any time.
@@ -21,13 +23,14 @@ pub struct Activity {
 impl Activity {
     /// Nothing is known of the connection from `since` until its first segment.
     pub fn new(since: Time) -> Activity {
-        Activity { ends: [None; 2], last: since, awaits_reply: false, is_unused: true }
+        Activity { ends: [None; 2], may_be_probe: [false; 2], last: since, awaits_reply: false, is_unused: true }
     }
 
     /// If the segment shows new bytes, gives the earliest that the server can have done what they tell of.
     /// With `is_unheard`, the other side has gone, and the segment's own bytes count for nothing.
     pub fn note(&mut self, side: Side, segment: &Segment, is_unheard: bool) -> Option<Time> {
         let other = if side == Side::Client { Side::Server } else { Side::Client };
+        self.allow_for_probe(side, other, segment);
         let is_next = self.ends[side as usize] == Some(segment.start());
         let shows_other = segment.ack.is_some_and(|ack| self.reach(other, ack, false));
         let end = segment.start().wrapping_add(segment.length() as u32);
@@ -46,6 +49,18 @@ impl Activity {
         let since = if is_new_request { segment.time } else { self.last.min(segment.time) };
         self.last = self.last.max(segment.time);
         Some(since)
+    }
+
+    /// The answer to a probe acknowledges one byte more than the probe shows, though none was sent.
+    fn allow_for_probe(&mut self, side: Side, other: Side, segment: &Segment) {
+        let is_empty = segment.length() == 0 && !segment.syn && !segment.fin;
+        let own = &mut self.may_be_probe[side as usize];
+        *own = is_empty && (*own || self.ends[side as usize].is_none());
+        let known = &mut self.ends[other as usize];
+        if std::mem::take(&mut self.may_be_probe[other as usize]) && known.map(|end| end.wrapping_add(1)) == segment.ack
+        {
+            *known = segment.ack;
+        }
     }
 
     /// Returns whether bytes were sent to get there.

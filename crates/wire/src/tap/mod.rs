@@ -133,6 +133,7 @@ impl Tap {
     }
 
     fn take(&mut self, mut segment: Segment) {
+        self.outbox.before_packet = self.outbox.outputs.len();
         self.translations.unify(&mut segment, |port| self.ports.contains_key(&port));
         let Some((side, key)) = self.locate(&segment) else {
             if segment.length() > 0 {

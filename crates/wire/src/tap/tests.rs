@@ -7,7 +7,7 @@ use telltale_core::time::Time;
 
 use super::Tap;
 use crate::decoder::{Decoder, Stop};
-use crate::limits::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES};
+use crate::limits::{MAX_BURST, MAX_CONNECTIONS, MAX_MESSAGE_BYTES};
 use crate::output::{Cause, Output};
 use crate::packet::Segment;
 use crate::reporter::{Fields, Operation, Reporter};
@@ -158,6 +158,16 @@ fn a_connection_with_no_handshake_is_a_gap_only_if_it_carries_bytes() {
 }
 
 #[test]
+fn keep_alive_probes_on_a_connection_with_no_handshake_are_no_gap() {
+    for script in [[">", "<", ">a\n"], ["<", ">", ">a\n"]] {
+        let all = segments(&script);
+        let probe = Segment { seq: all[2].seq.wrapping_sub(1), ..all[2] };
+        assert_eq!(play([probe, probe, all[3], probe, all[3]]), [""; 0], "{script:?}");
+        assert!(play([probe, all[3], all[4]])[0].starts_with("NoHandshake"), "{script:?}");
+    }
+}
+
+#[test]
 fn the_end_of_a_connection_is_no_gap() {
     for (script, expected) in [
         (&[">a\n", ">RST", "<+"][..], "a unknown 2..3"),
@@ -234,4 +244,15 @@ fn floods_end_in_counted_gaps() {
     }
     let tap = tap_of([1, 2].into_iter().flat_map(|offset| send(0, offset)));
     assert_eq!(tap.causes()[&(PORT, Cause::MissingBytes)], 1);
+}
+
+#[test]
+fn the_segment_that_fills_a_hole_gives_a_bounded_number_of_outputs() {
+    let (requests, replies) = (format!(">{}", "a\n".repeat(1000)).leak(), format!("<{}", "+".repeat(1000)).leak());
+    let all = segments(&[&[">a\n", "<+"][..], &[&*requests, &*replies].repeat(50)].concat());
+    let in_order = tap_of(all.iter().copied());
+    assert_eq!((in_order.causes().len(), in_order.outbox.outputs.len()), (0, 100_002));
+    let late = tap_of(all[..2].iter().chain(&all[3..]).chain(&all[2..3]).copied());
+    assert_eq!(late.causes()[&(PORT, Cause::Stopped(Stop::TooLarge("a burst of operations")))], 1);
+    assert!(late.outbox.outputs.len() < MAX_BURST + 2000);
 }
