@@ -38,7 +38,9 @@ const REFUSALS: [(&str, &str, bool); 14] = [
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lesson {
     Nothing,
-    IsPrimary,
+    /// It is a write, which a replica would refuse.
+    TakesWrites,
+    IsPromoted,
     /// With the primary's address, unless it is given by name.
     IsReplicaOf(Option<SocketAddr>),
     /// The reply is that of `ROLE`.
@@ -50,38 +52,47 @@ pub enum Lesson {
 impl Lesson {
     pub fn of(name: &[u8], words: &[Word], work: &Work) -> Lesson {
         match (name, words) {
-            (b"REPLICAOF" | b"SLAVEOF", [no, one]) if no.is("NO") && one.is("ONE") => Lesson::IsPrimary,
+            (b"REPLICAOF" | b"SLAVEOF", [no, one]) if no.is("NO") && one.is("ONE") => Lesson::IsPromoted,
             (b"REPLICAOF" | b"SLAVEOF", [host, port]) => {
                 let ip = str::from_utf8(host.head()).ok().and_then(|host| host.parse::<IpAddr>().ok());
                 Lesson::IsReplicaOf(ip.zip(port.number().and_then(|port| port.try_into().ok())).map(Into::into))
             }
             (b"ROLE", _) => Lesson::Role,
             (b"HELLO", _) => Lesson::Hello,
-            _ if work.needs_primary => Lesson::IsPrimary,
+            _ if work.needs_primary => Lesson::TakesWrites,
             _ => Lesson::Nothing,
         }
     }
 
-    fn learn(self, reply: &Item, server: SocketAddr, servers: &mut Servers) {
-        let role = match (self, reply) {
-            (_, Item::Error(error)) if code(error) == b"READONLY" => return servers.set_role(server, Role::Replica),
-            (_, Item::Error(_)) | (Lesson::Nothing, _) => return,
-            (Lesson::IsPrimary, _) => return servers.set_role(server, Role::Primary),
+    /// `role_before` is what was known of the server when the command was sent.
+    fn learn(self, reply: &Item, role_before: Role, server: SocketAddr, servers: &mut Servers) {
+        let is_primary = match (self, reply) {
+            (_, Item::Error(error)) => (code(error) == b"READONLY").then_some(false),
+            (Lesson::Nothing, _) => None,
+            (Lesson::IsPromoted, _) => return servers.set_role(server, Role::Primary),
             (Lesson::IsReplicaOf(primary), _) => return servers.replicate(server, primary),
-            (Lesson::Role, _) => reply.items().first(),
+            (Lesson::TakesWrites, _) => Some(true),
+            (Lesson::Role, _) => reply.items().first().map(|role| role.is_text("master")),
             (Lesson::Hello, _) => {
-                reply.items().as_chunks().0.iter().find(|[name, _]| name.is_text("role")).map(|[_, role]| role)
+                let mut pairs = reply.items().as_chunks().0.iter();
+                pairs.find(|[name, _]| name.is_text("role")).map(|[_, role]| role.is_text("master"))
             }
         };
-        if let Some(role) = role {
-            servers.set_role(server, if role.is_text("master") { Role::Primary } else { Role::Replica });
+        match is_primary {
+            Some(false) => servers.set_role(server, Role::Replica),
+            // Redis may answer a demotion before it answers another connection's earlier command.
+            Some(true) if servers.role(server) == role_before => servers.set_role(server, Role::Primary),
+            _ => {}
         }
     }
 }
 
 pub struct Call {
     pub database: i64,
+    /// Its connection has asked for reads from a replica.
+    accepts_lag: bool,
     lesson: Lesson,
+    role_when_sent: Role,
     /// Until it is announced.
     work: Option<Work>,
     open: SmallVec<[Open; 1]>,
@@ -95,8 +106,9 @@ struct Open {
 }
 
 impl Call {
-    pub fn new(work: Work, lesson: Lesson, database: i64) -> Call {
-        Call { database, lesson, work: Some(work), open: SmallVec::new(), sweep: None }
+    pub fn new(work: Work, lesson: Lesson, database: i64, accepts_lag: bool) -> Call {
+        let role_when_sent = Role::Unknown;
+        Call { database, accepts_lag, lesson, role_when_sent, work: Some(work), open: SmallVec::new(), sweep: None }
     }
 
     /// Whether it is not in the table, and is announced only once the server shows that it knows it.
@@ -117,13 +129,19 @@ impl Call {
     /// Without `reports_reads`, no reply will come to tell what they saw.
     pub fn announce(&mut self, start: Time, reports_reads: bool, view: &View, out: &mut Reporter) {
         let Some(work) = self.work.take() else { return };
+        self.role_when_sent = view.role;
         let Some(steps) = work.steps else {
             self.sweep = Some(out.begin_sweep_since(start, "flush", SWEEP));
             return;
         };
+        let unchecked_reads = match view.role {
+            _ if !reports_reads => Some("reads with no reply"),
+            Role::Replica => Some("reads from a replica"),
+            _ => self.accepts_lag.then_some("reads after READONLY, which may be from a replica"),
+        };
         for step in steps {
-            if !step.is_write() && (view.role == Role::Replica || !reports_reads) {
-                out.skip(if reports_reads { "reads from a replica" } else { "reads with no reply" });
+            if let Some(what) = unchecked_reads.filter(|_| !step.is_write()) {
+                out.skip(what);
                 continue;
             }
             let may_be_half_done = step.op == "change";
@@ -141,7 +159,7 @@ impl Call {
     }
 
     pub fn answer(self, reply: &Item, servers: &mut Servers, out: &mut Reporter) {
-        self.lesson.learn(reply, out.server(), servers);
+        self.lesson.learn(reply, self.role_when_sent, out.server(), servers);
         if let Item::Error(error) = reply {
             return match REFUSALS.iter().find(|(refusal, ..)| code(error) == refusal.as_bytes()) {
                 Some((_, name, is_also_from_scripts)) => self.refuse(name, *is_also_from_scripts, out),

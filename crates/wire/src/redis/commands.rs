@@ -24,6 +24,8 @@ enum Keys {
     EveryNth(usize),
     /// Their count is at this index, and they follow it.
     Counted(usize),
+    /// Their count is first, and each is followed by its value.
+    CountedPairs,
     /// As for `EVAL`. A script that names no key may change any.
     Script,
     /// Those after `STORE` or `STOREDIST`.
@@ -41,24 +43,29 @@ const UNMODELLED: Model = |_| None;
 
 /// These neither change a string or a TTL, nor make or remove a key.
 const HARMLESS: &str = "\
-    ACL ASKING AUTH BGREWRITEAOF BGSAVE BITCOUNT BITFIELD_RO BITPOS CLIENT CLUSTER COMMAND CONFIG DBSIZE DEBUG DIGEST \
-    DISCARD DUMP ECHO EVALSHA_RO EVAL_RO EXEC EXPIRETIME FAILOVER FCALL_RO FUNCTION GEODIST GEOHASH GEOPOS \
-    GEORADIUSBYMEMBER_RO GEORADIUS_RO GEOSEARCH GETBIT GETRANGE HELLO HEXISTS HEXPIRETIME HGET HGETALL HKEYS HLEN HMGET \
-    HPEXPIRETIME HPTTL HRANDFIELD HSCAN HSTRLEN HTTL HVALS INFO KEYS LASTSAVE LATENCY LCS LINDEX LLEN LOLWUT LPOS LRANGE \
-    MEMORY MODULE MONITOR MULTI OBJECT PEXPIRETIME PING PSUBSCRIBE PSYNC PUBLISH PUBSUB PUNSUBSCRIBE QUIT RANDOMKEY \
-    READONLY READWRITE REPLCONF REPLICAOF RESET ROLE SAVE SCAN SCARD SCRIPT SDIFF SELECT SENTINEL SHUTDOWN SINTER \
-    SINTERCARD SISMEMBER SLAVEOF SLOWLOG SMEMBERS SMISMEMBER SORT_RO SPUBLISH SRANDMEMBER SSCAN SSUBSCRIBE STRLEN \
-    SUBSCRIBE SUBSTR SUNION SUNSUBSCRIBE SYNC TIME TOUCH TYPE UNSUBSCRIBE UNWATCH WAIT WAITAOF WATCH XACK XAUTOCLAIM \
-    XCLAIM XDEL XINFO XLEN XPENDING XRANGE XREAD XREADGROUP XREVRANGE XTRIM ZCARD ZCOUNT ZDIFF ZINTER ZINTERCARD \
-    ZLEXCOUNT ZMSCORE ZRANDMEMBER ZRANGE ZRANGEBYLEX ZRANGEBYSCORE ZRANK ZREVRANGE ZREVRANGEBYLEX ZREVRANGEBYSCORE \
-    ZREVRANK ZSCAN ZSCORE ZUNION";
+    ACL ASKING AUTH BGREWRITEAOF BGSAVE BITCOUNT BITFIELD_RO BITPOS CLIENT CLUSTER COMMAND COMMANDLOG CONFIG DBSIZE \
+    DEBUG DIGEST DISCARD DUMP ECHO EVALSHA_RO EVAL_RO EXEC EXPIRETIME FAILOVER FCALL_RO FUNCTION GEODIST GEOHASH \
+    GEOPOS GEORADIUSBYMEMBER_RO GEORADIUS_RO GEOSEARCH GETBIT GETRANGE HELLO HEXISTS HEXPIRETIME HGET HGETALL HKEYS \
+    HLEN HMGET HPEXPIRETIME HPTTL HRANDFIELD HSCAN HSTRLEN HTTL HVALS INFO KEYS LASTSAVE LATENCY LCS LINDEX LLEN \
+    LOLWUT LPOS LRANGE MEMORY MODULE MONITOR MULTI OBJECT PEXPIRETIME PING PSUBSCRIBE PSYNC PUBLISH PUBSUB \
+    PUNSUBSCRIBE QUIT RANDOMKEY READONLY READWRITE REPLCONF REPLICAOF RESET ROLE SAVE SCAN SCARD SCRIPT SDIFF SELECT \
+    SENTINEL SHUTDOWN SINTER SINTERCARD SISMEMBER SLAVEOF SLOWLOG SMEMBERS SMISMEMBER SORT_RO SPUBLISH SRANDMEMBER \
+    SSCAN SSUBSCRIBE STRLEN SUBSCRIBE SUBSTR SUNION SUNSUBSCRIBE SYNC TIME TOUCH TYPE UNSUBSCRIBE UNWATCH WAIT \
+    WAITAOF WATCH XACK XACKDEL XAUTOCLAIM XCLAIM XDEL XDELEX XINFO XLEN XPENDING XRANGE XREAD XREADGROUP XREVRANGE \
+    XSETID XTRIM ZCARD ZCOUNT ZDIFF ZINTER ZINTERCARD ZLEXCOUNT ZMSCORE ZRANDMEMBER ZRANGE ZRANGEBYLEX ZRANGEBYSCORE \
+    ZRANK ZREVRANGE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZREVRANK ZSCAN ZSCORE ZUNION";
 
 const CHANGE_FIRST: &str = "\
-    APPEND BITFIELD DECR DECRBY DELEX GEOADD GEOSEARCHSTORE HDEL HEXPIRE HEXPIREAT HGETDEL HGETEX HINCRBY HINCRBYFLOAT \
-    HMSET HPERSIST HPEXPIRE HPEXPIREAT HSET HSETEX HSETNX INCR INCRBY INCRBYFLOAT LINSERT LPOP LPUSH LPUSHX LREM LSET \
-    LTRIM PFADD PFMERGE RESTORE RPOP RPUSH RPUSHX SADD SDIFFSTORE SETBIT SETRANGE SINTERSTORE SPOP SREM SUNIONSTORE XADD \
-    ZADD ZDIFFSTORE ZINCRBY ZINTERSTORE ZPOPMAX ZPOPMIN ZRANGESTORE ZREM ZREMRANGEBYLEX ZREMRANGEBYRANK \
-    ZREMRANGEBYSCORE ZUNIONSTORE";
+    APPEND BITFIELD DECR DECRBY DELEX DELIFEQ GEOADD GEOSEARCHSTORE HDEL HEXPIRE HEXPIREAT HGETDEL HGETEX HINCRBY \
+    HINCRBYFLOAT HMSET HPERSIST HPEXPIRE HPEXPIREAT HSET HSETEX HSETNX INCR INCRBY INCRBYFLOAT LINSERT LPOP LPUSH \
+    LPUSHX LREM LSET LTRIM PFADD PFMERGE RESTORE RESTORE-ASKING RPOP RPUSH RPUSHX SADD SDIFFSTORE SETBIT SETRANGE \
+    SINTERSTORE SPOP SREM SUNIONSTORE XADD ZADD ZDIFFSTORE ZINCRBY ZINTERSTORE ZPOPMAX ZPOPMIN ZRANGESTORE ZREM \
+    ZREMRANGEBYLEX ZREMRANGEBYRANK ZREMRANGEBYSCORE ZUNIONSTORE";
+
+/// In `CONFIG`, `ACL`, `HELLO`, `MIGRATE` and `SENTINEL`, a password may follow one of these.
+const BEFORE_PASSWORDS: &str = "\
+    AUTH AUTH2 SETUSER auth-pass masterauth primaryauth requirepass sentinel-pass tls-client-key-file-pass \
+    tls-key-file-pass";
 
 const COMMANDS: &[(&str, Keys, Model)] = &[
     ("GET", Keys::None, |it| get(it, "get")),
@@ -90,9 +97,10 @@ const COMMANDS: &[(&str, Keys, Model)] = &[
     ("JSON.MSET", Keys::EveryNth(3), UNMODELLED),
     ("LMPOP ZMPOP", Keys::Counted(0), UNMODELLED),
     ("BLMPOP BZMPOP", Keys::Counted(1), UNMODELLED),
+    ("MSETEX", Keys::CountedPairs, UNMODELLED),
     ("SORT GEORADIUS GEORADIUSBYMEMBER", Keys::Stored, UNMODELLED),
     ("COPY", Keys::Copied, UNMODELLED),
-    ("FLUSHALL FLUSHDB FT.DROP FT.DROPINDEX MIGRATE MOVE SWAPDB", Keys::Any, UNMODELLED),
+    ("FLUSHALL FLUSHDB FT.DROP FT.DROPINDEX MIGRATE MOVE SFLUSH SWAPDB", Keys::Any, UNMODELLED),
 ];
 
 static BY_NAME: LazyLock<HashMap<&[u8], (Keys, Model)>> = LazyLock::new(|| {
@@ -113,13 +121,7 @@ pub struct Work {
 /// `name` is in capitals. With `is_clipped`, there were more arguments.
 pub fn work(name: &[u8], arguments: Arguments, is_clipped: bool) -> Work {
     let row = BY_NAME.get(name).copied();
-    // A module's command takes its key first. Of any other, each argument may be a key, and it may be a renamed flush.
-    let guess = || match arguments.words {
-        [] => Keys::Any,
-        _ if name.contains(&b'.') => Keys::First,
-        _ => Keys::All,
-    };
-    let (keys, model) = row.unwrap_or_else(|| (guess(), UNMODELLED));
+    let (keys, model) = row.unwrap_or_else(|| (Keys::guess(name, arguments.words), UNMODELLED));
     let steps = if is_clipped && !matches!(keys, Keys::None | Keys::First) {
         None
     } else {
@@ -135,6 +137,19 @@ pub fn work(name: &[u8], arguments: Arguments, is_clipped: bool) -> Work {
 }
 
 impl Keys {
+    /// For a command that is not in the table. It may be a module's, a new one, or one that the server has renamed.
+    fn guess(name: &[u8], words: &[Word]) -> Keys {
+        match words {
+            // These are the forms of a flush.
+            [] => Keys::Any,
+            [mode] if mode.is("ASYNC") || mode.is("SYNC") => Keys::Any,
+            _ if name.contains(&b'.') => Keys::First,
+            // Its arguments must not be shown as keys.
+            _ if words.iter().any(|word| BEFORE_PASSWORDS.split(' ').any(|option| word.is(option))) => Keys::Any,
+            _ => Keys::All,
+        }
+    }
+
     /// Gives nothing if they may be any.
     fn of(self, words: &[Word]) -> Option<Vec<&Word>> {
         let part = |skip, take| Some(words.iter().skip(skip).take(take).collect::<Vec<_>>());
@@ -150,6 +165,10 @@ impl Keys {
             Keys::AllButLast => part(0, words.len().saturating_sub(1)),
             Keys::EveryNth(nth) => Some(words.iter().step_by(nth).collect()),
             Keys::Counted(at) => counted(at),
+            Keys::CountedPairs => {
+                let count = words.first()?.number()?.try_into().ok()?;
+                Some(words.iter().skip(1).step_by(2).take(count).collect())
+            }
             Keys::Script => counted(1),
             Keys::Stored => {
                 let pairs = words.iter().zip(words.iter().skip(1));

@@ -49,6 +49,8 @@ pub struct Redis {
     subscriptions: Subscriptions,
     is_resp3: bool,
     is_monitor: bool,
+    /// It has sent `READONLY`. A cluster's primary that becomes a replica then goes on serving its reads.
+    accepts_lag: bool,
     view: Option<View>,
     /// Where a replica says that it takes clients.
     listening_port: Option<u16>,
@@ -83,6 +85,8 @@ enum Due {
     Discard,
     Reset,
     Monitor,
+    /// `READONLY`, on a connection that had not sent it.
+    ReadOnly,
     /// With how many confirmations are left, or none if it ends all subscriptions of its family.
     Confirmations(Subscription, Option<usize>),
     /// `CLIENT REPLY OFF` or `SKIP`, which has a reply only if it is refused.

@@ -38,6 +38,7 @@ impl Redis {
             (Due::Exec(transaction), _) => return self.execute(transaction, &message, servers, out),
             (Due::Reset, false) => (self.is_resp3, self.subscriptions) = (false, Subscriptions::default()),
             (Due::Monitor, false) => self.is_monitor = true,
+            (Due::ReadOnly, true) => self.accepts_lag = false,
             (Due::Select(before), true) => self.undo(|redis| redis.database = before)?,
             (Due::Multi, true) => self.undo(|redis| redis.transaction = None)?,
             (Due::Reset | Due::Discard, true) => return Err(MISTAKEN),

@@ -36,6 +36,7 @@ impl Redis {
             }
             (b"RESET", []) if !is_silent || self.silence == Silence::All => {
                 (self.transaction, self.silence, self.database, is_silent) = (None, Silence::None, 0, false);
+                self.accepts_lag = false;
                 Due::Reset
             }
             (b"SELECT" | b"MULTI" | b"RESET" | b"HELLO" | b"REPLICAOF" | b"SLAVEOF", _) if is_silent => {
@@ -88,9 +89,18 @@ impl Redis {
     /// The commands that change what the connection is, and touch no key.
     fn special(&mut self, name: &[u8], words: &[Word], is_clipped: bool, is_silent: bool) -> Result<Option<Due>, Stop> {
         Ok(Some(match (name, words) {
-            (b"SELECT", [index]) => {
-                let database = index.number().unwrap_or(self.database);
-                Due::Select(std::mem::replace(&mut self.database, database))
+            // A proxy may refuse even the database that is in use, which changes nothing.
+            (b"SELECT", [index]) => match index.number().filter(|database| *database != self.database) {
+                Some(database) => Due::Select(std::mem::replace(&mut self.database, database)),
+                None => Due::Other,
+            },
+            (b"READONLY", []) if !self.accepts_lag => {
+                self.accepts_lag = true;
+                Due::ReadOnly
+            }
+            (b"READWRITE", []) => {
+                self.accepts_lag = false;
+                Due::Other
             }
             (b"SYNC" | b"PSYNC", _) => Due::Replication,
             (b"MONITOR", []) => Due::Monitor,
@@ -131,7 +141,7 @@ impl Redis {
     fn call(&self, name: &[u8], words: &[Word], is_clipped: bool, out: &Reporter) -> Call {
         let work = commands::work(name, Arguments { words, now: out.now() }, is_clipped);
         let lesson = Lesson::of(name, words, &work);
-        Call::new(work, lesson, self.database)
+        Call::new(work, lesson, self.database, self.accepts_lag)
     }
 
     fn announce(&mut self, call: &mut Call, servers: &mut Servers, out: &mut Reporter) {

@@ -96,6 +96,7 @@ fn each_command_gives_the_bundles_events() {
         ("SET k v IFEQ w; SET k v EX 9223372036854775807", "+OK|+OK", &["change 0 k ok"; 2]),
         ("EVAL x 2 a b c; BLPOP d 0", ":1|*-1", &["change 0 a ok", "change 0 b ok", "change 0 d ok"]),
         ("SORT a STORE b; JSON.SET c . 1; NEW d", ":1|+OK|:1", &["change 0 b ok", "change 0 c ok", "change 0 d ok"]),
+        ("MSETEX 2 a v b w EX 5; RESTORE-ASKING c 0 v", ":1|+OK", &["change 0 a ok", "change 0 b ok", "change 0 c ok"]),
         ("HGETALL h; GET k", "%1|$1|v|~2|#t|,1.5|$1|w", &["get 0 k ok {value:#w}"]),
     ]);
 }
@@ -177,9 +178,14 @@ fn a_refused_select_is_taken_back_unless_commands_relied_on_it() {
 }
 
 #[test]
+fn a_refused_select_of_the_database_in_use_changes_nothing() {
+    assert_cases(&[("SELECT 0; DEL k", "-ERR unsupported command|:1", &["del 0 k ok {found:true}"])]);
+}
+
+#[test]
 fn a_command_that_may_change_any_key_is_a_gap_until_it_ends() {
     let many = format!("DEL {}", (0..5000).map(|key| format!("{key} ")).collect::<String>());
-    for command in ["FLUSHDB", "EVAL x 0", "COPY a b DB 1", "RENAMED-FLUSH", &many] {
+    for command in ["FLUSHDB", "EVAL x 0", "COPY a b DB 1", "RENAMED-FLUSH", "RENAMED async", "SFLUSH 0 9", &many] {
         let mut script = primary();
         let start = say(&mut script, command, "").held_since();
         say(&mut script, "", "+OK");
@@ -198,6 +204,15 @@ fn no_password_is_in_any_output() {
     script.on(1).client("GET /?secret HTTP/1.1\r\nHost: a\r\nCookie: secret\r\n");
     assert!(!format!("{:?}{:?}", script.outputs(), script.stops).contains("secret"));
     assert_eq!(brief(&script), ["flush ok", "flush unknown"]);
+}
+
+#[test]
+fn a_renamed_command_shows_no_password() {
+    for command in ["X SET requirepass secret", "X setuser u on >secret", "X h 1 k 0 0 AUTH secret"] {
+        let mut script = primary();
+        assert_eq!(brief(say(&mut script, command, "+OK")), ["flush ok"], "{command}");
+        assert!(!format!("{:?}", script.outputs()).contains("secret"), "{command}");
+    }
 }
 
 #[test]
@@ -236,6 +251,7 @@ fn huge_strings_and_arrays_pass_in_bounded_memory() {
         "*1\r\n".repeat(200),
         "x".repeat(70_000),
         "DEL k\r\n".repeat(50_000),
+        "CLIENT REPLY OFF\r\n".to_owned() + &"DEL k\r\n".repeat(50_000),
         "MULTI\r\n".to_owned() + &"DEL k\r\n".repeat(50_000),
     ] {
         assert!(matches!(primary().client(endless).stops[..], [Stop::TooLarge(_)]));
@@ -256,6 +272,32 @@ fn reads_count_only_at_a_primary_and_a_replica_keeps_its_primarys_data_set() {
     let events = script.events();
     assert_eq!((events.len(), &events[3]["args"]), (4, &events[2]["args"]));
     assert_eq!(events[3]["result"], json!({"value": null}));
+}
+
+#[test]
+fn a_reply_from_before_a_demotion_does_not_undo_it() {
+    for (command, reply) in [("DEL a", ":1"), ("ROLE", "*1|+master"), ("HELLO 3", "%1|+role|+master")] {
+        let mut script = primary();
+        say(&mut script, command, "");
+        say(script.on(1), "REPLICAOF 10.0.1.2 1000", "+OK");
+        let before = say(script.on(0), "", reply).ended().count();
+        assert_eq!(say(&mut script, "GET k", "$1|w").ended().count(), before, "{command}");
+        say(&mut script, "DEL a", ":1");
+        assert_eq!(brief(say(&mut script, "GET k", "$1|v")).last().unwrap(), "get 0 k ok {value:#v}", "{command}");
+    }
+}
+
+#[test]
+fn reads_are_left_out_while_a_connection_accepts_a_replicas() {
+    let get = "get 0 k ok {value:#v}";
+    assert_cases(&[
+        ("READONLY; GET k; DEL a", "+OK|$1|w|:1", &["del 0 a ok {found:true}"]),
+        ("READONLY; READWRITE; GET k", "+OK|+OK|$1|v", &[get]),
+        ("READONLY; RESET; GET k", "+OK|+RESET|$1|v", &[get]),
+    ]);
+    let mut script = primary();
+    say(&mut script, "READONLY", "-ERR This instance has cluster support disabled");
+    assert_eq!(brief(say(&mut script, "GET k", "$1|v")), [get]);
 }
 
 #[test]
