@@ -122,8 +122,9 @@ fn parse(bytes: &[u8], media_type: &str) -> Result<Value, &'static str> {
     if media_type.starts_with("multipart/") {
         return Err("multipart bodies");
     }
-    if secrets::form_has_secret(&String::from_utf8_lossy(bytes)) {
-        return Err("forms with a secret");
+    let text = String::from_utf8_lossy(bytes);
+    if secrets::form_has_secret(&text) || secrets::text_has_secret(&text) {
+        return Err("forms and texts with a secret");
     }
     Ok(text_or_digest(bytes))
 }

@@ -23,31 +23,51 @@ const PLAIN_TOKENS: [&str; 7] =
     ["continuationtoken", "fencingtoken", "idempotencytoken", "nexttoken", "pagetoken", "resumetoken", "synctoken"];
 
 pub fn is_secret_header(name: &str, value: &str) -> bool {
-    let has_scheme = |scheme: &str| value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme));
     match name {
         // The secrets in a request's own query are hidden one by one.
         ":path" => false,
         // Browsers can set no other header on a WebSocket, so tokens go here.
         "sec-websocket-protocol" => true,
-        _ => is_secret(name) || has_scheme("bearer ") || value.split(['?', '#']).skip(1).any(form_has_secret),
+        // gRPC marks binary metadata with a suffix.
+        _ => is_secret(name.strip_suffix("-bin").unwrap_or(name)) || text_has_secret(value),
     }
+}
+
+/// Whether it is a bearer token, or holds a URL or JSON that has a secret.
+pub fn text_has_secret(text: &str) -> bool {
+    const BEARER: &str = "bearer ";
+    let has_password = |after_scheme: &str| {
+        let authority = after_scheme.split(['/', '?', '#', ' ', '"']).next().unwrap_or_default();
+        authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'))
+    };
+    let mut quoted = text.split('"').zip(text.split('"').skip(1));
+    text.get(..BEARER.len()).is_some_and(|start| start.eq_ignore_ascii_case(BEARER))
+        || text.split(['?', '#']).skip(1).any(form_has_secret)
+        || text.split("://").skip(1).any(has_password)
+        || quoted.any(|(name, after)| after.trim_start().starts_with(':') && is_secret(name))
 }
 
 pub fn form_has_secret(form: &str) -> bool {
     form.contains('=') && form_urlencoded::parse(form.as_bytes()).any(|(name, _)| is_secret(&name))
 }
 
-/// Replaces each secret member, at any depth. A check that needs one is inconclusive, where a missing one could fail it.
+/// Replaces each secret member, and each string that holds a secret, at any depth. A check that needs one is
+/// inconclusive, where a missing one could fail it.
 pub fn hide(value: Value) -> Value {
-    let has_secret = |value: &Value| matches!(value, Value::Map(map) if map.iter().any(is_secret_member));
+    let has_secret = |value: &Value| match value {
+        Value::Map(map) => map.iter().any(is_secret_member),
+        Value::String(text) => text_has_secret(text),
+        _ => false,
+    };
     if value.any(has_secret) { rebuild(&value) } else { value }
 }
 
 fn rebuild(value: &Value) -> Value {
+    let hidden = || Value::opaque(OpaqueKind::Uncaptured, "<Secret>");
     match value {
+        Value::String(text) if text_has_secret(text) => hidden(),
         Value::List(list) => Value::list(list.items.iter().map(rebuild).collect()),
         Value::Map(map) => {
-            let hidden = || Value::opaque(OpaqueKind::Uncaptured, "<Secret>");
             let shown = |member| if is_secret_member(member) { hidden() } else { rebuild(member.1) };
             map.iter().map(|member| (member.0.clone(), shown(member))).collect::<Map>().into()
         }

@@ -124,6 +124,31 @@ fn secrets_reach_no_event() {
 }
 
 #[test]
+fn secrets_inside_text_reach_no_event() {
+    let pack = |text: &str| json!({"a": [text], "b": "plain"}).to_string();
+    for text in [
+        "redis://:sesame@cache:6379/0",
+        "https://h/a?X-Amz-Signature=sesame",
+        "Bearer sesame",
+        r#"data: {"user": "u", "token" : "sesame"}"#,
+        r#"{"password":"sesame"#,
+    ] {
+        let query: String = form_urlencoded::byte_serialize(text.as_bytes()).collect();
+        let script = play::<Http>(&[
+            client(format!("GET /?next={query} HTTP/1.1\r\nX-Note: {text}\r\nToken-Bin: sesame\r\n\r\n")),
+            ok("", pack(text)),
+            client(GET),
+            ok("", text),
+        ]);
+        assert!(!all_text(&script).contains("sesame"), "{text}");
+        assert_eq!(column(&script, "/result/body"), json!([{"a": ["<Secret>"], "b": "plain"}, "<Body>"]), "{text}");
+    }
+    for text in ["http://h:80/a@b?page=2", "ssh://git@h/a", r#"a "token" is missing"#] {
+        assert_eq!((body_of("", text), &body_of("", pack(text))["a"]), (json!(text), &json!([text])));
+    }
+}
+
+#[test]
 fn a_request_starts_with_its_head_and_holds_vouches_until_it_is_announced() {
     let head = client("PUT / HTTP/1.1\r\nContent-Length: 2\r\n\r\na");
     let started = Script::<Http>::START + std::time::Duration::from_millis(1);
