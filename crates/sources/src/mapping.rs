@@ -134,16 +134,16 @@ impl Mapping {
 }
 
 /// Evaluates a source's expressions on one record.
-struct Mapper<'a> {
-    locals: Vec<Evaluated>,
-    fuel: Fuel,
+pub struct Mapper<'a> {
+    pub locals: Vec<Evaluated>,
+    pub fuel: Fuel,
     /// Each evaluation's cost is added to this.
-    cost: &'a mut u64,
-    hides_values: bool,
+    pub cost: &'a mut u64,
+    pub hides_values: bool,
 }
 
 impl Mapper<'_> {
-    fn eval(&mut self, expr: &Expr) -> Evaluated {
+    pub fn eval(&mut self, expr: &Expr) -> Evaluated {
         let before = self.fuel.spent();
         let value = Frame::without_event(&[]).eval(expr, &mut self.locals, &mut self.fuel);
         *self.cost += self.fuel.spent() - before;
@@ -186,16 +186,19 @@ impl Mapper<'_> {
         }
     }
 
-    fn rejection(&self, expression: MappingExpression, cause: &EvalError) -> Rejection {
-        let cause = match cause {
-            EvalError::Unknown => MappingFailure::NeedsOpaqueValue,
-            _ if !self.hides_values => {
-                MappingFailure::Quoted { text: cause.to_string(), without_values: cause.without_values().to_string() }
-            }
-            _ if cause.is_missing() => MappingFailure::MissingField,
-            _ => MappingFailure::Withheld,
-        };
-        Malformed::Mapping { expression, cause }.into()
+    pub fn rejection(&self, expression: MappingExpression, cause: &EvalError) -> Rejection {
+        Malformed::Mapping { expression, cause: failure(cause, self.hides_values) }.into()
+    }
+}
+
+fn failure(cause: &EvalError, hides_values: bool) -> MappingFailure {
+    match cause {
+        EvalError::Unknown => MappingFailure::NeedsOpaqueValue,
+        _ if !hides_values => {
+            MappingFailure::Quoted { text: cause.to_string(), without_values: cause.without_values().to_string() }
+        }
+        _ if cause.is_missing() => MappingFailure::MissingField,
+        _ => MappingFailure::Withheld,
     }
 }
 

@@ -10,7 +10,7 @@ use telltale_core::value::{HASH_BYTES, Map, OpaqueKind, Value};
 
 use crate::record::OWN_FIELDS;
 
-const ROOTS: [&str; 8] = ["args", "result", "session", "node", "id", "span", "log", "line"];
+const ROOTS: [&str; 10] = ["args", "result", "session", "node", "id", "span", "log", "line", "request", "response"];
 /// The length of a digest once it is redacted. No sender's has this length, so it is not hashed twice.
 const KEYED_DIGEST_BYTES: usize = HASH_BYTES + 1;
 
@@ -80,7 +80,9 @@ impl RedactedPath {
                 Err("write names with dots between them, and `*` for any name, such as args.users.*.email".into())
             }
             [root, _, ..] if root == "session" || root == "node" => Err(format!("`{root}` has no fields")),
-            [root] if ["span", "log", "line"].contains(&&**root) => Err(format!("name a field of `{root}`")),
+            [root] if ["span", "log", "line", "request", "response"].contains(&&**root) => {
+                Err(format!("name a field of `{root}`"))
+            }
             // A record has these attributes apart from the others.
             [root, attributes, own, ..] if root != "line" && attributes == "attributes" && own == OWN_FIELDS => {
                 Ok(RedactedPath { text: text.trim().into(), parts: [&parts[..1], &parts[2..]].concat() })
@@ -115,7 +117,7 @@ impl RedactedPath {
         let mut redactor = Redactor { key, has_matched: false };
         if root == kind.variable() {
             *record = redactor.apply(record, rest);
-        } else if kind == SourceKind::File {
+        } else if matches!(kind, SourceKind::File | SourceKind::Wire) {
             *record = redactor.apply(record, &self.parts);
         } else if let Value::Map(whole) = &*record {
             let entries = whole.iter().map(|(name, value)| match name.as_text() {

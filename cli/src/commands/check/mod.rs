@@ -1,3 +1,4 @@
+mod feeds;
 mod files;
 mod untimed;
 
@@ -11,11 +12,12 @@ use telltale_engine::{Replay, ReplaySummary};
 use telltale_lang::checker::Checker;
 use telltale_sources::Ingest;
 
+use self::feeds::Feeds;
 use self::files::Rejections;
 use self::untimed::UntimedEvents;
 use crate::input;
 use crate::input::limit::InputLimit;
-use crate::input::recording::{Line, Recording};
+use crate::input::recording::{Line, Missing, Recording};
 use crate::output::{BAD_INPUT, Output, print, print_json, report, warn};
 
 const VIOLATED: u8 = 1;
@@ -25,12 +27,12 @@ const MEMORY_BUDGET_WITH_SORT: usize = 256 << 20;
 
 /// Replay recorded events through a bundle's checkers
 ///
-/// Exits 1 on a violation; else 2 on a bad bundle, a rejected event, a file that gives no event, missing times that a checker needs, or a checker error; else 0.
+/// Exits 1 on a violation; else 2 on a bad bundle, a rejected event, a file that gives no event, a capture that is damaged or cannot be read, missing times that a checker needs, or a checker error; else 0.
 #[derive(clap::Args)]
 pub struct Args {
     /// A CheckerBundle manifest
     bundle: PathBuf,
-    /// Events, OTLP in JSON, or logs for a File source; `-` is standard input. Several files are merged by time
+    /// Events, OTLP in JSON, logs for a File source, or a pcap or pcapng capture; `-` is standard input. Several files are merged by time
     #[arg(required = true)]
     events: Vec<PathBuf>,
     /// The format
@@ -55,7 +57,8 @@ pub fn run(args: &Args) -> Result<u8> {
     let ingest = bundle.compiled.checkers.first().map(|checker| checker.ingest.clone()).unwrap_or_default();
     let projection = Checker::fields_to_decode(bundle.compiled.checkers.iter().map(|checker| &**checker));
     let limit = InputLimit::for_sorting();
-    let open = |path| Recording::open(path, &ingest, &projection);
+    let usual = input::capture::usual_protocols(&bundle.compiled.checkers);
+    let open = |path| Recording::open(path, &ingest, &projection, &usual);
     let mut recordings = args.events.iter().map(PathBuf::as_path).map(open).collect::<Result<Vec<_>>>()?;
     for recording in recordings.iter_mut().filter(|_| args.sort) {
         recording.set_limit(&limit);
@@ -63,6 +66,10 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let checkers = bundle.compiled.checkers;
     let mut replay = Replay::new(checkers.clone(), if args.sort { MEMORY_BUDGET_WITH_SORT } else { MEMORY_BUDGET });
+    if recordings.iter().all(Recording::is_capture) && ingest.wire().iter().all(|source| source.announces()) {
+        replay = replay.vouched_for();
+    }
+    let mut feeds = Feeds::new(&checkers, &recordings);
     let mut rejections = Rejections::new(recordings.len());
     let mut untimed = UntimedEvents::new(&checkers, recordings.len());
     while let Some((file, line)) = earliest(&mut recordings)? {
@@ -71,9 +78,11 @@ pub fn run(args: &Args) -> Result<u8> {
                 if event.end().is_none() {
                     untimed.count(file, &event.event);
                 }
+                feeds.note(file, &event.event)?;
                 replay.push(file as u64, event);
             }
-            Err(cause) => {
+            Err(Missing::Gap(lost)) => replay.lose(lost),
+            Err(Missing::Rejected(cause)) => {
                 replay.reject(file as u64);
                 rejections.add(file, line.number, cause);
             }
@@ -106,7 +115,7 @@ pub fn run(args: &Args) -> Result<u8> {
         return Ok(VIOLATED);
     }
     let is_bad = summary.rejected > 0
-        || recordings.iter().any(Recording::is_unread)
+        || recordings.iter().any(|recording| recording.is_unread() || recording.is_bad_capture())
         || counts.any(|(checker, counts)| counts.errors > 0 || lacks_times(checker));
     Ok(if is_bad { BAD_INPUT } else { 0 })
 }

@@ -11,7 +11,6 @@ use clap::ValueEnum;
 use telltale_core::spec::Scope;
 use telltale_core::text::is_dns_label;
 use telltale_infer::{BundleHeader, HoldoutSplit, Pattern, derive};
-use telltale_sources::Ingest;
 
 use super::traces;
 use crate::input;
@@ -26,7 +25,7 @@ const NOTHING_DERIVED: u8 = 1;
 /// and else 0.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of events, or folders of them, as `telltale record` writes; `-` is standard input
+    /// Files of events, as `telltale record` writes, or packet captures, or folders of them; `-` is standard input
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// Traces that are not learned from, on which checkers must be silent [default: a part of the input]
@@ -67,13 +66,12 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<u8> {
     input::ensure_one_stdin(args.traces.iter().chain(&args.validate))?;
-    let ingest = Ingest::default();
     let limit = InputLimit::for_traces();
-    let tests = traces::read(&args.traces, &ingest, &limit)?;
+    let tests = traces::read(&args.traces, &[], &limit)?;
     let validation = if args.validate.is_empty() {
         Vec::new()
     } else {
-        traces::read(&args.validate, &ingest, &limit).context("--validate")?
+        traces::read(&args.validate, &[], &limit).context("--validate")?
     };
     let model = model::ModelRun::open(&args.model)?;
     let scope = match args.scope {
