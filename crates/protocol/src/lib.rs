@@ -20,8 +20,10 @@
 
 mod aggregator;
 mod experience;
+mod tap;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +34,7 @@ pub use aggregator::{
 use experience::is_zero;
 pub use experience::{Activity, Holds, Traffic};
 use serde::{Deserialize, Serialize};
+pub use tap::{TapCause, TapTrouble};
 pub use telltale_core::counts::Counts;
 pub use telltale_core::inconclusive::InconclusiveChecks;
 pub use telltale_core::sample::Sample;
@@ -89,6 +92,9 @@ pub struct DesiredState {
     /// For a shard of the aggregator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<DesiredShardState>,
+    /// For a sidecar with a Wire source: the names of its workload's pods, by address. They name a replica's primary.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub peers: BTreeMap<IpAddr, String>,
 }
 
 /// Restarts of the application's containers, which the sidecar cannot see. Each may have lost events.
@@ -179,6 +185,9 @@ pub struct Loaded {
     /// By assignment. A shard has none.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub traffic: BTreeMap<String, Traffic>,
+    /// By assignment, whether it runs here or is relayed. One whose Wire sources are read well has no entry.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tap: BTreeMap<String, TapTrouble>,
 }
 
 /// A sender that has not vouched for longer than some checkers' `maxDuration`.

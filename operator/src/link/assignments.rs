@@ -89,7 +89,7 @@ impl AssignmentTable {
             restarts: pod.restarts,
             redaction_key: keyring.redaction_key(pod),
             feeds,
-            shard: None,
+            ..DesiredState::default()
         }
     }
 

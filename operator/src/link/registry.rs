@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use telltale_core::counts::capped_sum;
 use telltale_core::inconclusive::{self, InconclusiveChecks};
 use telltale_core::text::{printable, shorten};
-use telltale_protocol::{Loaded, Mode, PodReport, SenderBehind, Tally, unqualified};
+use telltale_protocol::{Loaded, Mode, PodReport, SenderBehind, Tally, TapTrouble, unqualified};
 use telltale_rollout::{PodTally, ReportedChecks};
 use tokio::sync::watch;
 
@@ -149,7 +149,7 @@ impl SessionHandle<'_> {
         else {
             return;
         };
-        if let Some(Loaded { running, refused, relayed, cut_off, unfed, sender_behind, traffic }) = report.loaded {
+        if let Some(Loaded { running, refused, relayed, cut_off, unfed, sender_behind, traffic, tap }) = report.loaded {
             let refused =
                 refused.into_iter().filter(|(id, _)| granted.contains(id)).map(|(id, why)| (id, shorten(why, 300)));
             let [running, relayed, unfed] =
@@ -160,6 +160,11 @@ impl SessionHandle<'_> {
                 relayed,
                 unfed,
                 traffic: traffic.into_iter().filter(|(id, _)| granted.contains(id)).collect(),
+                tap: tap
+                    .into_iter()
+                    .filter(|(id, _)| granted.contains(id))
+                    .map(|(id, it)| (id, TapTrouble { message: shorten(printable(&it.message), 300), ..it }))
+                    .collect(),
                 cut_off: cut_off.map(|why| shorten(why, 300)),
                 sender_behind: sender_behind.map(|SenderBehind { name, assignments }| SenderBehind {
                     name: shorten(printable(&name), 120),
