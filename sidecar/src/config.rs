@@ -24,6 +24,10 @@ pub struct Config {
     #[arg(long, value_name = "PATH", env = "TELLTALE_SOCKET")]
     pub socket: Option<PathBuf>,
 
+    /// Read the ports of the bundle's Wire sources on this interface, such as `lo` or `any`. It needs NET_RAW
+    #[arg(long, value_name = "INTERFACE", requires = "bundle")]
+    pub tap: Option<String>,
+
     /// Also serve GET /metrics, and nothing else, on this port of every address
     #[arg(long, value_name = "PORT", env = "TELLTALE_METRICS_PORT")]
     pub metrics_port: Option<u16>,

@@ -40,7 +40,8 @@ impl Origin {
     pub const SPANS: Origin = Origin { name: "spans", records: Some(SourceKind::Spans) };
     pub const LOGS: Origin = Origin { name: "logs", records: Some(SourceKind::Logs) };
     pub const FILE: Origin = Origin { name: "file", records: Some(SourceKind::File) };
-    pub const ALL: &[Origin] = &[Origin::HTTP, Origin::SOCKET, Origin::SPANS, Origin::LOGS, Origin::FILE];
+    pub const TAP: Origin = Origin { name: "tap", records: Some(SourceKind::Wire) };
+    pub const ALL: &[Origin] = &[Origin::HTTP, Origin::SOCKET, Origin::TAP, Origin::SPANS, Origin::LOGS, Origin::FILE];
 }
 
 pub struct Input {

@@ -86,7 +86,8 @@ pub fn is_listening(path: &Path) -> bool {
     StdUnixStream::connect(path).is_ok()
 }
 
-fn bind(path: &Path) -> Result<UnixListener> {
+/// Listens, in place of any socket that nothing listens on.
+pub fn bind(path: &Path) -> Result<UnixListener> {
     // A process that was killed leaves its socket behind.
     if path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket()) {
         ensure!(!is_listening(path), "another process is listening there");

@@ -16,7 +16,7 @@ pub(crate) enum Side {
 
 pub(crate) struct Conversation<D> {
     decoder: D,
-    ledger: Ledger,
+    pub ledger: Ledger,
     /// By side.
     unconsumed: [Vec<u8>; 2],
     has_client_spoken: bool,

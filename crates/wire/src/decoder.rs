@@ -1,5 +1,7 @@
 //! What a protocol implements.
 
+use std::net::SocketAddr;
+
 use telltale_core::time::Time;
 
 pub use crate::output::Stop;
@@ -38,6 +40,11 @@ pub trait Decoder: Sized + 'static {
 
     /// The last call. `is_whole` says that the server closed its side in good order, and that all it sent was offered.
     fn close(&mut self, _is_whole: bool, _shared: &mut Self::Shared, _out: &mut Reporter) {}
+
+    /// Takes one segment that another host's server has sent to a live tap's host. It may name a cause for a gap.
+    fn overhear(_shared: &mut Self::Shared, _peer: SocketAddr, _bytes: &[u8]) -> Option<&'static str> {
+        None
+    }
 
     /// Traffic on the port was missed, which may have outdated what is shared.
     fn missed_traffic(_shared: &mut Self::Shared) {}

@@ -85,6 +85,10 @@ impl Ledger {
         Ledger { client, server, session, open: BTreeMap::new(), sweeps: BTreeMap::new(), weight: 0 }
     }
 
+    pub fn open_operations(&self) -> impl Iterator<Item = &Event> {
+        self.open.values().map(|started| &**started)
+    }
+
     pub fn sweeping_since(&self) -> Option<Time> {
         self.sweeps.values().next().map(|(start, _)| *start)
     }

@@ -67,7 +67,8 @@ fn held_up_by<'a>(
     lag: Duration,
     checkers: impl Iterator<Item = &'a LoadedChecker>,
 ) -> Option<SenderBehind> {
-    let held_up = checkers.filter(|loaded| loaded.checker.has_state() && lag > loaded.checker.timing.max_duration);
+    let fed = checkers.filter(|loaded| loaded.checker.ingest.wire().is_empty());
+    let held_up = fed.filter(|loaded| loaded.checker.has_state() && lag > loaded.checker.timing.max_duration);
     let behind = SenderBehind { name: sender.into(), assignments: held_up.map(|loaded| loaded.id.clone()).collect() };
     (!behind.assignments.is_empty()).then_some(behind)
 }

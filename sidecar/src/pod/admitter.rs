@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use telltale_core::event::{Decoded, Projection, Rejection, decode_with};
+use telltale_core::event::{Decoded, Event, Projection, Rejection, decode_with};
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::sequence::SenderId;
-use telltale_core::spec::SourceKind;
+use telltale_core::spec::{Outcome, SourceKind};
 use telltale_core::text::printable;
 use telltale_core::throttle::Throttle;
 use telltale_core::time::Time;
@@ -18,7 +18,8 @@ use tracing::warn;
 
 use super::output::{QueueOutput, check_not_ahead};
 use super::pipelines::{Pipeline, Pipelines};
-use crate::common::metrics::{DropReason, GapCause};
+use super::wire_feed::{Phase, TAP};
+use crate::common::metrics::{DropReason, GapCause, Metrics};
 use crate::common::registry::CheckerRegistry;
 
 pub struct Admitter {
@@ -80,13 +81,13 @@ impl Admitter {
     }
 
     pub fn admit_event(&mut self, pipelines: &mut Pipelines, envelope: Envelope, event: Decoded) {
-        let pipelines = pipelines.iter_mut();
-        if pipelines.len() == 0 {
+        let count = pipelines.unwired_mut().count();
+        if count == 0 {
             self.output.metrics.dropped(DropReason::NoChecker, 1);
             self.output.tail.dropped(envelope.origin, "no checker runs in this pod");
         }
-        let copies = std::iter::repeat_n(event, pipelines.len());
-        for (index, (pipeline, event)) in pipelines.zip(copies).enumerate() {
+        let copies = std::iter::repeat_n(event, count);
+        for (index, (pipeline, event)) in pipelines.unwired_mut().zip(copies).enumerate() {
             let event = pipeline.ingest.redact(event, &self.key);
             let admission = self.push(pipeline, envelope, None, event);
             // Every pipeline sees the same resends and holes.
@@ -107,7 +108,7 @@ impl Admitter {
     ) {
         let Envelope { origin, arrival, .. } = envelope;
         let mut is_taken = false;
-        for pipeline in pipelines.iter_mut() {
+        for pipeline in pipelines.unwired_mut() {
             let ingest = pipeline.ingest.clone();
             let mapped = match &record {
                 Ok(record) => ingest.map(record, &self.key),
@@ -150,6 +151,44 @@ impl Admitter {
             let why = "no source takes it, and it has no telltale.* attribute";
             self.output.tail.show(|| json!({"from": origin.name, "ignored": why}));
         }
+    }
+
+    /// Maps what the tap has decoded, for each pipeline that reads its port. A repeat is only for those that are joining.
+    pub fn admit_tapped(&mut self, pipelines: &mut Pipelines, port: u16, event: Event, is_repeat: bool, arrival: Time) {
+        let envelope = Envelope { origin: Origin::TAP, sender: TAP, arrival, channel: 0 };
+        let (since, until, outcome) = (event.start, event.end, event.outcome);
+        let takes = |pipeline: &&mut Pipeline| {
+            pipeline
+                .wire
+                .as_ref()
+                .is_some_and(|feed| if is_repeat { feed.phase == Phase::Joining } else { feed.is_fed() })
+                && pipeline.ingest.wire().iter().any(|source| source.port == port)
+        };
+        let copies = std::iter::repeat_n(event, pipelines.iter_mut().filter(takes).count());
+        for (pipeline, event) in pipelines.iter_mut().filter(takes).zip(copies) {
+            let mapped = pipeline.ingest.map_wire(port, event, &self.key);
+            match mapped.map(|mapped| mapped.and_then(|event| check_not_ahead(&event, arrival).map(|()| event))) {
+                Some(Ok(event)) => {
+                    let admission = self.push(pipeline, envelope, None, event);
+                    self.count_admission(Origin::TAP, admission);
+                }
+                Some(Err(rejection)) => {
+                    self.output.metrics.dropped((&rejection).into(), 1);
+                    self.count_gap(Origin::TAP, GapCause::Dropped, &format!("on port {port}, {rejection}"));
+                    let gap = if outcome == Outcome::Ok { Gap::Loss } else { Gap::Crash };
+                    pipeline.stream.lose(since, until.min(arrival), gap, &mut self.registry);
+                }
+                None if outcome == Outcome::Started => {}
+                None => {
+                    self.output.metrics.ignored(Origin::TAP.name);
+                    self.output.tail.show(|| json!({"from": Origin::TAP.name, "ignored": "no source takes it"}));
+                }
+            }
+        }
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.output.metrics
     }
 
     /// `source` names the bundle's source that mapped the event, if one did.

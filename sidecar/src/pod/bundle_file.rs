@@ -10,6 +10,7 @@ use telltale_engine::Bundle;
 use telltale_lang::manifest::Manifest;
 use telltale_receive::clock;
 use telltale_sources::RedactionKey;
+use telltale_tap::ports::Port;
 use tracing::{error, warn};
 
 use super::queue::{CheckerSet, InputQueue, Message};
@@ -25,13 +26,17 @@ pub struct BundleFile {
     key: RedactionKey,
     queue: Arc<InputQueue>,
     metrics: Arc<Metrics>,
+    /// Those of the Wire sources that it had at first.
+    pub ports: Vec<Port>,
 }
 
 impl BundleFile {
     pub fn load(path: &Path, queue: Arc<InputQueue>, metrics: Arc<Metrics>) -> Result<BundleFile> {
         let contents = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         let checkers = compile(&contents).with_context(|| format!("{} is refused", path.display()))?;
+        let sources = checkers.iter().flat_map(|loaded| loaded.checker.ingest.wire());
         let file = BundleFile {
+            ports: sources.map(|source| Port { number: source.port, protocol: Some(source.protocol) }).collect(),
             path: path.into(),
             contents: Some(contents),
             key: RedactionKey::new(&rand::random::<[u8; 32]>()),
@@ -65,7 +70,13 @@ impl BundleFile {
     }
 
     fn assign(&self, checkers: Vec<LoadedChecker>) {
-        let checkers = CheckerSet { local: checkers, relayed: Vec::new(), key: self.key.clone(), at: clock::now() };
+        let checkers = CheckerSet {
+            local: checkers,
+            relayed: Vec::new(),
+            key: self.key.clone(),
+            peers: [].into(),
+            at: clock::now(),
+        };
         self.queue.push(Message::Assign(checkers));
         self.metrics.checkers_current.set(1);
     }
@@ -74,11 +85,6 @@ impl BundleFile {
 pub fn compile(file: &[u8]) -> Result<Vec<LoadedChecker>> {
     let manifest = Manifest::parse(file).map_err(telltale_core::diagnostic::Diagnostics::from)?;
     let bundle = Bundle::compile(&manifest.spec)?;
-    bundle
-        .checkers
-        .iter()
-        .try_for_each(|checker| checker.ingest.ensure_runs_live())
-        .map_err(telltale_core::diagnostic::Diagnostics::from)?;
     for warning in &bundle.warnings {
         warn!("{warning}");
     }
@@ -97,13 +103,4 @@ pub fn compile(file: &[u8]) -> Result<Vec<LoadedChecker>> {
         }
     });
     Ok(checkers.collect())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_wire_source_is_refused() {
-        let refusal = super::compile(include_bytes!("../../../examples/captures/http-stale-cache/bundle.yaml")).err();
-        assert!(refusal.unwrap().to_string().contains("a sidecar cannot read a Wire source"));
-    }
 }

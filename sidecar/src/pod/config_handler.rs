@@ -61,7 +61,7 @@ impl ConfigHandler for PodConfigHandler {
         self.note_restarts(desired.restarts);
         let (relayed, local) = checkers.into_iter().partition(|loaded| loaded.checker.program.spans_pods());
         let key = RedactionKey::new(desired.redaction_key.as_bytes());
-        self.queue.assign(CheckerSet { local, relayed, key, at: clock::now() });
+        self.queue.assign(CheckerSet { local, relayed, key, peers: desired.peers, at: clock::now() });
         if *self.feeds.borrow() != desired.feeds {
             self.feeds.send_replace(desired.feeds);
         }

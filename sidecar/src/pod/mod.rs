@@ -3,7 +3,7 @@
 //! ```text
 //! sources ─▶ QueueOutput ─▶ InputQueue ─▶ CheckLoop ─▶ Admitter ─▶ Pipeline ─┬─▶ CheckerRegistry
 //!                              ▲                                             └─▶ Relay ─▶ ShardStreams ─▶ aggregator
-//!        ticker, and PodConfigHandler or BundleFile
+//!    ticker, TapConnection, and PodConfigHandler or BundleFile
 //! ```
 //!
 //! What the queue has no room for is dropped, counted and marked as a gap.
@@ -18,7 +18,9 @@ mod pipelines;
 mod queue;
 mod shard_streams;
 mod tail;
+mod tap;
 mod ticker;
+mod wire_feed;
 
 use std::fs::File;
 use std::path::Path;
@@ -26,7 +28,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use telltale_engine::Relay;
 use telltale_protocol::ShardEndpoints;
@@ -34,6 +36,8 @@ use telltale_receive::files::{FileSource, WatchList};
 use telltale_receive::http::{Forwarder, HttpSource};
 use telltale_receive::socket::{self, SocketSource};
 use telltale_receive::{Backlog, MemoryLimits, Shutdown, Source, clock};
+use telltale_tap::frames::socket_beside;
+use telltale_tap::ports::Port;
 use tokio::sync::watch;
 use tokio::task;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -46,6 +50,7 @@ use self::output::QueueOutput;
 use self::pipelines::Pipelines;
 use self::queue::{InputQueue, Message};
 use self::shard_streams::ShardStreams;
+use self::tap::TapConnection;
 use crate::common::dial::Dialer;
 use crate::common::metrics::{self, Metrics};
 use crate::common::registry::CheckerRegistry;
@@ -65,6 +70,7 @@ pub struct PodSidecar {
     checking: JoinHandle<()>,
     socket: Option<RunningSocket>,
     backlog: Backlog,
+    tap: TapConnection,
     feeds: watch::Receiver<Option<ShardEndpoints>>,
     feeding: Option<task::JoinHandle<()>>,
 }
@@ -92,11 +98,16 @@ impl PodSidecar {
         let output = Arc::new(QueueOutput::new(queue.clone(), metrics.clone()));
         let log_files = Arc::new(WatchList::default());
         let check_loop = CheckLoop::new(pipelines, registry, relay.clone(), output.clone(), log_files.clone());
+        let tap = TapConnection::new(queue.clone(), check_loop.tap.orders());
         let checking = threads::spawn("checking", move || check_loop.run())?;
 
+        let mut ports = Vec::new();
         if let Some(path) = &config.bundle {
-            tokio::spawn(BundleFile::load(path, queue.clone(), metrics.clone())?.watch());
+            let file = BundleFile::load(path, queue.clone(), metrics.clone())?;
+            ports.clone_from(&file.ports);
+            tokio::spawn(file.watch());
         }
+        start_tap(config, ports, tap.clone()).await?;
         let feeds = watch::Sender::default();
         let feeding = Dialer::new(&config.operator_ca).ok().map(|dialer| {
             tokio::spawn(ShardStreams::new(dialer, relay.clone(), reports.clone()).run(feeds.subscribe()))
@@ -107,7 +118,8 @@ impl PodSidecar {
         let was_first =
             config.operator.is_some() && socket.is_some() && config.socket.as_deref().is_some_and(mark_started);
 
-        let sidecar = PodSidecar { queue: queue.clone(), checking, socket, backlog, feeds: feeds.subscribe(), feeding };
+        let sidecar =
+            PodSidecar { queue: queue.clone(), checking, socket, backlog, tap, feeds: feeds.subscribe(), feeding };
         Ok((sidecar, PodConfigHandler::new(queue, relay, feeds, was_first)))
     }
 
@@ -122,7 +134,10 @@ impl PodSidecar {
             sleep(STOP_POLL).await;
         }
         let has_shards = self.feeds.borrow().as_ref().is_some_and(|feeds| !feeds.shards.is_empty());
-        while has_shards && self.backlog.has_open_connections() && began.elapsed() < APPLICATION_EXIT {
+        while has_shards
+            && (self.backlog.has_open_connections() || self.tap.is_open())
+            && began.elapsed() < APPLICATION_EXIT
+        {
             sleep(STOP_POLL).await;
         }
         if let Some(RunningSocket { stop, task }) = self.socket {
@@ -137,6 +152,25 @@ impl PodSidecar {
         }
         self.checking
     }
+}
+
+/// Runs a tap of its own on a bundle file's `ports`, or listens for one beside the socket.
+async fn start_tap(config: &Config, ports: Vec<Port>, tap: TapConnection) -> Result<()> {
+    if let Some(interface) = &config.tap {
+        ensure!(!ports.is_empty(), "--tap needs a bundle that has a Wire source");
+        return tap.start_own(ports, interface.clone()).await;
+    }
+    let Some(socket) = &config.socket else {
+        ensure!(ports.is_empty(), "the bundle has a Wire source; add --tap any, or --socket for a telltale-tap");
+        return Ok(());
+    };
+    let path = socket_beside(socket);
+    match socket::bind(&path) {
+        Ok(listener) => drop(tokio::spawn(tap.accept(listener))),
+        Err(cause) if ports.is_empty() => warn!("no tap can connect to {}: {cause:#}", path.display()),
+        Err(cause) => return Err(cause.context(format!("cannot listen on {}", path.display()))),
+    }
+    Ok(())
 }
 
 /// All but the socket run until the process exits, so that OTLP is forwarded for as long as it can be.

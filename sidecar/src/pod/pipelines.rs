@@ -11,6 +11,7 @@ use telltale_core::time::Time;
 use telltale_engine::{CheckerId, Senders, Sink, Stream, Vouched};
 use telltale_sources::Ingest;
 
+use super::wire_feed::{Phase, WireFeed};
 use crate::common::loaded_checker::LoadedChecker;
 use crate::common::registry::CheckerRuntime;
 
@@ -21,12 +22,16 @@ pub struct Pipelines {
     /// The socket's open connections, for the streams that are made later.
     connections: Senders,
     has_had_vouching_sender: bool,
+    /// The tap's last vouch. A stream that is made later has missed what came after it.
+    pub tap_vouched: Time,
 }
 
 /// One way to map and redact input, and the stream that checks the result.
 pub struct Pipeline {
     pub ingest: Arc<Ingest>,
     pub stream: Stream,
+    /// Set if it has Wire sources. It then takes only what the tap sends.
+    pub wire: Option<WireFeed>,
     local_checkers: BTreeSet<CheckerId>,
     /// Some checker in the aggregator needs this pipeline's events.
     pub is_relayed: bool,
@@ -35,6 +40,11 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// The time up to which its stream is checked.
+    pub fn clock(&self, now: Time) -> Time {
+        self.wire.as_ref().map_or(now, |feed| feed.clock(now))
+    }
+
     /// Spans and logs count as a sender that does not vouch, even before the first of them has come.
     fn vouched(&self) -> Vouched {
         let kinds = [SourceKind::Spans, SourceKind::Logs, SourceKind::File];
@@ -51,11 +61,22 @@ impl Pipelines {
             by_ingest: BTreeMap::new(),
             connections: Senders::default(),
             has_had_vouching_sender: false,
+            tap_vouched: Time::MAX,
         }
     }
 
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut Pipeline> {
         self.by_ingest.values_mut()
+    }
+
+    /// Those that take what the application reports.
+    pub fn unwired_mut(&mut self) -> impl Iterator<Item = &mut Pipeline> {
+        self.iter_mut().filter(|pipeline| pipeline.wire.is_none())
+    }
+
+    /// Those that take what the tap sends.
+    pub fn wired_mut(&mut self) -> impl Iterator<Item = (&Ingest, &mut WireFeed, &mut Stream)> {
+        self.iter_mut().filter_map(|pipeline| Some((&*pipeline.ingest, pipeline.wire.as_mut()?, &mut pipeline.stream)))
     }
 
     /// Removes every pipeline, with whatever its checkers had not decided.
@@ -67,6 +88,7 @@ impl Pipelines {
     pub fn finish(&mut self, now: Time, sink: &mut dyn Sink) {
         let has_ended = self.has_had_vouching_sender && !self.has_open_connections();
         for pipeline in std::mem::take(&mut self.by_ingest).into_values() {
+            let has_ended = pipeline.wire.as_ref().map_or(has_ended, |feed| feed.phase == Phase::Ended);
             let end = (has_ended && pipeline.vouched().by_all).then_some(now);
             pipeline.stream.finish(end, sink);
         }
@@ -81,20 +103,34 @@ impl Pipelines {
     pub fn push_about_sender(&mut self, sender: SenderId, decoded: &Decoded, arrival: Time, sink: &mut dyn Sink) {
         self.has_had_vouching_sender = true;
         self.connections.note_hello_or_vouch(sender, &decoded.event, decoded.end().unwrap_or(arrival));
-        for pipeline in self.iter_mut() {
+        for pipeline in self.unwired_mut() {
             pipeline.stream.push(sender, decoded.clone(), arrival, sink);
         }
     }
 
     pub fn close(&mut self, sender: SenderId, now: Time, sink: &mut dyn Sink) {
         self.connections.close(sender);
-        for pipeline in self.iter_mut() {
+        for pipeline in self.unwired_mut() {
             pipeline.stream.close(sender, now, sink);
         }
     }
 
     pub fn has_open_connections(&self) -> bool {
         self.connections.is_any_connected()
+    }
+
+    /// The sidecar is stopping. Returns whether all that is relayed has come to its end.
+    pub fn stop_feeds(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
+        self.wired_mut().for_each(|(_, feed, stream)| feed.stop(stream, now, sink));
+        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
+        !self.has_open_connections()
+            && relayed.filter_map(|pipeline| pipeline.wire.as_ref()).all(|feed| feed.phase == Phase::Ended)
+    }
+
+    /// The time up to which the events that are relayed have come.
+    pub fn clock_for_relay(&self, now: Time) -> Time {
+        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
+        relayed.map(|pipeline| pipeline.clock(now)).fold(now, Time::min)
     }
 
     /// How far the senders have vouched for the events that are relayed.
@@ -105,8 +141,8 @@ impl Pipelines {
 
     /// Marks a gap in each pipeline, unless all its senders vouch. Returns whether that is a gap for the pod.
     pub fn lose_unless_vouched(&mut self, interval: LostInterval, sink: &mut dyn Sink) -> bool {
-        let mut is_gap = !self.has_had_vouching_sender;
-        for pipeline in self.by_ingest.values_mut() {
+        let mut is_gap = !self.has_had_vouching_sender && self.by_ingest.is_empty();
+        for pipeline in self.by_ingest.values_mut().filter(|pipeline| pipeline.wire.is_none()) {
             if !self.has_had_vouching_sender || !pipeline.vouched().by_all {
                 pipeline.stream.lose(interval.since, interval.until, interval.gap, sink);
                 is_gap = true;
@@ -115,9 +151,9 @@ impl Pipelines {
         is_gap
     }
 
-    /// Marks a gap: in every pipeline, or in those that rely on `records` if only records of one kind are lost.
+    /// Marks a gap in what the application reports: in every such pipeline, or in those that rely on `records` if only records of one kind are lost.
     pub fn lose(&mut self, interval: LostInterval, records: Option<SourceKind>, sink: &mut dyn Sink) {
-        for pipeline in self.iter_mut() {
+        for pipeline in self.unwired_mut() {
             if records.is_none_or(|kind| pipeline.ingest.relies_on(kind, None)) {
                 pipeline.stream.lose(interval.since, interval.until, interval.gap, sink);
             }
@@ -149,12 +185,16 @@ impl Pipelines {
 
     fn pipeline_for(&mut self, loaded: &LoadedChecker, now: Time) -> &mut Pipeline {
         let ingest = &loaded.checker.ingest;
-        let pipeline = self.by_ingest.entry(ingest.id.clone()).or_insert_with(|| Pipeline {
-            ingest: ingest.clone(),
-            stream: Stream::new(&self.node, self.memory_budget).with_senders(&self.connections, now),
-            local_checkers: BTreeSet::new(),
-            is_relayed: false,
-            bundles: BTreeSet::new(),
+        let pipeline = self.by_ingest.entry(ingest.id.clone()).or_insert_with(|| {
+            let stream = Stream::new(&self.node, self.memory_budget);
+            let (wire, stream) = if ingest.wire().is_empty() {
+                (None, stream.with_senders(&self.connections, now))
+            } else {
+                let (feed, stream) = WireFeed::new(ingest, stream, self.tap_vouched.min(now));
+                (Some(feed), stream)
+            };
+            let (local_checkers, bundles) = Default::default();
+            Pipeline { ingest: ingest.clone(), stream, wire, local_checkers, is_relayed: false, bundles }
         });
         // The id leaves out the names of sources, which may have changed.
         pipeline.ingest = ingest.clone();

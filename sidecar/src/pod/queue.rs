@@ -2,7 +2,8 @@
 //!
 //! A new queue holds all input until the first checkers come, so that they see the pod's first event.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -33,6 +34,9 @@ pub enum Message {
     },
     /// The application was restarted, or the sidecar stalled. That loses nothing of a sender that vouches.
     Interrupted(LostInterval, GapCause),
+    /// Whole frames from the tap, and when they arrived.
+    TapFrames(Vec<u8>, Time),
+    TapClosed(Time),
     Tick(Time),
     /// A stream cannot go back in time, so the checkers must restart.
     ClockWentBack,
@@ -46,12 +50,17 @@ pub struct CheckerSet {
     /// The checkers that run in the aggregator, on events that this pod relays.
     pub relayed: Vec<LoadedChecker>,
     pub key: RedactionKey,
+    /// The workload's pods by address, for the tap.
+    pub peers: BTreeMap<IpAddr, String>,
     pub at: Time,
 }
 
 impl Message {
     /// Roughly the bytes of its events or records, or 0 if it has none.
     fn weight(&self) -> usize {
+        if let Message::TapFrames(bytes, _) = self {
+            return bytes.len() + size_of::<Message>();
+        }
         let Message::Input(input) = self else { return 0 };
         let bytes = match &input.data {
             Data::Lines(lines) => lines.weight(),
@@ -270,7 +279,13 @@ mod tests {
             }
             queue.push_tick(tick);
             assert_eq!(queue.is_holding(), is_held);
-            queue.assign(CheckerSet { local: Vec::new(), relayed: Vec::new(), key: RedactionKey::default(), at: tick });
+            queue.assign(CheckerSet {
+                local: Vec::new(),
+                relayed: Vec::new(),
+                key: RedactionKey::default(),
+                peers: [].into(),
+                at: tick,
+            });
             assert_eq!(matches!(queue.pop(), Message::Assign(CheckerSet { at: Time(1), .. })), is_held);
         }
     }

@@ -11,6 +11,7 @@ mod recorder;
 mod run_log;
 mod spoil;
 mod summary;
+mod tap;
 
 use std::ffi::OsString;
 use std::fs::Permissions;
@@ -24,11 +25,13 @@ use telltale_core::text::printable;
 use telltale_receive::http::HttpSource;
 use telltale_receive::socket::SocketSource;
 use telltale_receive::{MemoryLimits, Shutdown, Source};
+use telltale_tap::ports::Port;
 use tempfile::TempDir;
 
 use self::command::Signals;
 use self::folder::TraceFolder;
 use self::recorder::Recorder;
+use self::tap::RunningTap;
 use crate::output::warn;
 
 const OTLP_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
@@ -44,6 +47,12 @@ pub struct Args {
     /// A new or empty folder, for one trace per test
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Also record the traffic on this port: Redis, Etcd, ZooKeeper or NATS. It needs NET_RAW, and may be repeated
+    #[arg(long, value_name = "PORT[=PROTOCOL]", value_parser = tap::parse_port)]
+    tap: Vec<Port>,
+    /// The interface that --tap reads, or `any`
+    #[arg(long, value_name = "NAME", default_value = "any", requires = "tap")]
+    tap_interface: String,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -83,7 +92,10 @@ async fn receive(args: &Args, recorder: &Arc<Recorder>, signals: Signals) -> Res
     let (shutdown, request_shutdown) = Shutdown::new();
     let socket = tokio::spawn(socket.run(recorder.clone(), shutdown.clone()));
     let http = tokio::spawn(http.run(recorder.clone(), shutdown));
+    let start_tap = || RunningTap::start(args.tap.clone(), args.tap_interface.clone(), recorder.clone());
+    let tap = (!args.tap.is_empty()).then(start_tap).transpose()?;
     let status = command::run(&args.command, environment, signals).await?;
+    tap.map(RunningTap::finish).transpose()?;
     request_shutdown();
     socket.await?;
     http.await?;

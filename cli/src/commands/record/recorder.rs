@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use telltale_core::event::{Decoded, EXIT, EventBuilder, RESERVED_PREFIX, Rejection, decode};
+use telltale_core::gap::LostInterval;
 use telltale_core::sequence::SenderId;
 use telltale_core::time::Time;
 use telltale_receive::{Backpressure, Data, Input, InputLoss, LossCause, OtlpRequest, Output, SendError, clock};
 use telltale_sources::otlp;
+use telltale_tap::frames::Loss;
 
 use super::line::trace_line;
 use super::run_log::RunLog;
@@ -46,6 +48,17 @@ impl Recorder {
         }
         state.spool.flush()?;
         Ok(std::mem::take(&mut state.log))
+    }
+
+    pub fn add_tapped(&self, sender: SenderId, event: &Decoded) {
+        let mut state = self.state();
+        if let Err(rejection) = state.add(sender, event) {
+            state.lose(sender, SpoilCause::Rejected(rejection));
+        }
+    }
+
+    pub fn lose_tapped(&self, sender: SenderId, lost: LostInterval, cause: Loss) {
+        self.state().log.lose_between(sender, SpoilCause::Tap(cause), lost.since, lost.until);
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -194,6 +194,10 @@ impl RunLog {
         self.note_loss(sender, cause, self.last_events.get(&sender).copied().unwrap_or(now), now);
     }
 
+    pub fn lose_between(&mut self, sender: SenderId, cause: SpoilCause, since: Time, until: Time) {
+        self.note_loss(sender, cause, Timing::at_arrival(since), Timing::at_arrival(until));
+    }
+
     /// An SDK may hold a span for long, so one that is lost may be of any test so far.
     pub fn lose_otlp(&mut self, cause: SpoilCause, arrival: Time) {
         self.note_loss(OTLP_EVENTS, cause, Timing::at_arrival(self.began), Timing::at_arrival(arrival));
@@ -239,7 +243,7 @@ impl RunLog {
         match self.losses.last_mut() {
             Some(last) if is_full || last.sender == Some(sender) && arrivals.start <= last.arrivals.end => {
                 last.sender = last.sender.filter(|known| *known == sender);
-                last.arrivals = last.arrivals.start.min(arrivals.start)..arrivals.end;
+                last.arrivals = last.arrivals.start.min(arrivals.start)..last.arrivals.end.max(arrivals.end);
                 last.times = last.times.start.min(times.start)..last.times.end.max(times.end);
             }
             _ => self.losses.push(LostRange { sender: Some(sender), arrivals, times, cause }),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use telltale_core::event::Rejection;
 use telltale_receive::LossCause;
+use telltale_tap::frames::Loss;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SpoilCause {
@@ -13,6 +14,8 @@ pub enum SpoilCause {
     RejectedRecord(Rejection),
     #[error("{0}")]
     NotReceived(Arc<LossCause>),
+    #[error("the tap missed traffic: {0}")]
+    Tap(Loss),
     #[error("a sender lost events, as a hole in its `seq` shows")]
     SeqHole,
     #[error("the recording is too large")]

@@ -49,6 +49,7 @@ fn advice(recording: &Recording, events: usize) -> Option<&'static str> {
              - For pytest, install the Python client beside it, and pass --telltale-wrap=MODULE:CLASS.\n  \
              - tox, sudo and containers do not pass on those variables and $TELLTALE_RECORD unless told to.\n  \
              - A span or a log record needs telltale.* attributes, and its exporter must use that endpoint.\n  \
+             - With --tap, check the port, and that the clients use TCP in this network namespace.\n  \
              - A client or an SDK must flush before its process ends.",
         ),
         (false, _) => Some("note: no test was marked, so the whole run counts as one"),

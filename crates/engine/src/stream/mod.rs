@@ -194,6 +194,11 @@ impl Stream {
         self.senders.vouched(self.now)
     }
 
+    /// Takes a vouch that did not come as a line.
+    pub fn vouch(&mut self, sender: SenderId, time: Time) {
+        self.senders.note_vouch(sender, time);
+    }
+
     /// The sender that verdicts wait for longest.
     pub fn slowest_sender(&self) -> Option<SlowestSender<'_>> {
         self.senders.slowest()

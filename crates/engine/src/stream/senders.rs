@@ -57,6 +57,10 @@ impl Senders {
         }
     }
 
+    pub(super) fn note_vouch(&mut self, id: SenderId, time: Time) {
+        self.open.entry(id).or_default().vouched = Some(time);
+    }
+
     #[inline]
     pub fn note_event(&mut self, id: SenderId, event: &Event, now: Time) {
         // A sampled event sets no state, so no verdict has to wait for one.

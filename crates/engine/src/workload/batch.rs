@@ -86,6 +86,8 @@ pub(super) struct RelayedEvent {
     sampled: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     unordered: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pipelined: bool,
     #[serde(default, skip_serializing_if = "Slack::is_zero")]
     slack: Slack,
     /// Tells apart the pod's connections and requests, for events that have no time.
@@ -103,7 +105,8 @@ fn is_false(flag: &bool) -> bool {
 
 impl RelayedEvent {
     pub fn new(to: Vec<usize>, event: &Event) -> Option<RelayedEvent> {
-        let Provenance { timed, announced, given_up, sampled, unordered, slack, clock, .. } = event.provenance;
+        let Provenance { timed, announced, given_up, sampled, unordered, pipelined, slack, clock, .. } =
+            event.provenance;
         let line = event.to_line()?;
         let kinds = kinds::notes(event)?;
         let args_lost = event.args_lost;
@@ -118,6 +121,7 @@ impl RelayedEvent {
             args_lost,
             sampled,
             unordered,
+            pipelined,
             slack,
             clock,
         })
@@ -139,7 +143,7 @@ impl RelayedEvent {
             given_up,
             sampled,
             unordered,
-            pipelined: false,
+            pipelined: self.pipelined,
             slack,
             clock,
             pod: Some(pod.clone()),

@@ -18,14 +18,15 @@ mod subscriptions;
 mod tests;
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use telltale_core::time::Time;
 
 use self::call::Call;
 use self::resp::{Item, RespReader};
-pub use self::servers::Servers;
 use self::servers::View;
+pub use self::servers::{HostNames, Servers};
 use self::subscriptions::{Subscription, Subscriptions};
 use crate::decoder::{Decoder, Stop};
 use crate::reporter::Reporter;
@@ -161,6 +162,13 @@ impl Decoder for Redis {
                 call.announce(start, true, servers.view(&mut self.view, out.server(), call.database), out);
             }
         }
+    }
+
+    /// What is known under the data set's new name may be from an earlier primary, so a change of name is a gap.
+    fn overhear(servers: &mut Servers, peer: SocketAddr, bytes: &[u8]) -> Option<&'static str> {
+        let reply = bytes.trim_ascii_start();
+        let is_sync = reply.starts_with(b"+FULLRESYNC ") || reply.starts_with(b"+CONTINUE");
+        (is_sync && servers.follow(peer)).then_some("a replica's first sync with a primary")
     }
 
     fn close(&mut self, _: bool, _: &mut Servers, out: &mut Reporter) {

@@ -1,6 +1,9 @@
 //! What is known of the servers: which hold one data set, and which are replicas.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
 
 use hashlink::LinkedHashMap;
 use smol_str::{SmolStr, format_smolstr};
@@ -9,6 +12,9 @@ use telltale_core::value::Value;
 const MAX_SERVERS: usize = 1024;
 /// How many other data sets a write puts in doubt.
 const MAX_POSSIBLE_ALIASES: usize = 7;
+
+/// Pods by address, with the tap's own under 127.0.0.1. A pod's name outlasts its address, and so names its data set.
+pub type HostNames = Rc<RefCell<BTreeMap<IpAddr, String>>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -24,6 +30,7 @@ pub struct Servers {
     known: LinkedHashMap<SocketAddr, Server>,
     /// Rises with each change, so that a connection knows when its [`View`] is old.
     version: u64,
+    names: HostNames,
 }
 
 #[derive(Debug)]
@@ -44,6 +51,18 @@ pub struct View {
 }
 
 impl Servers {
+    pub fn named(names: HostNames) -> Servers {
+        Servers { names, ..Servers::default() }
+    }
+
+    /// This host's server has begun to replicate `primary`. Returns whether that has changed its data set.
+    pub(super) fn follow(&mut self, primary: SocketAddr) -> bool {
+        let follower = Server { data_set: name(&self.names, primary), role: Role::Replica };
+        self.version += 1;
+        let own = self.server((Ipv4Addr::LOCALHOST, primary.port()).into());
+        std::mem::replace(own, follower).data_set != own.data_set
+    }
+
     /// Brings `view` up to date.
     pub(super) fn view<'a>(&mut self, view: &'a mut Option<View>, address: SocketAddr, database: i64) -> &'a View {
         view.take_if(|view| (view.version, view.database) != (self.version, database));
@@ -76,6 +95,11 @@ impl Servers {
         if primary.map(canonical) == Some(canonical(replica)) {
             return;
         }
+        // Only `follow` joins a pod to another host's data set, since that must come with a gap.
+        let is_own = |server: SocketAddr| server.ip().is_loopback();
+        if self.names.borrow().contains_key(&replica.ip()) && is_own(replica) && !primary.is_some_and(is_own) {
+            return self.set_role(replica, Role::Replica);
+        }
         self.version += 1;
         let data_set = match primary {
             Some(primary) => self.server(primary).data_set.clone(),
@@ -91,8 +115,15 @@ impl Servers {
         }
         self.known.entry(address).or_insert_with(|| {
             self.version += 1;
-            Server { data_set: format_smolstr!("{address}"), role: Role::Unknown }
+            Server { data_set: name(&self.names, address), role: Role::Unknown }
         })
+    }
+}
+
+fn name(names: &HostNames, address: SocketAddr) -> SmolStr {
+    match names.borrow().get(&address.ip()) {
+        Some(pod) => format_smolstr!("{pod}:{}", address.port()),
+        None => format_smolstr!("{address}"),
     }
 }
 

@@ -267,3 +267,30 @@ fn another_address_is_another_data_set_and_may_be_the_same_server() {
     let (own, other) = ("10.0.1.2:1000/0", "10.0.1.1:1000/0");
     assert_eq!(events, [json!(["set", own]), json!(["change", other]), json!(["get", own])]);
 }
+
+#[test]
+fn a_pod_names_its_data_set_and_joining_another_is_a_gap_once() {
+    use crate::decoder::Decoder;
+    let names = [([127, 0, 0, 1], "redis-1"), ([10, 0, 0, 5], "redis-0"), ([10, 0, 0, 6], "redis-0")];
+    let names = super::HostNames::new(
+        names
+            .into_iter()
+            .map(|(ip, name)| (ip.into(), name.into()))
+            .collect::<std::collections::BTreeMap<_, _>>()
+            .into(),
+    );
+    let mut script = Play::new(Servers::named(names));
+    script.server = ([127, 0, 0, 1], 1000).into();
+    say(&mut script, "SET k v; REPLICAOF 10.0.0.5 1000; GET k", "+OK|+OK|$-1");
+    for (primary, reply, is_gap) in
+        [(5, "+PONG", false), (5, "\n+FULLRESYNC a 0", true), (5, "+CONTINUE", false), (6, "+FULLRESYNC b 0", false)]
+    {
+        let gap = Redis::overhear(&mut script.shared, ([10, 0, 0, primary], 1000).into(), reply.as_bytes());
+        assert_eq!(gap.is_some(), is_gap, "{reply}");
+    }
+    say(&mut script, "REPLICAOF NO ONE", "+OK");
+    say(&mut script, "GET k", "$-1");
+    let events = script.events();
+    let spaces = [events.first(), events.last()].map(|event| event.unwrap()["args"]["space"].clone());
+    assert_eq!(spaces, ["redis-1:1000/0", "redis-0:1000/0"]);
+}

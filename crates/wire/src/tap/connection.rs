@@ -1,5 +1,6 @@
 //! One connection: it is decoded while every byte is seen, and after that each byte that it carries is a gap.
 
+use telltale_core::event::Event;
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::time::{Time, sooner};
 
@@ -143,6 +144,11 @@ impl Connection {
             self.replace_state(State::Blind(cause), false, now, outbox);
             self.lose(since, now, Gap::Loss, outbox);
         }
+    }
+
+    pub fn open_operations(&self) -> impl Iterator<Item = &Event> {
+        let followed = if let State::Followed(followed) = &self.state { Some(followed) } else { None };
+        followed.into_iter().flat_map(|followed| followed.decoding.ledger().open_operations())
     }
 
     pub fn has_ended(&self) -> bool {

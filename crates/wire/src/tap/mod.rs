@@ -2,6 +2,7 @@
 
 mod activity;
 mod connection;
+mod host;
 mod protocol;
 mod reassembly;
 mod table;
@@ -12,10 +13,12 @@ mod translation;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use telltale_core::event::Event;
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::time::Time;
 
 use self::connection::Connection;
+pub use self::host::Host;
 use self::protocol::{Protocol, Shared};
 use self::table::Table;
 use self::translation::{Endpoints, Translations};
@@ -44,6 +47,8 @@ pub struct Tap {
     vouched: Option<Time>,
     /// How many connections have been decoded.
     opened: u64,
+    /// A file has none.
+    host: Option<Host>,
 }
 
 /// What has been seen, apart from events.
@@ -60,6 +65,21 @@ pub struct Traffic {
 }
 
 impl Tap {
+    /// A tap on a host's own traffic. It numbers connections and operations from `first`, apart from other taps'.
+    pub fn live(first: u64) -> Tap {
+        let outbox = Outbox { last_id: first as i64, ..Outbox::default() };
+        Tap { host: Some(Host::default()), opened: first, outbox, ..Tap::default() }
+    }
+
+    pub fn host_mut(&mut self) -> &mut Host {
+        self.host.get_or_insert_default()
+    }
+
+    /// The announcements of the operations that have not ended, each with its port.
+    pub fn open_operations(&self) -> impl Iterator<Item = (u16, &Event)> {
+        self.table.open_operations()
+    }
+
     /// Decodes the connections to these ports.
     pub fn watch<D: Decoder>(&mut self, ports: impl IntoIterator<Item = u16>, shared: D::Shared) {
         self.ports.extend(ports.into_iter().map(|port| (port, self.protocols.len())));
@@ -140,6 +160,9 @@ impl Tap {
             }
             return;
         };
+        if self.is_call_to_peer(side, key, &segment) {
+            return self.table.remove(key, segment.time, &mut self.outbox);
+        }
         if segment.length() > 0 {
             count(&mut self.traffic.watched, key.1.port());
         }
@@ -153,6 +176,26 @@ impl Tap {
             self.table.update(key, |connection| connection.push(side, &segment, &mut self.outbox));
         }
         self.table.stay_within_budget(segment.time, &mut self.outbox);
+    }
+
+    /// Also learns what the segment shows of the host's own server.
+    fn is_call_to_peer(&mut self, side: Side, key: Endpoints, segment: &Segment) -> bool {
+        let Some(host) = &mut self.host else { return false };
+        let (client, server) = key;
+        let (port, now) = (server.port(), segment.time);
+        if side == Side::Server && host.has(server) && segment.syn && segment.ack.is_some() {
+            host.served.insert(port);
+        }
+        if side == Side::Server
+            && !host.has(server)
+            && host.has(client)
+            && let Some(protocol) = self.ports.get(&port).and_then(|index| self.protocols.get(*index))
+            && let Some(what) = protocol.overhear(server, segment.payload)
+        {
+            let lost = LostInterval { since: now, until: now, gap: Gap::Join };
+            self.outbox.outputs.push(Output::Gap { port, lost, cause: Cause::Sweep(what) });
+        }
+        host.calls_a_peer(key)
     }
 
     /// Who sent the segment, and on which connection, if one of its ports is watched.
@@ -181,7 +224,8 @@ impl Tap {
             Some(protocol) => {
                 self.opened += 1;
                 count(&mut self.traffic.connections, port);
-                Connection::followed(port, base, syn.time, protocol.open(Ledger::new(key.0, key.1, self.opened)))
+                let server = self.host.as_ref().map_or(key.1, |host| host.canonical(key.1));
+                Connection::followed(port, base, syn.time, protocol.open(Ledger::new(key.0, server, self.opened)))
             }
             None => Connection::ignored(port, base),
         };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hashlink::LinkedHashMap;
+use telltale_core::event::Event;
 use telltale_core::time::Time;
 
 use super::connection::Connection;
@@ -99,7 +100,11 @@ impl Table {
         }
     }
 
-    fn remove(&mut self, key: Endpoints, now: Time, outbox: &mut Outbox) {
+    pub fn open_operations(&self) -> impl Iterator<Item = (u16, &Event)> {
+        self.open.iter().flat_map(|(key, connection)| connection.open_operations().map(|event| (key.1.port(), event)))
+    }
+
+    pub fn remove(&mut self, key: Endpoints, now: Time, outbox: &mut Outbox) {
         self.ended.remove(&key);
         self.waiting.remove(&key);
         if let Some(mut connection) = self.open.remove(&key) {

@@ -235,3 +235,16 @@ fn floods_end_in_counted_gaps() {
     let tap = tap_of([1, 2].into_iter().flat_map(|offset| send(0, offset)));
     assert_eq!(tap.causes()[&(PORT, Cause::MissingBytes)], 1);
 }
+
+#[test]
+fn a_host_that_serves_a_port_leaves_out_its_own_calls_to_that_port() {
+    let (client, server) = ([10, 0, 0, 1], [10, 0, 0, 2]);
+    for (own, is_served, is_read) in [(client, false, true), (client, true, false), (server, true, true)] {
+        let mut tap = tap_of([]);
+        tap.host_mut().addresses.insert(own.into());
+        tap.host_mut().served.extend(is_served.then_some(PORT));
+        segments(&[">a\n", "<+", ">b\n"]).into_iter().for_each(|segment| tap.take(segment));
+        assert_eq!(brief(&mut tap), Vec::from_iter(is_read.then_some("a ok 2..3")));
+        assert_eq!(tap.open_operations().map(|(_, started)| &*started.op).eq(["b"]), is_read);
+    }
+}

@@ -64,6 +64,7 @@ label_values! {
         Unfed = "unfed",
         File = "file",
         Suspended = "suspended",
+        Tap = "tap",
     }
 }
 
@@ -100,6 +101,11 @@ pub struct DropLabels {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct GapLabels {
     pub cause: GapCause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct TapGapLabels {
+    pub cause: &'static str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]

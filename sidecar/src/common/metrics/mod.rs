@@ -17,8 +17,9 @@ pub use server::{route, serve};
 use telltale_core::counts::Counts;
 use telltale_core::time::Time;
 use telltale_receive::Origin;
+use telltale_tap::frames::Loss;
 
-use self::labels::{CheckLabels, DropLabels, GapLabels, SourceLabels, ViolationLabels};
+use self::labels::{CheckLabels, DropLabels, GapLabels, SourceLabels, TapGapLabels, ViolationLabels};
 use super::loaded_checker::LoadedChecker;
 
 /// The `source` of the events that a shard gets.
@@ -40,6 +41,9 @@ pub struct Metrics {
     last_violation: Family<ViolationLabels, Gauge>,
     inconclusive: Family<InconclusiveLabels, Counter>,
     pub sender_lag: Gauge<f64, AtomicU64>,
+    tap_gaps: Family<TapGapLabels, Counter>,
+    pub tap_dropped_packets: Counter,
+    pub tap_blind: Gauge,
     pub spans_throttled: Counter,
     pub span_exports_failed: Counter,
     pub forwards_failed: Counter,
@@ -70,7 +74,18 @@ impl Default for Metrics {
         for source in Origin::ALL.iter().map(|origin| origin.name).chain([FROM_SIDECAR]) {
             events.get_or_create_owned(&SourceLabels { source });
         }
+        let tap_gaps: Family<_, Counter> = register(registry, "tap_gaps", "What the tap lost or could not read");
+        for loss in Loss::ALL {
+            tap_gaps.get_or_create_owned(&TapGapLabels { cause: loss.as_label() });
+        }
         Metrics {
+            tap_gaps,
+            tap_dropped_packets: register(
+                registry,
+                "tap_dropped_packets",
+                "Packets that the tap's ring had no room for",
+            ),
+            tap_blind: register(registry, "tap_blind", "1 while a Wire source is not read, or has lately had a loss"),
             events,
             ignored,
             dropped: DropReason::ALL
@@ -125,6 +140,11 @@ impl Metrics {
 
     pub fn gap(&self, cause: GapCause) {
         self.gaps[cause as usize].inc();
+    }
+
+    pub fn tap_gap(&self, loss: Loss) {
+        self.gap(GapCause::Tap);
+        self.tap_gaps.get_or_create(&TapGapLabels { cause: loss.as_label() }).inc();
     }
 
     /// Creates the series that do not exist yet.

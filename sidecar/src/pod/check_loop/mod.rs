@@ -21,6 +21,7 @@ use super::admitter::{Admitter, Envelope};
 use super::output::QueueOutput;
 use super::pipelines::Pipelines;
 use super::queue::{CheckerSet, Message};
+use super::tap::TapRouter;
 use crate::common::loaded_checker::LoadedChecker;
 use crate::common::metrics::{DropReason, GapCause};
 use crate::common::registry::CheckerRegistry;
@@ -28,6 +29,7 @@ use crate::common::registry::CheckerRegistry;
 pub struct CheckLoop {
     pipelines: Pipelines,
     admitter: Admitter,
+    pub tap: TapRouter,
     activity: ActivityTracker,
     output: Arc<QueueOutput>,
     relayed: Vec<LoadedChecker>,
@@ -50,6 +52,7 @@ impl CheckLoop {
         CheckLoop {
             pipelines,
             admitter,
+            tap: TapRouter::default(),
             activity: ActivityTracker::default(),
             output,
             relayed: Vec::new(),
@@ -76,11 +79,16 @@ impl CheckLoop {
                 self.restart_checkers();
             }
         }
-        let now = clock::now();
+        self.finish(clock::now());
+    }
+
+    fn finish(mut self, now: Time) {
+        let has_application_ended = self.pipelines.stop_feeds(now, &mut self.admitter.registry);
         self.advance_relay(now);
-        let has_application_ended = !self.pipelines.has_open_connections();
         if !has_application_ended && !self.relayed.is_empty() {
-            warn!("the application is still connected; this is a gap for checks across pods");
+            warn!(
+                "the application is still connected, or the tap has not seen it end; this is a gap for checks across pods"
+            );
         }
         self.relay.lock().finish(has_application_ended);
         self.pipelines.finish(now, &mut self.admitter.registry);
@@ -98,10 +106,12 @@ impl CheckLoop {
                     self.output.metrics.gap(cause);
                 }
             }
+            Message::TapFrames(bytes, now) => self.tap.take(&bytes, now, &mut self.pipelines, &mut self.admitter),
+            Message::TapClosed(now) => self.tap.close(now, &mut self.pipelines, &mut self.admitter),
             Message::Assign(checkers) => self.assign(checkers),
             Message::Tick(now) => {
                 for pipeline in self.pipelines.iter_mut() {
-                    pipeline.stream.advance(now, registry);
+                    pipeline.stream.advance(pipeline.clock(now), registry);
                     // This comes before the checks are reported, since those may promote a checker.
                     let events = pipeline.stream.take_op_counts();
                     let checkers = registry.checkers().chain(&self.relayed);
@@ -110,8 +120,9 @@ impl CheckLoop {
                 }
                 self.activity.report_traffic(now, &registry.reports);
                 registry.tick(now);
-                let senders = self.pipelines.iter_mut().filter_map(|pipeline| pipeline.stream.slowest_sender());
+                let senders = self.pipelines.unwired_mut().filter_map(|pipeline| pipeline.stream.slowest_sender());
                 registry.note_slowest_sender(senders.min_by_key(|sender| sender.vouched), &self.relayed, now);
+                self.tap.report(&self.relayed, &self.admitter, now);
                 self.advance_relay(now);
                 if self.forget_followed() {
                     self.report_loaded();
@@ -152,7 +163,7 @@ impl CheckLoop {
     /// The relay must have every event and loss before the vouches that cover them.
     fn advance_relay(&mut self, now: Time) {
         self.relay_events();
-        self.relay.lock().advance(now, self.pipelines.vouched_for_relay());
+        self.relay.lock().advance(self.pipelines.clock_for_relay(now), self.pipelines.vouched_for_relay());
     }
 
     fn relay_events(&mut self) {
@@ -162,7 +173,7 @@ impl CheckLoop {
         }
     }
 
-    fn assign(&mut self, CheckerSet { local, relayed, key, at }: CheckerSet) {
+    fn assign(&mut self, CheckerSet { local, relayed, key, peers, at }: CheckerSet) {
         // State that holds hashes is no good under another key.
         if std::mem::replace(&mut self.admitter.key, key) != self.admitter.key {
             self.restart_checkers();
@@ -178,6 +189,7 @@ impl CheckLoop {
         self.pipelines.clear_bundle_names();
         self.admitter.registry.assign(local, &mut self.pipelines, at);
         self.pipelines.set_relayed(&relayed, at);
+        self.tap.order(&mut self.pipelines, Some(peers), clock::now());
         let by_feed_name = relayed.iter().map(|loaded| (loaded.feed_name(), loaded.checker.clone()));
         self.relay.lock().assign(by_feed_name.collect(), at);
         self.relayed = relayed;
@@ -203,10 +215,14 @@ impl CheckLoop {
         self.pipelines.clear();
         registry.reload_all(&mut self.pipelines, now);
         self.pipelines.set_relayed(&self.relayed, now);
+        self.tap.order(&mut self.pipelines, None, now);
         self.pipelines.lose(LostInterval { since: now, until: now, gap: Gap::Crash }, None, registry);
         self.report_loaded();
     }
 }
+
+#[cfg(test)]
+mod tap_tests;
 
 #[cfg(test)]
 mod tests {
@@ -256,7 +272,13 @@ mod tests {
                 "apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": {"name": "b"}, "spec": spec,
             });
             let local = bundle_file::compile(bundle.to_string().as_bytes()).unwrap();
-            let checkers = CheckerSet { local, relayed: Vec::new(), key: RedactionKey::default(), at: clock::now() };
+            let checkers = CheckerSet {
+                local,
+                relayed: Vec::new(),
+                key: RedactionKey::default(),
+                peers: [].into(),
+                at: clock::now(),
+            };
             output.queue.push(Message::Assign(checkers));
             Stepper { check_loop, files: FileSource::new(root.path().into(), log_files), output, reports }
         }
