@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Proxy, Server, Sidecar  # noqa: E402
+from harness import Proxy, Server, Sidecar, TappedSidecar, free_port, program, shipped  # noqa: E402
 
 
 @pytest.fixture
@@ -20,6 +20,33 @@ def cleanup():
 def start_sidecar(cleanup, tmp_path):
     """`start_sidecar("etcd")` runs bundles/etcd/bundle.yaml."""
     return lambda system: cleanup.enter_context(contextlib.closing(Sidecar(system, tmp_path)))
+
+
+@pytest.fixture
+def start_tap(cleanup, tmp_path):
+    """`start_tap(bundle)` runs a sidecar with a tap, which needs root."""
+    return lambda bundle, **options: cleanup.enter_context(
+        contextlib.closing(TappedSidecar(bundle, tmp_path, **options))
+    )
+
+
+@pytest.fixture(params=["wrapper", "tap"])
+def start_checking(request, start_sidecar, start_tap):
+    """`start_checking("etcd", servers)` checks the clients that connect after it: wrapped, or through a tap."""
+    if request.param == "tap":
+        return lambda system, servers: start_tap(shipped(system, [server.port for server in servers]))
+    return lambda system, servers: start_sidecar(system)
+
+
+@pytest.fixture
+def start_redis(start_server):
+    def start(*options):
+        port = free_port()
+        files = ["--dbfilename", f"{port}.rdb", "--appenddirname", f"aof-{port}", "--save", ""]
+        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--repl-diskless-sync-delay", 0]
+        return start_server([*command, *files, *options], port)
+
+    return start
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def sidecar(start_sidecar):
 
 
 @pytest.fixture
-def start_cluster(sidecar, start_server, start_proxy, cleanup):
+def start_cluster(start_server, start_proxy, cleanup):
     return lambda size: Cluster(size, start_server, start_proxy, cleanup)
 
 
@@ -41,8 +41,10 @@ def watch(client, key, **options):
     return wait_for
 
 
-def test_18089_a_watch_that_resumes_at_a_compacted_delete_misses_it(sidecar, start_cluster):
-    client = start_cluster(1).connect(0)
+def test_18089_a_watch_that_resumes_at_a_compacted_delete_misses_it(start_checking, start_cluster):
+    cluster = start_cluster(1)
+    sidecar = start_checking("etcd", cluster.members)
+    client = cluster.connect(0)
 
     def resume_at_a_delete(key, compact_earlier_by):
         client.put(key, "1")
@@ -52,14 +54,14 @@ def test_18089_a_watch_that_resumes_at_a_compacted_delete_misses_it(sidecar, sta
         wait_for(client.put(key, "2").header.revision)
 
     resume_at_a_delete("control", 1)
-    assert sidecar.assert_silent(HORIZON).checkers["watches-miss-nothing"].passed
+    sidecar.assert_silent(HORIZON, passing="watches-miss-nothing")
     resume_at_a_delete("trigger", 0)
-    sidecar.catches("watches-miss-nothing")
-    assert sidecar.accusers(sidecar.events()) == {"watches-miss-nothing"}
+    sidecar.catches_only("watches-miss-nothing")
 
 
-def test_18667_two_members_apply_a_transaction_that_was_refused(sidecar, start_cluster):
+def test_18667_two_members_apply_a_transaction_that_was_refused(start_checking, start_cluster):
     cluster = start_cluster(3)
+    sidecar = start_checking("etcd", cluster.members)
     clients = [cluster.connect(member) for member in range(3)]
 
     def write_and_read(key, is_compacted):
@@ -152,11 +154,12 @@ def test_the_wrapper_passes_errors_on_and_survives_its_own(sidecar, start_cluste
     until(lambda: sidecar.gaps().get("seq"), "a gap")
 
 
-def test_a_healthy_cluster_is_never_accused(sidecar, start_cluster):
+def test_a_healthy_cluster_is_never_accused(start_checking, start_cluster):
     cluster = start_cluster(3)
     with contextlib.closing(cluster.connect(0, wrap=False)) as earlier:
         for index in range(4):
             earlier.put(f"/app/a/{index}", "from before")
+    sidecar = start_checking("etcd", cluster.members)
     steps = [Worker(cluster.connect(index % 3, timeout=1)) for index in range(5)]
     steps += [Watcher(cluster.connect(index, timeout=1)) for index in range(3)]
     run_healthy(sidecar, steps, faults(cluster, LONGEST_FAULT), horizon=HORIZON)

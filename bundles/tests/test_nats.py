@@ -29,7 +29,7 @@ def server(start_server, tmp_path):
 
 
 @pytest.fixture
-def loop(sidecar, server, cleanup):
+def loop(server, cleanup):
     return cleanup.enter_context(contextlib.closing(Loop()))
 
 
@@ -38,7 +38,8 @@ def fetch(loop, subscription, count):
 
 
 @pytest.mark.parametrize("window", [0.2, 120], ids=["after the window", "control"])
-def test_a_retried_publish(sidecar, server, loop, window):
+def test_a_retried_publish(start_checking, server, loop, window):
+    sidecar = start_checking("nats", [server])
     js = loop.connect(server.port)
     loop.run(js.add_stream(name="ORDERS", subjects=["orders"], duplicate_window=window))
 
@@ -52,7 +53,7 @@ def test_a_retried_publish(sidecar, server, loop, window):
     else:
         assert not is_stored()
         assert fetch(loop, loop.run(js.pull_subscribe("orders", "billing")), 1) == [1]
-        assert sidecar.assert_silent(HORIZON).checkers["one-id-one-message"].passed == 2
+        sidecar.assert_silent(HORIZON, passing="one-id-one-message", times=2)
 
 
 def test_a_stream_that_loses_its_tail(sidecar, server, loop, tmp_path):
@@ -137,12 +138,14 @@ def test_an_acknowledgement_that_comes_after_its_stream_was_deleted(sidecar, ser
     sidecar.assert_silent(HORIZON)
 
 
-def test_a_healthy_workload(sidecar, server, loop, start_proxy, cleanup):
+def test_a_healthy_workload(start_checking, server, loop, start_proxy, cleanup):
     before = loop.connect(server.port, wrapped=False)
     loop.run(before.add_stream(name="ORDERS", subjects=["orders.>"]))
     for _ in range(20):
         loop.run(before.publish("orders.new.eu", b"from before"))
+    loop.disconnect()
 
+    sidecar = start_checking("nats", [server])
     proxies = [start_proxy(server.port) for _ in range(2)]
     cleanup.callback(loop.disconnect)
     publishers = [Publisher(loop, loop.connect(proxy.port)) for proxy in proxies * 2]

@@ -9,7 +9,7 @@ import redis
 import redis.asyncio
 import telltale_redis
 import telltale_redis_commands
-from harness import free_port, program, run_healthy, until
+from harness import run_healthy, until
 from harness.workload import CHECKS, LONGEST_FAULT
 from redis_workload import KEYS, Worker, connect
 
@@ -24,26 +24,16 @@ def sidecar(start_sidecar):
     return start_sidecar("redis")
 
 
-@pytest.fixture
-def start_redis(start_server):
-    def start(*options):
-        port = free_port()
-        files = ["--dbfilename", f"{port}.rdb", "--appenddirname", f"aof-{port}", "--save", ""]
-        command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--repl-diskless-sync-delay", 0]
-        return start_server([*command, *files, *options], port)
-
-    return start
-
-
 def unwrapped(port):
     return redis.Redis("127.0.0.1", port, socket_timeout=60)
 
 
 @pytest.mark.parametrize("lags", [True, False], ids=["to a replica that lags", "control"])
-def test_failover(sidecar, start_redis, start_proxy, lags):
-    primary = start_redis()
+def test_failover(start_checking, start_redis, start_proxy, lags):
+    primary, replica = start_redis(), start_redis()
     link = start_proxy(primary.port)
-    replica = start_redis("--replicaof", "127.0.0.1", link.port)
+    sidecar = start_checking("redis", [primary, replica])
+    unwrapped(replica.port).replicaof("127.0.0.1", link.port)
     with connect(primary.port) as old, connect(replica.port) as new:
         old.set("balance", 1)
         until(lambda: unwrapped(replica.port).get("balance"), "the replica to sync", ignoring=redis.BusyLoadingError)
@@ -157,10 +147,12 @@ def test_the_client_behaves_as_before(sidecar, start_redis, caplog):
     assert telltale_redis.wrap(other, server="main") is other and "will not be checked" in caplog.text
 
 
-def test_a_healthy_workload(sidecar, start_redis, start_proxy, cleanup):
+def test_a_healthy_workload(start_checking, start_redis, start_proxy, cleanup):
     # With no fsync a write is in the file before it is acknowledged, which is enough for a crash of the process.
     server = start_redis("--appendonly", "yes", "--appendfsync", "no")
-    unwrapped(server.port).mset({f"key:{n}": "from before" for n in range(KEYS)})
+    with unwrapped(server.port) as earlier:
+        earlier.mset({f"key:{n}": "from before" for n in range(KEYS)})
+    sidecar = start_checking("redis", [server])
     proxies = [start_proxy(server.port) for _ in range(2)]
     workers = [
         Worker(cleanup.enter_context(connect(proxy.port, timeout=0.3, **options)))

@@ -23,12 +23,13 @@ def sidecar(start_sidecar):
 
 
 @pytest.fixture
-def start_ensemble(sidecar, tmp_path, start_server, start_proxy, cleanup):
+def start_ensemble(tmp_path, start_server, start_proxy, cleanup):
     return lambda size: Ensemble(size, tmp_path, start_server, start_proxy, cleanup)
 
 
-def test_4466_a_one_shot_watch_silences_a_recursive_one(sidecar, start_ensemble):
+def test_4466_a_one_shot_watch_silences_a_recursive_one(start_checking, start_ensemble):
     ensemble = start_ensemble(1)
+    sidecar = start_checking("zookeeper", ensemble.servers)
     writer, watcher = ensemble.connect(), ensemble.connect()
 
     def read_then_change(root, one_shot):
@@ -42,10 +43,10 @@ def test_4466_a_one_shot_watch_silences_a_recursive_one(sidecar, start_ensemble)
         return told
 
     assert read_then_change("/control", None).get(timeout=PATIENCE).path == "/control/a"
-    assert sidecar.assert_silent(HORIZON).checkers["persistent-watches-miss-nothing"].passed
+    sidecar.assert_silent(HORIZON, passing="persistent-watches-miss-nothing")
     told = read_then_change("/trigger", lambda event: None)
-    sidecar.catches("persistent-watches-miss-nothing")
-    assert told.empty() and sidecar.accusers(sidecar.events()) == {"persistent-watches-miss-nothing"}
+    sidecar.catches_only("persistent-watches-miss-nothing")
+    assert told.empty()
 
 
 def test_each_checker_catches_its_fault_in_the_wrappers_events(sidecar, start_ensemble):
@@ -114,9 +115,12 @@ def test_the_wrapper_passes_errors_on_and_survives_its_own(sidecar, start_ensemb
     until(lambda: sidecar.gaps().get("seq"), "a gap")
 
 
-def test_a_healthy_ensemble_is_never_accused(sidecar, start_ensemble):
+def test_a_healthy_ensemble_is_never_accused(start_checking, start_ensemble):
     ensemble = start_ensemble(3)
-    ensemble.connect(wrap=False).create("/app/a/0", b"from before", makepath=True)
+    earlier = ensemble.connect(wrap=False)
+    earlier.create("/app/a/0", b"from before", makepath=True)
+    earlier.stop()
+    sidecar = start_checking("zookeeper", ensemble.servers)
     steps = [Worker(ensemble.connect(timeout)) for timeout in (2, 2, 4, 10)]
     steps += [
         Watcher(ensemble.connect(10), {"/app": True}),

@@ -3,6 +3,19 @@
 from .process import Server, free_port, program, until
 from .proxy import Proxy
 from .sidecar import Counts, Sidecar, Verdicts
+from .tap import TappedSidecar, shipped
 from .workload import run_healthy
 
-__all__ = ["Counts", "Proxy", "Server", "Sidecar", "Verdicts", "free_port", "program", "run_healthy", "until"]
+__all__ = [
+    "Counts",
+    "Proxy",
+    "Server",
+    "Sidecar",
+    "TappedSidecar",
+    "Verdicts",
+    "free_port",
+    "program",
+    "run_healthy",
+    "shipped",
+    "until",
+]

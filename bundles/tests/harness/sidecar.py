@@ -94,6 +94,10 @@ class Sidecar:
     def catches(self, checker):
         until(lambda: self.violations(checker), f"a violation of {checker}; see {self.recording}")
 
+    def catches_only(self, checker):
+        self.catches(checker)
+        assert self.accusers(self.events()) == {checker}
+
     def events(self):
         """All that this process has sent so far, and what has come from others."""
         assert telltale.flush(PATIENCE)
@@ -124,9 +128,15 @@ class Sidecar:
         until(lambda: _checks(self.counts()) >= expected or time.monotonic() > due, timeout=horizon + PATIENCE)
         return Verdicts(self.counts(), checkers, violations)
 
-    def assert_silent(self, horizon=15.0):
-        """No violation, checker error or bad event, live or replayed, and some check passed."""
+    def assert_silent(self, horizon=15.0, passing=None, times=None):
+        """No violation, checker error or bad event, live or replayed, and some check passed.
+
+        Where there is a replay, the checker `passing` must have passed in it: at all, or so many `times`.
+        """
         verdicts = self.finish(horizon)
+        if passing and verdicts.checkers:
+            passed = verdicts.checkers[passing].passed
+            assert passed == times if times else passed, verdicts.checkers
         details = f"{verdicts.checkers}\n{json.dumps(verdicts.violations[:3], indent=1)}\n{self.recording}\n"
         details += self.server.log.read_text()[-3000:]
         for counts in (verdicts.live, *verdicts.checkers.values()):
