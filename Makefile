@@ -61,7 +61,7 @@ bundles: binaries servers $(VENV)/ready ## each ready-made bundle through 200,00
 kazoo: binaries ## checkers derived from kazoo's own tests, and their scores
 	TELLTALE=$(RELEASE)/telltale examples/kazoo/run $(TARGET_DIR)/kazoo
 
-bench: images $(BENCH)/ready ## the figures of docs/performance.md; ONLY='names' picks some
+bench: images servers $(BENCH)/ready ## the figures of docs/performance.md; ONLY='names' picks some
 	$(if $(filter-out fleet,$(or $(ONLY),all)),@bash -c '. scripts/common.sh; $(MEASURE) $(filter-out fleet,$(ONLY))')
 	$(if $(filter fleet,$(or $(ONLY),fleet)),@scripts/with-cluster sh -c 'scripts/install >/dev/null && $(MEASURE) fleet')
 

@@ -11,6 +11,7 @@ import python_client
 import replays
 import shards
 import sidecars
+import taps
 from rig import Rig, Row, WrongResult
 
 MEASURES: dict[str, Callable[[Rig], Iterator[Row]]] = {
@@ -27,6 +28,7 @@ MEASURES: dict[str, Callable[[Rig], Iterator[Row]]] = {
     "python-detection": python_client.detection,
     "python-cost": python_client.call_cost,
     "etcd": sidecars.beside_etcd,
+    "tap": taps.beside_redis,
     "shards": shards.two_against_one,
     "fleet": fleet.quarantine,
 }
