@@ -5,7 +5,7 @@
 use serde_json::Value as Json;
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::text::is_dns_label;
-use telltale_crds::{CheckerRolloutSpec, Plan, RolloutSpec};
+use telltale_crds::{AlertsSpec, CheckerRolloutSpec, Plan, RolloutSpec};
 use telltale_engine::Bundle;
 use telltale_lang::lint::live_warnings;
 use telltale_wire::grpc::Descriptors;
@@ -20,6 +20,7 @@ const MAX_ONE_PROGRAM_BYTES: usize = 128 << 10;
 pub struct ValidBundle {
     name: String,
     rollout: RolloutSpec,
+    alerts: Option<AlertsSpec>,
     pub compiled: Bundle,
 }
 
@@ -33,6 +34,7 @@ impl ValidBundle {
         let compiled = faults.note(Bundle::compile(spec));
         let rollout = faults.note(RolloutSpec::of_bundle(spec)).unwrap_or_default();
         faults.note(Plan::new(&rollout, ""));
+        let alerts = faults.note(AlertsSpec::of_bundle(spec)).flatten();
         let first = compiled.iter().flat_map(|bundle| bundle.checkers.first());
         for source in first.flat_map(|checker| checker.ingest.wire()).filter(|source| !source.descriptors.is_empty()) {
             let field = format!("spec.events.sources[{}].descriptors", source.index);
@@ -53,7 +55,7 @@ impl ValidBundle {
             faults.push(Diagnostic::new("spec.params", message));
         }
         match compiled {
-            Some(compiled) => faults.or(ValidBundle { name: name.into(), rollout, compiled }),
+            Some(compiled) => faults.or(ValidBundle { name: name.into(), rollout, alerts, compiled }),
             None => Err(faults),
         }
     }
@@ -79,6 +81,7 @@ impl ValidBundle {
             program: checker.program.clone(),
             rollout: self.rollout.clone(),
             has_failing_example: self.compiled.with_failing_example.contains(checker.name()),
+            alerts: self.alerts.clone(),
         })
     }
 }
