@@ -8,14 +8,14 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::invocation::Invocation;
-use crate::commands::{check, cluster, derive, gate, lint, mutate, record};
+use crate::commands::{check, cluster, derive, gate, init, lint, mutate, record};
 use crate::output::{BAD_INPUT, print, warn};
 
 #[derive(Parser)]
 #[command(name = "telltale", version, about = "Semantic checkers that earn the right to page")]
-#[command(after_help = "lint, check, gate, record, derive, mutate and completion need no cluster. The others take \
-                        kubectl's\n-n, -A, -o, --context, --kubeconfig, --as and --request-timeout, before or after \
-                        the command.")]
+#[command(after_help = "init, lint, check, gate, record, derive, mutate and completion need no cluster. The others \
+                        take kubectl's\n-n, -A, -o, --context, --kubeconfig, --as and --request-timeout, before or \
+                        after the command.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,6 +25,7 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Cluster(Box<cluster::Command>),
+    Init(init::Args),
     Lint(lint::Args),
     Check(check::Args),
     Gate(gate::Args),
@@ -55,6 +56,7 @@ fn run(invocation: &Invocation) -> anyhow::Result<u8> {
     let matches = command().bin_name(invocation.program()).get_matches_from(invocation.arguments());
     match Cli::from_arg_matches(&matches)?.command {
         Command::Cluster(command) => cluster::run(&command, invocation.program()),
+        Command::Init(args) => init::run(&args),
         Command::Lint(args) => lint::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Gate(args) => gate::run(&args),

@@ -4,6 +4,7 @@ pub mod check;
 pub mod cluster;
 pub mod derive;
 pub mod gate;
+pub mod init;
 pub mod lint;
 pub mod mutate;
 pub mod record;

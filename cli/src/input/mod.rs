@@ -4,6 +4,7 @@ pub mod bundle;
 pub mod capture;
 mod capture_report;
 mod format;
+pub mod labels;
 mod pieces;
 pub mod recording;
 pub mod time_field;

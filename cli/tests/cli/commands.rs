@@ -9,7 +9,7 @@ const BUNDLE: &str = "examples/etcd/bundle.yaml";
 const PUT: &str = r#"{"op":"put","args":{"key":"a","value":"1"},"result":{"revision":2},"time":1}"#;
 
 /// The exit status, standard output and standard error. It runs at the top of the repository.
-fn telltale(args: &[&str], input: &str) -> (i32, String, String) {
+pub fn telltale(args: &[&str], input: &str) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_telltale"));
     command.args(args).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

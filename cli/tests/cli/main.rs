@@ -5,6 +5,7 @@ mod captures;
 mod commands;
 mod derive;
 mod faults;
+mod init;
 mod inputs;
 mod kubectl_plugin;
 mod model;

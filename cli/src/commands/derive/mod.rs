@@ -14,6 +14,7 @@ use telltale_infer::{BundleHeader, HoldoutSplit, Pattern, derive};
 
 use super::traces;
 use crate::input;
+use crate::input::labels::labels;
 use crate::output::{print, warn};
 
 const NOTHING_DERIVED: u8 = 1;
@@ -102,22 +103,4 @@ pub fn run(args: &Args) -> Result<u8> {
 fn dns_label(name: &str) -> Result<String> {
     ensure!(is_dns_label(name), "it must be at most 63 lower-case letters, digits and `-`");
     Ok(name.into())
-}
-
-fn labels(text: &str) -> Result<BTreeMap<String, String>> {
-    let is_name = |name: &str| {
-        let is_edge = |each: char| each.is_ascii_alphanumeric();
-        name.len() <= 63
-            && name.starts_with(is_edge)
-            && name.ends_with(is_edge)
-            && name.chars().all(|each| is_edge(each) || "-_.".contains(each))
-    };
-    let pairs = text.split(',').map(|pair| {
-        let (key, value) = pair.trim().split_once('=').with_context(|| format!("{pair:?} is not KEY=VALUE"))?;
-        let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-        let is_key = is_name(name) && prefix.is_none_or(|prefix| prefix.split('.').all(is_dns_label));
-        ensure!(is_key && (value.is_empty() || is_name(value)), "{pair:?} is not a Kubernetes label, as KEY=VALUE");
-        Ok((key.into(), value.into()))
-    });
-    pairs.collect()
 }
