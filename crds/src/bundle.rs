@@ -209,4 +209,6 @@ pub enum UncoveredCause {
     SenderBehind,
     Silent,
     SidecarCannotStart,
+    NoTap,
+    TapBlind,
 }

@@ -8,6 +8,8 @@ use telltale_core::text::{printable, shorten};
 
 /// On a pod: a [`Skipped`], as JSON.
 pub const SKIPPED: &str = "telltale.dev/skipped";
+/// On a pod with a sidecar: a [`Skipped`] for its tap.
+pub const TAP_SKIPPED: &str = "telltale.dev/tap-skipped";
 /// On a pod: what its annotations asked for and did not get, one to a line.
 pub const WARNINGS: &str = "telltale.dev/warnings";
 /// On a namespace: a time. Sidecars that could not start in pods created until then no longer stop injection.
@@ -33,6 +35,7 @@ pub enum SkipCause {
     Nodes,
     Image,
     StartFailure,
+    PodSecurity,
 }
 
 /// A sidecar that could not start, and so kept its application from starting.
@@ -50,9 +53,17 @@ impl Skipped {
         Skipped { cause, message, failure: None }
     }
 
-    /// Whoever can write the pod can write the annotation, so its text is made fit to show.
     pub fn of(annotations: &BTreeMap<String, String>) -> Option<Skipped> {
-        let skipped: Skipped = serde_json::from_str(annotations.get(SKIPPED)?).ok()?;
+        Skipped::parse(annotations.get(SKIPPED)?)
+    }
+
+    pub fn of_tap(annotations: &BTreeMap<String, String>) -> Option<Skipped> {
+        Skipped::parse(annotations.get(TAP_SKIPPED)?)
+    }
+
+    /// Whoever can write the pod can write the annotation, so its text is made fit to show.
+    fn parse(annotation: &str) -> Option<Skipped> {
+        let skipped: Skipped = serde_json::from_str(annotation).ok()?;
         Some(Skipped { message: shorten(printable(&skipped.message), MAX_MESSAGE_BYTES), ..skipped })
     }
 }
@@ -67,6 +78,9 @@ impl SkipCause {
             (SkipCause::Quota, _) => format!("kubectl describe -n {namespace} resourcequotas"),
             (SkipCause::Nodes, _) => "kubectl get nodes -L kubernetes.io/os,kubernetes.io/arch".into(),
             (SkipCause::Image, _) => "kubectl get pods -A -l app.kubernetes.io/name=telltale".into(),
+            (SkipCause::PodSecurity, _) => {
+                format!("kubectl label --overwrite namespace {namespace} pod-security.kubernetes.io/enforce=baseline")
+            }
             (SkipCause::StartFailure, _) => {
                 format!("kubectl annotate --overwrite namespace {namespace} {RESUME}=$(date -u +%FT%TZ)")
             }

@@ -18,6 +18,7 @@ mod monitoring;
 mod plan;
 mod rollout;
 mod selector;
+pub mod tap;
 
 pub use alerts::AlertsSpec;
 pub use approval::*;

@@ -8,6 +8,7 @@ use telltale_core::counts::Counts;
 use telltale_core::inconclusive::{self, InconclusiveChecks};
 use telltale_core::spec::{Mode, Program, RuleSpec, Selector, Severity};
 
+use crate::tap::{self, TapPorts};
 use crate::{Experience, FindingStatus, NewOperation, RolloutSpec, RuleTraffic, Spread, UsualSilence, Verdict};
 
 /// One checker, copied from the last valid spec of its bundle.
@@ -182,6 +183,10 @@ impl RevisionStatus {
 
     pub fn spans_pods(&self) -> bool {
         self.program.as_ref().is_some_and(Program::spans_pods)
+    }
+
+    pub fn tap_ports(&self) -> TapPorts {
+        self.program.as_ref().map(|program| tap::ports(&program.events.sources)).unwrap_or_default()
     }
 
     /// Whether it has state and no `scope`.

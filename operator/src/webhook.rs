@@ -11,11 +11,12 @@ use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview
 use kube::core::{Selector, SelectorExt};
 use kube::{Client, ResourceExt};
 use telltale_admission::ValidBundle;
+use telltale_crds::tap::TapPorts;
 use telltale_crds::{Mode, Plan, label_selector};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::inject::{Injector, PodSpec};
+use crate::inject::{Injector, MAX_PORTS, PodSpec, TapRequest};
 use crate::k8s::surroundings::surroundings;
 use crate::k8s::watch::Caches;
 
@@ -57,11 +58,17 @@ async fn inject(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>) 
     let untouched = AdmissionResponse::from(&request);
     let (Some(pod), Some(namespace)) = (&request.object, &request.namespace) else { return untouched };
     let spec = PodSpec::of(pod);
+    let wanted = wanted_ports(&hooks.caches, namespace, pod);
     // A sidecar from an earlier call may have to be changed, or taken out.
-    if !spec.has_sidecar() && !spec.wants_sidecar().unwrap_or_else(|| is_wanted(&hooks.caches, namespace, pod)) {
+    if !spec.has_sidecar() && !spec.wants_sidecar().unwrap_or(!wanted.is_empty()) {
         return untouched;
     }
-    let surroundings = surroundings(&hooks.client, &hooks.caches, namespace, pod).await;
+    let mut surroundings = surroundings(&hooks.client, &hooks.caches, namespace, pod).await;
+    if let Some(consent) = hooks.caches.namespaces.get("", namespace) {
+        let allowed = wanted.into_iter().filter(|ports| consent.grant(namespace, ports, Mode::Shadow).is_some());
+        let ports = allowed.flatten().collect::<TapPorts>().into_iter().take(MAX_PORTS).collect();
+        surroundings.tap = TapRequest { ports, pod_security: consent.pod_security.clone() };
+    }
     let injection = hooks.injector.inject(pod, &surroundings);
     let response = with_warnings(untouched, injection.warnings);
     if injection.patch.0.is_empty() {
@@ -70,36 +77,38 @@ async fn inject(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>) 
     response.clone().with_patch(injection.patch).unwrap_or(response)
 }
 
-/// Whether some bundle, which the namespace allows, has a stage that takes this pod.
-fn is_wanted(caches: &Caches, namespace: &str, pod: &DynamicObject) -> bool {
+/// For each bundle or revision that the namespace allows, and that has a stage for this pod: the ports that it would tap.
+fn wanted_ports(caches: &Caches, namespace: &str, pod: &DynamicObject) -> Vec<TapPorts> {
     let consent = caches.namespaces.get("", namespace);
     // The API server calls only for namespaces that have opted in, and may know of that before the cache does.
     let allows = |bundle_namespace: &str| {
         bundle_namespace == namespace
-            || consent.as_ref().is_some_and(|consent| consent.grant(bundle_namespace, Mode::Shadow).is_some())
+            || consent
+                .as_ref()
+                .is_some_and(|consent| consent.grant(bundle_namespace, &TapPorts::new(), Mode::Shadow).is_some())
     };
     let reaches = |bundle_namespace: &str, selector: &Selector, plan: &Plan| {
         selector.matches(pod.labels())
             && plan.stages().iter().any(|stage| stage.id.namespace == namespace)
             && allows(bundle_namespace)
     };
-    let by_bundle = caches.bundles.snapshot().iter().any(|((bundle_namespace, _), bundle)| {
-        bundle.target.as_ref().is_some_and(|target| reaches(bundle_namespace, &target.selector, &target.plan))
-    });
+    let mut wanted = Vec::new();
     // Rollouts hold what still runs of earlier specs.
-    by_bundle
-        || caches.rollouts.snapshot().iter().any(|((bundle_namespace, _), rollout)| {
-            let mut running = rollout
-                .status
-                .iter()
-                .filter(|status| status.removed_at.is_none())
-                .flat_map(telltale_rollout::revisions);
-            let plan = || Plan::new(&rollout.spec.rollout, bundle_namespace);
-            running.any(|(_, revision)| {
-                let selector = label_selector(&revision.selector);
-                selector.matches(pod.labels()) && plan().is_ok_and(|plan| reaches(bundle_namespace, &selector, &plan))
-            })
-        })
+    for ((bundle_namespace, _), rollout) in caches.rollouts.snapshot().iter() {
+        let running = rollout.status.iter().filter(|status| status.removed_at.is_none());
+        let plan = || Plan::new(&rollout.spec.rollout, bundle_namespace);
+        for (_, revision) in running.flat_map(telltale_rollout::revisions) {
+            let selector = label_selector(&revision.selector);
+            if selector.matches(pod.labels()) && plan().is_ok_and(|plan| reaches(bundle_namespace, &selector, &plan)) {
+                wanted.push(revision.tap_ports());
+            }
+        }
+    }
+    for ((bundle_namespace, _), bundle) in caches.bundles.snapshot().iter() {
+        let target = bundle.target.as_ref().filter(|it| reaches(bundle_namespace, &it.selector, &it.plan));
+        wanted.extend(target.map(|target| target.tap_ports.clone()));
+    }
+    wanted
 }
 
 async fn validate(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>) -> AdmissionResponse {
@@ -110,13 +119,7 @@ async fn validate(hooks: Arc<Webhooks>, request: AdmissionRequest<DynamicObject>
     let Some(bundle) = request.object.filter(is_edit) else { return allowed };
     let compiling = async {
         let permit = hooks.compilers.clone().acquire_owned().await.ok()?;
-        let compile = move || {
-            (
-                ValidBundle::new(&bundle.name_any(), &bundle.data["spec"]).and_then(ValidBundle::for_cluster),
-                drop(permit),
-            )
-                .0
-        };
+        let compile = move || (ValidBundle::new(&bundle.name_any(), &bundle.data["spec"]), drop(permit)).0;
         tokio::task::spawn_blocking(compile).await.ok()
     };
     match timeout(VALIDATION_TIMEOUT, compiling).await.ok().flatten() {

@@ -62,14 +62,7 @@ impl ValidBundle {
 
     /// What would work in a replay, but not in a cluster. The compiled bundle has the other warnings.
     pub fn live_warnings(&self) -> impl Iterator<Item = Diagnostic> {
-        let refusal = self.compiled.checkers.first().and_then(|checker| checker.ingest.ensure_runs_live().err());
-        self.compiled.checkers.iter().flat_map(|checker| live_warnings(checker)).chain(refusal)
-    }
-
-    /// Refuses a bundle that only a replay can run.
-    pub fn for_cluster(self) -> Result<ValidBundle, Diagnostics> {
-        self.compiled.checkers.iter().try_for_each(|checker| checker.ingest.ensure_runs_live())?;
-        Ok(self)
+        self.compiled.checkers.iter().flat_map(|checker| live_warnings(checker))
     }
 
     pub fn rollouts(&self) -> impl Iterator<Item = CheckerRolloutSpec> {

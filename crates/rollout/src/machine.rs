@@ -89,10 +89,14 @@ impl Rollout<'_> {
     fn close_findings(&self, status: &mut CheckerRolloutStatus, cluster: &dyn Cluster, now: Timestamp) {
         let quarantined = revisions(status).filter(|(_, revision)| revision.quarantine.is_some());
         let quarantined: Vec<String> = quarantined.map(|(_, revision)| revision.assignment.clone()).collect();
+        let tapping = revisions(status).map(|(_, revision)| (revision.assignment.clone(), revision.tap_ports()));
+        let tapping: Vec<_> = tapping.collect();
         for finding in status.findings.iter_mut().filter(|finding| finding.status.is_open()) {
+            let own = tapping.iter().find(|(assignment, _)| *assignment == finding.assignment);
+            let ports = own.map(|(_, ports)| ports.clone()).unwrap_or_default();
             let pages = finding.stage.mode == Mode::Alerting;
             let may_page =
-                cluster.grant(&finding.stage.namespace, self.namespace, Mode::Alerting) == Some(Mode::Alerting);
+                cluster.grant(&finding.stage.namespace, self.namespace, &ports, Mode::Alerting) == Some(Mode::Alerting);
             let ends = [
                 (!finding.verdict.is_unreviewed(), CloseReason::Reviewed),
                 (status.removed_at.is_some(), CloseReason::CheckerRemoved),

@@ -130,14 +130,6 @@ impl Ingest {
         &self.wire
     }
 
-    /// No sidecar captures packets, so with a Wire source its checkers would see nothing.
-    pub fn ensure_runs_live(&self) -> Result<(), Diagnostic> {
-        let Some(source) = self.wire.first() else { return Ok(()) };
-        let message = "a sidecar cannot read a Wire source, so the bundle is refused in a cluster; \
-            run it on a capture file with `telltale check`, or send its events with a client library";
-        Err(Diagnostic::new(format!("spec.events.sources[{}].type", source.index), message))
-    }
-
     /// Takes what a decoder has reported of a port. Gives nothing for an exchange that no source takes.
     pub fn map_wire(&self, port: u16, event: Event, key: &RedactionKey) -> Option<Result<Decoded, Rejection>> {
         let mapped = self.wire.iter().filter(|source| source.port == port && source.protocol.is_mapped());

@@ -10,7 +10,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Resource, ResourceExt};
 use telltale_core::text::shorten;
-use telltale_crds::{CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Monitoring, Requests, requests};
+use telltale_crds::{
+    CheckerBundle, CheckerBundleStatus, CheckerRollout, Mode, Monitoring, Requests, RevisionStatus, requests,
+};
 use telltale_rollout::{BundleState, Cluster, StagePods, Urgency, is_expired, summarize};
 use tracing::instrument;
 
@@ -18,7 +20,7 @@ use super::compile::{DesiredRollouts, compile};
 use super::rollout::RolloutReconciler;
 use super::snapshot::ClusterSnapshot;
 use super::write_limiter::WriteLimiter;
-use super::{concurrently, silence};
+use super::{concurrently, silence, tap};
 use crate::k8s::watch::{BundleView, Key};
 use crate::k8s::writer::{ApiWriter, WriteError};
 
@@ -142,14 +144,20 @@ impl BundleReconciler {
         let assignments: Vec<&str> = revisions().map(|revision| revision.assignment.as_str()).collect();
         let spans_pods = running().any(|rollout| rollout.stored.spec.program.spans_pods());
         let stages = any.plan.stages().iter().map(|stage| {
-            let allowed = snapshot.grant(&stage.id.namespace, self.namespace(), Mode::Shadow).is_some();
+            let may_run = |revision: &&RevisionStatus| {
+                snapshot.grant(&stage.id.namespace, self.namespace(), &revision.tap_ports(), Mode::Shadow).is_some()
+            };
+            let permitted: Vec<_> = revisions().filter(may_run).collect();
+            let allowed = !permitted.is_empty();
             let pods: Vec<_> =
                 snapshot.pods(&stage.id.namespace, &any.stored.spec.selector, spans_pods).filter(|_| allowed).collect();
             let missed: HashSet<_> =
                 revisions().flat_map(|it| snapshot.silence.missed(&stage.id.namespace, it)).collect();
             let uncovered = pods.iter().filter_map(|pod| {
                 let silent = || missed.contains(pod.uid.as_str()).then(|| silence::uncovered(pod));
-                snapshot.uncovered(pod, &assignments).or_else(silent)
+                let loaded = snapshot.reports.loaded.get(&pod.uid);
+                let untapped = permitted.iter().find_map(|revision| tap::uncovered(pod, loaded?, revision));
+                untapped.or_else(|| snapshot.uncovered(pod, &assignments)).or_else(silent)
             });
             let uncovered = uncovered.collect();
             StagePods { stage: stage.clone(), pods: pods.len() as u32, uncovered }

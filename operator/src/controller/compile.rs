@@ -34,7 +34,6 @@ pub fn compile(view: Option<Arc<BundleView>>) -> Arc<OnceLock<DesiredRollouts>> 
 
 fn desired_rollouts(bundle: &DynamicObject) -> DesiredRollouts {
     let valid = ValidBundle::new(&bundle.name_any(), &bundle.data["spec"])
-        .and_then(ValidBundle::for_cluster)
         .map_err(|faults| shorten(faults.to_string(), 4096))?;
     Ok(valid.rollouts().map(|spec| rollout_of(bundle, spec)).map(|rollout| (rollout.name_any(), rollout)).collect())
 }
@@ -47,20 +46,4 @@ fn rollout_of(bundle: &DynamicObject, spec: CheckerRolloutSpec) -> CheckerRollou
     rollout.metadata.namespace = bundle.namespace();
     rollout.metadata.labels = Some(labels.into());
     rollout
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    #[test]
-    fn a_bundle_with_a_wire_source_is_not_rolled_out() {
-        let spec = json!({
-            "workload": {"selector": {"matchLabels": {"app": "a"}}},
-            "events": {"sources": [{"name": "wire", "type": "Wire", "protocol": "Redis"}]},
-            "checkers": [{"name": "a", "rules": [{"assert": "args.fine"}]}],
-        });
-        let bundle = from_value(json!({"metadata": {"name": "b"}, "spec": spec})).unwrap();
-        assert!(super::desired_rollouts(&bundle).err().unwrap().contains("a sidecar cannot read a Wire source"));
-    }
 }

@@ -1,7 +1,7 @@
 //! The bundles' state, as metrics.
 
 use jiff::Timestamp;
-use telltale_crds::{AlertsSpec, FindingRecord, Mode, Severity, StageRef};
+use telltale_crds::{AlertsSpec, FindingRecord, Mode, RevisionStatus, Severity, StageRef};
 use telltale_rollout::gate::assess;
 use telltale_rollout::{Cluster, Placement, Role, dismissed_until, revisions, trial};
 
@@ -76,7 +76,7 @@ impl CheckerSeries<'_> {
             if !revision.is_on_trial(&stage.id) {
                 self.set_alert_labels(&stage.id, revision.severity());
             }
-            if !self.lacks_consent(&stage.id) {
+            if !self.lacks_consent(revision, &stage.id) {
                 let is_blind = revision.blindness().any(|(blind_in, _)| blind_in == namespace);
                 self.set_blind(role, &stage.id, is_blind);
             }
@@ -95,7 +95,7 @@ impl CheckerSeries<'_> {
             self.metrics.mutants_caught.get_or_create(&labels).set(mutants.unwrap_or_default());
             self.metrics.new_operations.get_or_create(&labels).set(held as i64);
             // Consent can be lost by mistake, and then the checker stops paging, or is unloaded.
-            for visit in revision.visited.iter().filter(|visit| self.lacks_consent(&visit.stage)) {
+            for visit in revision.visited.iter().filter(|visit| self.lacks_consent(revision, &visit.stage)) {
                 self.set_blind(role, &visit.stage, true);
             }
             if let Some(furthest) = revision.visited.last() {
@@ -120,7 +120,8 @@ impl CheckerSeries<'_> {
 
     /// The rules send an alert to another namespace, or with the bundle's labels, only if it has this series.
     fn set_alert_labels(&self, stage: &StageRef, severity: Severity) {
-        if stage.mode != Mode::Alerting || self.lacks_consent(stage) {
+        let grant = self.snapshot.grant(&stage.namespace, self.rollout.namespace(), &Default::default(), stage.mode);
+        if grant != Some(Mode::Alerting) {
             return;
         }
         let labels = AlertLabels {
@@ -152,8 +153,9 @@ impl CheckerSeries<'_> {
         self.metrics.findings_unreviewed.get_or_create(&labels).inc_by(count);
     }
 
-    fn lacks_consent(&self, stage: &StageRef) -> bool {
-        self.snapshot.grant(&stage.namespace, self.rollout.namespace(), stage.mode) != Some(stage.mode)
+    fn lacks_consent(&self, revision: &RevisionStatus, stage: &StageRef) -> bool {
+        self.snapshot.grant(&stage.namespace, self.rollout.namespace(), &revision.tap_ports(), stage.mode)
+            != Some(stage.mode)
     }
 
     fn checker(&self) -> CheckerLabels {

@@ -11,6 +11,7 @@ mod metrics;
 mod rollout;
 mod silence;
 mod snapshot;
+mod tap;
 #[cfg(test)]
 mod tests;
 mod write_limiter;

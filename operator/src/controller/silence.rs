@@ -66,6 +66,10 @@ impl PodSilence {
 
     /// The UIDs of the pods that are missed. One that has never sent is, if it has taken the place of pods that all did.
     pub fn missed(&self, namespace: &str, revision: &RevisionStatus) -> HashSet<&str> {
+        // A replica or a standby rightly has no clients, and a tap reports its own faults.
+        if !revision.tap_ports().is_empty() {
+            return HashSet::new();
+        }
         let all_have_sent = revision.evidence_of(namespace).is_some_and(|evidence| evidence.health.all_pods_have_sent);
         let silent = self.workload(&revision.assignment, namespace).into_iter().flat_map(|workload| &workload.silent);
         let missed = silent.filter(|(_, it)| it.missed_events >= MIN_MISSED_EVENTS && (it.has_sent || all_have_sent));

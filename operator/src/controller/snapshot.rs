@@ -15,6 +15,7 @@ use telltale_protocol::{FEED_PORT, Loaded, SenderBehind, Traffic, qualified, unq
 use telltale_rollout::{ApprovalGrant, Cluster, Consent, Coverage, LaggingSender, ObservedFinding, Share, buckets};
 
 use super::silence::PodSilence;
+use super::tap;
 use crate::inject::CONTAINER;
 use crate::k8s::watch::{CacheSnapshot, Caches, PodView, ShardAccount, in_namespace, key};
 use crate::link::Reports;
@@ -137,7 +138,7 @@ impl ClusterSnapshot {
             Some(loaded) => match assignments.iter().find_map(|assignment| loaded.refused.get(*assignment)) {
                 Some(error) => {
                     let reason = format!("its sidecar cannot run a checker, and may be too old for it: {error}");
-                    (UncoveredCause::CheckerRefused, reason, Some(restart(pod)))
+                    (UncoveredCause::CheckerRefused, reason, Some(pod.restart_command()))
                 }
                 None => {
                     let fault = assignments.iter().find_map(|id| self.aggregator_fault(namespace, loaded, id))?;
@@ -186,7 +187,7 @@ fn why_unlinked(pod: &PodView) -> (UncoveredCause, String, Option<String>) {
     } else {
         let reason =
             "it has no sidecar: it was created before the bundle or the consent, or while the operator was down";
-        (UncoveredCause::NoSidecar, reason.into(), Some(restart(pod)))
+        (UncoveredCause::NoSidecar, reason.into(), Some(pod.restart_command()))
     }
 }
 
@@ -205,13 +206,6 @@ fn senders_behind(pods: &CacheSnapshot<PodView>, reports: &Reports) -> HashMap<S
 
 fn is_held_up(loaded: &Loaded, assignment: &str) -> bool {
     loaded.sender_behind.as_ref().is_some_and(|sender| sender.assignments.contains(assignment))
-}
-
-fn restart(pod: &PodView) -> String {
-    match pod.restartable_owner() {
-        Some(owner) => format!("kubectl rollout restart --namespace {} {owner}", pod.namespace),
-        None => "delete the pod and create it again".into(),
-    }
 }
 
 impl Cluster for ClusterSnapshot {
@@ -272,7 +266,9 @@ impl Cluster for ClusterSnapshot {
             coverage.pods += 1;
             coverage.sending +=
                 u32::from(loaded.is_some_and(|it| it.traffic.get(assignment) == Some(&Traffic::Flowing)));
-            if loaded.is_some_and(|loaded| runs(loaded) && !is_held_up(loaded, assignment)) {
+            let sees =
+                |loaded: &Loaded| !is_held_up(loaded, assignment) && tap::uncovered(pod, loaded, revision).is_none();
+            if loaded.is_some_and(|loaded| runs(loaded) && sees(loaded)) {
                 let is_missed = missed.contains(pod.uid.as_str());
                 coverage.silent += u32::from(is_missed);
                 coverage.covered += u32::from(!is_missed);

@@ -2,6 +2,7 @@
 
 use axum::http::Method;
 use serde_json::{Value as Json, from_value, json};
+use telltale_crds::UncoveredCause;
 use telltale_protocol::Assignment;
 
 use super::*;
@@ -521,4 +522,44 @@ async fn pods_that_send_nothing_while_another_goes_on_are_not_covered() {
             status["held"][0]["message"].as_str().unwrap().contains("99 of 100 pods send none of its events");
         assert_eq!([is_named, status["uncoveredPods"][0]["cause"] == "Silent"], [covered == 1; 2], "{status}");
     }
+}
+
+#[tokio::test]
+async fn a_tapped_checker_runs_only_with_consent_and_covers_only_a_pod_whose_tap_sees() {
+    let mut harness = Harness::new(Duration::ZERO);
+    let sources = json!([{"name": "wire", "type": "Wire", "protocol": "Redis"}]);
+    harness.server.edit(BUNDLES, "orders", |bundle| bundle["spec"]["events"] = json!({"sources": sources}));
+    let allow = |harness: &Harness, ports: &str| {
+        let annotations = json!({"telltale.dev/allow-tap": ports});
+        let labels = json!({"telltale.dev/inject": "enabled"});
+        harness
+            .server
+            .put("namespaces", json!({"metadata": {"name": "shop", "labels": labels, "annotations": annotations}}));
+    };
+    allow(&harness, "6379");
+    harness.reconcile().await;
+    let id = harness.assigned().remove(0);
+
+    let tapped = |port: u16| json!({"image": "i", "qosClass": "Burstable", "env": {}, "tapPorts": [port]}).to_string();
+    let refused = json!({"cause": "PodSecurity", "message": "restricted"}).to_string();
+    for (annotations, cause, expected) in [
+        (json!({"telltale.dev/tap-skipped": refused}), "Absent", Some((UncoveredCause::NoTap, "restricted"))),
+        (json!({"telltale.dev/injected": tapped(6380)}), "NoTraffic", Some((UncoveredCause::NoTap, "port 6379"))),
+        (json!({"telltale.dev/injected": tapped(6379)}), "Encrypted", Some((UncoveredCause::TapBlind, "its words"))),
+        (json!({"telltale.dev/injected": tapped(6379)}), "NoTraffic", None),
+    ] {
+        harness.server.edit("pods", "orders-0", |pod| pod["metadata"]["annotations"] = annotations);
+        harness.reconcile().await;
+        let pod = harness.controller.caches.pods.get("shop", "orders-0").unwrap();
+        let loaded = json!({"running": [id], "tap": {&id: {"port": 6379, "cause": cause, "message": "its words"}}});
+        let revision = from_value(harness.status()["newest"].clone()).unwrap();
+        let found = tap::uncovered(&pod, &from_value(loaded).unwrap(), &revision);
+        assert_eq!(found.as_ref().and_then(|pod| pod.cause), expected.map(|(cause, _)| cause));
+        assert!(found.zip(expected).is_none_or(|(pod, (_, words))| pod.reason.contains(words)));
+    }
+
+    allow(&harness, "6380");
+    harness.reconcile().await;
+    assert!(harness.assigned().is_empty());
+    assert!(harness.scrape().lines().any(|line| line.starts_with("telltale_checker_blind") && line.ends_with(" 1")));
 }

@@ -12,12 +12,15 @@ mod record;
 mod resources;
 mod sidecar;
 mod start;
+mod tap;
+#[cfg(test)]
+mod tap_tests;
 mod telemetry;
 #[cfg(test)]
 mod tests;
 mod workload;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use config::SidecarConfig;
 use json_patch::jsonptr::PointerBuf;
@@ -26,11 +29,13 @@ use kube::api::DynamicObject;
 use obstacles::Change;
 pub use obstacles::{ImageProof, LimitRange, Node, Quota, QuotaRoom, Surroundings};
 pub use pod_spec::{PodSpec, SkipReason, items};
-use record::{INJECTED, Record};
+pub use record::tap_ports;
+use record::{Earlier, INJECTED, Record};
 use serde_json::{Value as Json, json};
 pub use start::{has_run, start_failure};
+pub use tap::{MAX_PORTS, TAP, TapRequest};
 use telemetry::Telemetry;
-use telltale_crds::injection::{SKIPPED, SkipCause, Skipped, WARNINGS};
+use telltale_crds::injection::{SKIPPED, SkipCause, Skipped, TAP_SKIPPED, WARNINGS};
 pub use workload::{Workload, WorkloadKind};
 
 pub const CONTAINER: &str = "telltale";
@@ -61,6 +66,8 @@ struct Addition {
     record: Record,
     /// The spec with the patch applied.
     spec: Json,
+    /// Why it has no tap, though one was asked for.
+    no_tap: Option<Skipped>,
 }
 
 impl Injector {
@@ -75,18 +82,22 @@ impl Injector {
             return Injection::default();
         }
         let mut spec = given.spec.clone();
-        let earlier = record.and_then(|record| Some((record.remove_from(&mut spec)?, record)));
+        let earlier = record.and_then(|record| record.remove_from(&mut spec));
         // A copy of a pod from before an upgrade gets a new sidecar.
-        let earlier = earlier.filter(|(_, record)| !is_copy || record.image == self.sidecar.image);
+        let earlier = earlier.filter(|earlier| !is_copy || earlier.record.image == self.sidecar.image);
         let mut annotations = given.annotations.clone();
-        annotations.retain(|key, _| ![INJECTED, SKIPPED, WARNINGS].contains(&key.as_str()));
+        annotations.retain(|key, _| ![INJECTED, SKIPPED, TAP_SKIPPED, WARNINGS].contains(&key.as_str()));
         let bare = PodSpec { labels: given.labels, annotations: &annotations, spec: &spec };
 
         let (mut injection, result) = match self.add_sidecar(&bare, earlier, surroundings) {
-            Ok(Addition { injection, record, spec }) => {
+            Ok(Addition { mut injection, record, spec, no_tap }) => {
                 annotations.insert(INJECTED.into(), json!(record).to_string());
                 if !injection.warnings.is_empty() {
                     annotations.insert(WARNINGS.into(), injection.warnings.join("\n"));
+                }
+                if let Some(skipped) = no_tap {
+                    annotations.insert(TAP_SKIPPED.into(), json!(skipped).to_string());
+                    injection.warnings.insert(0, format!("Telltale gives this pod no tap: {}", skipped.message));
                 }
                 (injection, spec)
             }
@@ -109,11 +120,10 @@ impl Injector {
         injection
     }
 
-    /// `earlier` is the sidecar that an earlier call gave the pod.
     fn add_sidecar(
         &self,
         pod: &PodSpec,
-        earlier: Option<(Json, Record)>,
+        earlier: Option<Earlier>,
         surroundings: &Surroundings,
     ) -> Result<Addition, Skipped> {
         if let Some(reason) = pod.skip_reason() {
@@ -129,11 +139,18 @@ impl Injector {
         let secrets = pull_secrets.iter().map(|name| json!({"name": name})).collect();
         injection.add(&["spec"], pod.spec, "imagePullSecrets", "-", secrets);
 
-        let mut record = Record { image: self.sidecar.image.clone(), qos_class: pod.qos_class(), env, pull_secrets };
+        let image = self.sidecar.image.clone();
+        let mut record = Record { image, qos_class: pod.qos_class(), env, pull_secrets, tap_ports: BTreeSet::new() };
         let mut container = self.container(pod, &options, telemetry);
-        if let Some((sidecar, first)) = earlier {
-            container = sidecar::amended(sidecar, &container, first.qos_class == record.qos_class);
-            record.image = first.image;
+        let request = &surroundings.tap;
+        let mut tap = (!request.ports.is_empty()).then(|| tap::container(pod, request, &container));
+        if let Some(earlier) = earlier {
+            let keeps_resources = earlier.record.qos_class == record.qos_class;
+            container = sidecar::amended(earlier.sidecar, &container, keeps_resources);
+            if let (Some(Ok(fresh)), Some(first)) = (&mut tap, earlier.tap) {
+                *fresh = tap::amended(first, fresh, keeps_resources);
+            }
+            record.image = earlier.record.image;
         }
         for range in &surroundings.limit_ranges {
             range.set_defaults(&mut container);
@@ -147,7 +164,33 @@ impl Injector {
             .map_err(|error| Skipped::new(SkipCause::PodSpec, format!("its spec cannot be patched: {error}")))?;
         let spec = patched["spec"].take();
         surroundings.check(Change { before: pod.spec, after: &spec, sidecar: &container }, &self.sidecar)?;
-        Ok(Addition { injection, record, spec })
+        let mut addition = Addition { injection, record, spec, no_tap: None };
+        addition.no_tap =
+            tap.and_then(|tap| tap.and_then(|tap| self.add_tap(&mut addition, pod, tap, surroundings)).err());
+        Ok(addition)
+    }
+
+    /// The tap comes straight after the sidecar, so it stops after the application and before the sidecar.
+    fn add_tap(
+        &self,
+        addition: &mut Addition,
+        pod: &PodSpec,
+        mut tap: Json,
+        surroundings: &Surroundings,
+    ) -> Result<(), Skipped> {
+        for range in &surroundings.limit_ranges {
+            range.set_defaults(&mut tap);
+        }
+        let index = mesh::sidecar_index(pod.spec) + 1;
+        let mut spec = addition.spec.clone();
+        if let Some(containers) = spec["initContainers"].as_array_mut() {
+            containers.insert(index, tap.clone());
+        }
+        surroundings.check(Change { before: pod.spec, after: &spec, sidecar: &tap }, &self.sidecar)?;
+        addition.injection.patch.0.push(add(["spec", "initContainers", &index.to_string()], tap));
+        addition.record.tap_ports = surroundings.tap.ports.keys().copied().collect();
+        addition.spec = spec;
+        Ok(())
     }
 }
 

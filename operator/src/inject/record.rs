@@ -1,13 +1,13 @@
 //! What the webhook has added to a pod. When it is called again, after other webhooks, it takes that out and starts anew,
 //! so that the result does not depend on their order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::pod_spec::QosClass;
-use super::{CONTAINER, SOCKET_VOLUME, TOKEN_VOLUME};
+use super::{CONTAINER, SOCKET_VOLUME, TAP, TOKEN_VOLUME};
 
 /// The annotation that holds a [`Record`], as JSON.
 pub const INJECTED: &str = "telltale.dev/injected";
@@ -23,6 +23,20 @@ pub struct Record {
     pub env: BTreeMap<String, BTreeMap<String, String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pull_secrets: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tap_ports: BTreeSet<u16>,
+}
+
+/// The containers that an earlier call gave the pod.
+pub struct Earlier {
+    pub record: Record,
+    pub sidecar: Json,
+    pub tap: Option<Json>,
+}
+
+/// The ports that a pod's tap can read, which are fixed when the pod is created.
+pub fn tap_ports(annotations: &BTreeMap<String, String>) -> BTreeSet<u16> {
+    Record::of(annotations).map(|record| record.tap_ports).unwrap_or_default()
 }
 
 impl Record {
@@ -30,8 +44,8 @@ impl Record {
         serde_json::from_str(annotations.get(INJECTED)?).ok()
     }
 
-    /// Gives the sidecar's container.
-    pub fn remove_from(&self, spec: &mut Json) -> Option<Json> {
+    pub fn remove_from(self, spec: &mut Json) -> Option<Earlier> {
+        let tap = remove_last(spec, "initContainers", |it| it["name"] == TAP && !self.tap_ports.is_empty());
         let sidecar = remove_last(spec, "initContainers", |container| container["name"] == CONTAINER);
         for name in [SOCKET_VOLUME, TOKEN_VOLUME] {
             remove_last(spec, "volumes", |volume| volume["name"] == name);
@@ -56,7 +70,7 @@ impl Record {
                 }
             }
         }
-        sidecar
+        Some(Earlier { record: self, sidecar: sidecar?, tap })
     }
 }
 

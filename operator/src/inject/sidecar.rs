@@ -12,7 +12,7 @@ use super::{CONTAINER, Injector, SOCKET, SOCKET_FOLDER, SOCKET_VOLUME, TOKEN_VOL
 
 const PROGRAM: &str = "/bin/telltale-sidecar";
 /// Kubernetes mounts the pod's API token here in every container, unless something else is here already.
-const TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+pub const TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const EVENTS_PORT: u16 = 24770;
 const METRICS_PORT: u16 = 24771;
 /// The user that the sidecar's image runs as.
@@ -30,7 +30,7 @@ impl Injector {
     pub(super) fn options(&self, pod: &PodSpec, warnings: &mut Vec<String>) -> Options {
         let mut unread: BTreeSet<&str> =
             pod.annotations.keys().filter_map(|key| key.strip_prefix("telltale.dev/")).collect();
-        unread.retain(|name| !["inject", "otlp", "log-volumes"].contains(name));
+        unread.retain(|name| !["inject", "otlp", "log-volumes", "tap-interface"].contains(name));
         let mut annotated = |name: &str, parse: fn(&str) -> Result<u64, String>| {
             unread.remove(name);
             let parsed = parse(pod.annotations.get(&format!("telltale.dev/{name}"))?);

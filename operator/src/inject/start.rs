@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use telltale_crds::injection::StartFailure;
 
 use super::record::Record;
-use super::{CONTAINER, PodSpec, items};
+use super::{CONTAINER, PodSpec, TAP, items};
 
 /// The chart puts the image's name on its own pods, since another webhook may point their containers at a mirror.
 const IMAGE: &str = "telltale.dev/image";
@@ -31,12 +31,13 @@ pub fn has_run(pod: &DynamicObject, image: &str, is_own: bool) -> bool {
     })
 }
 
-/// How an injected sidecar keeps its application from starting for the first time, if it does.
+/// How an injected sidecar or tap keeps its application from starting for the first time, if it does.
 pub fn start_failure(pod: &DynamicObject) -> Option<StartFailure> {
     let status = &pod.data["status"];
     let has_begun = items(status, "containerStatuses").any(|container| !container["containerID"].is_null());
-    let sidecar = items(status, "initContainerStatuses").find(|container| container["name"] == CONTAINER)?;
-    if status["phase"] != "Pending" || has_begun || sidecar["started"] == true {
+    let mut ours = items(status, "initContainerStatuses").filter(|it| it["name"] == CONTAINER || it["name"] == TAP);
+    let sidecar = ours.find(|container| container["started"] != true)?;
+    if status["phase"] != "Pending" || has_begun {
         return None;
     }
     let waiting = sidecar["state"]["waiting"]["reason"].as_str().filter(|reason| !STARTING.contains(reason));

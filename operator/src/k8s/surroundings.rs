@@ -41,7 +41,7 @@ pub async fn surroundings(client: &Client, caches: &Caches, namespace: &str, pod
     } else {
         QuotaRoom::default()
     };
-    Surroundings { limit_ranges, room, proof: known.starts.proof(&nodes), nodes, failure }
+    Surroundings { limit_ranges, room, proof: known.starts.proof(&nodes), nodes, failure, tap: Default::default() }
 }
 
 struct Lookup<'a> {

@@ -1,7 +1,7 @@
 //! What should run where, and the desired state that follows from that for each caller.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use kube::core::{Selector, SelectorExt};
@@ -39,6 +39,8 @@ pub struct TableEntry {
     pub spans_pods: bool,
     /// The revision has state and no `scope`.
     pub lacks_scope: bool,
+    /// The revision has a Wire source.
+    pub is_tapped: bool,
     /// The size of the revision's program.
     pub bytes: usize,
 }
@@ -73,7 +75,8 @@ impl AssignmentTable {
     /// Whether a pod's desired state changes as other pods come and go.
     pub fn depends_on_other_pods(&self, pod: &PodView) -> bool {
         let mut here = self.entries.get(&pod.namespace).into_iter().flatten();
-        self.shard_of(pod).is_some() || here.any(|entry| entry.lacks_scope && entry.assignment_of(pod).is_some())
+        self.shard_of(pod).is_some()
+            || here.any(|entry| (entry.lacks_scope || entry.is_tapped) && entry.assignment_of(pod).is_some())
     }
 
     pub fn sidecar_state(&self, pod: &PodView, pods: &CacheSnapshot<PodView>, keyring: &Keyring) -> DesiredState {
@@ -89,7 +92,8 @@ impl AssignmentTable {
             restarts: pod.restarts,
             redaction_key: keyring.redaction_key(pod),
             feeds,
-            ..DesiredState::default()
+            shard: None,
+            peers: peers(pod, &entries, pods),
         }
     }
 
@@ -161,6 +165,16 @@ fn assignments_of(pod: &PodView, entries: &[&TableEntry], pods: &CacheSnapshot<P
         assignments.push(if has_other_pods { Arc::new(assignment.among_other_pods()) } else { assignment.clone() });
     }
     assignments
+}
+
+/// The tap of a replica sees only its primary's address, and must name the data set as the primary's own tap does.
+fn peers(pod: &PodView, entries: &[&TableEntry], pods: &CacheSnapshot<PodView>) -> BTreeMap<IpAddr, String> {
+    let mut selectors: Vec<_> = entries.iter().filter(|entry| entry.is_tapped).map(|entry| &entry.selector).collect();
+    selectors.dedup();
+    let selected = selectors
+        .into_iter()
+        .flat_map(|selector| in_namespace(pods, &pod.namespace).filter(move |peer| selector.matches(&peer.labels)));
+    selected.filter_map(|peer| Some((peer.address?, peer.name.clone()))).collect()
 }
 
 fn member(pod: &PodView) -> Member {

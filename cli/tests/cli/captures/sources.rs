@@ -17,7 +17,7 @@ pub fn bundle(sources: &str, rule: &str) -> String {
 fn lint_names_each_fault_of_a_source() {
     let http = "type: Wire, protocol: HTTP, port: 80";
     for (fields, status, said) in [
-        ("type: Wire, protocol: Redis".into(), 0, "a sidecar cannot read a Wire source"),
+        ("type: Wire, protocol: Redis".into(), 0, ""),
         ("type: Wire".into(), 2, "protocol: a Wire source needs one"),
         ("type: Wire, protocol: Redis, port: 70000".into(), 2, "port: it must be"),
         ("type: Wire, protocol: HTTP, event: {op: request.method}".into(), 2, "port: it must be"),

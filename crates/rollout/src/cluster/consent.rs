@@ -1,8 +1,9 @@
 //! What a namespace's label and annotations allow bundles to do there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use telltale_crds::tap::TapPorts;
 use telltale_crds::{Mode, WaitCause, WaitReason};
 use telltale_sources::validate_redaction;
 
@@ -10,6 +11,8 @@ use telltale_sources::validate_redaction;
 pub const INJECT: &str = "telltale.dev/inject";
 const ALLOW_BUNDLES: &str = "telltale.dev/allow-bundles-from";
 const ALLOW_ALERTING: &str = "telltale.dev/allow-alerting-from";
+const ALLOW_TAP: &str = "telltale.dev/allow-tap";
+const POD_SECURITY: &str = "pod-security.kubernetes.io/enforce";
 const REDACT: &str = "telltale.dev/redact";
 
 /// What a namespace's owners allow.
@@ -19,6 +22,9 @@ pub struct Consent {
     pub injects: bool,
     bundles_from: Vec<String>,
     alerting_from: Vec<String>,
+    tap_ports: BTreeSet<u16>,
+    /// The level of Pod Security that its label enforces.
+    pub pod_security: Option<String>,
     /// The fields that are redacted, whatever a bundle says.
     pub redacted: Vec<String>,
 }
@@ -34,17 +40,19 @@ impl Consent {
             injects: labels.get(INJECT).is_some_and(|value| value == "enabled"),
             bundles_from: list(ALLOW_BUNDLES),
             alerting_from: list(ALLOW_ALERTING),
+            tap_ports: list(ALLOW_TAP).iter().filter_map(|port| port.parse().ok()).collect(),
+            pod_security: labels.get(POD_SECURITY).cloned(),
             redacted: list(REDACT),
         }
     }
 
-    /// The highest mode, up to `wanted`, that this namespace allows a bundle from `bundle_namespace`.
-    pub fn grant(&self, bundle_namespace: &str, wanted: Mode) -> Option<Mode> {
-        [wanted, Mode::Shadow].into_iter().find(|mode| self.denial(bundle_namespace, *mode).is_none())
+    /// The highest mode, up to `wanted`, that this namespace allows a bundle from `bundle_namespace` that reads `ports`.
+    pub fn grant(&self, bundle_namespace: &str, ports: &TapPorts, wanted: Mode) -> Option<Mode> {
+        [wanted, Mode::Shadow].into_iter().find(|mode| self.denial(bundle_namespace, ports, *mode).is_none())
     }
 
     /// Why a bundle from `bundle_namespace` may not run here in `mode`.
-    pub fn denial(&self, bundle_namespace: &str, mode: Mode) -> Option<Denial> {
+    pub fn denial(&self, bundle_namespace: &str, ports: &TapPorts, mode: Mode) -> Option<Denial> {
         let is_listed = |allowed: &[String]| {
             bundle_namespace == self.namespace || allowed.iter().any(|name| name == bundle_namespace)
         };
@@ -59,6 +67,8 @@ impl Consent {
                 bundle_namespace: bundle_namespace.into(),
                 allowed: self.bundles_from.clone(),
             }
+        } else if let Some(&port) = ports.keys().find(|port| !self.tap_ports.contains(port)) {
+            DenialReason::TapNotAllowed { port, needed: self.tap_ports.iter().chain(ports.keys()).copied().collect() }
         } else if mode == Mode::Alerting && !is_listed(&self.alerting_from) {
             DenialReason::AlertingNotAllowed {
                 bundle_namespace: bundle_namespace.into(),
@@ -85,6 +95,7 @@ pub enum DenialReason {
     InvalidRedaction { path: String, error: String },
     BundlesNotAllowed { bundle_namespace: String, allowed: Vec<String> },
     AlertingNotAllowed { bundle_namespace: String, allowed: Vec<String> },
+    TapNotAllowed { port: u16, needed: BTreeSet<u16> },
 }
 
 impl Denial {
@@ -103,6 +114,10 @@ impl Denial {
             }
             DenialReason::AlertingNotAllowed { bundle_namespace, allowed } => {
                 Some(annotate(ALLOW_ALERTING, allowed, bundle_namespace))
+            }
+            DenialReason::TapNotAllowed { needed, .. } => {
+                let ports: Vec<_> = needed.iter().map(u16::to_string).collect();
+                Some(annotate(ALLOW_TAP, &[], &ports.join(",")))
             }
         }
     }
@@ -126,6 +141,7 @@ impl fmt::Display for DenialReason {
             DenialReason::AlertingNotAllowed { bundle_namespace, .. } => {
                 write!(f, "does not allow alerting from {bundle_namespace}")
             }
+            DenialReason::TapNotAllowed { port, .. } => write!(f, "does not allow the tap to read port {port}"),
         }
     }
 }
@@ -150,7 +166,24 @@ mod tests {
             ("enabled", &[(REDACT, "args.card,card")], "here", None),
         ] {
             let consent = Consent::new("here", &map(&[(INJECT, label)]), &map(annotations));
-            assert_eq!(consent.grant(bundle_namespace, Mode::Alerting), granted, "{consent:?} for {bundle_namespace}");
+            let grant = consent.grant(bundle_namespace, &TapPorts::new(), Mode::Alerting);
+            assert_eq!(grant, granted, "{consent:?} for {bundle_namespace}");
+        }
+    }
+
+    #[test]
+    fn even_its_own_bundles_read_only_the_ports_that_a_namespace_lists() {
+        let ports = [6379, 8080].map(|port| (port, telltale_core::spec::WireProtocol::Redis)).into();
+        for (listed, remedy) in [
+            ("8080, 6379", None),
+            ("", Some("6379,8080")),
+            ("22,6379", Some("22,6379,8080")),
+            ("* true $(id) 6000-9000", Some("6379,8080")),
+        ] {
+            let labels = [(INJECT.into(), "enabled".into())].into();
+            let consent = Consent::new("here", &labels, &[(ALLOW_TAP.into(), listed.into())].into());
+            let remedy = remedy.map(|ports| format!("kubectl annotate --overwrite namespace here {ALLOW_TAP}={ports}"));
+            assert_eq!(consent.denial("here", &ports, Mode::Shadow).and_then(|denial| denial.remedy()), remedy);
         }
     }
 }

@@ -5,6 +5,7 @@ mod consent;
 use std::fmt;
 
 pub use consent::{Consent, Denial, DenialReason, INJECT};
+use telltale_crds::tap::TapPorts;
 use telltale_crds::{Mode, RevisionStatus, Sample, StageRef, Verdict};
 
 use crate::share::Share;
@@ -31,9 +32,9 @@ pub trait Cluster {
     /// Whether a tally of this pod's could still come, or come again.
     fn may_report(&self, pod_uid: &str) -> bool;
 
-    /// The highest mode, up to `wanted`, that `namespace` allows a bundle from `bundle_namespace`.
-    fn grant(&self, namespace: &str, bundle_namespace: &str, wanted: Mode) -> Option<Mode> {
-        self.consent(namespace)?.grant(bundle_namespace, wanted)
+    /// The highest mode, up to `wanted`, that `namespace` allows a bundle from `bundle_namespace` that reads `ports`.
+    fn grant(&self, namespace: &str, bundle_namespace: &str, ports: &TapPorts, wanted: Mode) -> Option<Mode> {
+        self.consent(namespace)?.grant(bundle_namespace, ports, wanted)
     }
 }
 

@@ -191,7 +191,9 @@ impl PromotionCandidate<'_> {
             let message = format!("namespace {} does not exist", stage.id.namespace);
             return Some(WaitCause::new(WaitReason::NoConsent, message));
         };
-        consent.denial(self.rollout.namespace, stage.id.mode).map(|denial| denial.to_cause())
+        consent
+            .denial(self.rollout.namespace, &self.revision.tap_ports(), stage.id.mode)
+            .map(|denial| denial.to_cause())
     }
 
     fn bound(&self, stage: &Stage) -> Option<WaitCause> {

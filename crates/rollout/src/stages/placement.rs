@@ -40,7 +40,7 @@ impl<'a> Rollout<'a> {
     pub(crate) fn mode_in(&self, stage: &Stage, revision: &RevisionStatus, cluster: &dyn Cluster) -> Option<Mode> {
         let wanted =
             if revision.quarantine.is_some() || revision.is_on_trial(&stage.id) { Mode::Shadow } else { stage.id.mode };
-        cluster.grant(&stage.id.namespace, self.namespace, wanted)
+        cluster.grant(&stage.id.namespace, self.namespace, &revision.tap_ports(), wanted)
     }
 
     /// Where `revision` pages, if every namespace consents.

@@ -16,7 +16,7 @@ pub use quota::{Quota, QuotaRoom};
 use serde_json::Value as Json;
 use telltale_crds::injection::{SkipCause, Skipped, StartFailure};
 
-use super::SidecarConfig;
+use super::{SidecarConfig, TapRequest};
 
 /// What is known of the namespace and the cluster that a pod is created in.
 #[derive(Clone, Default)]
@@ -27,6 +27,7 @@ pub struct Surroundings {
     pub proof: ImageProof,
     /// The failure that has stopped injection in the namespace.
     pub failure: Option<StartFailure>,
+    pub tap: TapRequest,
 }
 
 /// A pod's spec without its sidecar and with it.

@@ -17,7 +17,8 @@ pub use pod::{PodView, ShardAccount};
 use serde::de::DeserializeOwned;
 pub use starts::{Resumption, SidecarStarts};
 pub use succeeded::SucceededPods;
-use telltale_core::spec::parse_part;
+use telltale_core::spec::{SourceSpec, parse_part};
+use telltale_crds::tap::{self, TapPorts};
 use telltale_crds::{Approval, CheckerBundle, CheckerRollout, Finding, Plan, RolloutSpec, Selector, label_selector};
 use telltale_rollout::Consent;
 use tokio::task::JoinSet;
@@ -57,6 +58,7 @@ pub struct BundleView {
 pub struct InjectionTarget {
     pub selector: kube::core::Selector,
     pub plan: Plan,
+    pub tap_ports: TapPorts,
 }
 
 impl Caches {
@@ -134,8 +136,12 @@ fn bundle(object: DynamicObject) -> Option<BundleView> {
     let selector =
         parse_part::<Selector>("", &spec["workload"]["selector"]).ok().filter(|selector| selector.validate().is_ok());
     let plan = RolloutSpec::of_bundle(spec).ok().and_then(|rollout| Plan::new(&rollout, &object.namespace()?).ok());
-    let target =
-        selector.zip(plan).map(|(selector, plan)| InjectionTarget { selector: label_selector(&selector), plan });
+    let sources = parse_part::<Vec<SourceSpec>>("", &spec["events"]["sources"]).unwrap_or_default();
+    let target = selector.zip(plan).map(|(selector, plan)| InjectionTarget {
+        selector: label_selector(&selector),
+        plan,
+        tap_ports: tap::ports(&sources),
+    });
     object.metadata.deletion_timestamp.is_none().then_some(BundleView { object, target })
 }
 

@@ -1,6 +1,6 @@
 //! The little that the operator keeps of each pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use telltale_crds::injection::{Skipped, StartFailure};
 use telltale_protocol::Restarts;
 
-use crate::inject::{CONTAINER, PodSpec, SkipReason, Workload, items, start_failure};
+use crate::inject::{CONTAINER, PodSpec, SkipReason, TAP, Workload, items, start_failure, tap_ports};
 
 #[derive(Debug, PartialEq)]
 pub struct PodView {
@@ -33,6 +33,14 @@ pub struct PodView {
     pub stuck: Option<Box<Stuck>>,
     pub workload: Option<Workload>,
     pub restarts: Restarts,
+    pub tap: TapView,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct TapView {
+    pub ports: BTreeSet<u16>,
+    /// Why the webhook gave the pod none.
+    pub skipped: Option<Box<Skipped>>,
 }
 
 /// A pod whose application waits for a sidecar that cannot start.
@@ -75,12 +83,23 @@ impl PodView {
                 .map(|failure| Box::new(Stuck { failure, resource_version: pod.resource_version() })),
             workload: Workload::of(&pod),
             restarts: restarts(status),
+            tap: TapView {
+                ports: tap_ports(spec.annotations),
+                skipped: Skipped::of_tap(spec.annotations).map(Box::new),
+            },
         })
     }
 
     /// Such as `deployment/orders`, if `kubectl rollout restart` can take it.
     pub fn restartable_owner(&self) -> Option<String> {
         self.workload.as_ref()?.restartable()
+    }
+
+    pub fn restart_command(&self) -> String {
+        match self.restartable_owner() {
+            Some(owner) => format!("kubectl rollout restart --namespace {} {owner}", self.namespace),
+            None => "delete the pod and create it again".into(),
+        }
     }
 }
 
@@ -96,7 +115,7 @@ fn restarts(status: &Json) -> Restarts {
     let containers = || {
         items(status, "containerStatuses")
             .chain(items(status, "initContainerStatuses"))
-            .filter(|container| container["name"] != CONTAINER)
+            .filter(|container| container["name"] != CONTAINER && container["name"] != TAP)
     };
     let exit =
         |container: &Json| container["lastState"]["terminated"]["finishedAt"].as_str()?.parse::<Timestamp>().ok();

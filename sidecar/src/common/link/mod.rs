@@ -261,7 +261,6 @@ fn compile_one(assignment: &Assignment) -> Result<Checker, Diagnostics> {
     let program = parse_part::<Program>("", &assignment.program).map_err(Diagnostics::from);
     let checker = program
         .and_then(|program| Checker::compile(&program))
-        .and_then(|checker| Ok(checker.ingest.ensure_runs_live().map(|()| checker)?))
         .inspect_err(|diagnostics| error!(bundle = assignment.bundle, "cannot run a checker: {diagnostics}"))?;
     let familiar_ops = familiar_ops(assignment).map(|ops| ops.iter().map(Into::into).collect());
     Ok(Checker { familiar_ops, ..checker })

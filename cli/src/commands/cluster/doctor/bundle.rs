@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use telltale_crds::tap::TapPorts;
 use telltale_crds::{BlindReason, Mode, RevisionStatus};
 use telltale_rollout::words::{counted, elapsed};
 use telltale_rollout::{Denial, revisions};
@@ -92,13 +93,14 @@ impl Doctor<'_> {
         };
         let stages = bundle.plan.iter().flat_map(|plan| plan.stages()).filter(|stage| stage.id.namespace == namespace);
         let wanted = stages.map(|stage| stage.id.mode).max().unwrap_or(Mode::Shadow);
-        match consent.denial(bundle.namespace(), wanted) {
+        let ports = tap_ports(bundle);
+        match consent.denial(bundle.namespace(), &ports, wanted) {
             None => {
                 self.report.ok(subject, format!("it has opted in, and allows {wanted:?} from {}", bundle.namespace()))
             }
             Some(denial) => self.denial(&denial),
         }
-        consent.grant(bundle.namespace(), wanted).is_some()
+        consent.grant(bundle.namespace(), &ports, wanted).is_some()
     }
 
     pub fn denial(&mut self, denial: &Denial) {
@@ -139,7 +141,7 @@ impl Doctor<'_> {
         let (running, stopped): (Vec<&UntypedObject>, Vec<&UntypedObject>) =
             with_sidecar.iter().partition(|pod| Self::not_running(pod).is_none());
         let examined = stopped.iter().take(MAX_EXPLAINED).chain(&running);
-        let sidecars: Vec<_> = examined.filter_map(|pod| self.sidecar(pod)).collect();
+        let sidecars: Vec<_> = examined.filter_map(|pod| self.sidecar(pod, &[bundle])).collect();
         // Skip pods that are gone, or that are explained above.
         let is_unexplained =
             |name: &str| !matches!(answer, Some(Ok(_))) || running.iter().any(|pod| pod.name() == name);
@@ -223,6 +225,11 @@ impl Doctor<'_> {
             _ => format!("logs {pods} -c telltale --prefix"),
         })
     }
+}
+
+pub fn tap_ports(bundle: &BundleView) -> TapPorts {
+    let running = bundle.checkers.iter().flat_map(|checker| revisions(&checker.status));
+    running.flat_map(|(_, revision)| revision.tap_ports()).collect()
 }
 
 /// The events that would make the revision check something, in words.

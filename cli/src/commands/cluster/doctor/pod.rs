@@ -96,7 +96,7 @@ impl Doctor<'_> {
         if !has_sidecar(pod) {
             return self.no_sidecar(pod, &allowed);
         }
-        let sidecars = Vec::from_iter(self.sidecar(pod));
+        let sidecars = Vec::from_iter(self.sidecar(pod, &allowed));
         for bundle in allowed {
             self.spec(bundle);
             self.uncovered(bundle, namespace, |name| name == pod.name());
@@ -109,7 +109,7 @@ impl Doctor<'_> {
         let namespace = pod.namespace();
         match facts.consents.get(namespace) {
             Some(Ok(Some(consent))) => {
-                if let Some(denial) = consent.denial(namespace, Mode::Shadow) {
+                if let Some(denial) = consent.denial(namespace, &Default::default(), Mode::Shadow) {
                     self.denial(&denial);
                 }
             }

@@ -6,6 +6,7 @@ use telltale_rollout::words::{counted, grouped};
 use telltale_view::bundle::{BundleView, UntypedObject};
 
 use super::Doctor;
+use super::bundle::tap_ports;
 use super::pod::SIDECAR;
 use super::report::Level;
 use crate::cluster::json::items;
@@ -58,8 +59,8 @@ impl<'a> Doctor<'a> {
         (!state["running"].is_object()).then(|| reason.unwrap_or("it is waiting"))
     }
 
-    /// Examines a pod's sidecar, and returns its metrics if they were read.
-    pub fn sidecar(&mut self, pod: &UntypedObject) -> Option<SidecarMetrics<'a>> {
+    /// Examines a pod's sidecar, and returns its metrics if they were read. `bundles` are those that run in it.
+    pub fn sidecar(&mut self, pod: &UntypedObject, bundles: &[&BundleView]) -> Option<SidecarMetrics<'a>> {
         let namespace = pod.namespace();
         let name = pod.name();
         let subject = &format!("pod {}", pod.name());
@@ -83,7 +84,13 @@ impl<'a> Doctor<'a> {
         if metrics.total("telltale_checkers_current") == Some(0) {
             self.report.problem(subject, "its sidecar is not linked to the operator; its log says why", &logs);
         }
-        if metrics.events() == 0 {
+        let tapped = bundles.iter().find_map(|bundle| tap_ports(bundle).into_keys().next());
+        if let Some(port) = tapped.filter(|_| metrics.events() == 0) {
+            // A replica rightly has no clients. The bundle's status has the faults of the tap.
+            let message =
+                format!("no operation on port {port} has reached its sidecar; do clients use this pod and port?");
+            self.report.note(subject, message);
+        } else if metrics.events() == 0 {
             let application = pod.spec["containers"][0]["name"].as_str().unwrap_or_default();
             let message = "no event has reached its sidecar; the application must send them to \
                            $TELLTALE_SOCKET or $TELLTALE_ENDPOINT/v1/events";
