@@ -378,10 +378,14 @@ impl Namespace {
     }
 }
 
-/// Ends a container of a pod with no warning.
-pub fn kill(pod: &Json, container: &str) {
+pub fn container_id(pod: &Json, container: &str) -> String {
     let statuses = ["initContainerStatuses", "containerStatuses"].map(|list| pod["status"][list].as_array());
     let status = statuses.into_iter().flatten().flatten().find(|status| status["name"] == container).unwrap();
-    let id = status["containerID"].as_str().unwrap().trim_start_matches("containerd://");
+    status["containerID"].as_str().unwrap().trim_start_matches("containerd://").into()
+}
+
+/// Ends a container of a pod with no warning.
+pub fn kill(pod: &Json, container: &str) {
+    let id = &container_id(pod, container);
     assert!(Command::new(format!("{ROOT}/scripts/cluster")).args(["kill", id]).status().unwrap().success());
 }

@@ -26,5 +26,6 @@ mod pager;
 mod plugin;
 mod promotion;
 mod rollout;
+mod tap;
 mod tenants;
 mod workload;
