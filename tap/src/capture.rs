@@ -39,6 +39,7 @@ pub trait Sink {
 }
 
 pub struct Capture {
+    pub opened: Time,
     ring: Ring,
     allowed: BTreeSet<u16>,
     tap: Tap,
@@ -62,6 +63,7 @@ impl Capture {
         let now = clock::now();
         let mut capture = Capture {
             ring: Ring::open(&allowed, Some(interface).filter(|name| !matches!(*name, "" | "any")))?,
+            opened: clock::now(),
             allowed,
             tap: new_tap(now),
             decodings: BTreeMap::new(),

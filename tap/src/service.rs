@@ -110,10 +110,10 @@ impl<D: FnMut() -> io::Result<UnixStream>> Service<D> {
         let Ok(capture) = &mut self.capture else { return };
         capture.set_peers(order.peers);
         let ports = capture.watch(&order.ports, &mut self.feed);
-        // A port that a later order adds has had its packets read and dropped by then.
-        let is_whole = std::mem::take(&mut self.is_holding) && self.is_at_pod_start;
+        let was_holding = std::mem::take(&mut self.is_holding);
+        let is_whole = was_holding && self.is_at_pod_start;
         self.feed.ports = ports.keys().copied().collect();
-        let missing_until = (!is_whole).then(clock::now);
+        let missing_until = (!is_whole).then(|| if was_holding { capture.opened } else { clock::now() });
         self.feed.notify(&Notice::Watching { order: order.number, ports, missing_until });
         capture.open_operations().for_each(|(port, started)| self.feed.repeat(port, &started));
     }

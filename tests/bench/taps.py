@@ -15,7 +15,7 @@ from pathlib import Path
 from rig import Rig, Row, cpu_seconds, expect, free_port, peak_memory, run, serving, until
 
 SERVERS = Path(os.environ.get("TELLTALE_TOOLS", Path.home() / ".cache/telltale-tools")) / "servers"
-REQUESTS = int(os.environ.get("TELLTALE_REQUESTS", 300_000))
+REQUESTS = 300_000
 ROUNDS = 5
 # The kinds of frame and an event's outcome, as in tap/src/frames/mod.rs.
 NOTICE, EVENT, OK = 0, 1, 0

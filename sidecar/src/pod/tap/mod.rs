@@ -132,7 +132,9 @@ impl TapRouter {
         for loaded in registry.checkers().chain(relayed) {
             let own = loaded.checker.ingest.wire().iter().filter_map(|source| {
                 let is_refused = self.watched.as_ref().is_some_and(|it| it.get(&source.port) != Some(&source.protocol));
-                self.health.trouble(source.port, is_refused, now)
+                let trouble = self.health.trouble(source.port, is_refused, now);
+                // Until the tap has answered, to say that a port is quiet would suggest that it is being read.
+                trouble.filter(|trouble| trouble.cause < TapCause::NotListening || self.watched.is_some())
             });
             troubles.extend(own.min_by_key(|trouble| trouble.cause).map(|trouble| (loaded.id.clone(), trouble)));
         }
