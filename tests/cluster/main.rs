@@ -27,5 +27,6 @@ mod plugin;
 mod promotion;
 mod proxy;
 mod rollout;
+mod tap;
 mod tenants;
 mod workload;

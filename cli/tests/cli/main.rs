@@ -6,6 +6,7 @@ mod commands;
 mod derive;
 mod escapes;
 mod faults;
+mod init;
 mod inputs;
 mod kubectl_plugin;
 mod model;
