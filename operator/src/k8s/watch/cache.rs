@@ -18,6 +18,7 @@ use crate::metrics::Metrics;
 /// A namespace, which is empty for an object that has none, and a name.
 pub type Key = (String, String);
 pub type CacheSnapshot<V> = Arc<BTreeMap<Key, Arc<V>>>;
+type Observer = Box<dyn Fn(&Event<DynamicObject>) + Send + Sync>;
 
 pub fn key(namespace: &str, name: &str) -> Key {
     (namespace.into(), name.into())
@@ -34,7 +35,7 @@ fn key_of(object: &DynamicObject) -> Key {
 pub struct Cache<V> {
     resource: ApiResource,
     view: fn(DynamicObject) -> Option<V>,
-    observer: Box<dyn Fn(&Event<DynamicObject>) + Send + Sync>,
+    observer: Observer,
     /// `None` until the first list is complete.
     views: watch::Sender<Option<CacheSnapshot<V>>>,
     version: AtomicU64,

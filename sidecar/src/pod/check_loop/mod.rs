@@ -414,8 +414,13 @@ mod tests {
                 format!(r#"telltale_redaction_matched{{bundle="b",bundle_namespace="n",path="{path}"}} {matched}"#);
             assert!(scrape.contains(&line), "{line} is not in {scrape}");
         }
-        let none =
-            CheckerSet { local: Vec::new(), relayed: Vec::new(), key: RedactionKey::default(), at: clock::now() };
+        let none = CheckerSet {
+            local: Vec::new(),
+            relayed: Vec::new(),
+            key: RedactionKey::default(),
+            peers: [].into(),
+            at: clock::now(),
+        };
         stepper.check_loop.handle(Message::Assign(none));
         assert!(!stepper.output.metrics.render().unwrap().contains("args.crad"));
     }
