@@ -96,6 +96,8 @@ fn a_namespace_without_consent_is_left_alone() {
     assert_eq!(home.newest("a")["stage"]["name"], "trial");
 
     annotate("allow-alerting-from=consent-home");
+    other.await_metric(r#"checker="a",mode="shadow""#);
+    other.send("a", true, PLENTY);
     other.await_metric(r#"checker="a",mode="alerting""#);
 
     annotate("allow-bundles-from-");
