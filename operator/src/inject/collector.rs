@@ -89,6 +89,8 @@ impl Environment {
         faults.into_iter().find(|(applies, _)| *applies).map_or(Ok(prefix), |(_, fault)| Err(fault))
     }
 
+    /// SDKs differ on `NO_PROXY`, so networks, ports and Go's exemption of loopback, which `telltale_connect` has for
+    /// kubectl's sake, do not count here.
     pub fn bypasses_proxy(&self, host: &str) -> bool {
         let mut exempt = self.get_in_either_case("no_proxy").unwrap_or_default().split(',').map(str::trim);
         PROXIES.iter().all(|name| self.get_in_either_case(name).is_none())

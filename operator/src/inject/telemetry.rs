@@ -68,6 +68,13 @@ impl Telemetry {
         if redirected.iter().any(|(_, container)| !Environment::of(container).bypasses_proxy("127.0.0.1")) {
             return Err("the SDK may send to the sidecar through a proxy; add 127.0.0.1 to NO_PROXY".into());
         }
+        if choice == "forward" && redirected.iter().any(|(_, it)| items(it, "envFrom").next().is_some()) {
+            return Err(
+                "`envFrom` may set a proxy or a certificate, which the webhook cannot see; if it sets neither, \
+                        give the collector's URL as the value"
+                    .into(),
+            );
+        }
         if choice != "receive" {
             self.forward_as(model, is_url.then_some(choice), port)?;
         }

@@ -315,3 +315,14 @@ fn a_url_in_the_annotation_stands_in_for_an_endpoint_that_is_not_known() {
         assert_eq!(injection.warnings.is_empty(), forwarded_to.is_string());
     }
 }
+
+#[test]
+fn a_container_with_variables_that_cannot_be_seen_is_redirected_only_to_a_url() {
+    let mut spec = exporting(json!([{"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://c"}]));
+    spec["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "proxy"}}]);
+    for (choice, sent_to) in [("forward", "http://c"), ("http://c", "http://127.0.0.1:24770")] {
+        let (injected, injection) = inject(json!({"telltale.dev/otlp": choice}), &spec);
+        assert_eq!(value_in(&injected["containers"][0], "OTEL_EXPORTER_OTLP_ENDPOINT"), sent_to);
+        assert_eq!(injection.warnings.iter().any(|it| it.contains("`envFrom`")), choice == "forward");
+    }
+}
