@@ -15,8 +15,8 @@ pub const NOT_READ: &str = "…";
 #[derive(Clone, Debug, Default)]
 pub struct Reads {
     whole: bool,
-    /// The value is read unless it is a list or a map.
-    scalar: bool,
+    /// The value's type is read, and its length if it is a string or bytes.
+    shape: bool,
     /// By a map's key, or by a list's index.
     entries: BTreeMap<Value, Reads>,
     /// Of every item, if the value is a list.
@@ -38,8 +38,8 @@ impl Reads {
         Reads { whole: true, ..Reads::default() }
     }
 
-    pub fn scalar() -> Reads {
-        Reads { scalar: true, ..Reads::default() }
+    pub fn shape() -> Reads {
+        Reads { shape: true, ..Reads::default() }
     }
 
     pub fn entry(key: Value, reads: Reads) -> Reads {
@@ -59,7 +59,7 @@ impl Reads {
             *self = Reads::whole();
             return;
         }
-        self.scalar |= other.scalar;
+        self.shape |= other.shape;
         for (key, reads) in &other.entries {
             self.entries.entry(key.clone()).or_default().add(reads);
         }
@@ -92,7 +92,7 @@ impl Reads {
     }
 
     fn is_presence_only(&self) -> bool {
-        !self.whole && !self.scalar && self.parts().next().is_none()
+        !self.whole && !self.shape && self.parts().next().is_none()
     }
 }
 
@@ -130,8 +130,23 @@ fn cut(value: &Value, readers: &[&Reads]) -> Value {
         // Looking into an opaque value is inconclusive, and must stay so.
         Value::Opaque(opaque) if opaque.kind == OpaqueKind::Redacted => value.clone(),
         Value::Opaque(_) => Value::opaque(OpaqueKind::Uncaptured, "<NotRead>"),
-        _ if readers.iter().any(|reads| reads.scalar) => value.clone(),
+        _ if readers.iter().any(|reads| reads.shape) => filler(value),
         _ => NOT_READ.into(),
+    }
+}
+
+/// A value of the same type and length. Each number is one that JSON gives back with that type.
+fn filler(value: &Value) -> Value {
+    match value {
+        Value::String(text) => Value::String("*".repeat(text.chars().count()).into()),
+        Value::Bytes(bytes) => Value::Bytes(vec![0; bytes.len()].into()),
+        Value::Bool(_) => Value::Bool(false),
+        Value::Int(_) => Value::Int(0),
+        Value::Uint(_) => Value::Uint(u64::MAX),
+        Value::Double(_) => Value::Double(0.5),
+        Value::Timestamp(_) => Value::Timestamp(Default::default()),
+        Value::Duration(_) => Value::Duration(Default::default()),
+        other => other.clone(),
     }
 }
 

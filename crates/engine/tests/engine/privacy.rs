@@ -59,6 +59,9 @@ fn each_way_to_read_a_field_lets_no_other_out() {
         "argv": ["auth", "SECRET"],
         "byId": {"a": {"n": 1, "card": "SECRET"}},
         "which": "a",
+        "phrase": "é SECRET",
+        "pin": 1234,
+        "salary": 12.25,
     });
     let name = json!({"user": {"name": "ann"}});
     let skus = json!({"items": [{"sku": 1}, {"sku": 2}]});
@@ -71,6 +74,9 @@ fn each_way_to_read_a_field_lets_no_other_out() {
         (r#"{let: ["u = has(args.user) ? args.user : args.other", "n = u.name"], assert: "n == 'bob'"}"#, &name),
         (r#"{assert: "!has(args.password)"}"#, &json!({"password": "…"})),
         (r#"{assert: "!('password' in args)"}"#, &json!({"password": "…"})),
+        (r#"{assert: "size(args.phrase) != 8"}"#, &json!({"phrase": "********"})),
+        (r#"{assert: "type(args.password) != string"}"#, &json!({"password": "******"})),
+        (r#"{assert: "type(args.pin) != int || type(args.salary) != double"}"#, &json!({"pin": 0, "salary": 0.5})),
         (r#"{assert: "size(args.items) == 1"}"#, &json!({"items": ["…", "…"]})),
         (r#"{assert: "args.user.all(k, k != 'password')"}"#, &json!({"user": {"name": "…", "password": "…"}})),
         (r#"{assert: "args.argv[0] == 'get'"}"#, &json!({"argv": ["auth", "…"]})),
