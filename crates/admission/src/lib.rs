@@ -5,7 +5,7 @@
 use serde_json::Value as Json;
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
 use telltale_core::text::is_dns_label;
-use telltale_crds::{AlertsSpec, CheckerRolloutSpec, Plan, RolloutSpec};
+use telltale_crds::{AlertsSpec, CheckerRolloutSpec, Mode, Plan, RolloutSpec, Severity};
 use telltale_engine::Bundle;
 use telltale_lang::lint::live_warnings;
 use telltale_wire::grpc::Descriptors;
@@ -62,7 +62,15 @@ impl ValidBundle {
 
     /// What would work in a replay, but not in a cluster. The compiled bundle has the other warnings.
     pub fn live_warnings(&self) -> impl Iterator<Item = Diagnostic> {
-        self.compiled.checkers.iter().flat_map(|checker| live_warnings(checker))
+        let pages = Plan::new(&self.rollout, "")
+            .is_ok_and(|plan| plan.stages().iter().any(|stage| stage.id.mode == Mode::Alerting));
+        self.compiled.checkers.iter().flat_map(move |checker| {
+            let message = "kube-prometheus-stack mutes Info alerts by default, so its Alerting stage may reach nobody; \
+                           use Warning";
+            let is_muted = pages && matches!(checker.program.checker.severity, Some(Severity::Info));
+            let muted = is_muted.then(|| Diagnostic::new("severity", message).in_checker(checker.name()));
+            live_warnings(checker).chain(muted)
+        })
     }
 
     pub fn rollouts(&self) -> impl Iterator<Item = CheckerRolloutSpec> {
@@ -76,5 +84,27 @@ impl ValidBundle {
             has_failing_example: self.compiled.with_failing_example.contains(checker.name()),
             alerts: self.alerts.clone(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn info_gets_a_warning_only_where_it_should_page() {
+        for (severity, mode, warns) in
+            [("Info", "Alerting", true), ("Info", "Shadow", false), ("Warning", "Alerting", false)]
+        {
+            let spec = json!({
+                "workload": {"selector": {"matchLabels": {"app": "a"}}},
+                "checkers": [{"name": "c", "severity": severity, "rules": [{"assert": "args.fine"}]}],
+                "rollout": {"stages": [{"name": "a", "mode": "Shadow"}, {"name": "b", "mode": mode}]},
+            });
+            let bundle = ValidBundle::new("b", &spec).unwrap();
+            assert_eq!(bundle.live_warnings().any(|it| it.to_string().contains("mutes Info")), warns, "{spec}");
+        }
     }
 }
