@@ -34,9 +34,10 @@ pub fn has_run(pod: &DynamicObject, image: &str, is_own: bool) -> bool {
 /// How an injected sidecar or tap keeps its application from starting for the first time, if it does.
 pub fn start_failure(pod: &DynamicObject) -> Option<StartFailure> {
     let status = &pod.data["status"];
-    let has_begun = items(status, "containerStatuses").any(|container| !container["containerID"].is_null());
-    let mut ours = items(status, "initContainerStatuses").filter(|it| it["name"] == CONTAINER || it["name"] == TAP);
-    let sidecar = ours.find(|container| container["started"] != true)?;
+    // The kubelet lists init containers in their order, and creates a later one only once ours has started.
+    let mut later = items(status, "initContainerStatuses");
+    let sidecar = later.find(|it| (it["name"] == CONTAINER || it["name"] == TAP) && it["started"] != true)?;
+    let has_begun = later.chain(items(status, "containerStatuses")).any(|it| !it["containerID"].is_null());
     if status["phase"] != "Pending" || has_begun {
         return None;
     }

@@ -173,6 +173,12 @@ mod tests {
         let mut restarting = pod("i", waiting("CrashLoopBackOff"));
         restarting.data["status"]["containerStatuses"] = json!([{"name": "app", "containerID": "c"}]);
         assert_eq!(start_failure(&restarting), None);
+        for (place, is_stuck) in [(0, true), (1, false)] {
+            let mut migrating = pod("i", waiting("CrashLoopBackOff"));
+            let statuses = migrating.data["status"]["initContainerStatuses"].as_array_mut().unwrap();
+            statuses.insert(place, json!({"name": "migrate", "containerID": "c"}));
+            assert_eq!(start_failure(&migrating).is_some(), is_stuck);
+        }
     }
 
     #[test]
