@@ -11,11 +11,9 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::lease::{LeaderState, LeaseHandle};
-use super::watch::{Cache, PodView};
+use super::watch::{Cache, PATIENCE, PodView};
 use crate::inject::Workload;
 
-/// The kubelet tries a pull again after 10 seconds, so one that fails once costs no pod.
-const PATIENCE: Duration = Duration::from_secs(30);
 const INTERVAL: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -25,10 +25,10 @@ pub async fn surroundings(client: &Client, caches: &Caches, namespace: &str, pod
     let pods = caches.pods.snapshot();
     let nodes: Vec<_> = known.nodes.snapshot().values().cloned().collect();
     let resumption = known.resumptions.get("", namespace);
-    let failure = known.starts.failure(namespace, &pods, resumption.as_deref(), Timestamp::now());
+    let workload = Workload::of(pod);
+    let failure = known.starts.failure(namespace, workload.as_ref(), &pods, resumption.as_deref(), Timestamp::now());
     let limit_ranges = in_namespace(&known.limit_ranges.snapshot(), namespace).cloned().collect();
     let has_quota = in_namespace(&known.quotas.snapshot(), namespace).any(|it| it.limits_sidecar_of(&pod.data["spec"]));
-    let workload = Workload::of(pod);
     let existing = in_namespace(&pods, namespace).filter(|pod| !pod.terminating && pod.workload == workload).count();
     // While a snapshot is held, each change to a pod copies the cache.
     drop(pods);

@@ -44,7 +44,7 @@ pub async fn run(config: Config) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let starting = async {
         let certificates = Certificates::establish(&client, &config, metrics.clone()).await;
-        let starts = SidecarStarts::new(&config.sidecar.image, &config.namespace);
+        let starts = SidecarStarts::new(&config.sidecar.image, &config.namespace, config.sidecar.evict_stuck_pods);
         (certificates, Caches::start(&client, &mut tasks, &metrics, starts).await)
     };
     // Starting takes as long as the API server is away.

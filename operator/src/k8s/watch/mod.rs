@@ -15,7 +15,7 @@ use kube::runtime::watcher::Event;
 use kube::{Client, ResourceExt};
 pub use pod::{PodView, ShardAccount};
 use serde::de::DeserializeOwned;
-pub use starts::{Resumption, SidecarStarts};
+pub use starts::{PATIENCE, Resumption, SidecarStarts};
 pub use succeeded::SucceededPods;
 use telltale_core::spec::{SourceSpec, parse_part};
 use telltale_crds::tap::{self, TapPorts};

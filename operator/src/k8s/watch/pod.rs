@@ -21,6 +21,7 @@ pub struct PodView {
     /// In phase Running, and not being deleted.
     pub running: bool,
     pub terminating: bool,
+    pub created: Option<Timestamp>,
     /// When the pod's first container started.
     pub started: Option<Timestamp>,
     pub address: Option<IpAddr>,
@@ -73,6 +74,7 @@ impl PodView {
             labels: pod.labels().clone(),
             running: status["phase"] == "Running" && pod.metadata.deletion_timestamp.is_none(),
             terminating: pod.metadata.deletion_timestamp.is_some(),
+            created: pod.creation_timestamp().map(|time| time.0),
             started: started(status),
             address: status["podIP"].as_str().and_then(|address| address.parse().ok()),
             service_account: spec.spec["serviceAccountName"].as_str().unwrap_or_default().into(),

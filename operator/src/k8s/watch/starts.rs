@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -11,11 +12,15 @@ use telltale_crds::injection::{RESUME, StartFailure};
 
 use super::cache::{Key, in_namespace, key};
 use super::pod::PodView;
-use crate::inject::{ImageProof, Node, has_run, start_failure};
+use crate::inject::{ImageProof, Node, Workload, has_run, start_failure};
 
 /// Twice the nodes, and the namespaces, that Kubernetes supports. Those that are gone are not otherwise forgotten.
 const MAX_NODES: usize = 10_000;
 const MAX_NAMESPACES: usize = 20_000;
+/// The kubelet tries a pull again after 10 seconds, so one that fails once costs no pod, and stops nothing for long.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+/// How long after a failed pod was created another may try.
+const RETRY_SECONDS: i64 = 3600;
 
 type Pods = BTreeMap<Key, Arc<PodView>>;
 
@@ -23,6 +28,7 @@ type Pods = BTreeMap<Key, Arc<PodView>>;
 pub struct SidecarStarts {
     image: String,
     own_namespace: String,
+    evicts: bool,
     proof: Mutex<ImageProof>,
     /// By namespace, the latest failure whose pod has been deleted. A failure that heals by itself is not kept.
     failures: Mutex<BTreeMap<String, StartFailure>>,
@@ -50,8 +56,8 @@ impl Resumption {
 }
 
 impl SidecarStarts {
-    pub fn new(image: &str, own_namespace: &str) -> SidecarStarts {
-        SidecarStarts { image: image.into(), own_namespace: own_namespace.into(), ..SidecarStarts::default() }
+    pub fn new(image: &str, own_namespace: &str, evicts: bool) -> SidecarStarts {
+        SidecarStarts { image: image.into(), own_namespace: own_namespace.into(), evicts, ..SidecarStarts::default() }
     }
 
     /// Call this with each pod that is listed, changed or deleted, before the cache has it.
@@ -65,7 +71,7 @@ impl SidecarStarts {
                 nodes.pop_first();
             }
         }
-        if pod.metadata.deletion_timestamp.is_some()
+        if was_deleted_after_patience(pod)
             && let Some(failure) = start_failure(pod)
         {
             self.remember(&namespace, failure);
@@ -74,9 +80,13 @@ impl SidecarStarts {
 
     /// For a replica that has just started: takes the failures that pods were skipped for, unless they have healed.
     pub fn recall(&self, pods: &Pods) {
+        let mut newest_by_namespace = BTreeMap::new();
         for pod in pods.values() {
             let Some(failure) = pod.skipped.as_ref().and_then(|skipped| skipped.failure.as_ref()) else { continue };
-            if !pods.get(&key(&pod.namespace, &failure.pod)).is_some_and(|failed| failed.has_sidecar) {
+            let is_there = pods.get(&key(&pod.namespace, &failure.pod)).is_some_and(|failed| failed.has_sidecar);
+            let namespace = pod.namespace.as_str();
+            let newest = *newest_by_namespace.entry(namespace).or_insert_with(|| newest_with_sidecar(pods, namespace));
+            if !is_there && newest <= pod.created {
                 self.remember(&pod.namespace, failure.clone());
             }
         }
@@ -103,27 +113,60 @@ impl SidecarStarts {
         proof.clone()
     }
 
-    /// The failure that stops injection in a namespace. `pods` must have been read first, or a pod that is being deleted
-    /// could be missed in both.
+    /// The failure that stops injection for a new pod of `workload`. `pods` must have been read first, or a pod that is
+    /// being deleted could be missed in both.
     pub fn failure(
         &self,
         namespace: &str,
+        workload: Option<&Workload>,
         pods: &Pods,
         resumption: Option<&Resumption>,
         now: Timestamp,
     ) -> Option<StartFailure> {
-        let remembered = self.failures.lock().get(namespace).cloned();
+        // Only a pod that would be evicted may try again, since any other would stay stuck.
+        let may_retry = self.evicts && workload.is_some_and(Workload::replaces_pods_freely);
+        let remembered = self.unhealed(namespace, pods).filter(|failure| !(may_retry && is_retry_due(failure, now)));
         let current = in_namespace(pods, namespace).filter_map(|pod| Some(pod.stuck.as_ref()?.failure.clone()));
         let latest = current.filter(|it| it.image == self.image).chain(remembered).max_by_key(|it| it.created.0);
         latest.filter(|failure| !resumption.is_some_and(|resumption| resumption.excuses(failure, now)))
     }
+
+    /// Forgets a failure once a retry has worked. An earlier pod shows nothing: it may only have had a better node.
+    fn unhealed(&self, namespace: &str, pods: &Pods) -> Option<StartFailure> {
+        let mut failures = self.failures.lock();
+        let failure = failures.get(namespace)?;
+        if newest_with_sidecar(pods, namespace).is_some_and(|created| is_retry_due(failure, created)) {
+            failures.remove(namespace);
+        }
+        failures.get(namespace).cloned()
+    }
+}
+
+/// It goes by the API server's times, so that each replica counts every pod that the leader has evicted.
+fn was_deleted_after_patience(pod: &DynamicObject) -> bool {
+    let metadata = &pod.metadata;
+    metadata.creation_timestamp.as_ref().zip(metadata.deletion_timestamp.as_ref()).is_some_and(|(created, due)| {
+        let deleted = due.0.as_second().saturating_sub(metadata.deletion_grace_period_seconds.unwrap_or(0));
+        deleted.saturating_sub(created.0.as_second()) >= PATIENCE.as_secs() as i64
+    })
+}
+
+fn is_retry_due(failure: &StartFailure, at: Timestamp) -> bool {
+    at.as_second() - failure.created.0.as_second() >= RETRY_SECONDS
+}
+
+/// When the newest pod that runs with a sidecar was created.
+fn newest_with_sidecar(pods: &Pods, namespace: &str) -> Option<Timestamp> {
+    in_namespace(pods, namespace).filter(|pod| pod.has_sidecar && pod.running).filter_map(|pod| pod.created).max()
 }
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
     use serde_json::{Value as Json, from_value, json};
 
     use super::*;
+    use crate::inject::WorkloadKind;
 
     const CREATED: &str = "2026-01-01T10:00:00Z";
 
@@ -149,9 +192,28 @@ mod tests {
         [(key("shop", &pod.name_any()), Arc::new(PodView::new(pod).unwrap()))].into()
     }
 
+    fn after(seconds: u64) -> Timestamp {
+        CREATED.parse::<Timestamp>().unwrap() + Duration::from_secs(seconds)
+    }
+
+    fn deleted_after(seconds: u64) -> DynamicObject {
+        let mut deleted = pod("i", waiting("ErrImagePull"));
+        deleted.metadata.deletion_grace_period_seconds = Some(60);
+        deleted.metadata.deletion_timestamp = Some(Time(after(seconds + 60)));
+        deleted
+    }
+
+    fn working_since(seconds: u64) -> Pods {
+        let mut working = pod("i", json!({"started": true}));
+        working.metadata.name = Some("working".into());
+        working.metadata.creation_timestamp = Some(Time(after(seconds)));
+        working.data["status"]["phase"] = "Running".into();
+        cached(working)
+    }
+
     fn is_stopped(starts: &SidecarStarts, pods: &Pods, namespace: Json) -> bool {
         let resumption = Resumption::new(from_value(json!({"metadata": namespace})).unwrap());
-        starts.failure("shop", pods, resumption.as_ref(), "2026-01-01T12:00:00Z".parse().unwrap()).is_some()
+        starts.failure("shop", None, pods, resumption.as_ref(), "2026-01-01T12:00:00Z".parse().unwrap()).is_some()
     }
 
     #[test]
@@ -164,7 +226,7 @@ mod tests {
             ("i", json!({"restartCount": 2, "started": true}), false),
             ("older", waiting("ImagePullBackOff"), false),
         ] {
-            let starts = SidecarStarts::new("i", "system");
+            let starts = SidecarStarts::new("i", "system", true);
             let pod = pod(image, status.clone());
             starts.observe(&pod);
             assert_eq!(is_stopped(&starts, &cached(pod), json!({})), stops, "{image} {status}");
@@ -183,15 +245,14 @@ mod tests {
 
     #[test]
     fn a_failure_outlasts_its_pod_and_the_operator_until_injection_is_resumed() {
-        let mut deleted = pod("i", waiting("ErrImagePull"));
-        deleted.metadata.deletion_timestamp = deleted.creation_timestamp();
-        let witness = SidecarStarts::new("i", "system");
+        let deleted = deleted_after(30);
+        let witness = SidecarStarts::new("i", "system", true);
         witness.observe(&deleted);
         let skipped = json!({"cause": "StartFailure", "message": "", "failure": start_failure(&deleted)}).to_string();
         let metadata =
             json!({"namespace": "shop", "name": "q", "uid": "v", "annotations": {"telltale.dev/skipped": skipped}});
         let successor = cached(from_value(json!({"metadata": metadata})).unwrap());
-        let restarted = SidecarStarts::new("i", "system");
+        let restarted = SidecarStarts::new("i", "system", true);
         restarted.recall(&successor);
         for (namespace, stops) in [
             (json!({}), true),
@@ -205,9 +266,52 @@ mod tests {
                 assert_eq!(is_stopped(starts, &Pods::new(), namespace.clone()), stops, "{namespace}");
             }
         }
-        let upgraded = SidecarStarts::new("newer", "system");
+        let upgraded = SidecarStarts::new("newer", "system", true);
         upgraded.recall(&successor);
         assert!(!is_stopped(&upgraded, &successor, json!({})));
+    }
+
+    #[test]
+    fn a_stop_needs_a_lasting_failure_and_lapses_only_for_pods_that_would_be_evicted() {
+        for (stuck_for, evicts, kind, now, stops) in [
+            (29, true, WorkloadKind::Deployment, 100, false),
+            (30, true, WorkloadKind::Deployment, 3599, true),
+            (30, true, WorkloadKind::Deployment, 3600, false),
+            (30, false, WorkloadKind::Deployment, 3600, true),
+            (30, true, WorkloadKind::Job, 3600, true),
+        ] {
+            let starts = SidecarStarts::new("i", "system", evicts);
+            starts.observe(&deleted_after(stuck_for));
+            let workload = Workload { kind, name: "w".into() };
+            let failure = starts.failure("shop", Some(&workload), &Pods::new(), None, after(now));
+            assert_eq!(failure.is_some(), stops, "{stuck_for} {evicts} {kind:?} {now}");
+        }
+    }
+
+    #[test]
+    fn a_retry_that_works_ends_the_stop_for_every_pod() {
+        let starts = SidecarStarts::new("i", "system", true);
+        starts.observe(&deleted_after(30));
+        assert!(is_stopped(&starts, &working_since(1), json!({})));
+        assert!(!is_stopped(&starts, &working_since(3600), json!({})));
+        assert!(!is_stopped(&starts, &Pods::new(), json!({})));
+    }
+
+    #[test]
+    fn a_failure_is_not_recalled_if_a_pod_after_the_skipped_one_has_a_sidecar() {
+        let failure = start_failure(&deleted_after(30));
+        let skipped = json!({"cause": "StartFailure", "message": "", "failure": failure}).to_string();
+        let metadata = json!({
+            "namespace": "shop", "name": "q", "uid": "v", "creationTimestamp": Time(after(10)),
+            "annotations": {"telltale.dev/skipped": skipped},
+        });
+        for (created, stops) in [(5, true), (20, false)] {
+            let mut pods = cached(from_value(json!({"metadata": metadata})).unwrap());
+            pods.extend(working_since(created));
+            let restarted = SidecarStarts::new("i", "system", true);
+            restarted.recall(&pods);
+            assert_eq!(is_stopped(&restarted, &pods, json!({})), stops, "{created}");
+        }
     }
 
     #[test]
@@ -221,7 +325,7 @@ mod tests {
             ("system", "mirror/i", json!({"ready": true}), false),
             ("shop", "mirror/i", json!({"ready": true}), true),
         ] {
-            let starts = SidecarStarts::new("i", own_namespace);
+            let starts = SidecarStarts::new("i", own_namespace, true);
             starts.observe(&pod(image, status.clone()));
             assert_eq!(starts.proof(&nodes).architectures.contains("arm64"), proves, "{image} {status}");
         }
