@@ -93,6 +93,12 @@ impl Election {
         self.annotations.lock().insert(key.into(), value);
     }
 
+    /// As the Lease has it now, whichever leader wrote it.
+    pub async fn annotation(&self, key: &str) -> anyhow::Result<Option<String>> {
+        let lease = timeout(CALL_TIMEOUT, self.leases.get_opt(&self.name)).await??;
+        Ok(lease.and_then(|lease| lease.annotations().get(key).cloned()))
+    }
+
     pub fn holder(&self) -> LeaseHolder {
         self.holder.subscribe()
     }

@@ -2,6 +2,7 @@
 
 pub mod events;
 pub mod eviction;
+pub mod image_proof;
 pub mod lease;
 #[cfg(test)]
 pub mod mock;

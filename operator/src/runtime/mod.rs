@@ -21,6 +21,7 @@ use crate::config::Config;
 use crate::inject::Injector;
 use crate::k8s::events::EventPublisher;
 use crate::k8s::eviction::evict_stuck_pods;
+use crate::k8s::image_proof::keep_image_proof;
 use crate::k8s::lease::Election;
 use crate::k8s::watch::{Caches, ShardAccount, SidecarStarts};
 use crate::link::{self, LeaderHint, SessionRegistry};
@@ -55,6 +56,7 @@ pub async fn run(config: Config) -> Result<()> {
     let observer = MonitoringObserver::new(client.clone(), &config, metrics.clone());
     let operator = format!("{}:443", config.host());
     let shards = ShardAccount { namespace: config.namespace.clone(), name: config.aggregator() };
+    let image = config.sidecar.image.clone();
     let evicts = config.sidecar.evict_stuck_pods;
     let injector = Injector { sidecar: config.sidecar, operator, operator_ca: certificates.authority_pem().into() };
     let drain = server::Drain::default();
@@ -63,6 +65,7 @@ pub async fn run(config: Config) -> Result<()> {
         tasks.spawn(server::serve(bind_dual_stack(config.webhook_port).await?, tls, webhooks.clone()));
     }
     let election = Election::new(&client, &config.namespace, &config.name, config.pod_name.clone());
+    tasks.spawn(keep_image_proof(election.clone(), caches.clone(), image));
     let (assessed, monitoring) = watch::channel(None);
     let annotating = election.clone();
     tasks.spawn(observer.run(move |latest| {

@@ -102,6 +102,11 @@ impl SidecarStarts {
         }
     }
 
+    /// Takes the architectures on which an earlier operator saw the image run.
+    pub fn add_proven(&self, architectures: impl IntoIterator<Item = String>) {
+        self.proof.lock().architectures.extend(architectures);
+    }
+
     /// An architecture stays proven after its nodes have gone.
     pub fn proof(&self, nodes: &[Arc<Node>]) -> ImageProof {
         let mut proof = self.proof.lock();
