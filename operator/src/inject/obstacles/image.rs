@@ -28,6 +28,11 @@ pub fn check(proof: &ImageProof, config: &SidecarConfig, candidates: &[&Node], s
     if registry(image) == "localhost" || config.pull_policy == "Never" {
         let lacking = candidates.iter().find(|node| !proof.nodes.contains(&node.name) && !node.lists_image(image));
         return match lacking {
+            Some(node) if node.may_have_unlisted_images => Err(format!(
+                "the sidecar's image {image} is pulled from no registry, and node {} lists too few of its images to \
+                 tell whether it has it; push the image to a registry",
+                node.name
+            )),
             Some(node) => {
                 Err(format!("the sidecar's image {image} is pulled from no registry, and node {} lacks it", node.name))
             }

@@ -16,6 +16,8 @@ pub const ARCHITECTURE: &str = "kubernetes.io/arch";
 const OS: &str = "kubernetes.io/os";
 /// The first minor version whose kubelet runs native sidecars by default.
 const NATIVE_SIDECARS: u32 = 29;
+/// By default a kubelet lists only this many images, the largest.
+const LISTED_IMAGES: usize = 50;
 /// Taints that come and go by themselves, after which the node takes a pod that does not tolerate them.
 const PASSING_TAINTS: [&str; 3] = ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/"];
 
@@ -30,6 +32,7 @@ pub struct Node {
     allocatable: Amounts,
     /// Hashes of their names, which would take kilobytes for each node.
     images: Vec<u64>,
+    pub may_have_unlisted_images: bool,
 }
 
 fn hash(image: &str) -> u64 {
@@ -57,6 +60,7 @@ impl Node {
             taints: items(&object.data["spec"], "taints").filter(is_lasting).cloned().collect(),
             allocatable: amounts(&status["allocatable"]),
             images: names.map(hash).collect(),
+            may_have_unlisted_images: items(status, "images").count() >= LISTED_IMAGES,
         })
     }
 

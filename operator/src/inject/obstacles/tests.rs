@@ -182,7 +182,8 @@ fn an_image_is_injected_only_where_it_is_known_to_be_had() {
     let with_secret = |name| json!({"imagePullSecrets": [{"name": name}]});
     let neighbour =
         json!({"imagePullSecrets": [{"name": "own"}], "containers": [{"name": "a", "image": "r.example/a"}]});
-    let cases: [(&[&str], Json, Json, &str); 10] = [
+    let cases: [(&[&str], Json, Json, &str); 11] = [
+        (&local, json!({"status": {"images": vec![json!({"names": ["large"]}); 50]}}), json!({}), "lists too few"),
         (&local, json!({}), json!({}), "node second lacks it"),
         (&local, json!({}), json!({"nodeName": "first"}), ""),
         (&local, listing("localhost/t:1"), json!({}), ""),
