@@ -8,6 +8,7 @@ use super::mesh::{belongs_to_mesh, sidecar_index};
 use super::pod_spec::{PodSpec, items};
 use super::resources::{Resources, parse_cpu, parse_memory};
 use super::telemetry::{COLLECTOR_ROOT, LOG_ROOT, Telemetry};
+use super::workload::QUOTA_RESERVE;
 use super::{CONTAINER, Injector, SOCKET, SOCKET_FOLDER, SOCKET_VOLUME, TOKEN_VOLUME, variable};
 
 const PROGRAM: &str = "/bin/telltale-sidecar";
@@ -30,7 +31,11 @@ impl Injector {
     pub(super) fn options(&self, pod: &PodSpec, warnings: &mut Vec<String>) -> Options {
         let mut unread: BTreeSet<&str> =
             pod.annotations.keys().filter_map(|key| key.strip_prefix("telltale.dev/")).collect();
-        unread.retain(|name| !["inject", "otlp", "log-volumes", "tap-interface"].contains(name));
+        unread.retain(|name| !["inject", "otlp", "log-volumes", "tap-interface", "quota-reserve"].contains(name));
+        if pod.annotations.get(QUOTA_RESERVE).is_some_and(|value| value != "replicas" && value != "maxReplicas") {
+            warnings
+                .push(format!("annotation {QUOTA_RESERVE}: it must be `replicas` or `maxReplicas`; using the default"));
+        }
         let mut annotated = |name: &str, parse: fn(&str) -> Result<u64, String>| {
             unread.remove(name);
             let parsed = parse(pod.annotations.get(&format!("telltale.dev/{name}"))?);

@@ -326,3 +326,12 @@ fn a_container_with_variables_that_cannot_be_seen_is_redirected_only_to_a_url() 
         assert_eq!(injection.warnings.iter().any(|it| it.contains("`envFrom`")), choice == "forward");
     }
 }
+
+#[test]
+fn only_an_annotation_that_is_understood_gives_up_the_room_for_an_autoscaler() {
+    for (value, reserves, warns) in [("replicas", false, false), ("maxReplicas", true, false), ("none", true, true)] {
+        let given = pod(json!({"telltale.dev/quota-reserve": value}), &with_resources(json!({})));
+        assert_eq!(Workload::reserves_for_autoscaler(&serde_json::from_value(given.clone()).unwrap()), reserves);
+        assert_eq!(!admit(&[], &Surroundings::default(), given).1.warnings.is_empty(), warns, "{value}");
+    }
+}

@@ -4,6 +4,9 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value as Json;
 
+/// On a pod: `replicas` keeps no room in a quota for the pods that an autoscaler may add.
+pub const QUOTA_RESERVE: &str = "telltale.dev/quota-reserve";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
     pub kind: WorkloadKind,
@@ -37,6 +40,11 @@ impl Workload {
             _ => return None,
         };
         Some(Workload { kind, name: name.into() })
+    }
+
+    /// Whether room in a quota is kept up to an autoscaler's `maxReplicas`.
+    pub fn reserves_for_autoscaler(pod: &DynamicObject) -> bool {
+        pod.annotations().get(QUOTA_RESERVE).is_none_or(|value| value != "replicas")
     }
 
     /// Such as `deployment/orders`, if `kubectl rollout restart` can take it.

@@ -33,7 +33,7 @@ pub async fn surroundings(client: &Client, caches: &Caches, namespace: &str, pod
     // While a snapshot is held, each change to a pod copies the cache.
     drop(pods);
     let room = if has_quota {
-        let lookup = Lookup { client, namespace };
+        let lookup = Lookup { client, namespace, counts_autoscalers: Workload::reserves_for_autoscaler(pod) };
         match timeout(LOOKUP_TIMEOUT, lookup.room(workload.as_ref(), existing as u64, nodes.len() as u64)).await {
             Ok(room) => room.unwrap_or_else(|error| QuotaRoom::Unknown(error.to_string())),
             Err(_) => QuotaRoom::Unknown("the API server did not answer in time".into()),
@@ -47,6 +47,7 @@ pub async fn surroundings(client: &Client, caches: &Caches, namespace: &str, pod
 struct Lookup<'a> {
     client: &'a Client,
     namespace: &'a str,
+    counts_autoscalers: bool,
 }
 
 impl Lookup<'_> {
@@ -70,7 +71,8 @@ impl Lookup<'_> {
         });
         let autoscalers = self.list(ApiResource::erase::<HorizontalPodAutoscaler>(&()));
         let (object, autoscalers) = tokio::try_join!(api.get_opt(&workload.name), autoscalers)?;
-        let autoscalers: Vec<Json> = autoscalers.into_iter().map(|autoscaler| autoscaler.data).collect();
+        let autoscalers: Vec<Json> =
+            autoscalers.into_iter().filter(|_| self.counts_autoscalers).map(|autoscaler| autoscaler.data).collect();
         Ok(object.map_or(1, |object| workload.most_pods(&object.data, &autoscalers, nodes)))
     }
 

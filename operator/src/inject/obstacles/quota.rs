@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use super::Change;
 use crate::inject::amounts::{Amounts, Requirements, amounts, quantity_text};
 use crate::inject::pod_spec::items;
+use crate::inject::workload::QUOTA_RESERVE;
 
 #[derive(Debug)]
 pub struct Quota {
@@ -132,9 +133,15 @@ pub fn check(room: &QuotaRoom, change: Change) -> Result<(), String> {
         let each = usage(&after, key).unwrap_or(0.0);
         if each > usage(&before, key).unwrap_or(0.0) && pods * each > free {
             let [free, needed] = [free, pods * each].map(|amount| quantity_text(key, amount));
-            let whom =
-                if pods > 1.0 { format!("{pods} more pods of this workload need") } else { "this pod needs".into() };
-            return Err(format!("ResourceQuota {name} had {free} of {key} left, and with sidecars {whom} {needed}"));
+            let need = if pods > 1.0 {
+                format!(
+                    "{pods} more pods of this workload need {needed}; that counts up to any HPA's maxReplicas, unless \
+                     the pod is annotated {QUOTA_RESERVE}=replicas"
+                )
+            } else {
+                format!("this pod needs {needed}")
+            };
+            return Err(format!("ResourceQuota {name} had {free} of {key} left, and with sidecars {need}"));
         }
     }
     Ok(())

@@ -74,6 +74,7 @@ fn sidecars_take_no_room_in_a_quota_that_the_workload_needs() {
         (json!({"limits.memory": "1Gi"}), json!({}), 4, ""),
         (json!({"limits.memory": "1Gi"}), json!({}), 5, "5 more pods of this workload need 1280Mi"),
         (json!({"limits.memory": "1Gi"}), json!({}), 50, "8 more pods"),
+        (json!({"limits.memory": "1Gi"}), json!({}), 50, "maxReplicas, unless the pod is annotated"),
         (json!({"limits.memory": "1Gi", "pods": "4"}), json!({}), 50, ""),
         (json!({"pods": "1", "requests.storage": "1"}), json!({"pods": "1"}), 1, ""),
     ] {
