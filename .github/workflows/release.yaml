@@ -28,7 +28,7 @@ jobs:
       - name: Install the compiler that rust-toolchain.toml names
         run: rustup toolchain install
       - name: Build the binaries, image, chart and manifest
-        run: REPOSITORY="ghcr.io/${GITHUB_REPOSITORY,,}" make dist
+        run: ARCHITECTURES=amd64,arm64 REPOSITORY="ghcr.io/${GITHUB_REPOSITORY,,}" make dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}

@@ -73,6 +73,26 @@ fn the_sidecars_image_follows_the_main_one_where_it_is_not_set() {
 
 #[test]
 #[ignore = "needs Helm: make test"]
+fn a_release_names_the_architectures_of_its_own_image_only() {
+    let folder = tempfile::tempdir().unwrap();
+    let chart = format!("{}/chart", folder.path().display());
+    run("cp", &["-rL", CHART, &chart], "").unwrap();
+    let file = format!("{chart}/Chart.yaml");
+    let added =
+        "annotations:\n  telltale.dev/image: localhost/telltale:v7\n  telltale.dev/architectures: amd64,arm64\n";
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace("annotations:\n", added)).unwrap();
+    for (values, expected) in [
+        ("image.tag=v7", 2),
+        ("image.tag=v7,image.repository=mirror", 0),
+        ("image.tag=v7,sidecar.architectures={amd64}", 1),
+    ] {
+        let rendered = helm(&format!("template telltale {chart} --set={values}")).unwrap();
+        assert_eq!(rendered.matches("--sidecar-architecture=").count(), expected, "{values}");
+    }
+}
+
+#[test]
+#[ignore = "needs Helm: make test"]
 fn budgets_policies_and_monitors_fit_the_pods() {
     let objects = render(EVERYTHING);
     for (kind, name) in [("Deployment", "telltale"), ("StatefulSet", "telltale-aggregator")] {

@@ -31,7 +31,12 @@ spec:
         {{- range .Values.imagePullSecrets }}
         - --operator-pull-secret={{ .name }}
         {{- end }}
-        {{- range .Values.sidecar.architectures }}
+        {{- $architectures := .Values.sidecar.architectures }}
+        {{- /* A release knows those of its own image. A copy in a mirror may have fewer. */}}
+        {{- if and (not $architectures) (eq (include "telltale.sidecarImage" .) (index .Chart.Annotations "telltale.dev/image")) }}
+        {{- $architectures = index .Chart.Annotations "telltale.dev/architectures" | splitList "," }}
+        {{- end }}
+        {{- range $architectures }}
         - --sidecar-architecture={{ . }}
         {{- end }}
         {{- if include "telltale.evicts" . }}
