@@ -14,7 +14,7 @@ const SHOWN_TARGETS: usize = 15;
 
 /// Plant faults in passing tests, and count those that a bundle catches
 ///
-/// Exits 2 on a bad bundle, or if there is no passing test; else 0.
+/// Takes at most 250,000 events, and 512 MiB once decoded. Exits 2 on more, on a bad bundle, or if there is no passing test; else 0.
 #[derive(clap::Args)]
 pub struct Args {
     /// A CheckerBundle manifest

@@ -26,7 +26,7 @@ const NOTHING_DERIVED: u8 = 1;
 /// and else 0.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of events, as `telltale record` writes, or packet captures, or folders of them; `-` is standard input
+    /// Files of events, as `telltale record` writes, or packet captures, or folders of them; `-` is standard input. At most 250,000 events, and 512 MiB once decoded
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// Traces that are not learned from, on which checkers must be silent [default: a part of the input]
