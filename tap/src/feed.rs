@@ -69,9 +69,8 @@ impl Feed {
     }
 
     fn lose(&mut self, port: u16, event: &Event, cause: Loss) {
-        let may_yet_take_effect = matches!(event.outcome, Outcome::Unknown | Outcome::Started);
-        let gap = if may_yet_take_effect { Gap::Crash } else { Gap::Loss };
-        self.gap(port, LostInterval { since: event.start, until: event.end, gap }, cause);
+        // Even one that has a reply may yet take effect, as after HTTP's 504.
+        self.gap(port, LostInterval { since: event.start, until: event.end, gap: Gap::Crash }, cause);
     }
 }
 
@@ -150,7 +149,7 @@ mod tests {
         }
         assert_eq!(sent(&mut feed), ["2 ok Plain"; 4]);
         feed.vouch(Time(9));
-        let expected = ["4 started Plain", "Unsupported Loss 1..1", "QueueFull Crash 3..5", "Vouch(Time(9))"];
+        let expected = ["4 started Plain", "Unsupported Crash 1..1", "QueueFull Crash 3..5", "Vouch(Time(9))"];
         assert_eq!(sent(&mut feed), expected);
     }
 }

@@ -36,7 +36,7 @@ pub fn entries(rollout: &RolloutReconciler, snapshot: &ClusterSnapshot) -> Vec<(
                 buckets: is_split.then(|| snapshot.buckets(namespace, &revision.selector)),
                 spans_pods: revision.spans_pods(),
                 lacks_scope: revision.lacks_scope(),
-                is_tapped: !revision.tap_ports().is_empty(),
+                tap_ports: revision.tap_ports().into_keys().collect(),
                 bytes: rollout
                     .program(&revision.assignment)
                     .filter(|_| !assignments.is_empty())

@@ -87,11 +87,15 @@ impl Harness {
 
     /// What the pod's sidecar is sent for `a`.
     fn sent(&self) -> Arc<Assignment> {
+        self.all_sent().remove(0)
+    }
+
+    fn all_sent(&self) -> Vec<Arc<Assignment>> {
         let table = self.controller.registry.subscribe().borrow().clone().unwrap();
         let pods = &self.controller.caches.pods;
         let credentials = tokio::sync::watch::channel(Default::default()).1;
         let keyring = Keyring::new(String::new(), credentials, ring::hmac::Key::new(ring::hmac::HMAC_SHA256, b""));
-        table.sidecar_state(&pods.get("shop", "orders-0").unwrap(), &pods.snapshot(), &keyring).assignments[0].clone()
+        table.sidecar_state(&pods.get("shop", "orders-0").unwrap(), &pods.snapshot(), &keyring).assignments
     }
 
     /// Brings the caches up to date, waits for the compiler, and reconciles once. Returns the requests that it made.
@@ -556,6 +560,7 @@ async fn a_tapped_checker_runs_only_with_consent_and_covers_only_a_pod_whose_tap
         let found = tap::uncovered(&pod, &from_value(loaded).unwrap(), &revision);
         assert_eq!(found.as_ref().and_then(|pod| pod.cause), expected.map(|(cause, _)| cause));
         assert!(found.zip(expected).is_none_or(|(pod, (_, words))| pod.reason.contains(words)));
+        assert_eq!(harness.all_sent().is_empty(), matches!(expected, Some((UncoveredCause::NoTap, _))));
     }
 
     allow(&harness, "6380");

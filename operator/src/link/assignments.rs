@@ -39,13 +39,22 @@ pub struct TableEntry {
     pub spans_pods: bool,
     /// The revision has state and no `scope`.
     pub lacks_scope: bool,
-    /// The revision has a Wire source.
-    pub is_tapped: bool,
+    /// Those of the revision's Wire sources.
+    pub tap_ports: BTreeSet<u16>,
     /// The size of the revision's program.
     pub bytes: usize,
 }
 
 impl TableEntry {
+    fn is_tapped(&self) -> bool {
+        !self.tap_ports.is_empty()
+    }
+
+    /// A sidecar would wait for a tap that never comes, and hold up every Workload checker that it feeds.
+    fn can_run_in(&self, pod: &PodView) -> bool {
+        self.tap_ports.iter().all(|port| pod.tap.ports.contains(port)) && self.assignment_of(pod).is_some()
+    }
+
     fn assignment_of(&self, pod: &PodView) -> Option<&Arc<Assignment>> {
         let bucket =
             self.buckets.as_ref().and_then(|buckets| buckets.get(&pod.name)).copied().unwrap_or(Share::LAST_BUCKET);
@@ -76,12 +85,12 @@ impl AssignmentTable {
     pub fn depends_on_other_pods(&self, pod: &PodView) -> bool {
         let mut here = self.entries.get(&pod.namespace).into_iter().flatten();
         self.shard_of(pod).is_some()
-            || here.any(|entry| (entry.lacks_scope || entry.is_tapped) && entry.assignment_of(pod).is_some())
+            || here.any(|entry| (entry.lacks_scope || entry.is_tapped()) && entry.assignment_of(pod).is_some())
     }
 
     pub fn sidecar_state(&self, pod: &PodView, pods: &CacheSnapshot<PodView>, keyring: &Keyring) -> DesiredState {
         let here = self.entries.get(&pod.namespace).into_iter().flatten();
-        let entries = within_size_limit(here.filter(|entry| entry.assignment_of(pod).is_some()), &pod.namespace);
+        let entries = within_size_limit(here.filter(|entry| entry.can_run_in(pod)), &pod.namespace);
         let feeds = entries.iter().any(|entry| entry.spans_pods).then(|| ShardEndpoints {
             shards: self.shards.iter().map(|(_, address)| address.to_string()).collect(),
             server_name: keyring.shard_host.clone(),
@@ -169,7 +178,7 @@ fn assignments_of(pod: &PodView, entries: &[&TableEntry], pods: &CacheSnapshot<P
 
 /// The tap of a replica sees only its primary's address, and must name the data set as the primary's own tap does.
 fn peers(pod: &PodView, entries: &[&TableEntry], pods: &CacheSnapshot<PodView>) -> BTreeMap<IpAddr, String> {
-    let mut selectors: Vec<_> = entries.iter().filter(|entry| entry.is_tapped).map(|entry| &entry.selector).collect();
+    let mut selectors: Vec<_> = entries.iter().filter(|entry| entry.is_tapped()).map(|entry| &entry.selector).collect();
     selectors.dedup();
     let selected = selectors
         .into_iter()

@@ -30,11 +30,13 @@ impl Default for SenderLag {
 }
 
 impl SenderLag {
-    /// `checkers` are all that this pod's events go to, here and in the aggregator.
+    /// `checkers` are all that this pod's events go to, here and in the aggregator. `tap` is how far the tap has
+    /// vouched for those that go to the aggregator.
     pub fn update<'a>(
         &mut self,
         slowest: Option<SlowestSender>,
-        checkers: impl Iterator<Item = &'a LoadedChecker>,
+        tap: Option<Time>,
+        checkers: impl Iterator<Item = &'a LoadedChecker> + Clone,
         now: Time,
         metrics: &Metrics,
         reports: &ReportBuffer,
@@ -45,14 +47,21 @@ impl SenderLag {
         self.updated_at = now;
         let lag = slowest.map_or(Duration::ZERO, |sender| now.since(sender.vouched));
         metrics.sender_lag.set(lag.as_secs_f64());
-        let behind = slowest.filter(|_| lag > USUAL_LAG).and_then(|sender| held_up_by(sender.name, lag, checkers));
+        // A pod has one vouch for all its Workload checkers. Those that the tap feeds are told of the tap elsewhere.
+        let is_tapped = |loaded: &LoadedChecker| !loaded.checker.ingest.wire().is_empty();
+        let is_relayed = |loaded: &LoadedChecker| loaded.checker.program.spans_pods();
+        let after_clients = checkers.clone().filter(|loaded| is_relayed(loaded) || !is_tapped(loaded));
+        let after_tap = checkers.filter(|loaded| is_relayed(loaded) && !is_tapped(loaded));
+        let behind = slowest
+            .and_then(|sender| held_up_by(sender.name, lag, after_clients))
+            .or_else(|| held_up_by("tap", now.since(tap?), after_tap));
         if behind == self.reported {
             return;
         }
         if self.log.allows(now) {
             match &behind {
                 Some(SenderBehind { name, .. }) => {
-                    warn!("sender `{}` has not vouched for {lag:.0?}; verdicts that need state wait", printable(name));
+                    warn!("sender `{}` has stopped vouching; verdicts that need state wait", printable(name));
                 }
                 None => info!("no sender is behind any more"),
             }
@@ -67,8 +76,8 @@ fn held_up_by<'a>(
     lag: Duration,
     checkers: impl Iterator<Item = &'a LoadedChecker>,
 ) -> Option<SenderBehind> {
-    let fed = checkers.filter(|loaded| loaded.checker.ingest.wire().is_empty());
-    let held_up = fed.filter(|loaded| loaded.checker.has_state() && lag > loaded.checker.timing.max_duration);
+    let held_up =
+        checkers.filter(|loaded| loaded.checker.has_state() && lag > loaded.checker.timing.max_duration.max(USUAL_LAG));
     let behind = SenderBehind { name: sender.into(), assignments: held_up.map(|loaded| loaded.id.clone()).collect() };
     (!behind.assignments.is_empty()).then_some(behind)
 }
@@ -123,10 +132,13 @@ mod tests {
             (41, None, 0.0, Some(vec![])),
         ] {
             let slowest = vouched.map(|vouched| SlowestSender { name: "w", vouched });
-            sender_lag.update(slowest, checkers.iter(), at(now), &metrics, &reports);
+            sender_lag.update(slowest, None, checkers.iter(), at(now), &metrics, &reports);
             let told = reports.take().loaded.map(|loaded| loaded.sender_behind.unwrap_or_default().assignments);
             let expected = news.map(|ids| ids.into_iter().map(String::from).collect());
             assert_eq!((told, metrics.sender_lag.get()), (expected, lag), "at {now} s");
         }
+        sender_lag.update(None, Some(at(30)), checkers.iter(), at(42), &metrics, &reports);
+        let behind = reports.take().loaded.unwrap().sender_behind.unwrap();
+        assert_eq!((&*behind.name, behind.assignments), ("tap", vec!["workload".to_string()]));
     }
 }

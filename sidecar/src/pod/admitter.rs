@@ -187,7 +187,6 @@ impl Admitter {
     pub fn admit_tapped(&mut self, pipelines: &mut Pipelines, port: u16, event: Event, is_repeat: bool, arrival: Time) {
         let envelope = Envelope { origin: Origin::TAP, sender: TAP, arrival, channel: 0 };
         let (since, until, outcome) = (event.start, event.end, event.outcome);
-        let gap = if outcome == Outcome::Ok { Gap::Loss } else { Gap::Crash };
         let takes = |pipeline: &&mut Pipeline| {
             pipeline
                 .wire
@@ -198,6 +197,8 @@ impl Admitter {
         let copies = std::iter::repeat_n(event, pipelines.iter_mut().filter(takes).count());
         for (pipeline, event) in pipelines.iter_mut().filter(takes).zip(copies) {
             let is_mapped = pipeline.ingest.wire().iter().any(|it| it.port == port && it.protocol.is_mapped());
+            // An exchange is `ok` once it has any response. Only its mapping would show that it may yet take effect.
+            let gap = if outcome == Outcome::Ok && !is_mapped { Gap::Loss } else { Gap::Crash };
             if is_mapped && self.is_suspended(pipeline) {
                 self.output.metrics.dropped(DropReason::Suspended, 1);
                 self.output.metrics.gap(GapCause::Suspended);
@@ -213,7 +214,9 @@ impl Admitter {
                 }
                 Some(Err(rejection)) => {
                     self.output.metrics.dropped((&rejection).into(), 1);
-                    self.count_gap(Origin::TAP, GapCause::Dropped, &format!("on port {port}, {rejection}"));
+                    self.output.tail.dropped(Origin::TAP, format_args!("port {port}: {rejection}"));
+                    let why = format!("on port {port}, {}", rejection.without_values());
+                    self.count_gap(Origin::TAP, GapCause::Dropped, &why);
                     pipeline.stream.lose(since, until.min(arrival), gap, &mut self.registry);
                 }
                 None if outcome == Outcome::Started => {}

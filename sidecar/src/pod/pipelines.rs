@@ -138,6 +138,12 @@ impl Pipelines {
         relayed.map(|pipeline| pipeline.clock(now)).fold(now, Time::min)
     }
 
+    /// How far the tap has vouched for the events that are relayed, if any are its.
+    pub fn tap_vouched_for_relay(&self) -> Option<Time> {
+        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
+        relayed.filter_map(|pipeline| Some(pipeline.wire.as_ref()?.vouched)).min()
+    }
+
     /// How far the senders have vouched for the events that are relayed.
     pub fn vouched_for_relay(&self) -> Vouched {
         let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);

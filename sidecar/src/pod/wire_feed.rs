@@ -24,7 +24,7 @@ pub struct WireFeed {
     pub order: Option<u64>,
     pub phase: Phase,
     has_been_fed: bool,
-    vouched: Time,
+    pub vouched: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

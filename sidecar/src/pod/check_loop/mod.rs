@@ -145,8 +145,9 @@ impl CheckLoop {
                 }
                 self.activity.report_traffic(now, &registry.reports);
                 registry.tick(now);
+                let tap = self.pipelines.tap_vouched_for_relay();
                 let senders = self.pipelines.unwired_mut().filter_map(|pipeline| pipeline.stream.slowest_sender());
-                registry.note_slowest_sender(senders.min_by_key(|sender| sender.vouched), &self.relayed, now);
+                registry.note_slowest_sender(senders.min_by_key(|sender| sender.vouched), tap, &self.relayed, now);
                 self.tap.report(&self.relayed, &self.admitter, now);
                 self.advance_relay(now);
                 if self.forget_followed() {
