@@ -139,6 +139,6 @@ mod tests {
         }
         sender_lag.update(None, Some(at(30)), checkers.iter(), at(42), &metrics, &reports);
         let behind = reports.take().loaded.unwrap().sender_behind.unwrap();
-        assert_eq!((&*behind.name, behind.assignments), ("tap", vec!["workload".to_string()]));
+        assert_eq!((&*behind.name, behind.assignments), ("tap", ["workload".to_string()].into()));
     }
 }
