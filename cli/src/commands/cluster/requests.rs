@@ -120,6 +120,8 @@ fn send(args: &Args, cluster: &ClusterContext, request: &OperatorRequest) -> Res
             document.push_plain("Findings that are marked false by now no longer count toward quarantine.");
             if !was_quarantined {
                 document.push_plain("Any operations that were new to it are now taken as harmless.");
+                document
+                    .push_plain("If one of them writes, it can now page falsely: give it a rule, or quarantine it.");
             }
         }
     }

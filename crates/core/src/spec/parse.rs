@@ -35,6 +35,10 @@ fn reword(message: &str) -> String {
             return format!("unknown field{hint}");
         }
     }
-    let hint = if message.ends_with("expected a string") { "; put it in quotes" } else { "" };
+    let hint = match message.strip_suffix("expected a string") {
+        Some(found) if found.contains("sequence") => "; put it in quotes, or several lines after a `|`",
+        Some(_) => "; put it in quotes",
+        None => "",
+    };
     message.replace("unknown variant", "unknown value").replace("a sequence", "a list") + hint
 }

@@ -137,7 +137,9 @@ impl PromotionCandidate<'_> {
             0 => "no mutant has been tried; restart any pod whose sidecar is of version 0.1.0".into(),
             _ => format!("it caught none of {} of its events; mend it", counted(tried, "mutant")),
         };
-        let message = format!("it may be unable to fail, since {why}, or give it an example of a violation");
+        let message = format!(
+            "it may be unable to fail, since {why}, or give it an example of a violation, made from real events"
+        );
         (!is_shown && (has_enough_checks || tried >= TELLING_MUTANTS))
             .then(|| WaitCause::new(WaitReason::CannotFail, message))
     }

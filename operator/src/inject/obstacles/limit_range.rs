@@ -48,7 +48,7 @@ pub fn check(ranges: &[Arc<LimitRange>], change: Change) -> Result<(), String> {
                 _ => continue,
             };
             check_limit(limit, requirements).map_err(|fault| {
-                format!("{whose} {fault} that LimitRange {name} sets; fit the sidecar with the telltale.dev/sidecar-* annotations")
+                format!("{whose} {fault} that LimitRange {name} sets; fit the sidecar with annotations such as telltale.dev/sidecar-memory-limit")
             })?;
         }
     }

@@ -127,7 +127,8 @@ fn problems(row: &CheckerRow, bundle: &BundleView, options: RenderOptions) -> Ve
     lines.extend(is_quarantined.then(|| Style::Plain.of(format!("to release it: {retry}"))));
     let mut causes = row.newest.waiting.iter().flat_map(|waiting| &waiting.causes);
     if !is_quarantined && causes.any(|cause| cause.reason == WaitReason::NewOperation) {
-        lines.push(Style::Plain.of(format!("to take its new operations as harmless: {retry}")));
+        let advice = "give each new operation that writes a rule, or it will page falsely";
+        lines.push(Style::Plain.of(format!("{advice}; only if none of them writes: {retry}")));
     }
     lines
 }
