@@ -42,6 +42,22 @@ spec:
           spec:
             description: A workload's checkers, and the stages in which they earn the right to page.
             properties:
+              alerts:
+                description: Added to a checker's alerts in each namespace where it has earned paging.
+                nullable: true
+                properties:
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Up to 10 labels to route on, such as team. Names that Telltale or Prometheus
+                      sets are refused.
+                    type: object
+                  runbookUrl:
+                    description: An http or https URL, which takes the place of Telltale's runbook.
+                    nullable: true
+                    type: string
+                type: object
               checkers:
                 description: At most 500.
                 items:
@@ -250,10 +266,17 @@ spec:
                       and 0s in a replay.
                     nullable: true
                     type: string
+                  evidence:
+                    description: >-
+                      Fields that evidence shows though no rule reads them, each an expression such
+                      as args.orderId. No others leave the pod.
+                    items:
+                      type: string
+                    type: array
                   maxDelay:
                     description: >-
-                      How long after its end an event may arrive. The default is 100ms, or 10s with
-                      any source.
+                      How long after its end an event may arrive. The default is 100ms, or 10s with a
+                      source of spans or logs.
                     nullable: true
                     type: string
                   maxDuration:
@@ -287,6 +310,10 @@ spec:
                             state.
                           nullable: true
                           type: boolean
+                        descriptors:
+                          description: "For GRPC: what `protoc --include_imports --descriptor_set_out` writes, in base64."
+                          nullable: true
+                          type: string
                         event:
                           description: >-
                             An expression for each field of the event. Without it, the source takes records
@@ -353,6 +380,21 @@ spec:
                           description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                           nullable: true
                           type: string
+                        port:
+                          description: "For Wire: the server's port. The default is the protocol's usual one, and HTTP and GRPC have none."
+                          format: int32
+                          nullable: true
+                          type: integer
+                        protocol:
+                          description: "For Wire: Redis, Etcd, ZooKeeper or NATS, which give the events of the ready-made bundles; or HTTP or GRPC, which are mapped."
+                          enum:
+                          - Redis
+                          - Etcd
+                          - ZooKeeper
+                          - NATS
+                          - HTTP
+                          - GRPC
+                          type: string
                         timeZone:
                           description: >-
                             The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
@@ -361,12 +403,13 @@ spec:
                           type: string
                         type:
                           description: >-
-                            Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,
-                            `log` or `line`.
+                            Spans or Logs, over OTLP; File; or Wire, for a packet capture. Its expressions
+                            read `span`, `log`, `line`, or `request` and `response`.
                           enum:
                           - Spans
                           - Logs
                           - File
+                          - Wire
                           type: string
                       required:
                       - name
@@ -584,7 +627,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling, Stalled, Promoted, Blind and Quarantined.
+                description: Ready, Reconciling, Stalled, Promoted, Blind, Quarantined and Monitored.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -654,10 +697,13 @@ spec:
                             - Findings
                             - LowCoverage
                             - Blind
+                            - NewOperation
+                            - CannotFail
                             - Paused
                             - NeedsChecks
                             - Soaking
                             - NeedsApproval
+                            - RuleNeedsEvents
                             type: string
                           remedy:
                             description: The kubectl command that removes the cause, if there is one.
@@ -683,10 +729,13 @@ spec:
                       - Findings
                       - LowCoverage
                       - Blind
+                      - NewOperation
+                      - CannotFail
                       - Paused
                       - NeedsChecks
                       - Soaking
                       - NeedsApproval
+                      - RuleNeedsEvents
                       type: string
                     stage:
                       description: The stage that it is in.
@@ -714,8 +763,8 @@ spec:
                       type: integer
                     coveredPods:
                       description: >-
-                        The running pods that match and whose sidecar reports, refuses no checker, and
-                        has no sender that is behind.
+                        The running pods that match and whose sidecar reports, refuses no checker, has
+                        no sender that is behind, and has not stopped getting events.
                       format: uint32
                       minimum: 0.0
                       type: integer
@@ -766,6 +815,10 @@ spec:
                       - NotInjectable
                       - NoSidecar
                       - SenderBehind
+                      - Silent
+                      - SidecarCannotStart
+                      - NoTap
+                      - TapBlind
                       type: string
                     name:
                       description: The pod's name.

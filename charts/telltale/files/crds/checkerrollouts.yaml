@@ -54,12 +54,31 @@ spec:
           spec:
             description: One checker, copied from the last valid spec of its bundle.
             properties:
+              alerts:
+                description: The bundle's labels and runbook for alerts.
+                nullable: true
+                properties:
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Up to 10 labels to route on, such as team. Names that Telltale or Prometheus
+                      sets are refused.
+                    type: object
+                  runbookUrl:
+                    description: An http or https URL, which takes the place of Telltale's runbook.
+                    nullable: true
+                    type: string
+                type: object
               bundle:
                 description: The bundle's name.
                 type: string
               checker:
                 description: The checker's name.
                 type: string
+              hasFailingExample:
+                description: Whether one of its examples is a violation, which shows that it can fail.
+                type: boolean
               program:
                 description: What sidecars run.
                 properties:
@@ -265,10 +284,17 @@ spec:
                           and 0s in a replay.
                         nullable: true
                         type: string
+                      evidence:
+                        description: >-
+                          Fields that evidence shows though no rule reads them, each an expression such
+                          as args.orderId. No others leave the pod.
+                        items:
+                          type: string
+                        type: array
                       maxDelay:
                         description: >-
-                          How long after its end an event may arrive. The default is 100ms, or 10s with
-                          any source.
+                          How long after its end an event may arrive. The default is 100ms, or 10s with a
+                          source of spans or logs.
                         nullable: true
                         type: string
                       maxDuration:
@@ -302,6 +328,10 @@ spec:
                                 state.
                               nullable: true
                               type: boolean
+                            descriptors:
+                              description: "For GRPC: what `protoc --include_imports --descriptor_set_out` writes, in base64."
+                              nullable: true
+                              type: string
                             event:
                               description: >-
                                 An expression for each field of the event. Without it, the source takes records
@@ -368,6 +398,21 @@ spec:
                               description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                               nullable: true
                               type: string
+                            port:
+                              description: "For Wire: the server's port. The default is the protocol's usual one, and HTTP and GRPC have none."
+                              format: int32
+                              nullable: true
+                              type: integer
+                            protocol:
+                              description: "For Wire: Redis, Etcd, ZooKeeper or NATS, which give the events of the ready-made bundles; or HTTP or GRPC, which are mapped."
+                              enum:
+                              - Redis
+                              - Etcd
+                              - ZooKeeper
+                              - NATS
+                              - HTTP
+                              - GRPC
+                              type: string
                             timeZone:
                               description: >-
                                 The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
@@ -376,12 +421,13 @@ spec:
                               type: string
                             type:
                               description: >-
-                                Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,
-                                `log` or `line`.
+                                Spans or Logs, over OTLP; File; or Wire, for a packet capture. Its expressions
+                                read `span`, `log`, `line`, or `request` and `response`.
                               enum:
                               - Spans
                               - Logs
                               - File
+                              - Wire
                               type: string
                           required:
                           - name
@@ -621,7 +667,7 @@ spec:
                       description: The run of that revision.
                       type: string
                     filed:
-                      description: The Finding was seen closed, and alone holds the samples now.
+                      description: The Finding was seen closed, and alone holds the pods and traces now.
                       type: boolean
                     forgiven:
                       default: false
@@ -661,7 +707,9 @@ spec:
                       - namespace
                       type: object
                     status:
-                      description: The Finding's status.
+                      description: >-
+                        The Finding's status, without its samples. Those that version 0.1.0 stored here
+                        stay until the Finding has them.
                       properties:
                         closedAt:
                           description: When it closed.
@@ -860,8 +908,8 @@ spec:
                           type: integer
                         checks:
                           description: >-
-                            Checks by verdict. Passes made while a failure would have been inconclusive are
-                            left out.
+                            Checks by verdict. An event and a rule make one pass at most, and none while a
+                            failure would have been inconclusive.
                           properties:
                             errors:
                               default: 0
@@ -889,7 +937,9 @@ spec:
                               type: integer
                           type: object
                         cursors:
-                          description: How far each pod's violations have been counted.
+                          description: >-
+                            How far each pod's violations have been counted. A CheckerRollout holds up to
+                            1,000 of these in all.
                           items:
                             properties:
                               finding:
@@ -931,13 +981,53 @@ spec:
                           format: date-time
                           nullable: true
                           type: string
+                        hasUnstoredCursors:
+                          description: >-
+                            More pods than that have violations, and only the leader has the others'
+                            cursors.
+                          type: boolean
                         namespace:
                           description: The namespace of the pods.
                           type: string
+                        newOperations:
+                          description: >-
+                            Up to 8 operations that it never met in Shadow. Violations that one of them may
+                            explain do not page.
+                          items:
+                            properties:
+                              events:
+                                description: How many have come, up to 100.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              name:
+                                description: The events' op.
+                                type: string
+                              passedBefore:
+                                description: The checks that had passed in this namespace before the first.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              since:
+                                description: When the first came.
+                                format: date-time
+                                type: string
+                            required:
+                            - events
+                            - name
+                            - passedBefore
+                            - since
+                            type: object
+                          type: array
                         sight:
                           default: {}
                           description: Whether the revision is blind here, and the figures that decide it.
                           properties:
+                            allPodsHaveSent:
+                              description: >-
+                                It has had several pods that all sent its events, so a pod that sends none is
+                                missed.
+                              type: boolean
                             blind:
                               description: Set while it is blind here.
                               nullable: true
@@ -1072,6 +1162,64 @@ spec:
                                 - since
                                 type: object
                               type: array
+                            rules:
+                              description: The traffic of up to 64 of its rules.
+                              items:
+                                properties:
+                                  busySeconds:
+                                    description: For how long they have kept coming, in all.
+                                    format: uint64
+                                    minimum: 0.0
+                                    type: integer
+                                  events:
+                                    description: The events that have reached it here, up to 100.
+                                    format: uint64
+                                    minimum: 0.0
+                                    type: integer
+                                  lastAt:
+                                    description: When the last came.
+                                    format: date-time
+                                    type: string
+                                  lull:
+                                    description: A silence that has turned out to be usual for it.
+                                    nullable: true
+                                    properties:
+                                      at:
+                                        description: When it ended.
+                                        format: date-time
+                                        type: string
+                                      seconds:
+                                        description: How long it was.
+                                        format: uint64
+                                        minimum: 0.0
+                                        type: integer
+                                    required:
+                                    - at
+                                    - seconds
+                                    type: object
+                                  rule:
+                                    description: The rule's place, from 0.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                  undecided:
+                                    default: 0
+                                    description: Its inconclusive checks since its last pass or violation.
+                                    format: uint64
+                                    minimum: 0.0
+                                    type: integer
+                                  undecidedSince:
+                                    description: When the first of those came.
+                                    format: date-time
+                                    nullable: true
+                                    type: string
+                                required:
+                                - busySeconds
+                                - events
+                                - lastAt
+                                - rule
+                                type: object
+                              type: array
                             silentSince:
                               description: When the last check came, or it began to run here.
                               format: date-time
@@ -1083,11 +1231,83 @@ spec:
                               nullable: true
                               type: string
                           type: object
+                        spread:
+                          description: How the passes are spread over time.
+                          nullable: true
+                          properties:
+                            busiest:
+                              description: The passes in the two busiest periods before it.
+                              items:
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              type: array
+                            passed:
+                              description: The passes in it.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            since:
+                              description: When the latest period began. A period is a twelfth of minDuration.
+                              format: date-time
+                              type: string
+                          required:
+                          - passed
+                          - since
+                          type: object
                       required:
                       - checks
                       - namespace
                       type: object
                     type: array
+                  experience:
+                    description: >-
+                      The rules, operations and mutants that it has met. A revision that was stored
+                      by version 0.1.0 has none yet.
+                    nullable: true
+                    properties:
+                      exemptedBy:
+                        description: What lets all its rules page with no time in Shadow.
+                        nullable: true
+                        type: string
+                      holdsNewOperations:
+                        default: false
+                        description: >-
+                          Whether a violation stays in Shadow if any other operation may explain it. This
+                          is set once it pages.
+                        type: boolean
+                      learningSince:
+                        description: >-
+                          When the first event came after that. For one window from then, every operation
+                          counts as met in Shadow.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      mutantsCaught:
+                        default: 0
+                        description: Those of them that it caught.
+                        format: uint64
+                        minimum: 0.0
+                        type: integer
+                      mutantsTried:
+                        default: 0
+                        description: Small faults that sidecars have planted in copies of its events.
+                        format: uint64
+                        minimum: 0.0
+                        type: integer
+                      operations:
+                        description: "The operations that it has met in Shadow, in order: up to 128, and any others that its rules name."
+                        items:
+                          type: string
+                        type: array
+                      ruleEvents:
+                        description: The events that have reached each rule, up to the 100 after which it pages.
+                        items:
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        type: array
+                    type: object
                   program:
                     description: What they run. A retired revision has none.
                     nullable: true
@@ -1294,10 +1514,17 @@ spec:
                               and 0s in a replay.
                             nullable: true
                             type: string
+                          evidence:
+                            description: >-
+                              Fields that evidence shows though no rule reads them, each an expression such
+                              as args.orderId. No others leave the pod.
+                            items:
+                              type: string
+                            type: array
                           maxDelay:
                             description: >-
-                              How long after its end an event may arrive. The default is 100ms, or 10s with
-                              any source.
+                              How long after its end an event may arrive. The default is 100ms, or 10s with a
+                              source of spans or logs.
                             nullable: true
                             type: string
                           maxDuration:
@@ -1331,6 +1558,10 @@ spec:
                                     state.
                                   nullable: true
                                   type: boolean
+                                descriptors:
+                                  description: "For GRPC: what `protoc --include_imports --descriptor_set_out` writes, in base64."
+                                  nullable: true
+                                  type: string
                                 event:
                                   description: >-
                                     An expression for each field of the event. Without it, the source takes records
@@ -1397,6 +1628,21 @@ spec:
                                   description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                                   nullable: true
                                   type: string
+                                port:
+                                  description: "For Wire: the server's port. The default is the protocol's usual one, and HTTP and GRPC have none."
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                protocol:
+                                  description: "For Wire: Redis, Etcd, ZooKeeper or NATS, which give the events of the ready-made bundles; or HTTP or GRPC, which are mapped."
+                                  enum:
+                                  - Redis
+                                  - Etcd
+                                  - ZooKeeper
+                                  - NATS
+                                  - HTTP
+                                  - GRPC
+                                  type: string
                                 timeZone:
                                   description: >-
                                     The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
@@ -1405,12 +1651,13 @@ spec:
                                   type: string
                                 type:
                                   description: >-
-                                    Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,
-                                    `log` or `line`.
+                                    Spans or Logs, over OTLP; File; or Wire, for a packet capture. Its expressions
+                                    read `span`, `log`, `line`, or `request` and `response`.
                                   enum:
                                   - Spans
                                   - Logs
                                   - File
+                                  - Wire
                                   type: string
                               required:
                               - name
@@ -1528,6 +1775,11 @@ spec:
                           description: The Approval that let it in, as NAMESPACE/NAME.
                           nullable: true
                           type: string
+                        onTrial:
+                          description: >-
+                            It runs in Shadow in this Alerting stage, until it has passed the bound in its
+                            namespace.
+                          type: boolean
                         passed:
                           description: Whether it has left by that stage's gate.
                           type: boolean
@@ -1591,10 +1843,13 @@ spec:
                               - Findings
                               - LowCoverage
                               - Blind
+                              - NewOperation
+                              - CannotFail
                               - Paused
                               - NeedsChecks
                               - Soaking
                               - NeedsApproval
+                              - RuleNeedsEvents
                               type: string
                             remedy:
                               description: The kubectl command that removes the cause, if there is one.
@@ -1617,10 +1872,13 @@ spec:
                         - Findings
                         - LowCoverage
                         - Blind
+                        - NewOperation
+                        - CannotFail
                         - Paused
                         - NeedsChecks
                         - Soaking
                         - NeedsApproval
+                        - RuleNeedsEvents
                         type: string
                     required:
                     - message
@@ -1664,8 +1922,8 @@ spec:
                           type: integer
                         checks:
                           description: >-
-                            Checks by verdict. Passes made while a failure would have been inconclusive are
-                            left out.
+                            Checks by verdict. An event and a rule make one pass at most, and none while a
+                            failure would have been inconclusive.
                           properties:
                             errors:
                               default: 0
@@ -1693,7 +1951,9 @@ spec:
                               type: integer
                           type: object
                         cursors:
-                          description: How far each pod's violations have been counted.
+                          description: >-
+                            How far each pod's violations have been counted. A CheckerRollout holds up to
+                            1,000 of these in all.
                           items:
                             properties:
                               finding:
@@ -1735,13 +1995,53 @@ spec:
                           format: date-time
                           nullable: true
                           type: string
+                        hasUnstoredCursors:
+                          description: >-
+                            More pods than that have violations, and only the leader has the others'
+                            cursors.
+                          type: boolean
                         namespace:
                           description: The namespace of the pods.
                           type: string
+                        newOperations:
+                          description: >-
+                            Up to 8 operations that it never met in Shadow. Violations that one of them may
+                            explain do not page.
+                          items:
+                            properties:
+                              events:
+                                description: How many have come, up to 100.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              name:
+                                description: The events' op.
+                                type: string
+                              passedBefore:
+                                description: The checks that had passed in this namespace before the first.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              since:
+                                description: When the first came.
+                                format: date-time
+                                type: string
+                            required:
+                            - events
+                            - name
+                            - passedBefore
+                            - since
+                            type: object
+                          type: array
                         sight:
                           default: {}
                           description: Whether the revision is blind here, and the figures that decide it.
                           properties:
+                            allPodsHaveSent:
+                              description: >-
+                                It has had several pods that all sent its events, so a pod that sends none is
+                                missed.
+                              type: boolean
                             blind:
                               description: Set while it is blind here.
                               nullable: true
@@ -1876,6 +2176,64 @@ spec:
                                 - since
                                 type: object
                               type: array
+                            rules:
+                              description: The traffic of up to 64 of its rules.
+                              items:
+                                properties:
+                                  busySeconds:
+                                    description: For how long they have kept coming, in all.
+                                    format: uint64
+                                    minimum: 0.0
+                                    type: integer
+                                  events:
+                                    description: The events that have reached it here, up to 100.
+                                    format: uint64
+                                    minimum: 0.0
+                                    type: integer
+                                  lastAt:
+                                    description: When the last came.
+                                    format: date-time
+                                    type: string
+                                  lull:
+                                    description: A silence that has turned out to be usual for it.
+                                    nullable: true
+                                    properties:
+                                      at:
+                                        description: When it ended.
+                                        format: date-time
+                                        type: string
+                                      seconds:
+                                        description: How long it was.
+                                        format: uint64
+                                        minimum: 0.0
+                                        type: integer
+                                    required:
+                                    - at
+                                    - seconds
+                                    type: object
+                                  rule:
+                                    description: The rule's place, from 0.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                  undecided:
+                                    default: 0
+                                    description: Its inconclusive checks since its last pass or violation.
+                                    format: uint64
+                                    minimum: 0.0
+                                    type: integer
+                                  undecidedSince:
+                                    description: When the first of those came.
+                                    format: date-time
+                                    nullable: true
+                                    type: string
+                                required:
+                                - busySeconds
+                                - events
+                                - lastAt
+                                - rule
+                                type: object
+                              type: array
                             silentSince:
                               description: When the last check came, or it began to run here.
                               format: date-time
@@ -1887,11 +2245,83 @@ spec:
                               nullable: true
                               type: string
                           type: object
+                        spread:
+                          description: How the passes are spread over time.
+                          nullable: true
+                          properties:
+                            busiest:
+                              description: The passes in the two busiest periods before it.
+                              items:
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              type: array
+                            passed:
+                              description: The passes in it.
+                              format: uint64
+                              minimum: 0.0
+                              type: integer
+                            since:
+                              description: When the latest period began. A period is a twelfth of minDuration.
+                              format: date-time
+                              type: string
+                          required:
+                          - passed
+                          - since
+                          type: object
                       required:
                       - checks
                       - namespace
                       type: object
                     type: array
+                  experience:
+                    description: >-
+                      The rules, operations and mutants that it has met. A revision that was stored
+                      by version 0.1.0 has none yet.
+                    nullable: true
+                    properties:
+                      exemptedBy:
+                        description: What lets all its rules page with no time in Shadow.
+                        nullable: true
+                        type: string
+                      holdsNewOperations:
+                        default: false
+                        description: >-
+                          Whether a violation stays in Shadow if any other operation may explain it. This
+                          is set once it pages.
+                        type: boolean
+                      learningSince:
+                        description: >-
+                          When the first event came after that. For one window from then, every operation
+                          counts as met in Shadow.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      mutantsCaught:
+                        default: 0
+                        description: Those of them that it caught.
+                        format: uint64
+                        minimum: 0.0
+                        type: integer
+                      mutantsTried:
+                        default: 0
+                        description: Small faults that sidecars have planted in copies of its events.
+                        format: uint64
+                        minimum: 0.0
+                        type: integer
+                      operations:
+                        description: "The operations that it has met in Shadow, in order: up to 128, and any others that its rules name."
+                        items:
+                          type: string
+                        type: array
+                      ruleEvents:
+                        description: The events that have reached each rule, up to the 100 after which it pages.
+                        items:
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        type: array
+                    type: object
                   program:
                     description: What they run. A retired revision has none.
                     nullable: true
@@ -2098,10 +2528,17 @@ spec:
                               and 0s in a replay.
                             nullable: true
                             type: string
+                          evidence:
+                            description: >-
+                              Fields that evidence shows though no rule reads them, each an expression such
+                              as args.orderId. No others leave the pod.
+                            items:
+                              type: string
+                            type: array
                           maxDelay:
                             description: >-
-                              How long after its end an event may arrive. The default is 100ms, or 10s with
-                              any source.
+                              How long after its end an event may arrive. The default is 100ms, or 10s with a
+                              source of spans or logs.
                             nullable: true
                             type: string
                           maxDuration:
@@ -2135,6 +2572,10 @@ spec:
                                     state.
                                   nullable: true
                                   type: boolean
+                                descriptors:
+                                  description: "For GRPC: what `protoc --include_imports --descriptor_set_out` writes, in base64."
+                                  nullable: true
+                                  type: string
                                 event:
                                   description: >-
                                     An expression for each field of the event. Without it, the source takes records
@@ -2201,6 +2642,21 @@ spec:
                                   description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                                   nullable: true
                                   type: string
+                                port:
+                                  description: "For Wire: the server's port. The default is the protocol's usual one, and HTTP and GRPC have none."
+                                  format: int32
+                                  nullable: true
+                                  type: integer
+                                protocol:
+                                  description: "For Wire: Redis, Etcd, ZooKeeper or NATS, which give the events of the ready-made bundles; or HTTP or GRPC, which are mapped."
+                                  enum:
+                                  - Redis
+                                  - Etcd
+                                  - ZooKeeper
+                                  - NATS
+                                  - HTTP
+                                  - GRPC
+                                  type: string
                                 timeZone:
                                   description: >-
                                     The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
@@ -2209,12 +2665,13 @@ spec:
                                   type: string
                                 type:
                                   description: >-
-                                    Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,
-                                    `log` or `line`.
+                                    Spans or Logs, over OTLP; File; or Wire, for a packet capture. Its expressions
+                                    read `span`, `log`, `line`, or `request` and `response`.
                                   enum:
                                   - Spans
                                   - Logs
                                   - File
+                                  - Wire
                                   type: string
                               required:
                               - name
@@ -2332,6 +2789,11 @@ spec:
                           description: The Approval that let it in, as NAMESPACE/NAME.
                           nullable: true
                           type: string
+                        onTrial:
+                          description: >-
+                            It runs in Shadow in this Alerting stage, until it has passed the bound in its
+                            namespace.
+                          type: boolean
                         passed:
                           description: Whether it has left by that stage's gate.
                           type: boolean
@@ -2395,10 +2857,13 @@ spec:
                               - Findings
                               - LowCoverage
                               - Blind
+                              - NewOperation
+                              - CannotFail
                               - Paused
                               - NeedsChecks
                               - Soaking
                               - NeedsApproval
+                              - RuleNeedsEvents
                               type: string
                             remedy:
                               description: The kubectl command that removes the cause, if there is one.
@@ -2421,10 +2886,13 @@ spec:
                         - Findings
                         - LowCoverage
                         - Blind
+                        - NewOperation
+                        - CannotFail
                         - Paused
                         - NeedsChecks
                         - Soaking
                         - NeedsApproval
+                        - RuleNeedsEvents
                         type: string
                     required:
                     - message
@@ -2483,8 +2951,8 @@ spec:
                             type: integer
                           checks:
                             description: >-
-                              Checks by verdict. Passes made while a failure would have been inconclusive are
-                              left out.
+                              Checks by verdict. An event and a rule make one pass at most, and none while a
+                              failure would have been inconclusive.
                             properties:
                               errors:
                                 default: 0
@@ -2512,7 +2980,9 @@ spec:
                                 type: integer
                             type: object
                           cursors:
-                            description: How far each pod's violations have been counted.
+                            description: >-
+                              How far each pod's violations have been counted. A CheckerRollout holds up to
+                              1,000 of these in all.
                             items:
                               properties:
                                 finding:
@@ -2554,13 +3024,53 @@ spec:
                             format: date-time
                             nullable: true
                             type: string
+                          hasUnstoredCursors:
+                            description: >-
+                              More pods than that have violations, and only the leader has the others'
+                              cursors.
+                            type: boolean
                           namespace:
                             description: The namespace of the pods.
                             type: string
+                          newOperations:
+                            description: >-
+                              Up to 8 operations that it never met in Shadow. Violations that one of them may
+                              explain do not page.
+                            items:
+                              properties:
+                                events:
+                                  description: How many have come, up to 100.
+                                  format: uint64
+                                  minimum: 0.0
+                                  type: integer
+                                name:
+                                  description: The events' op.
+                                  type: string
+                                passedBefore:
+                                  description: The checks that had passed in this namespace before the first.
+                                  format: uint64
+                                  minimum: 0.0
+                                  type: integer
+                                since:
+                                  description: When the first came.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - events
+                              - name
+                              - passedBefore
+                              - since
+                              type: object
+                            type: array
                           sight:
                             default: {}
                             description: Whether the revision is blind here, and the figures that decide it.
                             properties:
+                              allPodsHaveSent:
+                                description: >-
+                                  It has had several pods that all sent its events, so a pod that sends none is
+                                  missed.
+                                type: boolean
                               blind:
                                 description: Set while it is blind here.
                                 nullable: true
@@ -2695,6 +3205,64 @@ spec:
                                   - since
                                   type: object
                                 type: array
+                              rules:
+                                description: The traffic of up to 64 of its rules.
+                                items:
+                                  properties:
+                                    busySeconds:
+                                      description: For how long they have kept coming, in all.
+                                      format: uint64
+                                      minimum: 0.0
+                                      type: integer
+                                    events:
+                                      description: The events that have reached it here, up to 100.
+                                      format: uint64
+                                      minimum: 0.0
+                                      type: integer
+                                    lastAt:
+                                      description: When the last came.
+                                      format: date-time
+                                      type: string
+                                    lull:
+                                      description: A silence that has turned out to be usual for it.
+                                      nullable: true
+                                      properties:
+                                        at:
+                                          description: When it ended.
+                                          format: date-time
+                                          type: string
+                                        seconds:
+                                          description: How long it was.
+                                          format: uint64
+                                          minimum: 0.0
+                                          type: integer
+                                      required:
+                                      - at
+                                      - seconds
+                                      type: object
+                                    rule:
+                                      description: The rule's place, from 0.
+                                      format: uint32
+                                      minimum: 0.0
+                                      type: integer
+                                    undecided:
+                                      default: 0
+                                      description: Its inconclusive checks since its last pass or violation.
+                                      format: uint64
+                                      minimum: 0.0
+                                      type: integer
+                                    undecidedSince:
+                                      description: When the first of those came.
+                                      format: date-time
+                                      nullable: true
+                                      type: string
+                                  required:
+                                  - busySeconds
+                                  - events
+                                  - lastAt
+                                  - rule
+                                  type: object
+                                type: array
                               silentSince:
                                 description: When the last check came, or it began to run here.
                                 format: date-time
@@ -2706,11 +3274,83 @@ spec:
                                 nullable: true
                                 type: string
                             type: object
+                          spread:
+                            description: How the passes are spread over time.
+                            nullable: true
+                            properties:
+                              busiest:
+                                description: The passes in the two busiest periods before it.
+                                items:
+                                  format: uint64
+                                  minimum: 0.0
+                                  type: integer
+                                type: array
+                              passed:
+                                description: The passes in it.
+                                format: uint64
+                                minimum: 0.0
+                                type: integer
+                              since:
+                                description: When the latest period began. A period is a twelfth of minDuration.
+                                format: date-time
+                                type: string
+                            required:
+                            - passed
+                            - since
+                            type: object
                         required:
                         - checks
                         - namespace
                         type: object
                       type: array
+                    experience:
+                      description: >-
+                        The rules, operations and mutants that it has met. A revision that was stored
+                        by version 0.1.0 has none yet.
+                      nullable: true
+                      properties:
+                        exemptedBy:
+                          description: What lets all its rules page with no time in Shadow.
+                          nullable: true
+                          type: string
+                        holdsNewOperations:
+                          default: false
+                          description: >-
+                            Whether a violation stays in Shadow if any other operation may explain it. This
+                            is set once it pages.
+                          type: boolean
+                        learningSince:
+                          description: >-
+                            When the first event came after that. For one window from then, every operation
+                            counts as met in Shadow.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        mutantsCaught:
+                          default: 0
+                          description: Those of them that it caught.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        mutantsTried:
+                          default: 0
+                          description: Small faults that sidecars have planted in copies of its events.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        operations:
+                          description: "The operations that it has met in Shadow, in order: up to 128, and any others that its rules name."
+                          items:
+                            type: string
+                          type: array
+                        ruleEvents:
+                          description: The events that have reached each rule, up to the 100 after which it pages.
+                          items:
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          type: array
+                      type: object
                     program:
                       description: What they run. A retired revision has none.
                       nullable: true
@@ -2917,10 +3557,17 @@ spec:
                                 and 0s in a replay.
                               nullable: true
                               type: string
+                            evidence:
+                              description: >-
+                                Fields that evidence shows though no rule reads them, each an expression such
+                                as args.orderId. No others leave the pod.
+                              items:
+                                type: string
+                              type: array
                             maxDelay:
                               description: >-
-                                How long after its end an event may arrive. The default is 100ms, or 10s with
-                                any source.
+                                How long after its end an event may arrive. The default is 100ms, or 10s with a
+                                source of spans or logs.
                               nullable: true
                               type: string
                             maxDuration:
@@ -2954,6 +3601,10 @@ spec:
                                       state.
                                     nullable: true
                                     type: boolean
+                                  descriptors:
+                                    description: "For GRPC: what `protoc --include_imports --descriptor_set_out` writes, in base64."
+                                    nullable: true
+                                    type: string
                                   event:
                                     description: >-
                                       An expression for each field of the event. Without it, the source takes records
@@ -3020,6 +3671,21 @@ spec:
                                     description: "For File: VOLUME/PATH, where the last part may have `*`. The pod must name the volume."
                                     nullable: true
                                     type: string
+                                  port:
+                                    description: "For Wire: the server's port. The default is the protocol's usual one, and HTTP and GRPC have none."
+                                    format: int32
+                                    nullable: true
+                                    type: integer
+                                  protocol:
+                                    description: "For Wire: Redis, Etcd, ZooKeeper or NATS, which give the events of the ready-made bundles; or HTTP or GRPC, which are mapped."
+                                    enum:
+                                    - Redis
+                                    - Etcd
+                                    - ZooKeeper
+                                    - NATS
+                                    - HTTP
+                                    - GRPC
+                                    type: string
                                   timeZone:
                                     description: >-
                                       The zone of times that have none, such as UTC, Europe/Paris or -02:30. Without
@@ -3028,12 +3694,13 @@ spec:
                                     type: string
                                   type:
                                     description: >-
-                                      Spans or Logs, over OTLP; or File. Its expressions read the record as `span`,
-                                      `log` or `line`.
+                                      Spans or Logs, over OTLP; File; or Wire, for a packet capture. Its expressions
+                                      read `span`, `log`, `line`, or `request` and `response`.
                                     enum:
                                     - Spans
                                     - Logs
                                     - File
+                                    - Wire
                                     type: string
                                 required:
                                 - name
@@ -3151,6 +3818,11 @@ spec:
                             description: The Approval that let it in, as NAMESPACE/NAME.
                             nullable: true
                             type: string
+                          onTrial:
+                            description: >-
+                              It runs in Shadow in this Alerting stage, until it has passed the bound in its
+                              namespace.
+                            type: boolean
                           passed:
                             description: Whether it has left by that stage's gate.
                             type: boolean
@@ -3214,10 +3886,13 @@ spec:
                                 - Findings
                                 - LowCoverage
                                 - Blind
+                                - NewOperation
+                                - CannotFail
                                 - Paused
                                 - NeedsChecks
                                 - Soaking
                                 - NeedsApproval
+                                - RuleNeedsEvents
                                 type: string
                               remedy:
                                 description: The kubectl command that removes the cause, if there is one.
@@ -3240,10 +3915,13 @@ spec:
                           - Findings
                           - LowCoverage
                           - Blind
+                          - NewOperation
+                          - CannotFail
                           - Paused
                           - NeedsChecks
                           - Soaking
                           - NeedsApproval
+                          - RuleNeedsEvents
                           type: string
                       required:
                       - message
