@@ -6,7 +6,7 @@ TARGET := $(shell rustc -vV 2>/dev/null | sed -n 's/^host: //p')
 RELEASE := $(TARGET_DIR)/$(TARGET)/release
 # With a test among its targets, its dependencies have the features that `cargo test` gives them, and are built once.
 DEBUG_BUILD := cargo build --locked --workspace --bins --test cluster
-SCRIPTS := .ci/run examples/kazoo/run $(wildcard scripts/*)
+SCRIPTS := .ci/run examples/kazoo/run tests/upgrade/build-release $(wildcard scripts/*)
 VENV := $(TARGET_DIR)/venv
 RUFF := --no-cache --config clients/python/pyproject.toml .
 MYPY := $(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache
@@ -23,7 +23,7 @@ LONG_TEST := no_sequence_breaks_a_promise
 PICKED := $(if $(ONLY),-k '$(ONLY)' || [ $$? = 5 ])
 
 .NOTPARALLEL:
-.PHONY: help demo up soak short-soak test unit histories lint generate binaries image images dist try-dist bundles kazoo bench down test-build debug-images servers redis-image can-run-cluster
+.PHONY: help demo up soak short-soak upgrade test unit histories lint generate binaries image images dist try-dist bundles kazoo bench down test-build debug-images servers redis-image can-run-cluster
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -36,7 +36,7 @@ up: debug-images ## a throwaway cluster that has the images, with nothing instal
 
 # The cluster tests mostly wait, so those of the bundles run beside them.
 test: can-run-cluster test-build debug-images redis-image ## unit, property, server and cluster tests; ONLY=word picks some by name
-	$(call python-tests,$(DEBUG)) clients/python tests/soak $(PICKED)
+	$(call python-tests,$(DEBUG)) clients/python tests/soak tests/upgrade $(PICKED)
 	$(call python-tests,$(DEBUG)) clients/conformance $(PICKED)
 	@(env --default-signal=INT $(call python-tests,$(DEBUG)) bundles $(PICKED)) & \
 	TELLTALE_TEST_PYTEST=$(PYTEST) scripts/with-cluster sh -c 'scripts/install >/dev/null || exit; \
@@ -47,13 +47,17 @@ test: can-run-cluster test-build debug-images redis-image ## unit, property, ser
 
 unit: $(VENV)/ready ## the tests that need no cluster and no server
 	cargo test --locked --workspace
-	$(call python-tests,$(DEBUG)) clients/python tests/soak
+	$(call python-tests,$(DEBUG)) clients/python tests/soak tests/upgrade
 
 soak: images $(VENV)/ready ## 20 minutes of faults in a throwaway cluster, and their audit; SEED=N and MINUTES=N vary it
 	@$(SOAK) --seed $(or $(SEED),1) --minutes $(or $(MINUTES),20)
 
 short-soak: debug-images $(VENV)/ready
 	@$(SOAK) --seed 17 --minutes 1.2 --faults 12
+
+upgrade: debug-images $(VENV)/ready ## an upgrade from the last release in a throwaway cluster, under traffic
+	@tests/upgrade/build-release $(TARGET_DIR)/upgrade
+	@PYTHONPATH=tests/soak scripts/with-cluster $(VENV)/bin/python -Bu tests/upgrade/upgrade.py $(TARGET_DIR)/upgrade
 
 bundles: binaries servers $(VENV)/ready ## each ready-made bundle through 200,000 checks of a healthy system, under faults
 	TELLTALE_CHECKS=200000 $(call python-tests,$(RELEASE)) bundles --capture=no -k 'healthy$(if $(ONLY), and $(ONLY))'
@@ -84,6 +88,7 @@ lint: $(VENV)/ready ## rustfmt, Clippy, cargo-deny, actionlint, shellcheck, ruff
 	  examples/kazoo examples/otel examples/tutorial examples/shelf/serve.py examples/shelf/shelf.py
 	MYPYPATH=clients/python/src $(MYPY) --ignore-missing-imports tests/bench
 	MYPYPATH=clients/python/src $(MYPY) $(filter-out tests/soak/test_%,$(wildcard tests/soak/*.py))
+	MYPYPATH=clients/python/src:tests/soak $(MYPY) $(filter-out tests/upgrade/test_%,$(wildcard tests/upgrade/*.py))
 
 generate: ## the CRD manifests and docs/reference, from their sources
 	TELLTALE_GENERATE=1 cargo test --workspace --test manifests --test manual up_to_date
