@@ -1,4 +1,4 @@
-"""With the README's bundle and the real sidecar, a correct store is never accused, and a wrong one is."""
+"""With the manual's bundle and the real sidecar, a correct store is never accused, and a wrong one is."""
 
 import contextlib
 import os
@@ -28,8 +28,8 @@ def put(value):
 """
 
 
-def readme_bundle(folder, events=""):
-    [bundle] = re.findall(r"```yaml\n(apiVersion.*?)```", (CLIENTS.parent / "README.md").read_text(), re.S)
+def manual_bundle(folder, events=""):
+    [bundle] = re.findall(r"```yaml\n(apiVersion.*?)```", (CLIENTS.parent / "docs/clients.md").read_text(), re.S)
     path = folder / "bundle.yaml"
     path.write_text(bundle.replace("\nspec:\n", f"\nspec:\n  events: {{{events}}}\n"))
     return path
@@ -38,13 +38,13 @@ def readme_bundle(folder, events=""):
 @pytest.fixture
 def sidecar(path, tmp_path):
     """No sender here may be waited for as one that cannot vouch, which would take an hour."""
-    with running(path, readme_bundle(tmp_path, "maxDuration: 1h")) as sidecar:
+    with running(path, manual_bundle(tmp_path, "maxDuration: 1h")) as sidecar:
         yield sidecar
 
 
 @pytest.fixture
 def impatient_sidecar(path, tmp_path):
-    with running(path, readme_bundle(tmp_path, f"maxDuration: {MAX_DURATION}s")) as sidecar:
+    with running(path, manual_bundle(tmp_path, f"maxDuration: {MAX_DURATION}s")) as sidecar:
         yield sidecar
 
 
@@ -118,7 +118,7 @@ def test_eight_threads_on_a_correct_store(path, tmp_path):
             store.put(f"k{rng.randrange(4)}", f"{thread}.{n}")
             store.get(f"k{rng.randrange(4)}")
 
-    with running(path, readme_bundle(tmp_path)) as sidecar, ThreadPoolExecutor(8) as pool:
+    with running(path, manual_bundle(tmp_path)) as sidecar, ThreadPoolExecutor(8) as pool:
         store = telltale.wrap(Remote())
         list(pool.map(work, range(8)))
         until(lambda: sidecar.checks() == 1200)
