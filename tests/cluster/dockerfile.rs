@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::harness::ROOT;
 
-const PROGRAMS: [&str; 3] = ["telltale", "telltale-operator", "telltale-sidecar"];
+const PROGRAMS: [&str; 4] = ["telltale", "telltale-operator", "telltale-sidecar", "telltale-tap"];
 
 #[test]
 fn a_second_architecture_has_caches_of_its_own_and_gets_its_own_binaries() {
@@ -31,6 +31,6 @@ fn a_second_architecture_has_caches_of_its_own_and_gets_its_own_binaries() {
         let step = script.join(" ").replace("/out", out.to_str().unwrap());
         let stubbed = format!("make() {{ :; }}; rustc() {{ echo {tuple}; }}; {step}");
         assert!(Command::new("sh").args(["-c", &stubbed]).current_dir(&folder).status().unwrap().success());
-        assert_eq!(PROGRAMS.map(|program| std::fs::read_to_string(out.join(program)).unwrap()), [tuple; 3]);
+        assert_eq!(PROGRAMS.map(|program| std::fs::read_to_string(out.join(program)).unwrap()), [tuple; 4]);
     }
 }
