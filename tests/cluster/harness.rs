@@ -321,10 +321,18 @@ impl Namespace {
     }
 
     pub fn shell_in(self, pod: &str, script: &str, input: &str) -> Result<String, String> {
-        kubectl(
-            &["exec", "--namespace", self.0, "--stdin", pod, "--container=app", "--", "busybox", "sh", "-c", script],
-            input,
-        )
+        // On a busy node, exec can end its input with nothing in it. The script then does not run, and is sent again.
+        const LOST: &str = "the input is lost";
+        let script = format!(
+            "input=$(busybox cat); [ -n \"$input\" ] || {{ echo {LOST} >&2; exit 1; }}\n\
+             printf %s \"${{input%.}}\" | {{ {script}\n}}"
+        );
+        let command =
+            ["exec", "--namespace", self.0, "--stdin", pod, "--container=app", "--", "busybox", "sh", "-c", &script];
+        until("exec delivers its input", || {
+            Some(kubectl(&command, &format!("{input}.")))
+                .filter(|result| !result.as_ref().is_err_and(|error| error.contains(LOST)))
+        })
     }
 
     pub fn send(self, op: &str, fine: bool, count: usize) {

@@ -61,7 +61,7 @@ impl SenderLag {
         if self.log.allows(now) {
             match &behind {
                 Some(SenderBehind { name, .. }) => {
-                    warn!("sender `{}` has stopped vouching; verdicts that need state wait", printable(name));
+                    warn!("sender `{}` has not vouched in time; verdicts that need state wait", printable(name));
                 }
                 None => info!("no sender is behind any more"),
             }
