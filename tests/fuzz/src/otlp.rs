@@ -11,7 +11,10 @@ libfuzzer_sys::fuzz_target!(|request: &[u8]| {
         for signal in [Signal::Traces, Signal::Logs] {
             let _ = otlp::read(signal, encoding, request, |record| {
                 match record.and_then(|record| {
-                    ingest.map(&record, &RedactionKey::default(), &mut Default::default()).map(|mapped| mapped.event).transpose()
+                    ingest
+                        .map(&record, &RedactionKey::default(), &mut Default::default())
+                        .map(|mapped| mapped.event)
+                        .transpose()
                 }) {
                     Ok(event) => event.into_iter().for_each(|event| replay.push(0, event)),
                     Err(_) => replay.reject(0),
