@@ -123,7 +123,7 @@ debug-images: can-run-cluster
 servers:
 	@scripts/tools
 	@scripts/tools senders
-	@scripts/servers
+	@scripts/servers $(TELLTALE_SERVERS)
 
 redis-image: servers
 	@scripts/redis-image

@@ -1,6 +1,6 @@
 """Real servers, the real sidecar and a faulty network, all on loopback."""
 
-from .process import Server, free_port, program, until
+from .process import Server, free_port, program, until, version
 from .proxy import Proxy
 from .sidecar import Counts, Sidecar, Verdicts
 from .tap import TappedSidecar, shipped
@@ -18,4 +18,5 @@ __all__ = [
     "run_healthy",
     "shipped",
     "until",
+    "version",
 ]

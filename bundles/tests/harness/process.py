@@ -1,7 +1,9 @@
 """Finds programs and runs them as servers."""
 
+import functools
 import os
 import random
+import re
 import shutil
 import socket
 import subprocess
@@ -10,13 +12,25 @@ from pathlib import Path
 
 TOOLS = Path(os.environ.get("TELLTALE_TOOLS", Path.home() / ".cache/telltale-tools"))
 PATIENCE = 120
+# By the value of TELLTALE_SERVERS.
+_FOLDERS = {"": f"{TOOLS}/servers/bin:{TOOLS}/bin", "newest": f"{TOOLS}/newest/bin"}
 _given_ports = set()
 
 
 def program(name):
-    path = shutil.which(name, path=f"{TOOLS}/servers/bin:{TOOLS}/bin")
-    assert path, f"{name} is missing; run scripts/tools and scripts/servers"
+    servers = os.environ.get("TELLTALE_SERVERS", "")
+    assert servers in _FOLDERS, "TELLTALE_SERVERS must be empty or newest"
+    path = shutil.which(name, path=_FOLDERS[servers])
+    assert path, f"{name} is missing; run scripts/tools and scripts/servers {servers}"
     return path
+
+
+@functools.cache
+def version(name):
+    """The version of the server that `program(name)` runs, such as `(3, 5, 16)`."""
+    ask = "org.apache.zookeeper.version.VersionInfoMain" if name == "zookeeper-java" else "--version"
+    said = subprocess.run([program(name), ask], capture_output=True, text=True, check=True).stdout
+    return tuple(int(part) for part in re.search(r"(\d+)\.(\d+)\.(\d+)", said).groups())
 
 
 def until(condition, what="a condition", *, ignoring=(), timeout=PATIENCE):
