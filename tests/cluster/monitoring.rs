@@ -35,7 +35,13 @@ fn the_chart_labels_its_objects_for_the_clusters_prometheus_and_status_says_when
     };
     // The cluster has a plain Prometheus with the rule file.
     assert_eq!(await_reason("Unverified")["status"], "Unknown");
-    assert!(!telltale("status -n stack").contains("nobody") && !telltale("doctor -n stack").contains("nobody"));
+    // `doctor` reads the leader's Lease, which is written after the bundle, at its next renewal.
+    for command in ["status -n stack", "doctor -n stack"] {
+        eventually(command, || {
+            let text = telltale(command);
+            text.contains("test") && !text.contains("nobody")
+        });
+    }
 
     for (kind, plural) in KINDS {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});

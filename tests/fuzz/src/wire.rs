@@ -1,5 +1,7 @@
-//! Any bytes as a capture file, and as what two connections carry for each decoder.
+//! Any bytes as a capture file, and as what two connections carry, for the decoder that `TELLTALE_DECODER` names.
 #![no_main]
+
+use std::sync::LazyLock;
 
 use telltale_wire::decoder::Decoder;
 use telltale_wire::etcd::Etcd;
@@ -15,13 +17,16 @@ use telltale_wire::zookeeper::ZooKeeper;
 /// The service `etcdserverpb.KV`, whose `Put` takes and gives `M { bytes k = 1; repeated M m = 2; }`.
 const DESCRIPTORS: &[u8] = include_bytes!("../seeds/wire/descriptors.pb");
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    fuzz::<Redis>(input, 6379, Default::default);
-    fuzz::<Etcd>(input, 2379, Default::default);
-    fuzz::<ZooKeeper>(input, 2181, Default::default);
-    fuzz::<Nats>(input, 4222, Default::default);
-    fuzz::<Http>(input, 8080, Default::default);
-    fuzz::<Grpc>(input, 2379, || Descriptors::parse(DESCRIPTORS).unwrap());
+static DECODER: LazyLock<String> = LazyLock::new(|| std::env::var("TELLTALE_DECODER").unwrap_or_default());
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| match DECODER.as_str() {
+    "redis" => fuzz::<Redis>(input, 6379, Default::default),
+    "etcd" => fuzz::<Etcd>(input, 2379, Default::default),
+    "zookeeper" => fuzz::<ZooKeeper>(input, 2181, Default::default),
+    "nats" => fuzz::<Nats>(input, 4222, Default::default),
+    "http" => fuzz::<Http>(input, 8080, Default::default),
+    "grpc" => fuzz::<Grpc>(input, 2379, || Descriptors::parse(DESCRIPTORS).unwrap()),
+    other => panic!("TELLTALE_DECODER is {other:?}, which is no decoder"),
 });
 
 fn fuzz<D: Decoder>(input: &[u8], port: u16, shared: fn() -> D::Shared) {
