@@ -38,7 +38,7 @@ pub enum SkipCause {
     PodSecurity,
 }
 
-/// A sidecar that could not start, and so kept its application from starting.
+/// A sidecar or a tap that could not start, and so kept its application from starting.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StartFailure {
     pub pod: String,
@@ -46,6 +46,15 @@ pub struct StartFailure {
     pub image: String,
     /// The kubelet's word for it, such as `ErrImagePull`.
     pub reason: String,
+    /// The sidecar had started, so only taps are left out for it.
+    #[serde(default, rename = "isTap", skip_serializing_if = "std::ops::Not::not")]
+    pub is_tap: bool,
+}
+
+impl StartFailure {
+    pub fn container(&self) -> &'static str {
+        if self.is_tap { "tap" } else { "sidecar" }
+    }
 }
 
 impl Skipped {

@@ -64,4 +64,4 @@ pub use report::{CheckerId, Inconclusive, Loss, Report, Sink};
 pub use stream::{OpCounts, PushOutcome, Senders, SlowestSender, Stream};
 pub use violation::{Counterexample, Observed, Violation};
 pub use vouched::Vouched;
-pub use workload::{Aggregate, Batch, BatchLosses, ClockReading, Membership, Relay, RelayCosts};
+pub use workload::{Aggregate, Batch, BatchLosses, BySource, ClockReading, Membership, Progress, Relay, RelayCosts};

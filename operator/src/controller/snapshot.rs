@@ -173,7 +173,11 @@ fn why_unlinked(pod: &PodView) -> (UncoveredCause, String, Option<String>) {
         (UncoveredCause::NotInjectable, format!("it has no sidecar: {why}"), Some(remedy))
     };
     if let Some(stuck) = &pod.stuck {
-        let reason = format!("its sidecar cannot start ({}), so neither can its application", stuck.failure.reason);
+        let reason = format!(
+            "its {} cannot start ({}), so neither can its application",
+            stuck.failure.container(),
+            stuck.failure.reason
+        );
         let describe = format!("kubectl describe --namespace {namespace} pod/{name}");
         (UncoveredCause::SidecarCannotStart, reason, Some(describe))
     } else if pod.has_sidecar {

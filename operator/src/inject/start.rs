@@ -48,5 +48,6 @@ pub fn start_failure(pod: &DynamicObject) -> Option<StartFailure> {
         pod: pod.name_any(),
         created: pod.creation_timestamp()?,
         image: Record::of(pod.annotations())?.image,
+        is_tap: sidecar["name"] == TAP,
     })
 }

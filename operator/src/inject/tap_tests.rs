@@ -73,14 +73,16 @@ fn the_tap_starts_before_the_application_and_has_no_token_or_probe() {
 }
 
 #[test]
-fn a_pod_that_has_no_room_for_a_tap_keeps_its_sidecar() {
+fn a_pod_whose_tap_would_not_fit_or_start_keeps_its_sidecar() {
     let object = |spec: Json| from_value(json!({"metadata": {"name": "tight"}, "spec": spec})).unwrap();
     let quota = Quota::new(object(json!({"hard": {"limits.memory": "300Mi"}}))).unwrap();
     let range = LimitRange::new(object(json!({"limits": [{"type": "Pod", "max": {"memory": "300Mi"}}]}))).unwrap();
     let room = QuotaRoom::Known { quotas: vec![Arc::new(quota)], pods_to_come: 1 };
+    let failure = json!({"pod": "p", "created": "2026-01-01T10:00:00Z", "image": "i", "reason": "r", "isTap": true});
     for (surroundings, cause) in [
         (Surroundings { room, ..under(None) }, SkipCause::Quota),
         (Surroundings { limit_ranges: vec![Arc::new(range)], ..under(None) }, SkipCause::LimitRange),
+        (Surroundings { failures: vec![from_value(failure).unwrap()], ..under(None) }, SkipCause::StartFailure),
     ] {
         let (pod, injection) = admit(&[], &surroundings, application(json!({})));
         assert_eq!((names(&pod), refusal(&pod)), (vec![CONTAINER], Some(cause)));

@@ -63,7 +63,8 @@ async fn evict(client: &Client, pod: &PodView) {
     warn!(
         namespace = pod.namespace,
         pod = pod.name,
-        "a pod's sidecar cannot start ({}); {outcome}",
+        "a pod's {} cannot start ({}); {outcome}",
+        stuck.failure.container(),
         stuck.failure.reason
     );
 }

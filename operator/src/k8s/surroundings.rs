@@ -26,7 +26,7 @@ pub async fn surroundings(client: &Client, caches: &Caches, namespace: &str, pod
     let nodes: Vec<_> = known.nodes.snapshot().values().cloned().collect();
     let resumption = known.resumptions.get("", namespace);
     let workload = Workload::of(pod);
-    let failure = known.starts.failure(namespace, workload.as_ref(), &pods, resumption.as_deref(), Timestamp::now());
+    let failures = known.starts.failures(namespace, workload.as_ref(), &pods, resumption.as_deref(), Timestamp::now());
     let limit_ranges = in_namespace(&known.limit_ranges.snapshot(), namespace).cloned().collect();
     let has_quota = in_namespace(&known.quotas.snapshot(), namespace).any(|it| it.limits_sidecar_of(&pod.data["spec"]));
     let existing = in_namespace(&pods, namespace).filter(|pod| !pod.terminating && pod.workload == workload).count();
@@ -41,7 +41,7 @@ pub async fn surroundings(client: &Client, caches: &Caches, namespace: &str, pod
     } else {
         QuotaRoom::default()
     };
-    Surroundings { limit_ranges, room, proof: known.starts.proof(&nodes), nodes, failure, tap: Default::default() }
+    Surroundings { limit_ranges, room, proof: known.starts.proof(&nodes), nodes, failures, tap: Default::default() }
 }
 
 struct Lookup<'a> {

@@ -151,15 +151,9 @@ impl CheckerRegistry {
     }
 
     /// Reports the checkers, here or `relayed`, whose verdicts have waited too long for a sender.
-    pub fn note_slowest_sender(
-        &mut self,
-        slowest: Option<SlowestSender>,
-        tap: Option<Time>,
-        relayed: &[LoadedChecker],
-        now: Time,
-    ) {
+    pub fn note_slowest_sender(&mut self, slowest: Option<SlowestSender>, relayed: &[LoadedChecker], now: Time) {
         let checkers = self.entries.values().map(Entry::loaded).chain(relayed);
-        self.sender_lag.update(slowest, tap, checkers, now, &self.metrics, &self.reports);
+        self.sender_lag.update(slowest, checkers, now, &self.metrics, &self.reports);
     }
 
     fn flush(&mut self) {

@@ -30,13 +30,11 @@ impl Default for SenderLag {
 }
 
 impl SenderLag {
-    /// `checkers` are all that this pod's events go to, here and in the aggregator. `tap` is how far the tap has
-    /// vouched for those that go to the aggregator.
+    /// `checkers` are all that this pod's events go to, here and in the aggregator.
     pub fn update<'a>(
         &mut self,
         slowest: Option<SlowestSender>,
-        tap: Option<Time>,
-        checkers: impl Iterator<Item = &'a LoadedChecker> + Clone,
+        checkers: impl Iterator<Item = &'a LoadedChecker>,
         now: Time,
         metrics: &Metrics,
         reports: &ReportBuffer,
@@ -47,14 +45,8 @@ impl SenderLag {
         self.updated_at = now;
         let lag = slowest.map_or(Duration::ZERO, |sender| now.since(sender.vouched));
         metrics.sender_lag.set(lag.as_secs_f64());
-        // A pod has one vouch for all its Workload checkers. Those that the tap feeds are told of the tap elsewhere.
-        let is_tapped = |loaded: &LoadedChecker| !loaded.checker.ingest.wire().is_empty();
-        let is_relayed = |loaded: &LoadedChecker| loaded.checker.program.spans_pods();
-        let after_clients = checkers.clone().filter(|loaded| is_relayed(loaded) || !is_tapped(loaded));
-        let after_tap = checkers.filter(|loaded| is_relayed(loaded) && !is_tapped(loaded));
-        let behind = slowest
-            .and_then(|sender| held_up_by(sender.name, lag, after_clients))
-            .or_else(|| held_up_by("tap", now.since(tap?), after_tap));
+        let fed_by_senders = checkers.filter(|loaded| loaded.checker.ingest.wire().is_empty());
+        let behind = slowest.and_then(|sender| held_up_by(sender.name, lag, fed_by_senders));
         if behind == self.reported {
             return;
         }
@@ -132,13 +124,10 @@ mod tests {
             (41, None, 0.0, Some(vec![])),
         ] {
             let slowest = vouched.map(|vouched| SlowestSender { name: "w", vouched });
-            sender_lag.update(slowest, None, checkers.iter(), at(now), &metrics, &reports);
+            sender_lag.update(slowest, checkers.iter(), at(now), &metrics, &reports);
             let told = reports.take().loaded.map(|loaded| loaded.sender_behind.unwrap_or_default().assignments);
             let expected = news.map(|ids| ids.into_iter().map(String::from).collect());
             assert_eq!((told, metrics.sender_lag.get()), (expected, lag), "at {now} s");
         }
-        sender_lag.update(None, Some(at(30)), checkers.iter(), at(42), &metrics, &reports);
-        let behind = reports.take().loaded.unwrap().sender_behind.unwrap();
-        assert_eq!((&*behind.name, behind.assignments), ("tap", ["workload".to_string()].into()));
     }
 }

@@ -8,7 +8,7 @@ use telltale_core::gap::LostInterval;
 use telltale_core::sequence::SenderId;
 use telltale_core::spec::SourceKind;
 use telltale_core::time::Time;
-use telltale_engine::{CheckerId, Senders, Sink, Stream, Vouched};
+use telltale_engine::{BySource, CheckerId, Progress, Senders, Sink, Stream, Vouched};
 use telltale_sources::{Ingest, IngestUsage};
 
 use super::wire_feed::{Phase, WireFeed};
@@ -48,6 +48,10 @@ impl Pipeline {
     /// The time up to which its stream is checked.
     pub fn clock(&self, now: Time) -> Time {
         self.wire.as_ref().map_or(now, |feed| feed.clock(now))
+    }
+
+    fn source(&self) -> Option<Arc<str>> {
+        self.wire.as_ref().map(|_| self.ingest.id.clone())
     }
 
     /// Spans and logs count as a sender that does not vouch, even before the first of them has come.
@@ -124,30 +128,28 @@ impl Pipelines {
         self.connections.is_any_connected()
     }
 
-    /// The sidecar is stopping. Returns whether all that is relayed has come to its end.
-    pub fn stop_feeds(&mut self, now: Time, sink: &mut dyn Sink) -> bool {
+    /// The sidecar is stopping. Says of each source that is relayed whether it has come to its end.
+    pub fn stop_feeds(&mut self, now: Time, sink: &mut dyn Sink) -> BySource<bool> {
         self.wired_mut().for_each(|(_, feed, stream)| feed.stop(stream, now, sink));
-        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
-        !self.has_open_connections()
-            && relayed.filter_map(|pipeline| pipeline.wire.as_ref()).all(|feed| feed.phase == Phase::Ended)
+        let has_ended = |pipeline: &Pipeline| match &pipeline.wire {
+            Some(feed) => feed.phase == Phase::Ended,
+            None => !self.has_open_connections(),
+        };
+        self.relayed().map(|pipeline| (pipeline.source(), has_ended(pipeline))).collect()
     }
 
-    /// The time up to which the events that are relayed have come.
-    pub fn clock_for_relay(&self, now: Time) -> Time {
-        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
-        relayed.map(|pipeline| pipeline.clock(now)).fold(now, Time::min)
+    pub fn progress_for_relay(&self, now: Time) -> BySource<Progress> {
+        let mut progress = BySource::new();
+        for pipeline in self.relayed() {
+            let first = Progress { through: pipeline.clock(now), vouched: Vouched::FULLY };
+            let Progress { vouched, .. } = progress.entry(pipeline.source()).or_insert(first);
+            *vouched = vouched.and(pipeline.vouched());
+        }
+        progress
     }
 
-    /// How far the tap has vouched for the events that are relayed, if any are its.
-    pub fn tap_vouched_for_relay(&self) -> Option<Time> {
-        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
-        relayed.filter_map(|pipeline| Some(pipeline.wire.as_ref()?.vouched)).min()
-    }
-
-    /// How far the senders have vouched for the events that are relayed.
-    pub fn vouched_for_relay(&self) -> Vouched {
-        let relayed = self.by_ingest.values().filter(|pipeline| pipeline.is_relayed);
-        relayed.map(Pipeline::vouched).fold(Vouched::FULLY, Vouched::and)
+    fn relayed(&self) -> impl Iterator<Item = &Pipeline> {
+        self.by_ingest.values().filter(|pipeline| pipeline.is_relayed)
     }
 
     /// Marks a gap in each pipeline, unless all its senders vouch. Returns whether that is a gap for the pod.

@@ -134,7 +134,7 @@ impl ShardStreams {
                     if is_behind {
                         ticks.reset_immediately();
                     }
-                    if !batch.is_heartbeat() || batch.vouched().by_all || last_sent.elapsed() >= HEARTBEAT {
+                    if !batch.is_heartbeat() || batch.has_full_vouch() || last_sent.elapsed() >= HEARTBEAT {
                         batch.clock = probe.map(clock_reading);
                         dial::send(&mut connection, serde_json::to_string(&batch)?).await?;
                         last_sent = Instant::now();

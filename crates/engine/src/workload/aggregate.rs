@@ -11,7 +11,7 @@ use telltale_core::shard::{Member, Shard};
 use telltale_core::time::Time;
 use telltale_lang::checker::Checker;
 
-use super::batch::{Batch, RelayedChecker};
+use super::batch::{Batch, RelayedChecker, SourceReport};
 use super::clock::PodClock;
 use super::merge::{Membership, Merge, PodProgress};
 use crate::report::{CheckerId, Sink};
@@ -36,8 +36,8 @@ pub struct Aggregate {
 struct PodStream {
     connection: u64,
     checkers: Vec<RelayedChecker>,
-    /// By the shard's clock. `None` before the first batch.
-    through: Option<Time>,
+    /// How far each checker had got in the last batch, by its number and the shard's clock.
+    through: HashMap<usize, Time>,
     clock: PodClock,
 }
 
@@ -115,34 +115,23 @@ impl Aggregate {
         now: Time,
         sink: &mut dyn Sink,
     ) -> BatchLosses {
-        let new = || PodStream { connection, checkers: Vec::new(), through: None, clock: PodClock::default() };
+        let new =
+            || PodStream { connection, checkers: Vec::new(), through: HashMap::new(), clock: PodClock::default() };
         let stream = self.streams.entry(pod.uid.clone()).or_insert_with(new);
         if stream.connection > connection {
             return BatchLosses::default();
         } else if stream.connection < connection {
             *stream = new();
         }
-        // A connection may send batches that name no checker before the sidecar has loaded any.
-        let previous = stream.through.filter(|_| !stream.checkers.is_empty());
+        let earlier = std::mem::take(&mut stream.through);
         if let Some(checkers) = batch.checkers.take() {
             stream.checkers = checkers;
         }
         let step = batch.clock.map_or(Duration::ZERO, |reading| stream.clock.measure(reading, now));
         let has_jumped = step > MAX_CLOCK_STEP;
         let clock = &stream.clock;
-        let vouched = batch.vouched();
-        let progress = PodProgress {
-            through: clock.correct(batch.through).min(now),
-            vouched: Vouched { until: clock.correct(vouched.until), ..vouched },
-            clock_error: clock.error(),
-            has_ended: batch.last,
-        };
-        let reported_loss = batch.lost.map(|LostInterval { since, until, gap }| LostInterval {
-            since: clock.correct(since),
-            until: clock.correct(until),
-            gap,
-        });
-        let mut losses = BatchLosses { lost: batch.lost.is_some() || has_jumped, ..BatchLosses::default() };
+        let has_loss = batch.reports().any(|report| report.lost.is_some());
+        let mut losses = BatchLosses { lost: has_loss || has_jumped, ..BatchLosses::default() };
         // Times are compared exactly only if they are from one pod, and have had the same correction.
         let clock_id = BuildHasherDefault::<DefaultHasher>::new().hash_one((&pod.uid, clock.correction));
         let mut by_reader = HashMap::<usize, Vec<_>>::new();
@@ -155,9 +144,12 @@ impl Aggregate {
                 by_reader.entry(*reader).or_default().push((event.clone(), relayed.inherited));
             }
         }
-        for RelayedChecker { name, number, since, whole } in &stream.checkers {
+        for relayed @ RelayedChecker { name, number, since, whole, .. } in &stream.checkers {
+            let (progress, reported_loss) = corrected(batch.report_for(relayed), clock, now);
+            stream.through.insert(*number, progress.through);
             let Some((_, merge)) = self.merges.get_mut(name) else { continue };
             // Earlier batches may have come before this checker, or this pod, was known here.
+            let previous = earlier.get(number).or(earlier.values().max()).copied();
             let whole_since = previous.unwrap_or(Time::MIN).max(clock.correct(*since).min(now));
             let missing_until = (!whole || previous.is_some()).then_some(whole_since);
             let whole_batch = |gap| LostInterval { since: whole_since, until: now, gap };
@@ -187,7 +179,6 @@ impl Aggregate {
                 merge.allow_for_step(step, now);
             }
         }
-        stream.through = Some(progress.through);
         self.stay_within_budget(sink);
         losses
     }
@@ -219,4 +210,21 @@ impl Aggregate {
             }
         }
     }
+}
+
+/// A source's progress and loss, by the shard's clock.
+fn corrected(report: SourceReport, clock: &PodClock, now: Time) -> (PodProgress, Option<LostInterval>) {
+    let vouched = report.vouched();
+    let progress = PodProgress {
+        through: clock.correct(report.through).min(now),
+        vouched: Vouched { until: clock.correct(vouched.until), ..vouched },
+        clock_error: clock.error(),
+        has_ended: report.last,
+    };
+    let correct = |lost: LostInterval| LostInterval {
+        since: clock.correct(lost.since),
+        until: clock.correct(lost.until),
+        ..lost
+    };
+    (progress, report.lost.map(correct))
 }

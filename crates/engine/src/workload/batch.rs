@@ -1,5 +1,6 @@
 //! What a sidecar sends to one shard. Fields are only ever added, and those that are not known are passed over.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -19,31 +20,58 @@ pub struct Batch {
     /// All the checkers that the connection carries events for. Sent first, and when they change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) checkers: Option<Vec<RelayedChecker>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) lost: Option<LostInterval>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) events: Vec<RelayedEvent>,
-    /// All that reached the sidecar before this has now been sent, or reported lost.
-    pub(super) through: Time,
-    /// How far the pod's senders have vouched for what has now been sent. Absent if none holds anything back.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) vouched_until: Option<Time>,
-    #[serde(skip_serializing_if = "is_false")]
-    pub(super) all_vouch: bool,
-    /// The application has closed its connections, and this batch has the last of its events.
-    #[serde(skip_serializing_if = "is_false")]
-    pub(super) last: bool,
+    #[serde(flatten)]
+    pub(super) application: SourceReport,
+    /// By the id of an ingest that the tap feeds. Each is apart, so that a blind one holds up no other checker.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) taps: BTreeMap<Arc<str>, SourceReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock: Option<ClockReading>,
 }
 
-impl Batch {
-    pub fn is_heartbeat(&self) -> bool {
-        self.checkers.is_none() && self.lost.is_none() && self.events.is_empty() && !self.last
-    }
+/// How whole the events of one source are: the application's, or the tap's for one ingest.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct SourceReport {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost: Option<LostInterval>,
+    /// All that reached the sidecar before this has now been sent, or reported lost.
+    pub through: Time,
+    /// How far its senders have vouched for what has now been sent. Absent if none holds anything back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vouched_until: Option<Time>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub all_vouch: bool,
+    /// The application has closed its connections, and this batch has the last of its events.
+    #[serde(skip_serializing_if = "is_false")]
+    pub last: bool,
+}
 
+impl SourceReport {
     pub fn vouched(&self) -> Vouched {
         Vouched { until: self.vouched_until.unwrap_or(Time::MAX), by_all: self.all_vouch }
+    }
+}
+
+impl Batch {
+    pub fn is_heartbeat(&self) -> bool {
+        self.checkers.is_none() && self.events.is_empty() && self.reports().all(|it| it.lost.is_none() && !it.last)
+    }
+
+    /// Whether some verdicts wait for nothing but this batch's vouch.
+    pub fn has_full_vouch(&self) -> bool {
+        self.reports().any(|report| report.all_vouch)
+    }
+
+    pub(super) fn reports(&self) -> impl Iterator<Item = &SourceReport> {
+        self.taps.values().chain([&self.application])
+    }
+
+    /// A tap that the batch does not name has got nowhere yet.
+    pub(super) fn report_for(&self, checker: &RelayedChecker) -> SourceReport {
+        checker.tap.as_ref().map_or(self.application, |tap| self.taps.get(tap).copied().unwrap_or_default())
     }
 
     pub fn event_count(&self) -> usize {
@@ -61,6 +89,9 @@ pub(super) struct RelayedChecker {
     /// It carries all that the pod has ever had, since the sidecar started before the application.
     #[serde(default, skip_serializing_if = "is_false")]
     pub whole: bool,
+    /// Its entry in `Batch::taps`, if the tap feeds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tap: Option<Arc<str>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -16,4 +16,4 @@ pub use aggregate::{Aggregate, BatchLosses};
 pub use batch::Batch;
 pub use clock::ClockReading;
 pub use merge::Membership;
-pub use relay::{Relay, RelayCosts};
+pub use relay::{BySource, Progress, Relay, RelayCosts};

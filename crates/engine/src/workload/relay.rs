@@ -13,7 +13,7 @@ use telltale_core::spec::Outcome;
 use telltale_core::time::Time;
 use telltale_lang::checker::{Checker, Match, Rule};
 
-use super::batch::{Batch, RelayedChecker, RelayedEvent};
+use super::batch::{Batch, RelayedChecker, RelayedEvent, SourceReport};
 use crate::monitor::route;
 use crate::stream::{RelayBuffer, Stream};
 use crate::vouched::Vouched;
@@ -49,30 +49,29 @@ pub struct Relay {
     queues: Vec<Option<ShardQueue>>,
     /// The bytes that all the queues may hold together.
     capacity: usize,
-    progress: Progress,
+    progress: Arc<BySource<Progress>>,
     /// Whether the next checkers that are assigned get every event that the pod has had.
     is_at_pod_start: bool,
     /// The ingests whose open operations every connection has been told of, for every checker.
     open_relayed: HashSet<String>,
-    ending: Option<Ending>,
+    /// Set once nothing more will be drained. It says where the application has ended, and does not go on unseen.
+    ending: Option<BySource<bool>>,
     /// A connection that breaks may not have delivered these losses, so the next one repeats them.
-    recent_losses: Option<LostInterval>,
+    recent_losses: Losses,
     /// Sessions that every shard has been told are alive, since the last advance.
     announced_sessions: HashSet<SmolStr>,
 }
 
-/// How far the streams had been drained at some point.
-#[derive(Clone, Copy, Debug)]
-struct Progress {
-    through: Time,
-    vouched: Vouched,
-}
+/// By the id of an ingest that the tap feeds, or `None` for all that the application sends.
+pub type BySource<T> = BTreeMap<Option<Arc<str>>, T>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Ending {
-    AfterApplication,
-    /// The application may go on, unseen.
-    BeforeApplication,
+type Losses = BySource<Option<LostInterval>>;
+
+/// All that arrived from a source before `through` has been drained, and its senders have `vouched` for it.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub through: Time,
+    pub vouched: Vouched,
 }
 
 #[derive(Debug)]
@@ -82,15 +81,15 @@ struct ShardQueue {
     /// False while the pod's first events wait for the first connection.
     is_connected: bool,
     has_unsent_checkers: bool,
-    lost: Option<LostInterval>,
+    lost: Losses,
     /// Each event, with how far the streams had got before it.
-    events: VecDeque<(Progress, RelayedEvent)>,
+    events: VecDeque<(Arc<BySource<Progress>>, RelayedEvent)>,
     weight: usize,
     is_finished: bool,
 }
 
 impl ShardQueue {
-    fn new(opened: Option<Time>, lost: Option<LostInterval>) -> ShardQueue {
+    fn new(opened: Option<Time>, lost: Losses) -> ShardQueue {
         ShardQueue {
             opened,
             is_connected: opened.is_some(),
@@ -111,11 +110,11 @@ impl Relay {
             projection: Projection::default(),
             queues: Vec::new(),
             capacity,
-            progress: Progress { through: Time::MIN, vouched: Vouched::FULLY },
+            progress: Arc::default(),
             is_at_pod_start: false,
             open_relayed: HashSet::new(),
             ending: None,
-            recent_losses: None,
+            recent_losses: Losses::new(),
             announced_sessions: HashSet::new(),
         }
     }
@@ -124,7 +123,7 @@ impl Relay {
     /// so that the pod's start is no gap. Call it before the first `assign`.
     pub fn hold_from_pod_start(&mut self, shards: usize) {
         self.is_at_pod_start = true;
-        self.queues = (0..shards).map(|_| Some(ShardQueue::new(None, None))).collect();
+        self.queues = (0..shards).map(|_| Some(ShardQueue::new(None, Losses::new()))).collect();
     }
 
     /// Replaces the checkers whose events are relayed. Each has the name that the aggregator knows it by.
@@ -135,7 +134,8 @@ impl Relay {
             let relayed = known.remove(&name).unwrap_or_else(|| {
                 self.last_number += 1;
                 self.open_relayed.clear();
-                RelayedChecker { name, number: self.last_number, since: now, whole }
+                let tap = (!checker.ingest.wire().is_empty()).then(|| checker.ingest.id.clone());
+                RelayedChecker { name, number: self.last_number, since: now, whole, tap }
             });
             self.checkers.push((relayed, checker));
         }
@@ -160,7 +160,7 @@ impl Relay {
         match self.queues.get_mut(shard) {
             Some(Some(queue)) if !queue.is_connected => queue.is_connected = true,
             Some(slot) => {
-                *slot = Some(ShardQueue::new(Some(now), self.recent_losses));
+                *slot = Some(ShardQueue::new(Some(now), self.recent_losses.clone()));
                 self.open_relayed.clear();
             }
             None => {}
@@ -188,7 +188,7 @@ impl Relay {
     pub fn drain(&mut self, stream: &mut Stream, ingest: &str, now: Time, costs: &mut dyn RelayCosts) -> u64 {
         let Some(RelayBuffer { events, lost }) = stream.take_relay_buffer() else { return 0 };
         if let Some(lost) = lost {
-            self.lose(lost);
+            self.lose(ingest, lost);
         }
         let missed = events.iter().filter(|event| !self.relay(event, ingest, false, now, costs)).count();
         // A vouch holds only for a shard that knows of the operations that were announced before it.
@@ -201,23 +201,30 @@ impl Relay {
         missed as u64
     }
 
-    fn lose(&mut self, lost: LostInterval) {
-        lost.merge_into(&mut self.recent_losses);
-        for queue in self.queues.iter_mut().flatten() {
-            lost.merge_into(&mut queue.lost);
+    fn lose(&mut self, ingest: &str, lost: LostInterval) {
+        let source = self.source_of(ingest);
+        let queued = self.queues.iter_mut().flatten().map(|queue| &mut queue.lost);
+        for losses in queued.chain([&mut self.recent_losses]) {
+            lost.merge_into(losses.entry(source.clone()).or_default());
         }
     }
 
-    /// All that arrived before `now` has been drained, and the senders have `vouched` for it.
-    pub fn advance(&mut self, now: Time, vouched: Vouched) {
-        self.progress = Progress { through: now, vouched };
-        self.recent_losses.take_if(|lost| lost.until + DELIVERY_TIME < now && self.queues.iter().all(Option::is_some));
+    fn source_of(&self, ingest: &str) -> Option<Arc<str>> {
+        self.checkers.iter().filter_map(|(relayed, _)| relayed.tap.as_ref()).find(|tap| ***tap == *ingest).cloned()
+    }
+
+    pub fn advance(&mut self, progress: BySource<Progress>) {
+        let now = progress.values().map(|progress| progress.through).min().unwrap_or(Time::MIN);
+        self.progress = Arc::new(progress);
+        if self.queues.iter().all(Option::is_some) {
+            self.recent_losses.retain(|_, lost| lost.is_some_and(|lost| now <= lost.until + DELIVERY_TIME));
+        }
         self.announced_sessions.clear();
     }
 
-    /// Nothing more will be drained. If the application has ended, each shard's last batch says that none is missing.
-    pub fn finish(&mut self, has_application_ended: bool) {
-        self.ending = Some(if has_application_ended { Ending::AfterApplication } else { Ending::BeforeApplication });
+    /// Nothing more will be drained. Of a source that has ended, each shard's last batch says that no event is missing.
+    pub fn finish(&mut self, has_ended: BySource<bool>) {
+        self.ending = Some(has_ended);
     }
 
     /// The next batch for a shard, if its connection is up. With nothing to send, that is a heartbeat.
@@ -238,18 +245,24 @@ impl Relay {
         };
         let checkers = queue.has_unsent_checkers.then(|| self.checkers.iter().map(relayed).collect());
         queue.has_unsent_checkers = false;
-        let Progress { through, vouched } = queue.events.front().map_or(self.progress, |(progress, _)| *progress);
         queue.is_finished = self.ending.is_some() && queue.events.is_empty();
-        Some(Batch {
-            checkers,
-            lost: queue.lost.take(),
-            events,
-            through,
-            vouched_until: Some(vouched.until).filter(|until| *until < Time::MAX),
-            all_vouch: vouched.by_all,
-            last: queue.is_finished && self.ending == Some(Ending::AfterApplication),
-            clock: None,
-        })
+        let progress = queue.events.front().map_or(&self.progress, |(progress, _)| progress);
+        let ended = self.ending.as_ref().filter(|_| queue.is_finished);
+        let mut losses = std::mem::take(&mut queue.lost);
+        let mut report = |source: Option<Arc<str>>| {
+            let at_start = Progress { through: Time::MIN, vouched: Vouched::FULLY };
+            let Progress { through, vouched } = progress.get(&source).copied().unwrap_or(at_start);
+            SourceReport {
+                lost: losses.remove(&source).flatten(),
+                through,
+                vouched_until: Some(vouched.until).filter(|until| *until < Time::MAX),
+                all_vouch: vouched.by_all,
+                last: ended.is_some_and(|ended| ended.get(&source) == Some(&true)),
+            }
+        };
+        let tapped: BTreeSet<_> = self.checkers.iter().filter_map(|(relayed, _)| relayed.tap.clone()).collect();
+        let taps = tapped.into_iter().map(|tap| (tap.clone(), report(Some(tap)))).collect();
+        Some(Batch { checkers, events, application: report(None), taps, clock: None })
     }
 
     /// Returns whether every shard that needs the event will get it.
@@ -299,14 +312,16 @@ impl Relay {
     fn enqueue(&mut self, shard: usize, readers: Vec<usize>, event: &Event, inherited: bool, now: Time) -> bool {
         let capacity = self.capacity / self.queues.len().max(1);
         let Some(Some(queue)) = self.queues.get_mut(shard) else { return false };
+        // An event's readers all have one ingest.
+        let reader = self.checkers.iter().find(|(relayed, _)| readers.first() == Some(&relayed.number));
         let Some(mut relayed) = (queue.weight <= capacity).then(|| RelayedEvent::new(readers, event)).flatten() else {
             LostInterval { since: event.end.min(now), until: event.end.max(now), gap: Gap::Loss }
-                .merge_into(&mut queue.lost);
+                .merge_into(queue.lost.entry(reader.and_then(|(relayed, _)| relayed.tap.clone())).or_default());
             return false;
         };
         relayed.inherited = inherited;
         queue.weight += relayed.weight();
-        queue.events.push_back((self.progress, relayed));
+        queue.events.push_back((self.progress.clone(), relayed));
         true
     }
 }

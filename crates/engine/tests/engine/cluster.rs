@@ -6,7 +6,7 @@ use std::sync::Arc;
 use telltale_core::event::decode;
 use telltale_core::sequence::SenderId;
 use telltale_core::shard::{Member, Shard};
-use telltale_engine::{Aggregate, CheckerId, ClockReading, Membership, Relay, Report, Sink, Stream};
+use telltale_engine::{Aggregate, CheckerId, ClockReading, Membership, Progress, Relay, Report, Sink, Stream};
 use telltale_lang::checker::Checker;
 
 use crate::store::at;
@@ -160,7 +160,7 @@ impl Cluster {
 
     /// The pod's sidecar sends its last batches, and exits.
     pub fn finish(&mut self, pod: usize) {
-        self.pods[pod].relay.finish(true);
+        self.pods[pod].relay.finish([(None, true)].into());
         self.run_pod(pod);
         assert!((0..self.shards.len()).all(|shard| self.pods[pod].relay.is_finished(shard)));
         self.disconnect(pod);
@@ -192,7 +192,7 @@ impl Cluster {
         }
         let pod = &mut self.pods[index];
         self.dropped += pod.relay.drain(&mut pod.stream, "", at(own_time), &mut ());
-        pod.relay.advance(at(own_time), pod.stream.vouched());
+        pod.relay.advance([(None, Progress { through: at(own_time), vouched: pod.stream.vouched() })].into());
         // The way to the pod takes two milliseconds, and the way back one.
         let received = at(own_time - 1);
         let clock = ClockReading { probe_sent: at(self.now - 3), probe_received: received, batch_sent: received };

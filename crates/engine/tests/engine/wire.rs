@@ -6,7 +6,7 @@ use telltale_core::gap::Gap;
 use telltale_core::sequence::SenderId;
 use telltale_core::shard::{Member, Shard};
 use telltale_core::time::Time;
-use telltale_engine::{Aggregate, Batch, BatchLosses, CheckerId, Membership, Relay, Stream, Vouched};
+use telltale_engine::{Aggregate, Batch, BatchLosses, CheckerId, Membership, Progress, Relay, Stream, Vouched};
 
 use crate::tally::Tally;
 use crate::{compile, verdicts, yaml};
@@ -29,7 +29,7 @@ fn relayed(checker: &str, lines: &[&str]) -> String {
     }
     stream.close(SenderId(0), Time(4_000_000_000), &mut Tally::default());
     relay.drain(&mut stream, "", Time(4_000_000_000), &mut ());
-    relay.advance(Time(4_000_000_000), stream.vouched());
+    relay.advance([(None, Progress { through: Time(4_000_000_000), vouched: stream.vouched() })].into());
     serde_json::to_string(&relay.take(0)).unwrap()
 }
 
@@ -76,9 +76,9 @@ fn a_batch_says_how_whole_the_stream_is() {
         relay.close(0);
         relay.open(0, Time(now));
         relay.drain(&mut stream, "", Time(now), &mut ());
-        relay.advance(Time(now), stream.vouched());
+        relay.advance([(None, Progress { through: Time(now), vouched: stream.vouched() })].into());
         if is_last {
-            relay.finish(true);
+            relay.finish([(None, true)].into());
         }
         json!(relay.take(0))
     };
@@ -164,7 +164,7 @@ fn a_shard_sees_the_kinds_that_json_lacks() {
     relay.open(0, at(0));
     stream.push(SenderId(0), event, at(1), tally);
     relay.drain(&mut stream, &checker.ingest.id, at(1), &mut ());
-    relay.advance(at(2), Vouched::BY_NONE);
+    relay.advance([(None, Progress { through: at(2), vouched: Vouched::BY_NONE })].into());
     let batch = serde_json::to_string(&relay.take(0)).unwrap();
 
     let mut aggregate = Aggregate::new(Shard::default(), 1 << 20);

@@ -16,7 +16,7 @@ pub use quota::{Quota, QuotaRoom};
 use serde_json::Value as Json;
 use telltale_crds::injection::{SkipCause, Skipped, StartFailure};
 
-use super::{SidecarConfig, TapRequest};
+use super::{SidecarConfig, TAP, TapRequest};
 
 /// What is known of the namespace and the cluster that a pod is created in.
 #[derive(Clone, Default)]
@@ -25,8 +25,8 @@ pub struct Surroundings {
     pub room: QuotaRoom,
     pub nodes: Vec<Arc<Node>>,
     pub proof: ImageProof,
-    /// The failure that has stopped injection in the namespace.
-    pub failure: Option<StartFailure>,
+    /// The failures that have stopped the injection of sidecars, or of taps, in the namespace.
+    pub failures: Vec<StartFailure>,
     pub tap: TapRequest,
 }
 
@@ -40,10 +40,12 @@ pub struct Change<'a> {
 
 impl Surroundings {
     pub fn check(&self, change: Change, config: &SidecarConfig) -> Result<(), Skipped> {
-        if let Some(failure) = &self.failure {
+        let is_tap = change.sidecar["name"] == TAP;
+        if let Some(failure) = self.failures.iter().find(|failure| failure.is_tap == is_tap) {
             let StartFailure { pod, reason, .. } = failure;
+            let what = failure.container();
             let message = format!(
-                "injection in this namespace is stopped, since the sidecar of pod {pod} could not start ({reason}); \
+                "injection in this namespace is stopped, since the {what} of pod {pod} could not start ({reason}); \
                  mend that, and then resume"
             );
             return Err(Skipped { cause: SkipCause::StartFailure, message, failure: Some(failure.clone()) });

@@ -30,8 +30,8 @@ pub struct SidecarStarts {
     own_namespace: String,
     evicts: bool,
     proof: Mutex<ImageProof>,
-    /// By namespace, the latest failure whose pod has been deleted. A failure that heals by itself is not kept.
-    failures: Mutex<BTreeMap<String, StartFailure>>,
+    /// By namespace and whether it is a tap's, the latest failure whose pod has been deleted. A failure that heals by itself is not kept.
+    failures: Mutex<BTreeMap<(String, bool), StartFailure>>,
 }
 
 /// Failures in pods that were created until then do not count in a namespace.
@@ -82,10 +82,12 @@ impl SidecarStarts {
     pub fn recall(&self, pods: &Pods) {
         let mut newest_by_namespace = BTreeMap::new();
         for pod in pods.values() {
-            let Some(failure) = pod.skipped.as_ref().and_then(|skipped| skipped.failure.as_ref()) else { continue };
+            let skipped = pod.skipped.as_ref().or(pod.tap.skipped.as_ref());
+            let Some(failure) = skipped.and_then(|skipped| skipped.failure.as_ref()) else { continue };
             let is_there = pods.get(&key(&pod.namespace, &failure.pod)).is_some_and(|failed| failed.has_sidecar);
-            let namespace = pod.namespace.as_str();
-            let newest = *newest_by_namespace.entry(namespace).or_insert_with(|| newest_with_sidecar(pods, namespace));
+            let newest = *newest_by_namespace
+                .entry((pod.namespace.as_str(), failure.is_tap))
+                .or_insert_with(|| newest_that_runs(pods, &pod.namespace, failure.is_tap));
             if !is_there && newest <= pod.created {
                 self.remember(&pod.namespace, failure.clone());
             }
@@ -94,8 +96,9 @@ impl SidecarStarts {
 
     fn remember(&self, namespace: &str, failure: StartFailure) {
         let mut failures = self.failures.lock();
-        if failure.image == self.image && failures.get(namespace).is_none_or(|known| known.created < failure.created) {
-            failures.insert(namespace.into(), failure);
+        let place = (namespace.to_owned(), failure.is_tap);
+        if failure.image == self.image && failures.get(&place).is_none_or(|known| known.created < failure.created) {
+            failures.insert(place, failure);
             if failures.len() > MAX_NAMESPACES {
                 failures.pop_first();
             }
@@ -118,32 +121,37 @@ impl SidecarStarts {
         proof.clone()
     }
 
-    /// The failure that stops injection for a new pod of `workload`. `pods` must have been read first, or a pod that is
-    /// being deleted could be missed in both.
-    pub fn failure(
+    /// The failures that keep the sidecar or the tap from a new pod of `workload`. `pods` must have been read first, or
+    /// a pod that is being deleted could be missed in both.
+    pub fn failures(
         &self,
         namespace: &str,
         workload: Option<&Workload>,
         pods: &Pods,
         resumption: Option<&Resumption>,
         now: Timestamp,
-    ) -> Option<StartFailure> {
+    ) -> Vec<StartFailure> {
         // Only a pod that would be evicted may try again, since any other would stay stuck.
         let may_retry = self.evicts && workload.is_some_and(Workload::replaces_pods_freely);
-        let remembered = self.unhealed(namespace, pods).filter(|failure| !(may_retry && is_retry_due(failure, now)));
-        let current = in_namespace(pods, namespace).filter_map(|pod| Some(pod.stuck.as_ref()?.failure.clone()));
-        let latest = current.filter(|it| it.image == self.image).chain(remembered).max_by_key(|it| it.created.0);
-        latest.filter(|failure| !resumption.is_some_and(|resumption| resumption.excuses(failure, now)))
+        let latest = |is_tap| {
+            let remembered = self.unhealed(namespace, is_tap, pods).filter(|it| !(may_retry && is_retry_due(it, now)));
+            let current = in_namespace(pods, namespace).filter_map(|pod| Some(pod.stuck.as_ref()?.failure.clone()));
+            let current = current.filter(|it| it.image == self.image && it.is_tap == is_tap);
+            current.chain(remembered).max_by_key(|it| it.created.0)
+        };
+        let is_excused = |failure: &StartFailure| resumption.is_some_and(|it| it.excuses(failure, now));
+        [false, true].into_iter().filter_map(latest).filter(|failure| !is_excused(failure)).collect()
     }
 
     /// Forgets a failure once a retry has worked. An earlier pod shows nothing: it may only have had a better node.
-    fn unhealed(&self, namespace: &str, pods: &Pods) -> Option<StartFailure> {
+    fn unhealed(&self, namespace: &str, is_tap: bool, pods: &Pods) -> Option<StartFailure> {
         let mut failures = self.failures.lock();
-        let failure = failures.get(namespace)?;
-        if newest_with_sidecar(pods, namespace).is_some_and(|created| is_retry_due(failure, created)) {
-            failures.remove(namespace);
+        let place = (namespace.to_owned(), is_tap);
+        let failure = failures.get(&place)?;
+        if newest_that_runs(pods, namespace, is_tap).is_some_and(|created| is_retry_due(failure, created)) {
+            failures.remove(&place);
         }
-        failures.get(namespace).cloned()
+        failures.get(&place).cloned()
     }
 }
 
@@ -160,9 +168,10 @@ fn is_retry_due(failure: &StartFailure, at: Timestamp) -> bool {
     at.as_second() - failure.created.0.as_second() >= RETRY_SECONDS
 }
 
-/// When the newest pod that runs with a sidecar was created.
-fn newest_with_sidecar(pods: &Pods, namespace: &str) -> Option<Timestamp> {
-    in_namespace(pods, namespace).filter(|pod| pod.has_sidecar && pod.running).filter_map(|pod| pod.created).max()
+/// When the newest pod that runs with a sidecar, or with a tap, was created.
+fn newest_that_runs(pods: &Pods, namespace: &str, with_tap: bool) -> Option<Timestamp> {
+    let has_it = |pod: &PodView| if with_tap { !pod.tap.ports.is_empty() } else { pod.has_sidecar };
+    in_namespace(pods, namespace).filter(|pod| pod.running && has_it(pod)).filter_map(|pod| pod.created).max()
 }
 
 #[cfg(test)]
@@ -218,7 +227,7 @@ mod tests {
 
     fn is_stopped(starts: &SidecarStarts, pods: &Pods, namespace: Json) -> bool {
         let resumption = Resumption::new(from_value(json!({"metadata": namespace})).unwrap());
-        starts.failure("shop", None, pods, resumption.as_ref(), "2026-01-01T12:00:00Z".parse().unwrap()).is_some()
+        !starts.failures("shop", None, pods, resumption.as_ref(), "2026-01-01T12:00:00Z".parse().unwrap()).is_empty()
     }
 
     #[test]
@@ -277,6 +286,23 @@ mod tests {
     }
 
     #[test]
+    fn a_taps_failure_is_kept_apart_and_is_not_healed_by_a_pod_that_has_only_a_sidecar() {
+        let mut deleted = deleted_after(30);
+        let mut tap = waiting("RunContainerError");
+        tap["name"] = "telltale-tap".into();
+        deleted.data["status"]["initContainerStatuses"] = json!([{"name": "telltale", "started": true}, tap]);
+        let starts = SidecarStarts::new("i", "system", true);
+        starts.observe(&deleted);
+        let stopped = |pods: &Pods| {
+            Vec::from_iter(starts.failures("shop", None, pods, None, after(4000)).iter().map(StartFailure::container))
+        };
+        assert_eq!(stopped(&Pods::new()), ["tap"]);
+        starts.observe(&deleted_after(30));
+        assert_eq!(stopped(&Pods::new()), ["sidecar", "tap"]);
+        assert_eq!(stopped(&working_since(3600)), ["tap"]);
+    }
+
+    #[test]
     fn a_stop_needs_a_lasting_failure_and_lapses_only_for_pods_that_would_be_evicted() {
         for (stuck_for, evicts, kind, now, stops) in [
             (29, true, WorkloadKind::Deployment, 100, false),
@@ -288,8 +314,8 @@ mod tests {
             let starts = SidecarStarts::new("i", "system", evicts);
             starts.observe(&deleted_after(stuck_for));
             let workload = Workload { kind, name: "w".into() };
-            let failure = starts.failure("shop", Some(&workload), &Pods::new(), None, after(now));
-            assert_eq!(failure.is_some(), stops, "{stuck_for} {evicts} {kind:?} {now}");
+            let failures = starts.failures("shop", Some(&workload), &Pods::new(), None, after(now));
+            assert_eq!(!failures.is_empty(), stops, "{stuck_for} {evicts} {kind:?} {now}");
         }
     }
 

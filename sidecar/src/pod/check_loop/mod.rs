@@ -107,14 +107,14 @@ impl CheckLoop {
     }
 
     fn finish(mut self, now: Time) {
-        let has_application_ended = self.pipelines.stop_feeds(now, &mut self.admitter.registry);
+        let has_ended = self.pipelines.stop_feeds(now, &mut self.admitter.registry);
         self.advance_relay(now);
-        if !has_application_ended && !self.relayed.is_empty() {
+        if has_ended.values().any(|has_ended| !has_ended) {
             warn!(
                 "the application is still connected, or the tap has not seen it end; this is a gap for checks across pods"
             );
         }
-        self.relay.lock().finish(has_application_ended);
+        self.relay.lock().finish(has_ended);
         self.pipelines.finish(now, &mut self.admitter.registry);
         drop(self.admitter.registry.finish().join());
     }
@@ -145,9 +145,8 @@ impl CheckLoop {
                 }
                 self.activity.report_traffic(now, &registry.reports);
                 registry.tick(now);
-                let tap = self.pipelines.tap_vouched_for_relay();
                 let senders = self.pipelines.unwired_mut().filter_map(|pipeline| pipeline.stream.slowest_sender());
-                registry.note_slowest_sender(senders.min_by_key(|sender| sender.vouched), tap, &self.relayed, now);
+                registry.note_slowest_sender(senders.min_by_key(|sender| sender.vouched), &self.relayed, now);
                 self.tap.report(&self.relayed, &self.admitter, now);
                 self.advance_relay(now);
                 if self.forget_followed() {
@@ -189,7 +188,7 @@ impl CheckLoop {
     /// The relay must have every event and loss before the vouches that cover them.
     fn advance_relay(&mut self, now: Time) {
         self.relay_events();
-        self.relay.lock().advance(self.pipelines.clock_for_relay(now), self.pipelines.vouched_for_relay());
+        self.relay.lock().advance(self.pipelines.progress_for_relay(now));
     }
 
     fn relay_events(&mut self) {

@@ -18,7 +18,7 @@ use crate::pod::queue::InputQueue;
 
 const PORT: u16 = 6379;
 
-/// A pod from its start, with one checker that spans pods.
+/// A pod from its start, with two checkers that span pods. The tap feeds one, and the application the other.
 struct Pod {
     check_loop: CheckLoop,
     relay: Arc<Mutex<Relay>>,
@@ -34,7 +34,7 @@ impl Pod {
         let relay = Arc::new(Mutex::new(Relay::new(1 << 20)));
         let mut check_loop =
             CheckLoop::new(Pipelines::new("pod", 1 << 24), registry, relay.clone(), output, Arc::default());
-        let bundle = json!({
+        let mut bundle = json!({
             "apiVersion": "telltale.dev/v1alpha1", "kind": "CheckerBundle", "metadata": {"name": "b"},
             "spec": {
                 "workload": {"selector": {"matchLabels": {"a": "b"}}},
@@ -45,7 +45,12 @@ impl Pod {
                 ]}],
             },
         });
-        let (relayed, at) = (bundle_file::compile(bundle.to_string().as_bytes()).unwrap(), clock::now());
+        let mut relayed = bundle_file::compile(bundle.to_string().as_bytes()).unwrap();
+        bundle["spec"]["events"] = json!({});
+        bundle["spec"]["checkers"][0] =
+            json!({"name": "d", "scope": "Workload", "rules": [{"ops": ["a"], "assert": "args.b"}]});
+        relayed.extend(bundle_file::compile(bundle.to_string().as_bytes()).unwrap());
+        let at = clock::now();
         relay.lock().hold_from_pod_start(1);
         check_loop.assign(CheckerSet {
             local: Vec::new(),
@@ -100,6 +105,11 @@ impl Pod {
     }
 }
 
+/// What a batch says of the tap's events.
+fn tapped(batch: &Json) -> &Json {
+    batch["taps"].as_object().unwrap().values().next().unwrap()
+}
+
 fn outcomes(batch: &Json) -> Vec<&str> {
     let events = batch["events"].as_array().into_iter().flatten();
     events.map(|relayed| relayed["event"]["outcome"].as_str().unwrap_or("ok")).collect()
@@ -118,12 +128,12 @@ fn a_pod_whose_tap_saw_everything_has_no_gap_from_its_start_through_a_crash_to_i
     let batch = pod.batch(4);
     assert_eq!(outcomes(&batch), ["started", "ok"]);
     assert_eq!(batch["events"][1]["pipelined"], true);
-    assert_eq!([&batch["lost"], &batch["allVouch"]], [&Json::Null, &json!(true)]);
-    assert_eq!([&batch["vouchedUntil"], &batch["through"]], [&json!(pod.at(3)); 2]);
+    assert_eq!([&tapped(&batch)["lost"], &tapped(&batch)["allVouch"]], [&Json::Null, &json!(true)]);
+    assert_eq!([&tapped(&batch)["vouchedUntil"], &tapped(&batch)["through"]], [&json!(pod.at(3)); 2]);
 
     pod.tell(5, Notice::Ended);
     pod.check_loop.handle(Message::TapClosed(pod.at(5)));
-    let last = pod.last_batch(6);
+    let last = tapped(&pod.last_batch(6)).clone();
     assert_eq!(
         json!([last["lost"], last["last"], last["allVouch"], last["vouchedUntil"]]),
         json!([null, true, true, null])
@@ -133,7 +143,7 @@ fn a_pod_whose_tap_saw_everything_has_no_gap_from_its_start_through_a_crash_to_i
 #[test]
 fn with_no_tap_nothing_is_vouched_for_and_each_absence_is_a_gap() {
     let mut pod = Pod::start();
-    assert_eq!(pod.batch(30)["vouchedUntil"], json!(pod.at(0)));
+    assert_eq!(tapped(&pod.batch(30))["vouchedUntil"], json!(pod.at(0)));
     let troubles = pod.reports.take().loaded.unwrap().tap;
     assert_eq!(Vec::from_iter(troubles.values().map(|trouble| trouble.cause)), [TapCause::Absent]);
 
@@ -142,13 +152,25 @@ fn with_no_tap_nothing_is_vouched_for_and_each_absence_is_a_gap() {
     pod.tell(32, Notice::Vouch(pod.at(32)));
     pod.write(32, Role::Repeat, "started");
     let batch = pod.batch(32);
-    assert_eq!(batch["lost"], json!({"since": pod.at(0), "until": pod.at(31), "gap": "join"}));
+    assert_eq!(tapped(&batch)["lost"], json!({"since": pod.at(0), "until": pod.at(31), "gap": "join"}));
     assert_eq!(outcomes(&batch), ["started"]);
 
     pod.check_loop.handle(Message::TapClosed(pod.at(33)));
     let batch = pod.batch(50);
-    assert_eq!((outcomes(&batch), &batch["vouchedUntil"]), (vec!["unknown"], &json!(pod.at(32))));
+    assert_eq!((outcomes(&batch), &tapped(&batch)["vouchedUntil"]), (vec!["unknown"], &json!(pod.at(32))));
     pod.connect(51, true);
-    assert_eq!(pod.batch(51)["lost"], json!({"since": pod.at(32), "until": pod.at(51), "gap": "crash"}));
-    assert_eq!(pod.last_batch(52)["last"], Json::Null, "the tap has not seen the server end");
+    assert_eq!(tapped(&pod.batch(51))["lost"], json!({"since": pod.at(32), "until": pod.at(51), "gap": "crash"}));
+    assert_eq!(tapped(&pod.last_batch(52))["last"], Json::Null, "the tap has not seen the server end");
+}
+
+#[test]
+fn a_blind_tap_holds_up_no_checker_that_the_application_feeds() {
+    let mut pod = Pod::start();
+    pod.connect(1, false);
+    pod.check_loop.handle(Message::TapClosed(pod.at(2)));
+    let batch = pod.batch(30);
+    assert_eq!(tapped(&batch)["lost"]["gap"], "crash");
+    assert_eq!(json!([batch["lost"], batch["vouchedUntil"], batch["through"]]), json!([null, null, pod.at(30)]));
+    assert_eq!(pod.reports.take().loaded.unwrap().sender_behind, None);
+    assert_eq!(pod.last_batch(31)["last"], true);
 }

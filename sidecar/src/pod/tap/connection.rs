@@ -1,5 +1,6 @@
 //! The connection to the tap, on the I/O thread: frames in, and orders out.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use telltale_tap::ports::Port;
 use telltale_tap::service::Service;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
 
 use crate::common::threads;
@@ -50,17 +51,29 @@ impl TapConnection {
 
     /// Runs a tap on a thread of this process. It returns once packets are being captured.
     pub async fn start_own(self, ports: Vec<Port>, interface: String) -> Result<()> {
-        let (own, other) = std::os::unix::net::UnixStream::pair()?;
         let (tell, opened) = oneshot::channel();
+        let (offer, mut offered) = mpsc::channel(1);
+        // The tap dials again after a bug, and each connection begins with the latest order.
+        let dial = move || {
+            let (own, other) = std::os::unix::net::UnixStream::pair()?;
+            own.set_nonblocking(true)?;
+            offer.try_send(own).map_err(io::Error::other)?;
+            Ok(other)
+        };
         threads::spawn("tap", move || {
             let capture = Capture::open(&ports, &interface, "");
             if tell.send(capture.as_ref().map(drop).map_err(Clone::clone)).is_ok() && capture.is_ok() {
-                Service::new(capture, false, || other.try_clone()).run(&AtomicBool::new(false));
+                Service::new(capture, false, dial).run(&AtomicBool::new(false));
             }
         })?;
         opened.await.context("the tap has not started")??;
-        own.set_nonblocking(true)?;
-        tokio::spawn(self.serve(UnixStream::from_std(own)?));
+        tokio::spawn(async move {
+            while let Some(stream) = offered.recv().await {
+                if let Ok(stream) = UnixStream::from_std(stream) {
+                    self.clone().serve(stream).await;
+                }
+            }
+        });
         Ok(())
     }
 
