@@ -50,7 +50,7 @@ def apply(namespace: str, manifests: str) -> None:
 
 
 def set_up(cluster: Cluster) -> None:
-    demo = yaml.safe_load_all((ROOT / "examples/etcd/workload.yaml").read_text())
+    demo = yaml.safe_load_all((ROOT / "examples/demo/workload.yaml").read_text())
     apply("default", yaml.safe_dump_all(it for it in demo if it["metadata"]["name"] == "etcd"))
     options = (f"--namespace={SYSTEM}", "--create-namespace", "--wait", f"--set={','.join(VALUES)}")
     run("helm", "install", "telltale", ROOT / "charts/telltale", *options)

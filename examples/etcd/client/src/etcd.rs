@@ -1,9 +1,8 @@
 //! etcd's v3 API through its JSON gateway, with an event for each operation.
 
-use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use telltale_client::Session;
@@ -14,27 +13,16 @@ pub struct Etcd {
     url: String,
     agent: ureq::Agent,
     session: Session,
-    watches: u64,
-}
-
-pub struct Change {
-    pub kind: String,
-    pub revision: u64,
 }
 
 impl Etcd {
     pub fn new(url: &str, session: Session) -> Etcd {
-        Etcd { url: url.into(), agent: ureq::Agent::new_with_defaults(), session, watches: 0 }
+        Etcd { url: url.into(), agent: ureq::Agent::new_with_defaults(), session }
     }
 
     pub fn put(&mut self, key: &str, value: &str) -> Result<u64> {
         let request = json!({"key": encode(key), "value": encode(value)});
         self.call("put", "kv/put", json!({"key": key, "value": value}), &request, |_| json!({}))
-    }
-
-    pub fn delete(&mut self, key: &str) -> Result<u64> {
-        let result = |reply: &Value| json!({"deleted": number(&reply["deleted"])});
-        self.call("delete", "kv/deleterange", json!({"key": key}), &json!({"key": encode(key)}), result)
     }
 
     pub fn get(&mut self, key: &str) -> Result<()> {
@@ -55,39 +43,10 @@ impl Etcd {
         self.call("compact", "kv/compaction", json!({"revision": revision}), &request, |_| json!({})).map(drop)
     }
 
-    /// Watches for `duration`, from a revision, or from now if that is 0.
-    pub fn watch(&mut self, key: &str, from: u64, duration: Duration) -> Result<Vec<Change>> {
-        self.watches += 1;
-        let args = json!({"key": key, "watch": format!("{}-{}", self.session.name(), self.watches), "from": from});
-        let changes =
-            self.read_watch(&args, &json!({"create_request": {"key": encode(key), "start_revision": from}}), duration);
-        self.session.emit("cancel", &args, json!({}));
-        changes
-    }
-
-    fn read_watch(&mut self, args: &Value, request: &Value, duration: Duration) -> Result<Vec<Change>> {
-        let mut watch = Some(self.session.operation("watch", args));
-        let mut changes = Vec::new();
-        // The time-out is what ends the stream.
-        for line in BufReader::new(self.post("watch", request, duration)?.into_reader()).lines().map_while(Result::ok) {
-            let reply = serde_json::from_str::<Value>(&line)?["result"].take();
-            ensure!(reply.is_object() && reply["canceled"] != true, "the watch was cancelled: {line}");
-            if let Some(watch) = watch.take_if(|_| reply["created"] == true) {
-                watch.ok(json!({"revision": number(&reply["header"]["revision"])}));
-            }
-            for event in reply["events"].as_array().into_iter().flatten() {
-                let (kind, revision) = (event["type"].as_str().unwrap_or("PUT"), number(&event["kv"]["mod_revision"]));
-                self.session.emit("notify", args, json!({"type": kind, "revision": revision}));
-                changes.push(Change { kind: kind.into(), revision });
-            }
-        }
-        Ok(changes)
-    }
-
     /// Gives the store's revision.
     fn call(&mut self, op: &str, path: &str, args: Value, request: &Value, result: fn(&Value) -> Value) -> Result<u64> {
         let operation = self.session.operation(op, args);
-        let reply = self.post(path, request, TIMEOUT).and_then(|mut body| Ok(body.read_json::<Value>()?));
+        let reply = self.post(path, request).and_then(|mut body| Ok(body.read_json::<Value>()?));
         let revision = |reply: &Value| number(&reply["header"]["revision"]);
         match &reply {
             Ok(reply) => {
@@ -103,8 +62,8 @@ impl Etcd {
         Ok(revision(&reply?))
     }
 
-    fn post(&self, path: &str, request: &Value, timeout: Duration) -> Result<ureq::Body> {
-        let call = self.agent.post(format!("{}/v3/{path}", self.url)).config().timeout_global(Some(timeout)).build();
+    fn post(&self, path: &str, request: &Value) -> Result<ureq::Body> {
+        let call = self.agent.post(format!("{}/v3/{path}", self.url)).config().timeout_global(Some(TIMEOUT)).build();
         Ok(call.send_json(request).with_context(|| format!("{path} failed"))?.into_body())
     }
 }
