@@ -38,6 +38,9 @@ pub struct CheckerBundleSpec {
     /// Names and constant expressions, which checkers read as params.NAME.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub params: BTreeMap<String, String>,
+    /// Expressions that checkers share, each under a signature such as "checked(name)".
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub functions: BTreeMap<String, String>,
     /// How events reach the checkers.
     pub events: Option<EventsSpec>,
     /// At most 500.

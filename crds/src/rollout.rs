@@ -174,11 +174,11 @@ impl RevisionStatus {
 
     /// Whether a verdict can depend on another event. This reads the spec, since the controller cannot wait for a compiler.
     pub fn has_state(&self) -> bool {
-        let has_state = |rule: &RuleSpec| {
-            let mut expressions = rule.assert.iter().chain(&rule.condition).chain(&rule.bindings);
-            !rule.update.is_empty() || expressions.any(|expression| expression.contains("alive("))
-        };
-        self.rules().iter().any(has_state) || self.program.as_ref().is_some_and(|it| !it.checker.initial.is_empty())
+        let Some(Program { checker, functions, .. }) = &self.program else { return false };
+        let of_rules = checker.rules.iter().flat_map(|it| it.assert.iter().chain(&it.condition).chain(&it.bindings));
+        !checker.initial.is_empty()
+            || checker.rules.iter().any(|rule| !rule.update.is_empty())
+            || of_rules.chain(functions.values()).any(|expression| expression.contains("alive("))
     }
 
     pub fn spans_pods(&self) -> bool {

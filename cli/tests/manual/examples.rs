@@ -12,7 +12,7 @@ use crate::pages::{Block, Page, assert_no_page_has};
 
 const HEADER: &str = "apiVersion: telltale.dev/v1alpha1\nkind: CheckerBundle\nmetadata: {name: example}\n";
 const WORKLOAD: &str = "workload: {selector: {matchLabels: {app: example}}}\n";
-const SPEC_FIELDS: [&str; 6] = ["workload", "params", "events", "checkers", "rollout", "alerts"];
+const SPEC_FIELDS: [&str; 7] = ["workload", "params", "functions", "events", "checkers", "rollout", "alerts"];
 const RULE_FIELDS: [&str; 4] = ["ops", "assert", "update", "let"];
 const MARKS: &str = "if that is meant, put `refused`, `warns` or `unchecked` after the block's language";
 

@@ -21,6 +21,11 @@ impl Fuel {
         Fuel(COST_PER_EVENT)
     }
 
+    /// For work that no checker is charged for. It is enough for any usual filter.
+    pub fn small() -> Fuel {
+        Fuel(10_000)
+    }
+
     pub fn is_spent(&self) -> bool {
         self.0 == 0
     }

@@ -13,6 +13,25 @@ use super::{calendar, conversions, format, operators, strings};
 /// What `{?key: value}` and `transformMapEntry` end with. No expression can name these.
 pub const PRESENT_ENTRIES: &str = "{?key: value}";
 pub const MERGE: &str = "transformMapEntry()";
+/// What can be called and is not in the table of functions.
+const SPECIAL_FORMS: [&str; 16] = [
+    "alive",
+    "all",
+    "exists",
+    "exists_one",
+    "existsOne",
+    "filter",
+    "has",
+    "map",
+    "matches",
+    "optFlatMap",
+    "optMap",
+    "or",
+    "orValue",
+    "transformList",
+    "transformMap",
+    "transformMapEntry",
+];
 /// Finding a time zone, and the date in it.
 const CALENDAR_COST: usize = 20;
 
@@ -143,6 +162,12 @@ pub static FUNCTIONS: &[Function] = &[
         calendar::clock_part(v, |time| time.millisecond().into(), |span| span.subsec_millis().into())
     }),
 ];
+
+/// The functions and macros that an expression can name.
+pub(super) fn built_in_names() -> impl Iterator<Item = &'static str> {
+    let names = FUNCTIONS.iter().map(|function| function.name).chain(SPECIAL_FORMS);
+    names.filter(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '.' || c == '_'))
+}
 
 /// For a function that writes the values inside its operands into one text.
 fn keeping_redaction(operands: &[Value], text: Option<Evaluated>) -> Option<Evaluated> {

@@ -1,6 +1,7 @@
 //! From syntax to an `Expr`. Names are resolved here, so that a wrong one is found before any event comes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use cel::common::ast::operators;
 use telltale_core::event::{EventField, Reads};
@@ -8,39 +9,27 @@ use telltale_core::text::suggestion;
 use telltale_core::value::Value;
 
 use super::conversions::type_named;
+use super::cost::{BYTES_WRITTEN_PER_UNIT, Fuel};
 use super::expr::{Entry, EventPath, Expr, Loop, LoopBody};
-use super::functions::{FUNCTIONS, Function, MERGE, Style};
+use super::fold::fold;
+use super::functions::{Function, MERGE, Style, built_in_names};
+use super::inline::{InlineUsage, UserFunctions, written_name};
 use super::parse::CompileError;
 use super::pattern::Pattern;
 use super::syntax::{Form, Macro, MacroKind, Node};
 
-/// What can be called and is not in the table of functions.
-const SPECIAL_FORMS: [&str; 16] = [
-    "alive",
-    "all",
-    "exists",
-    "exists_one",
-    "existsOne",
-    "filter",
-    "has",
-    "map",
-    "matches",
-    "optFlatMap",
-    "optMap",
-    "or",
-    "orValue",
-    "transformList",
-    "transformMap",
-    "transformMapEntry",
-];
 /// For all of a bundle's params, initial values and patterns, which are outside a sidecar's memory budget.
 const MAX_HELD_BYTES: usize = 16 << 20;
+/// Each part of an inlined function counts towards that too.
+const BYTES_PER_INLINED_PART: usize = 64;
 
 /// What an expression may read. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     /// `params`: nothing.
     Nothing,
+    /// A checker's `keys`: params.
+    Params,
     /// `initial`: params, and the state so far.
     Initial,
     /// `each` and `key`: params and the event.
@@ -53,6 +42,8 @@ pub enum Access {
 pub struct Names {
     pub params: BTreeMap<String, Value>,
     pub used_params: BTreeSet<String>,
+    pub functions: Arc<UserFunctions>,
+    pub used_functions: BTreeSet<Arc<str>>,
     /// State variables, by slot.
     pub variables: Vec<String>,
     pub reads_liveness: bool,
@@ -96,13 +87,22 @@ impl Names {
 
     pub fn lower(&mut self, source: &str, access: Access) -> Result<Lowered, CompileError> {
         self.hold(0)?;
-        let tree = Node::parse(source)?;
+        let tree = self.inline(&Node::parse(source)?)?;
         let outer_locals = self.locals.len();
         let mut lowering = Lowering { names: self, access, outer_locals, state_reads: 0, readings: Vec::new() };
         let expr = lowering.expr(&tree);
         let Lowering { state_reads, readings, .. } = lowering;
         self.locals.truncate(outer_locals);
         Ok(Lowered { expr: expr?, reads_state: state_reads > 0, readings })
+    }
+
+    fn inline(&mut self, tree: &Node) -> Result<Node, CompileError> {
+        let mut usage = InlineUsage::default();
+        let inlined = self.functions.inline(tree, &mut usage);
+        self.used_functions.append(&mut usage.functions);
+        let too_large = |_| CompileError::new(0, "with its functions written out, the bundle takes over 16 MiB");
+        self.hold(usage.parts * BYTES_PER_INLINED_PART).map_err(too_large)?;
+        inlined
     }
 
     pub fn bind(&mut self, name: &str, from_state: bool) {
@@ -142,7 +142,13 @@ struct Lowering<'a> {
 impl Lowering<'_> {
     fn expr(&mut self, node: &Node) -> Result<Expr, CompileError> {
         let readings_before = self.readings.len();
-        let expr = self.node(node)?;
+        let mut expr = self.node(node)?;
+        if node.function.is_some() {
+            let mut fuel = Fuel::full();
+            expr = fold(expr, &mut fuel);
+            // What it built is held, and a unit of cost writes at most this much.
+            self.names.hold(fuel.spent() as usize * BYTES_WRITTEN_PER_UNIT)?;
+        }
         if let Some(text) = self.path_text(node, true).filter(|_| !self.is_literal(node)) {
             // Of `args.a.b`, show only the whole.
             self.readings.truncate(readings_before);
@@ -156,6 +162,7 @@ impl Lowering<'_> {
     fn is_literal(&self, node: &Node) -> bool {
         match &node.form {
             Form::Name(name) => self.local(name).is_none() && type_named(name).is_some(),
+            Form::Global(name) => type_named(name).is_some(),
             form => matches!(form, Form::Literal(_)),
         }
     }
@@ -178,6 +185,7 @@ impl Lowering<'_> {
         match &node.form {
             Form::Literal(value) => Ok(Expr::Constant(value.clone())),
             Form::Name(name) => self.name(node, name),
+            Form::Global(name) => self.global(node, name),
             Form::State(name) => self.state(node, name),
             Form::Param(name) => self.param(node, name),
             Form::Entry { container, key, .. } => {
@@ -205,16 +213,29 @@ impl Lowering<'_> {
             self.state_reads += usize::from(self.names.locals[place].1);
             return Ok(Expr::Local(place));
         }
+        self.global(node, name)
+    }
+
+    fn global(&self, node: &Node, name: &str) -> Result<Expr, CompileError> {
         if let Some(named_type) = type_named(name) {
             return Ok(Expr::Constant(named_type));
         }
         let message = match (EventField::named(name), name) {
             (Some(field), _) if self.access >= Access::Event => return Ok(Expr::Field(field)),
+            (Some(_), _) if self.access == Access::Params => {
+                format!("a checker's `keys` reads only `key` and params; test `{name}` in its `if`")
+            }
             (Some(_), _) => format!("`{name}` belongs to an event, and there is none here"),
             (None, "state" | "params") => format!("write `{name}.NAME`"),
+            (None, _) if self.names.functions.names().any(|known| known == name) => {
+                format!("`{name}` is a function; call it, as in `{name}()`")
+            }
+            (None, "item" | "index" | "key") if node.function.is_some() => {
+                format!("`{name}` is not bound in a function; pass it as an argument")
+            }
             (None, "item" | "index") => format!("`{name}` is bound only in a rule with `each`"),
             (None, "time") => "an event's times are `start` and `end`".to_owned(),
-            (None, _) => format!("unknown name `{name}`{}", suggestion(name, self.names.visible())),
+            (None, _) => format!("unknown name `{name}`{}", suggestion(name, self.names.visible().map(written_name))),
         };
         Err(node.fault(message))
     }
@@ -256,7 +277,7 @@ impl Lowering<'_> {
                 Expr::Alive(Box::new(self.expr(session)?))
             }
             ("alive", Style::Global, [_]) => return Err(node.fault("`alive` cannot be called here")),
-            _ => Expr::Call(function(node, name, style, operands.len())?, self.all(operands)?),
+            _ => Expr::Call(self.function(node, name, style, operands.len())?, self.all(operands)?),
         })
     }
 
@@ -278,7 +299,7 @@ impl Lowering<'_> {
         let keep = call.keep.as_ref().map(|keep| self.expr(keep)).transpose()?;
         let element = self.expr(&call.body)?;
         self.names.locals.truncate(outside);
-        let apply = |name, operand| Ok(Expr::Call(function(node, name, Style::Global, 1)?, vec![operand]));
+        let apply = |name, operand| Ok(Expr::Call(self.function(node, name, Style::Global, 1)?, vec![operand]));
         let body = match call.kind {
             MacroKind::OptMap => return Ok(Expr::FlatMap(Box::new([range, apply("optional.of", element)?]))),
             MacroKind::OptFlatMap => return Ok(Expr::FlatMap(Box::new([range, element]))),
@@ -300,8 +321,9 @@ impl Lowering<'_> {
             Form::Literal(value) => Some(value.to_string()),
             Form::Name(name) => {
                 let in_loop = self.local(name).is_some_and(|place| place >= self.outer_locals);
-                (!(outside_loops && in_loop)).then(|| name.clone())
+                (!(outside_loops && in_loop)).then(|| written_name(name).to_owned())
             }
+            Form::Global(name) => Some(name.clone()),
             Form::State(name) => Some(format!("state.{name}")),
             Form::Param(name) => Some(format!("params.{name}")),
             Form::Has(path) => Some(format!("has({})", text(path)?)),
@@ -310,18 +332,24 @@ impl Lowering<'_> {
             _ => None,
         }
     }
-}
 
-fn function(node: &Node, name: &str, style: Style, operands: usize) -> Result<&'static Function, CompileError> {
-    Function::find(name, style, operands).ok_or_else(|| {
-        let names = || FUNCTIONS.iter().map(|function| function.name).chain(SPECIAL_FORMS);
-        let known = || names().filter(|name| name.chars().all(|c| c.is_ascii_alphabetic() || c == '.' || c == '_'));
-        node.fault(if known().any(|known| known == name) {
-            let (receiver, arguments) =
-                if style == Style::Method { ("on a value ", operands - 1) } else { ("", operands) };
-            format!("`{name}` cannot be called {receiver}with {arguments} argument(s)")
-        } else {
-            format!("unknown or unsupported function `{name}`{}", suggestion(name, known()))
+    fn function(
+        &self,
+        node: &Node,
+        name: &str,
+        style: Style,
+        operands: usize,
+    ) -> Result<&'static Function, CompileError> {
+        Function::find(name, style, operands).ok_or_else(|| {
+            let mut known: Vec<&str> = built_in_names().collect();
+            known.extend(self.names.functions.names());
+            node.fault(if known.contains(&name) {
+                let (receiver, arguments) =
+                    if style == Style::Method { ("on a value ", operands - 1) } else { ("", operands) };
+                format!("`{name}` cannot be called {receiver}with {arguments} argument(s)")
+            } else {
+                format!("unknown or unsupported function `{name}`{}", suggestion(name, known))
+            })
         })
-    })
+    }
 }

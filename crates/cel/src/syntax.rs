@@ -1,5 +1,7 @@
 //! An expression as it is written, with its macros whole and a position for each part. Lowering and lint both read it.
 
+use std::sync::Arc;
+
 use cel::common::ast::{self, CallExpr, ComprehensionExpr, EntryExpr, IdedExpr, LiteralValue, SourceInfo, operators};
 use telltale_core::value::Value;
 
@@ -8,19 +10,23 @@ use super::functions::{PRESENT_ENTRIES, Style};
 use super::parse::{CompileError, parse};
 
 /// Bounds the recursion of all that walks an expression.
-const MAX_DEPTH: usize = 100;
+pub(super) const MAX_DEPTH: usize = 100;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Node {
     /// The byte to point at: an operator's sign, a function's name, or else the first.
     pub offset: usize,
     pub form: Form,
+    /// The bundle's function from whose body it was copied.
+    pub function: Option<Arc<str>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Form {
     Literal(Value),
     Name(String),
+    /// A name in a function's body that no local of the caller hides.
+    Global(String),
     State(String),
     Param(String),
     /// `a.b` or `a[b]`.
@@ -45,7 +51,7 @@ pub enum Form {
 }
 
 /// `range.kind(variables, keep, body)`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Macro {
     pub kind: MacroKind,
     pub range: Node,
@@ -70,6 +76,10 @@ pub enum MacroKind {
 }
 
 impl Node {
+    fn new(offset: usize, form: Form) -> Node {
+        Node { offset, form, function: None }
+    }
+
     /// Must run inside `with_parser_stack`.
     pub fn parse(source: &str) -> Result<Node, CompileError> {
         let (tree, positions) = parse(source)?;
@@ -77,7 +87,15 @@ impl Node {
     }
 
     pub fn fault(&self, message: impl Into<String>) -> CompileError {
-        CompileError::new(self.offset, message)
+        CompileError::new(self.offset, self.naming_function(message.into()))
+    }
+
+    /// Says which function a message is about, since the position is only that of a call.
+    pub fn naming_function(&self, message: String) -> String {
+        match &self.function {
+            Some(function) => format!("in the function `{function}`: {message}"),
+            None => message,
+        }
     }
 
     /// The text, if it is a string literal.
@@ -91,7 +109,7 @@ impl Node {
     /// Every `Name`, `State` and `Param` in it, but for the variables of its own macros.
     pub fn references(&self) -> Vec<&Node> {
         match &self.form {
-            Form::Literal(_) => Vec::new(),
+            Form::Literal(_) | Form::Global(_) => Vec::new(),
             Form::Name(_) | Form::State(_) | Form::Param(_) => vec![self],
             Form::Entry { container, key, .. } => [container.references(), key.references()].concat(),
             Form::Has(path) | Form::Optional(path) => path.references(),
@@ -107,10 +125,7 @@ impl Node {
     }
 
     fn inside_call(self, function: &str) -> Node {
-        Node {
-            offset: self.offset,
-            form: Form::Call { name: function.into(), style: Style::Global, operands: vec![self] },
-        }
+        Node::new(self.offset, Form::Call { name: function.into(), style: Style::Global, operands: vec![self] })
     }
 }
 
@@ -138,7 +153,7 @@ impl Reader {
     }
 
     fn read(&mut self, offset: usize, node: &IdedExpr) -> Result<Node, CompileError> {
-        let at = |form| Node { offset, form };
+        let at = |form| Node::new(offset, form);
         match &node.expr {
             ast::Expr::Literal(literal) => Ok(at(Form::Literal(constant(literal)))),
             ast::Expr::Ident(name) => Ok(at(Form::Name(name.clone()))),
@@ -148,7 +163,7 @@ impl Reader {
                 }
                 let path =
                     self.entry(offset, &select.operand, at(Form::Literal(select.field.as_str().into())), true)?;
-                Ok(if select.test { Node { offset: path.offset, form: Form::Has(Box::new(path)) } } else { path })
+                Ok(if select.test { Node::new(path.offset, Form::Has(Box::new(path))) } else { path })
             }
             ast::Expr::Call(call) => self.call(offset, call),
             ast::Expr::Comprehension(fold) => self.expanded_macro(offset, fold).map(at),
@@ -165,7 +180,7 @@ impl Reader {
             (Some("params"), Some(name)) => (self.offset(container), Form::Param(name.into())),
             _ => (offset, Form::Entry { container: Box::new(self.node(container)?), key: Box::new(key), dotted }),
         };
-        Ok(Node { offset, form })
+        Ok(Node::new(offset, form))
     }
 
     /// `[a, ?b]` is read as `optional.unwrap([optional.of(a), b])`.
@@ -175,7 +190,7 @@ impl Reader {
             let wrap = sparse && list.optional_indices.binary_search(&index).is_err();
             self.node(element).map(|element| if wrap { element.inside_call("optional.of") } else { element })
         });
-        let list = Node { offset, form: Form::List(elements.collect::<Result<_, _>>()?) };
+        let list = Node::new(offset, Form::List(elements.collect::<Result<_, _>>()?));
         Ok(if sparse { list.inside_call("optional.unwrap") } else { list })
     }
 
@@ -189,7 +204,7 @@ impl Reader {
             let (key, value) = (self.node(&entry.key)?, self.node(&entry.value)?);
             parts.extend([key, if sparse && !entry.optional { value.inside_call("optional.of") } else { value }]);
         }
-        let map = Node { offset, form: Form::Map(parts) };
+        let map = Node::new(offset, Form::Map(parts));
         Ok(if sparse { map.inside_call(PRESENT_ENTRIES) } else { map })
     }
 
@@ -200,17 +215,13 @@ impl Reader {
         {
             let key = self.node(key)?;
             let path = self.entry(offset, container, key, name == operators::OPT_SELECT)?;
-            return Ok(if name == operators::INDEX {
-                path
-            } else {
-                Node { offset, form: Form::Optional(Box::new(path)) }
-            });
+            return Ok(if name == operators::INDEX { path } else { Node::new(offset, Form::Optional(Box::new(path))) });
         }
         // The parser gives the position of a call's parenthesis.
         let is_named = name.starts_with(|c: char| c.is_ascii_alphabetic());
         let offset = if is_named { offset.saturating_sub(name.len()) } else { offset };
         if let Some((range, (kind, variables))) = target.zip(macro_named(name, call.args.len())) {
-            return self.written_macro(kind, range, call.args.split_at(variables)).map(|form| Node { offset, form });
+            return self.written_macro(kind, range, call.args.split_at(variables)).map(|form| Node::new(offset, form));
         }
         let namespace = target.and_then(identifier).filter(|namespace| is_in_namespace(namespace, name));
         let (name, target) = match namespace {
@@ -219,7 +230,7 @@ impl Reader {
         };
         let style = if target.is_some() { Style::Method } else { Style::Global };
         let operands = target.into_iter().chain(&call.args).map(|operand| self.node(operand));
-        Ok(Node { offset, form: Form::Call { name, style, operands: operands.collect::<Result<_, _>>()? } })
+        Ok(Node::new(offset, Form::Call { name, style, operands: operands.collect::<Result<_, _>>()? }))
     }
 
     /// One that the parser takes for a call.

@@ -31,15 +31,20 @@ impl fmt::Display for RuleError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cause = &self.cause;
         let op = shorten(self.op.to_string(), MAX_SHOWN_OP_BYTES);
-        write!(f, "rules[{}].{}: {cause} (in a {op:?} event)", self.rule, self.field.as_str())
+        if !matches!(self.field, RuleField::CheckerIf | RuleField::CheckerKeys) {
+            write!(f, "rules[{}].", self.rule)?;
+        }
+        write!(f, "{}: {cause} (in a {op:?} event)", self.field.as_str())
     }
 }
 
 impl std::error::Error for RuleError {}
 
-/// The fields of a rule that hold expressions.
+/// The fields of a rule that hold expressions, and those of its checker that act before them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RuleField {
+    CheckerIf,
+    CheckerKeys,
     Each,
     Key,
     Keys,
@@ -57,8 +62,8 @@ impl RuleField {
         match self {
             RuleField::Each => "each",
             RuleField::Key => "key",
-            RuleField::Keys => "keys",
-            RuleField::If => "if",
+            RuleField::Keys | RuleField::CheckerKeys => "keys",
+            RuleField::If | RuleField::CheckerIf => "if",
             RuleField::Let => "let",
             RuleField::Assert => "assert",
             RuleField::WithinExpression => "withinExpression",

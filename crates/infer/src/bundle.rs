@@ -5,25 +5,28 @@ use std::collections::BTreeMap;
 use serde_json::{Value as Json, json};
 use telltale_core::spec::CheckerSpec;
 
-const CHECKER_FIELDS: [&str; 11] = [
+const CHECKER_FIELDS: [&str; 13] = [
     "name",
     "description",
     "severity",
     "scope",
     "order",
+    "if",
     "key",
+    "keys",
     "afterGap",
     "warmup",
     "initial",
     "retain",
     "memoryLimit",
 ];
-const RULE_FIELDS: [&str; 15] = [
+const RULE_FIELDS: [&str; 16] = [
     "name",
     "ops",
     "outcomes",
     "each",
     "key",
+    "keys",
     "if",
     "let",
     "assert",
@@ -71,7 +74,7 @@ impl BundleHeader {
             body.extend(checker.rules.iter().flat_map(|rule| list_item(fields(&json!(rule), &RULE_FIELDS))));
             body.extend((!checker.examples.is_empty()).then(|| "examples:".into()));
             for example in &checker.examples {
-                let mut lines = fields(&json!(example), &["name", "expect"]);
+                let mut lines = fields(&json!(example), &["name", "params", "expect"]);
                 lines.push("events: |".into());
                 lines.extend(example.events.lines().map(|line| format!("  {}", escape(line))));
                 body.extend(list_item(lines));

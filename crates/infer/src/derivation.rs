@@ -105,7 +105,8 @@ impl Selection<'_> {
     fn consider(&mut self, proposal: Proposal) {
         let Proposal { pattern, variants, is_asserted } = proposal;
         for candidate in variants {
-            if !self.tried.insert(serde_json::json!([candidate.key, candidate.rules]).to_string()) {
+            let behaviour = serde_json::json!([candidate.condition, candidate.key, candidate.keys, candidate.rules]);
+            if !self.tried.insert(behaviour.to_string()) {
                 continue;
             }
             match self.validate(&candidate) {

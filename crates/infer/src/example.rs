@@ -28,7 +28,10 @@ pub struct ExampleBuilder<'a> {
 impl<'a> ExampleBuilder<'a> {
     pub fn new(checker: &'a Arc<Checker>) -> ExampleBuilder<'a> {
         let spec = &checker.program.checker;
-        ExampleBuilder { checker, text: serde_json::json!([spec.key, spec.rules]).to_string() }
+        ExampleBuilder {
+            checker,
+            text: serde_json::json!([spec.condition, spec.key, spec.keys, spec.rules]).to_string(),
+        }
     }
 
     pub fn mentions(&self, field: &str) -> bool {
@@ -64,7 +67,12 @@ impl<'a> ExampleBuilder<'a> {
     pub fn write(&self, name: &str, operations: &[&Operation], expect: Expectation) -> Option<ExampleSpec> {
         let mut versions = [true, false].into_iter().map(|prunes| self.lines(operations, prunes, expect));
         let events = versions.find(|lines| self.ends_as(lines, expect))?.join("\n") + "\n";
-        (events.len() <= MAX_BYTES).then(|| ExampleSpec { name: name.into(), expect, events })
+        (events.len() <= MAX_BYTES).then(|| ExampleSpec {
+            name: name.into(),
+            params: Default::default(),
+            expect,
+            events,
+        })
     }
 
     /// The example with placeholders for the tests' values. There is none if no placeholders give its verdict.

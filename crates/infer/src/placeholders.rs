@@ -50,7 +50,13 @@ impl<'a> Placeholders<'a> {
     pub fn new(checker: &Checker, events: &'a [Json]) -> Placeholders<'a> {
         let mut constants = Scalars::default();
         constants.add(&json!(["", 0, NOT_READ, DIGEST_MARKER, UNCAPTURED_MARKER]));
-        for expr in checker.rules.iter().flat_map(Rule::expressions) {
+        for expr in checker
+            .rules
+            .iter()
+            .flat_map(Rule::expressions)
+            .chain(&checker.filter.condition)
+            .chain(&checker.filter.keys)
+        {
             constants.add_constants_of(expr);
         }
         for variable in &checker.variables {

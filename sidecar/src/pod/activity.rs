@@ -103,16 +103,10 @@ impl Arrivals {
 
 /// `rules` is empty if no event reached any. Only a checker with state can be misled by an event that it passes over.
 fn activity_of(LoadedChecker { checker, holds, .. }: &LoadedChecker, events: &OpCounts) -> Activity {
-    let mut activity = Activity::default();
-    for (op, outcome, count) in events.iter() {
-        let mut matters = checker.has_state();
-        for (index, rule) in checker.rules.iter().enumerate().filter(|(_, rule)| rule.accepts_op(op)) {
-            matters = true;
-            if rule.outcomes.contains(&outcome) {
-                activity.rules.resize(checker.rules.len(), 0);
-                activity.rules[index] += count;
-            }
-        }
+    let rules = Some(events.by_rule(checker)).filter(|rules| rules.iter().any(|count| *count > 0));
+    let mut activity = Activity { rules: rules.unwrap_or_default(), ..Activity::default() };
+    for (op, outcome, count) in events.by_op(checker) {
+        let matters = checker.has_state() || checker.rules.iter().any(|rule| rule.accepts_op(op));
         if matters && !holds.familiar_ops.contains(op) && !op.starts_with(RESERVED_PREFIX) {
             *activity.operations.entry(op.into()).or_default() += if outcome == Outcome::Started { 0 } else { count };
         }

@@ -23,6 +23,9 @@ pub struct Program {
     /// The bundle's params that it reads.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub params: BTreeMap<String, String>,
+    /// The bundle's functions that it calls.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub functions: BTreeMap<String, String>,
     /// The bundle's event settings.
     #[serde(default)]
     pub events: EventsSpec,
@@ -53,9 +56,15 @@ pub struct CheckerSpec {
     /// Sequential (the default) takes events by their end, and tries a failure in other orders. Linearizable needs one order to fit all operations. Reported tries no other order, for rules that allow for overlap themselves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<Order>,
+    /// A condition on the event, which reads no state. No rule sees an event for which it is false.
+    #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
     /// An expression over the event. Each of its values has its own copy of the state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// A condition on the name key, which may also read params. A key for which it is false gets no state and no check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<String>,
     /// After events were lost, state is doubtful until set (Unknown, the default), starts again (Reset), or stays (Keep).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_gap: Option<AfterGap>,
@@ -138,6 +147,9 @@ pub struct RuleSpec {
 pub struct ExampleSpec {
     /// Shown when the example fails.
     pub name: String,
+    /// Values that some of the bundle's params have for this example.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
     /// Violation, or Pass: no violation and at least one passed check.
     pub expect: Expectation,
     /// JSON Lines.

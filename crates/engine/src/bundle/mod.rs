@@ -34,6 +34,8 @@ struct Spec {
     #[serde(default)]
     params: BTreeMap<String, String>,
     #[serde(default)]
+    functions: BTreeMap<String, String>,
+    #[serde(default)]
     events: EventsSpec,
     /// Each is read on its own, so that a fault can name its checker.
     #[serde(default)]
@@ -79,7 +81,9 @@ impl Spec {
         let mut faults = Diagnostics::default();
         let selector = self.workload.selector.clone();
         faults.note(selector.validate().map_err(|cause| Diagnostic::new("spec.workload.selector", cause)));
-        let Some(mut settings) = faults.note(Settings::compile(&self.params, &self.events)) else { return Err(faults) };
+        let Some(mut settings) = faults.note(Settings::compile(&self.params, &self.functions, &self.events)) else {
+            return Err(faults);
+        };
         let mut bundle =
             Bundle { selector, checkers: Vec::new(), with_failing_example: HashSet::new(), warnings: Vec::new() };
         if self.checkers.is_empty() {
@@ -87,7 +91,7 @@ impl Spec {
         }
         let mut names = HashSet::new();
         let mut budget = examples::COST_PER_BUNDLE;
-        let mut linter = Linter::new(&settings.params);
+        let mut linter = Linter::new(&settings);
         for (index, json) in self.checkers.iter().enumerate() {
             let Some(spec) = faults.note(parse_checker(index, json)) else { continue };
             if !names.insert(spec.name.clone()) {
@@ -98,8 +102,10 @@ impl Spec {
             let Some(warnings) = faults.note(linter.check(&spec)) else { continue };
             bundle.warnings.extend(warnings);
             bundle.warnings.extend(checker.warnings.iter().cloned());
+            let mut variants = examples::Variants::new(&checker, &settings);
             for (index, example) in spec.examples.iter().enumerate() {
-                bundle.warnings.extend(faults.note(examples::run(&checker, index, example, &mut budget)).flatten());
+                let Some(variant) = faults.note(variants.for_example(index, example, &mut budget)) else { continue };
+                bundle.warnings.extend(faults.note(examples::run(&variant, index, example, &mut budget)).flatten());
             }
             if spec.examples.iter().any(|example| example.expect == Expectation::Violation) {
                 bundle.with_failing_example.insert(spec.name);
@@ -107,7 +113,8 @@ impl Spec {
             bundle.checkers.push(checker);
         }
         bundle.warnings.extend(linter.unused_params());
-        bundle.warnings.extend(misspelt_redactions(&self.events.redact, &self.checkers));
+        bundle.warnings.extend(linter.unused_functions(&self.functions));
+        bundle.warnings.extend(misspelt_redactions(&self.events.redact, &self.checkers, &self.functions));
         let stateful = bundle.checkers.iter().find(|checker| checker.has_state());
         if let Some(checker) = stateful.map(|checker| checker.name()) {
             for (index, source) in self.events.sources.iter().enumerate() {

@@ -87,10 +87,10 @@ pub fn covers(
     key: &Value,
     fuel: &mut Fuel,
 ) -> Result<bool, UnresolvedKey> {
-    let condition = condition_of(checker, invocation).ok_or(UnresolvedKey { error: None })?;
+    let condition = condition_of(checker, invocation).ok_or(UnresolvedKey::new(None))?;
     let mut evaluator = RuleEvaluator::new(checker, invocation, event, &UnknownLiveness);
     evaluator.locals.push(Ok(key.clone()));
-    evaluator.eval_bool(RuleField::Keys, condition, &[], fuel).ok_or(UnresolvedKey { error: evaluator.error })
+    evaluator.eval_bool(RuleField::Keys, condition, &[], fuel).ok_or(UnresolvedKey::new(evaluator.error))
 }
 
 fn condition_of<'a>(checker: &'a Checker, invocation: &Invocation) -> Option<&'a Expr> {

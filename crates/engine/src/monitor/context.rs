@@ -196,7 +196,8 @@ impl MonitorContext<'_> {
         now: Time,
         fuel: &mut Fuel,
     ) -> Result<Vec<Value>, UnresolvedKey> {
-        let write = BulkWrite::of(self.checker, event, invocation, now, self.config.skew).ok_or(unresolved)?;
+        let write = BulkWrite::of(self.checker, event, invocation, now, self.config.skew);
+        let write = write.filter(|_| unresolved.is_bulk).ok_or(unresolved)?;
         let covered = write.covered(table.keys(), fuel)?;
         let began = Position::before(Interval::of(event, &self.checker.timing).call - self.config.skew);
         for key in write.covered(self.monitor_state.suspects.keys().filter(|key| !table.contains(key)), fuel)? {

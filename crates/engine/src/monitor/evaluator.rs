@@ -32,6 +32,8 @@ pub struct Element {
     pub index: i64,
     /// How many elements there are.
     pub count: usize,
+    /// Whether the checker's `keys` has left out all those before it.
+    pub is_first: bool,
     /// Whether a pass of one of them has been counted. They share it, and an only element needs none.
     pub is_counted: Option<Arc<AtomicBool>>,
 }
@@ -57,7 +59,7 @@ impl Invocation {
 
     /// For an invocation on a key that is not checked here. Only the shard that has the first element counts a check.
     pub fn leave_to_another_shard(&self) {
-        if self.element.as_ref().is_some_and(|element| element.index == 0) {
+        if self.element.as_ref().is_some_and(|element| element.is_first) {
             self.claim_check();
         }
     }

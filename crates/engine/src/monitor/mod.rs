@@ -11,6 +11,7 @@ mod failure;
 mod indeterminate;
 mod interval;
 mod keys;
+mod left_out;
 mod linear;
 mod lost_keys;
 mod new_ops;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 pub use context::MonitorConfig;
 use context::{MonitorContext, MonitorState};
+pub use left_out::LeftOut;
 use resolver::SuspectResolver;
 pub use route::route;
 use smol_str::SmolStr;
@@ -195,7 +197,8 @@ impl Monitor {
         if !self.sync_suspension(position.time, sink) {
             return self.skip_suspended(event, sink);
         }
-        if self.checker.is_new_op(&event.op) && self.checker.has_state() {
+        if self.checker.is_new_op(&event.op) && self.checker.has_state() && !LeftOut::of(&self.checker, event).is_whole
+        {
             let mut fuel = Fuel::full();
             self.monitor_state.new_ops.note(&self.checker, event, &mut fuel);
             sink.charge(self.id, fuel.spent());
@@ -236,9 +239,14 @@ impl Monitor {
 
     /// A suspension is reported once and lasts long, so each event that it keeps from a check is counted too.
     fn skip_suspended(&mut self, event: &Event, sink: &mut dyn Sink) {
-        self.algorithm.note_skipped(event);
-        let would_check = |rule: &Rule| rule.check.is_some() && rule.matches(event) == Some(Match::Run);
-        if let Some(rule) = self.checker.rules.iter().position(would_check) {
+        let left_out = LeftOut::of(&self.checker, event);
+        if !left_out.is_whole {
+            self.algorithm.note_skipped(event);
+        }
+        let would_check = |(index, rule): (usize, &Rule)| {
+            rule.check.is_some() && rule.matches(event) == Some(Match::Run) && !left_out.rules.contains(&index)
+        };
+        if let Some(rule) = self.checker.rules.iter().enumerate().position(would_check) {
             sink.record(self.id, Report::inconclusive(Reason::Suspended, rule, &event.op));
         }
     }
@@ -246,8 +254,10 @@ impl Monitor {
     /// Skips an event from a sampled source. If the event would have set state, that is a gap: other sources' events
     /// must not be checked against state that lacks it.
     fn skip_sampled(&mut self, event: &Event, now: Time, sink: &mut dyn Sink) {
-        let matched = self.checker.rules.iter().filter(|rule| rule.matches(event).is_some());
-        let Some(sets_state) = matched.map(|rule| !rule.updates.is_empty()).max() else { return };
+        let left_out = LeftOut::of(&self.checker, event).rules;
+        let rules = self.checker.rules.iter().enumerate();
+        let matched = rules.filter(|(index, rule)| rule.matches(event).is_some() && !left_out.contains(index));
+        let Some(sets_state) = matched.map(|(_, rule)| !rule.updates.is_empty()).max() else { return };
         sink.record(self.id, Report::Lost(Loss::Unfed));
         if sets_state {
             self.mark_inconclusive(Position::before(event.start), Reason::LostEvents, sink);

@@ -105,7 +105,7 @@ fn keys_of(checker: &Checker, event: &Event, fuel: &mut Fuel) -> Option<Vec<u64>
     (!lacks_key || has_own_key && !is_named && !fuel.is_spent()).then_some(keys)
 }
 
-fn how_ended(event: &Event) -> Match {
+pub fn how_ended(event: &Event) -> Match {
     match event.outcome {
         Outcome::Started => Match::Open,
         Outcome::Unknown => Match::Doubt,

@@ -1,20 +1,35 @@
 //! Finds the rules that an event matches, and the key of each. None of this reads state.
+//!
+//! The checker's own `if` and `keys` act here, so no algorithm meets what they leave out.
 
 use std::sync::Arc;
 
 use telltale_cel::{EvalError, Fuel, expected};
-use telltale_core::event::Event;
+use telltale_core::event::{EXIT, Event, START};
+use telltale_core::spec::Outcome;
 use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Match, Rule};
 
 use super::evaluator::{Element, Invocation, RuleEvaluator, UnknownLiveness};
 use crate::error::{RuleError, RuleField};
 
-/// A key that could not be computed.
+/// A key that could not be computed, or of which it is not known whether the checker leaves it out.
+#[derive(Clone)]
 pub struct UnresolvedKey {
     /// `None` if the key is merely unknown.
     pub error: Option<Box<RuleError>>,
+    /// Nothing is wrong: a bulk rule has no key of its own. Its monitor runs it on the keys that it covers.
+    pub is_bulk: bool,
 }
+
+impl UnresolvedKey {
+    pub fn new(error: Option<Box<RuleError>>) -> UnresolvedKey {
+        UnresolvedKey { error, is_bulk: false }
+    }
+}
+
+/// An invocation's key, or `None` if the checker leaves it out.
+pub type Routed = Result<Option<Value>, UnresolvedKey>;
 
 /// Visits each invocation, with its key, in the order in which they run. A checker with no key has the key null.
 pub fn route(
@@ -24,9 +39,34 @@ pub fn route(
     fuel: &mut Fuel,
     mut visit: impl FnMut(Invocation, Result<Value, UnresolvedKey>, &mut Fuel),
 ) {
+    route_all(checker, event, matches, fuel, |invocation, key, fuel| {
+        if let Some(key) = key.transpose() {
+            visit(invocation, key, fuel);
+        }
+    });
+}
+
+/// Like `route`, but also visits what is left out.
+pub fn route_all(
+    checker: &Checker,
+    event: &Event,
+    matches: impl Fn(&Rule, &Event) -> Option<Match>,
+    fuel: &mut Fuel,
+    mut visit: impl FnMut(Invocation, Routed, &mut Fuel),
+) {
+    // The answer depends on the match only through what that withholds of the event.
+    let mut tested: Option<(Match, Result<bool, UnresolvedKey>)> = None;
     for (index, rule) in checker.rules.iter().enumerate() {
         let Some(matched) = matches(rule, event) else { continue };
         let whole = Invocation { rule: index, matched, element: None, asserts: true };
+        if checker.filter.condition.is_some() {
+            tested.take_if(|(earlier, _)| *earlier != matched);
+            let (_, is_taken) = tested.get_or_insert_with(|| (matched, takes_event(checker, &whole, event, fuel)));
+            if !matches!(is_taken, Ok(true)) {
+                visit(whole, is_taken.clone().map(|_| None), fuel);
+                continue;
+            }
+        }
         let Some(each) = &rule.each else {
             let key = key_of(checker, &whole, event, fuel);
             visit(whole, key, fuel);
@@ -42,10 +82,13 @@ pub fn route(
         let finished = elements.and_then(|elements| {
             let count = elements.items.len();
             let is_counted = (count > 1).then(Arc::default);
+            let mut is_first = true;
             for (position, item) in (0..).zip(&elements.items) {
-                let element = Element { item: item.clone(), index: position, count, is_counted: is_counted.clone() };
+                let is_counted = is_counted.clone();
+                let element = Element { item: item.clone(), index: position, count, is_first, is_counted };
                 let invocation = Invocation { rule: index, matched, element: Some(Arc::new(element)), asserts: true };
                 let key = key_of(checker, &invocation, event, fuel);
+                is_first &= matches!(key, Ok(None));
                 visit(invocation, key, fuel);
                 if fuel.is_spent() {
                     return Err(EvalError::TooCostly);
@@ -54,18 +97,44 @@ pub fn route(
             Ok(())
         });
         if evaluator.known(RuleField::Each, finished).is_none() {
-            visit(whole.clone(), Err(UnresolvedKey { error: evaluator.error }), fuel);
+            visit(whole.clone(), Err(UnresolvedKey::new(evaluator.error)), fuel);
         }
     }
 }
 
-fn key_of(checker: &Checker, invocation: &Invocation, event: &Event, fuel: &mut Fuel) -> Result<Value, UnresolvedKey> {
-    // A bulk rule has no key of its own. Its monitor runs it on the keys that it covers.
-    if checker.rules[invocation.rule].keys.is_some() {
-        return Err(UnresolvedKey { error: None });
+/// The checker's `if`. An operation that has not ended is taken, unless its end can make no difference.
+fn takes_event(
+    checker: &Checker,
+    invocation: &Invocation,
+    event: &Event,
+    fuel: &mut Fuel,
+) -> Result<bool, UnresolvedKey> {
+    let is_open = invocation.matched == Match::Open;
+    let awaits_outcome = is_open && event.outcome == Outcome::Started && checker.filter.reads_outcome;
+    let applies = !awaits_outcome && !matches!(&*event.op, START | EXIT);
+    let Some(condition) = checker.filter.condition.as_ref().filter(|_| applies) else { return Ok(true) };
+    let mut evaluator = RuleEvaluator::new(checker, invocation, event, &UnknownLiveness);
+    evaluator.locals.clear();
+    match evaluator.eval_bool(RuleField::CheckerIf, condition, &[], fuel) {
+        Some(holds) => Ok(holds),
+        None if is_open && evaluator.error.is_none() => Ok(true),
+        None => Err(UnresolvedKey::new(evaluator.error)),
     }
-    let Some(key) = &checker.rules[invocation.rule].key else { return Ok(Value::Null) };
+}
+
+fn key_of(checker: &Checker, invocation: &Invocation, event: &Event, fuel: &mut Fuel) -> Routed {
+    if checker.rules[invocation.rule].keys.is_some() {
+        return Err(UnresolvedKey { error: None, is_bulk: true });
+    }
+    let Some(key) = &checker.rules[invocation.rule].key else { return Ok(Some(Value::Null)) };
     let mut evaluator = RuleEvaluator::new(checker, invocation, event, &UnknownLiveness);
     let key = evaluator.eval(key, &[], fuel).inspect(|key| fuel.pay_for_key(key));
-    evaluator.known(RuleField::Key, key).filter(Value::is_known).ok_or(UnresolvedKey { error: evaluator.error })
+    let Some(key) = evaluator.known(RuleField::Key, key).filter(Value::is_known) else {
+        return Err(UnresolvedKey::new(evaluator.error));
+    };
+    let Some(condition) = &checker.filter.keys else { return Ok(Some(key)) };
+    evaluator.locals.clear();
+    evaluator.locals.push(Ok(key.clone()));
+    let is_taken = evaluator.eval_bool(RuleField::CheckerKeys, condition, &[], fuel);
+    is_taken.map(|is_taken| is_taken.then_some(key)).ok_or(UnresolvedKey::new(evaluator.error))
 }

@@ -135,7 +135,12 @@ impl Stream {
 
     /// The events since the last call, without resends.
     pub fn take_op_counts(&mut self) -> OpCounts {
-        std::mem::take(&mut self.op_counts)
+        self.op_counts.take()
+    }
+
+    /// Names all the checkers that the stream feeds, here or in the aggregator, so that the counts allow for their filters.
+    pub fn count_ops_for(&mut self, checkers: impl Iterator<Item = Arc<Checker>>) {
+        self.op_counts.set_checkers(checkers);
     }
 
     pub(crate) fn take_relay_buffer(&mut self) -> Option<RelayBuffer> {

@@ -1,37 +1,120 @@
-//! How many events of each operation and outcome a stream has taken.
+//! How many events of each operation and outcome a stream has taken, and how many of them each checker leaves out.
+
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use smol_str::SmolStr;
 use telltale_core::event::Event;
 use telltale_core::spec::Outcome;
+use telltale_lang::checker::Checker;
+
+use crate::monitor::LeftOut;
 
 /// Senders choose the names. One that finds no room is counted once the table has been taken.
 const MAX_OPS: usize = 256;
 
 /// Each operation's counts are in the order of `Outcome::ALL`.
+type Table = HashMap<SmolStr, [u64; 4]>;
+
 #[derive(Debug, Default)]
-pub struct OpCounts(HashMap<SmolStr, [u64; 4]>);
+pub struct OpCounts {
+    all: Table,
+    left_out: Vec<LeftOutCounts>,
+}
+
+#[derive(Debug)]
+struct LeftOutCounts {
+    checker: Arc<Checker>,
+    by_op: Table,
+    by_rule: Vec<u64>,
+}
+
+impl LeftOutCounts {
+    fn new(checker: Arc<Checker>) -> LeftOutCounts {
+        LeftOutCounts { by_op: Table::default(), by_rule: vec![0; checker.rules.len()], checker }
+    }
+
+    fn add(&mut self, event: &Event) {
+        let LeftOut { is_whole, rules } = LeftOut::of(&self.checker, event);
+        if is_whole {
+            self.by_op.entry(event.op.clone()).or_default()[event.outcome as usize] += 1;
+        }
+        for rule in rules {
+            self.by_rule[rule] += u64::from(self.checker.rules[rule].outcomes.contains(&event.outcome));
+        }
+    }
+}
 
 impl OpCounts {
+    /// Says which checkers the counts will be asked for. One that is new here has had none of the events so far.
+    pub(super) fn set_checkers(&mut self, checkers: impl Iterator<Item = Arc<Checker>>) {
+        let mut known = std::mem::take(&mut self.left_out);
+        for checker in checkers.filter(|checker| checker.filter.is_set()) {
+            let kept = known.iter().position(|counts| Arc::ptr_eq(&counts.checker, &checker));
+            self.left_out.push(match kept {
+                Some(index) => known.swap_remove(index),
+                None => LeftOutCounts { by_op: self.all.clone(), by_rule: self.matched_by_rules(&checker), checker },
+            });
+        }
+    }
+
+    pub(super) fn take(&mut self) -> OpCounts {
+        if self.is_empty() {
+            return OpCounts::default();
+        }
+        let left_out = self.left_out.iter().map(|counts| LeftOutCounts::new(counts.checker.clone())).collect();
+        std::mem::replace(self, OpCounts { all: Table::default(), left_out })
+    }
+
     #[inline]
     pub(super) fn add(&mut self, event: &Event) {
         let outcome = event.outcome as usize;
-        if let Some(counts) = self.0.get_mut(&event.op) {
+        if let Some(counts) = self.all.get_mut(&event.op) {
             counts[outcome] += 1;
-        } else if self.0.len() < MAX_OPS {
-            self.0.entry(event.op.clone()).or_default()[outcome] = 1;
+        } else if self.all.len() < MAX_OPS {
+            self.all.entry(event.op.clone()).or_default()[outcome] = 1;
+        } else {
+            return;
+        }
+        for counts in &mut self.left_out {
+            counts.add(event);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.all.is_empty()
     }
 
-    /// Leaves out counts of zero.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Outcome, u64)> {
-        self.0.iter().flat_map(|(op, counts)| {
-            let by_outcome = Outcome::ALL.into_iter().zip(*counts).filter(|(_, count)| *count > 0);
-            by_outcome.map(|(outcome, count)| (op.as_str(), outcome, count))
+    /// The events that a checker does not leave out. There are no counts of zero.
+    pub fn by_op<'a>(&'a self, checker: &Checker) -> impl Iterator<Item = (&'a str, Outcome, u64)> + use<'a> {
+        let left_out = self.left_out_by(checker);
+        self.all.iter().flat_map(move |(op, counts)| {
+            let left_out = left_out.and_then(|counts| counts.by_op.get(op)).copied().unwrap_or_default();
+            let count = move |outcome: Outcome| counts[outcome as usize] - left_out[outcome as usize];
+            let by_outcome = Outcome::ALL.into_iter().map(move |outcome| (op.as_str(), outcome, count(outcome)));
+            by_outcome.filter(|(_, _, count)| *count > 0)
         })
+    }
+
+    /// The events that have reached each of a checker's rules.
+    pub fn by_rule(&self, checker: &Checker) -> Vec<u64> {
+        let mut reached = self.matched_by_rules(checker);
+        for (count, left_out) in reached.iter_mut().zip(self.left_out_by(checker).iter().flat_map(|it| &it.by_rule)) {
+            *count -= left_out;
+        }
+        reached
+    }
+
+    fn matched_by_rules(&self, checker: &Checker) -> Vec<u64> {
+        let matched = checker.rules.iter().map(|rule| {
+            let by_op = self.all.iter().filter(|(op, _)| rule.accepts_op(op));
+            let by_outcome = by_op.flat_map(|(_, counts)| Outcome::ALL.into_iter().zip(counts));
+            by_outcome.filter(|(outcome, _)| rule.outcomes.contains(outcome)).map(|(_, count)| count).sum::<u64>()
+        });
+        matched.collect()
+    }
+
+    fn left_out_by(&self, checker: &Checker) -> Option<&LeftOutCounts> {
+        self.left_out.iter().find(|counts| std::ptr::eq(&*counts.checker, checker))
     }
 }

@@ -1,6 +1,6 @@
 //! The sidecar's side of checks across pods: decides which shard needs which event, and queues it for that shard.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +11,12 @@ use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::shard::shard_of;
 use telltale_core::spec::Outcome;
 use telltale_core::time::Time;
+use telltale_core::value::Value;
 use telltale_lang::checker::{Checker, Match, Rule};
 
 use super::batch::{Batch, RelayedChecker, RelayedEvent, SourceReport};
-use crate::monitor::route;
+use crate::monitor::{LeftOut, route};
+use crate::open_ops::{OperationId, operation_id};
 use crate::stream::{RelayBuffer, Stream};
 use crate::vouched::Vouched;
 
@@ -22,12 +24,14 @@ const BATCH_WEIGHT: usize = 256 * 1024;
 /// A batch counts as delivered if its connection is still up this long after it was sent.
 const DELIVERY_TIME: Duration = Duration::from_secs(30);
 const MAX_ANNOUNCED_SESSIONS: usize = 1024;
+/// Past this many, a shard may miss the end of an operation, and failures on its keys are then inconclusive.
+const MAX_FILTERED_OPEN: usize = 16_384;
 
 /// Takes the cost of finding each event's keys. A checker is known by its place in the list that `Relay::assign` got.
 pub trait RelayCosts {
     fn charge(&mut self, checker: usize, cost: u64);
 
-    /// A suspended checker's events go to every shard, which takes no expression and loses nothing.
+    /// A suspended checker's events go to every shard, which costs little and loses nothing.
     fn is_suspended(&self, checker: usize) -> bool;
 }
 
@@ -60,6 +64,26 @@ pub struct Relay {
     recent_losses: Losses,
     /// Sessions that every shard has been told are alive, since the last advance.
     announced_sessions: HashSet<SmolStr>,
+    filtered_open: FilteredOpen,
+}
+
+/// The shards that were told of each open operation, for a checker with a filter. The filter may leave out the
+/// completion, as for its outcome, and they must get it all the same.
+#[derive(Debug, Default)]
+struct FilteredOpen {
+    /// By the checker's number.
+    told: HashMap<(usize, OperationId), BTreeSet<usize>>,
+}
+
+impl FilteredOpen {
+    fn follow(&mut self, checker: usize, event: &Event, shards: usize, needed_by: &mut BTreeSet<usize>) {
+        let id = (checker, operation_id(event));
+        if event.outcome != Outcome::Started {
+            needed_by.extend(self.told.remove(&id).into_iter().flatten().filter(|shard| *shard < shards));
+        } else if !needed_by.is_empty() && self.told.len() < MAX_FILTERED_OPEN {
+            self.told.entry(id).or_default().extend(needed_by.iter());
+        }
+    }
 }
 
 /// By the id of an ingest that the tap feeds, or `None` for all that the application sends.
@@ -116,6 +140,7 @@ impl Relay {
             ending: None,
             recent_losses: Losses::new(),
             announced_sessions: HashSet::new(),
+            filtered_open: FilteredOpen::default(),
         }
     }
 
@@ -139,6 +164,7 @@ impl Relay {
             });
             self.checkers.push((relayed, checker));
         }
+        self.filtered_open.told.retain(|(number, _), _| known.values().all(|gone| gone.number != *number));
         self.projection = Projection::union(self.checkers.iter().map(|(_, checker)| &checker.evidence_projection));
         for queue in self.queues.iter_mut().flatten() {
             queue.has_unsent_checkers = true;
@@ -274,14 +300,17 @@ impl Relay {
         let mut reads = Vec::new();
         let fed = self.checkers.iter().enumerate().filter(|(_, (_, checker))| *checker.ingest.id == *ingest);
         for (index, (relayed, checker)) in fed {
-            let needed_by = if checker.reads_liveness && is_exit || checker.has_state() && checker.is_new_op(&event.op)
-            {
+            let is_new = checker.has_state() && checker.is_new_op(&event.op) && !LeftOut::of(checker, event).is_whole;
+            let mut needed_by = if checker.reads_liveness && is_exit || is_new {
                 (0..shards).collect()
             } else {
                 let (needed_by, cost) = shards_that_need(checker, event, shards, costs.is_suspended(index));
                 costs.charge(index, cost);
                 needed_by
             };
+            if checker.filter.is_set() && event.id != Value::Null {
+                self.filtered_open.follow(relayed.number, event, shards, &mut needed_by);
+            }
             if !needed_by.is_empty() {
                 reads.extend(checker.reads_of(event));
             }
@@ -333,9 +362,12 @@ fn shards_that_need(checker: &Checker, event: &Event, shards: usize, is_suspende
         && (event.outcome == Outcome::Started || event.provenance.announced);
     let announcement: fn(&Rule, &Event) -> Option<Match> = if is_announced { Rule::may_match } else { |_, _| None };
     let mut needed = BTreeSet::new();
+    if is_suspended && LeftOut::of(checker, event).is_whole {
+        return (needed, 0);
+    }
     let mut cost = 0;
     for matches in [Rule::matches, announcement] {
-        if shards == 1 || is_suspended {
+        if shards == 1 && !checker.filter.is_set() || is_suspended {
             if checker.rules.iter().any(|rule| matches(rule, event).is_some()) {
                 needed.extend(0..shards);
             }

@@ -223,3 +223,112 @@
     {"op":"put","args":{"key":"a","value":2},"start":3,"end":4}
     {"op":"peek","args":{"key":"a"},"result":{"value":1},"start":5,"end":5.1}
   violated: false
+- name: functions-read-their-arguments-params-the-event-and-state
+  checker:
+    params: {most: "2"}
+    functions: {"limit()": "params.most", "isSeen(k)": "k in state.seen", "fits(n)": "n <= limit() && !isSeen(args.id)"}
+    rules: [{assert: "fits(args.n)", update: ["state.seen[args.id] = true"]}]
+  events: |
+    {"op":"a","args":{"id":1,"n":2}}
+    {"op":"a","args":{"id":2,"n":3}}
+    {"op":"a","args":{"id":1,"n":0}}
+  counts: [1, 2, 0, 0]
+- name: a-function-and-its-caller-hide-no-name-from-each-other
+  checker:
+    functions:
+      "within(n, all)": "all.exists(p, p == n)"
+      "isGet()": "op == 'get'"
+      "isList(x)": "type(x) == list"
+    rules:
+    - {assert: "args.want.all(p, within(p, args.have))"}
+    - {assert: "args.want.all(op, isGet())"}
+    - {let: ["list = args.want"], assert: "isList(list)"}
+    - {assert: "args.want.all(p, within(within(p, args.have), [false, args.want[0] == 1]))"}
+  events: |
+    {"op":"get","args":{"want":[1,2],"have":[1]}}
+  counts: [3, 1, 0, 0]
+  message: "`args.want.all(p, within(p, args.have))` is false: args.want = [1,2], args.have = [1]"
+- name: an-argument-is-evaluated-only-where-the-body-needs-it
+  checker:
+    functions: {"either(test, a, b)": "test ? a : b", "hasA(m)": "has(m.a)"}
+    rules:
+    - {assert: "either(has(args.n), args.n, 0) == 0 && !hasA(state.m)", update: ["state.m.a = 1"]}
+  events: |
+    {"op":"a"}
+    {"op":"a"}
+  counts: [1, 1, 0, 0]
+- name: keys-that-are-left-out-get-no-check
+  checker: &filtered
+    params: {prefix: "['a', 'b']", exclude: "'ax'"}
+    functions:
+      "listOf(x)": "type(x) == list ? x : [x]"
+      "checked(name)": "listOf(params.prefix).exists(p, name.startsWith(p)) && !listOf(params.exclude).exists(p, name.startsWith(p))"
+    if: "!has(args.db) || args.db == 0"
+    key: "args.key"
+    keys: "checked(key)"
+    rules:
+    - {ops: [put], update: ["state.value = args.value"]}
+    - {ops: [flush], keys: "key >= args.from", update: ["state.value = null"]}
+    - {ops: [get], assert: "result.value == state.value"}
+    - {ops: [mget], each: "args.keys", key: "item", assert: "result.values[index] == state.value"}
+  events: &filtered-events |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","args":{"key":"ax","value":1}}
+    {"op":"put","args":{"key":"c","value":1},"outcome":"unknown"}
+    {"op":"put","args":{"key":"a","value":2,"db":1}}
+    {"op":"put","args":{"value":2,"db":1},"outcome":"unknown"}
+    {"op":"flush","args":{"from":"","db":1}}
+    {"op":"get","args":{"key":"ax"},"result":{"value":2}}
+    {"op":"get","args":{"key":"c"},"result":{"value":2}}
+    {"op":"mget","args":{"keys":["c","a"]},"result":{"values":[7,1]}}
+    {"op":"flush","args":{"from":""}}
+    {"op":"get","args":{"key":"c"},"result":{"value":2}}
+    {"op":"get","args":{"key":"b"},"result":{"value":2}}
+  counts: [1, 1, 0, 0]
+- name: keys-that-are-left-out-in-the-reported-order
+  checker: {<<: *filtered, order: Reported}
+  events: *filtered-events
+  counts: [1, 1, 0, 0]
+- name: keys-that-are-left-out-of-a-reference-model
+  checker: {<<: *filtered, order: Linearizable}
+  events: *filtered-events
+  counts: [1, 1, 0, 0]
+- name: an-open-write-that-is-left-out-explains-nothing
+  checker: *filtered
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"start":1,"end":2}
+    {"op":"put","args":{"key":"a","value":2,"db":1},"outcome":"started","id":1,"start":3}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"start":4,"end":5}
+  counts: [0, 1, 0, 0]
+- name: an-open-write-is-not-left-out-for-an-outcome-that-it-has-yet-to-get
+  checker: {<<: *filtered, if: "outcome in ['ok', 'unknown']", order: Linearizable}
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"start":1,"end":2}
+    {"op":"put","args":{"key":"a","value":2},"outcome":"started","id":1,"start":3}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"start":4,"end":5}
+  violated: false
+- name: a-write-for-which-keys-cannot-be-computed-is-a-gap
+  checker: *filtered
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"put","args":{"key":7,"value":2}}
+    {"op":"get","args":{"key":"a"},"result":{"value":2}}
+  counts: [0, 0, 1, 1]
+- name: a-bulk-write-for-which-if-is-unknown-is-a-gap
+  checker: *filtered
+  events: |
+    {"op":"put","args":{"key":"a","value":1}}
+    {"op":"flush","args":{"from":"","db":"<Database>"}}
+    {"op":"get","args":{"key":"a"},"result":{"value":1}}
+    {"op":"get","args":{"key":"a","db":"<Database>"},"result":{"value":1}}
+  counts: [0, 0, 2, 0]
+- name: the-checkers-if-is-not-for-telltales-own-events
+  checker:
+    if: "args.mine"
+    rules:
+    - {ops: [beat], update: ["state.seen = true"]}
+    - {ops: [telltale.start], assert: "has(state.seen)", within: 1s}
+  events: |
+    {"op":"beat","args":{"mine":false},"end":1}
+    {"op":"beat","args":{"mine":false},"end":5}
+  counts: [0, 1, 0, 0]

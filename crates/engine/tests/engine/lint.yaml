@@ -127,3 +127,59 @@
 - rules: [{update: ["state.m[args.a] = 1"]}, {assert: "args.b in state.m"}]
 - rules: [{update: ["state.last = end"]}, {assert: "state.last > end", within: 5s}]
 - rules: [{update: ["state.v = result.v"]}, {each: "args.l", assert: "result.v == state.v", update: ["state.v = item"]}]
+
+# Functions
+- &prefixes
+  params: {prefix: "''", exclude: "[]"}
+  functions:
+    "listOf(x)": "type(x) == list ? x : [x]"
+    "checked(name)": "listOf(params.prefix).exists(p, name.startsWith(p)) && !listOf(params.exclude).exists(p, name.startsWith(p))"
+  if: "!has(args.path) || checked(args.path)"
+  key: "[args.space, args.key]"
+  keys: "checked(key[1])"
+  rule: {if: "checked(args.other)", assert: "args.fine"}
+- {<<: *prefixes, params: {prefix: "['a', 'b']", exclude: "'ax'"}}
+- {<<: *prefixes, params: {prefix: "'a'", exclude: "['ax', 'ay']"}}
+- {<<: *prefixes, params: {prefix: "[]", exclude: "[]"}, warns: ["keys: this is never true", "rules[0].if: this is never true"]}
+- {functions: {"f(x)": "x > 1"}, assert: "args.fine", warns: ["spec.functions.f(x): no checker calls `f`"]}
+- {functions: {"f(x)": "x > 1"}, assert: "f(op)", error: "assert: in the function `f`: `>` does not apply to string and int"}
+- {functions: {"f(x)": "x > 1"}, assert: "f(op + 1)", error: "assert: `+` does not apply"}
+- {functions: {"f(x)": "x == x"}, assert: "f(args.n)", warns: ["this check can never fail: in the function `f`"]}
+- {functions: {"f(x)": "x > 1"}, assert: "f(1, 2)", error: "`f(x)` takes 1 argument(s), not 2"}
+- {functions: {"fine()": "args.fine"}, assert: "fine", error: "`fine` is a function"}
+- {functions: {"isFine()": "args.fine"}, assert: "isFin()", error: "did you mean `isFine`?"}
+- {functions: {"f(x)": "f(x)"}, assert: "f(1)", error: "spec.functions.f(x): `f` calls itself (f -> f)"}
+- {functions: {"f(x)": "x + 1"}, assert: "f(f(args.n)) > 0"}
+- {functions: {"size(x)": "1"}, assert: "args.fine", error: "`size` is a built-in function"}
+- {functions: {"f(x)": "x", "f(x, z)": "x"}, assert: "args.fine", error: "another function is called `f`"}
+- {functions: {"f": "1"}, assert: "args.fine", error: "spec.functions.f: write a function's name and its parameters"}
+- {functions: {"f(x,)": "1"}, assert: "args.fine", error: "write a function's name and its parameters"}
+- {functions: {"f(x, x)": "1"}, assert: "args.fine", error: "the name `x` is already in use"}
+- {functions: {"f(state)": "1"}, assert: "args.fine", error: "the name `state` is already in use"}
+- {functions: {"f(x)": "x +"}, assert: "args.fine", error: "spec.functions.f(x): syntax error"}
+- {functions: {"f()": "total > 0"}, rule: {let: ["total = args.n"], assert: "f()"}, error: "spec.functions.f(): unknown name `total`"}
+- {functions: {"f()": "state.k"}, key: "f()", assert: "args.fine", error: "key: in the function `f`: state cannot be read here"}
+- functions: {"f(x)": "[x, x, x, x]"}
+  assert: "size(f(f(f(f(f(f(f(f(f(f(f(f(f(f(f(f(args.n))))))))))))))))) > 0"
+  error: "with its functions written out, the expression has over 10000 parts"
+
+# A checker's `if` and `keys`
+- {if: "state.on", assert: "args.fine", error: "if: state cannot be read here"}
+- {if: "op", assert: "args.fine", error: "if: expected true or false, found string"}
+- {keys: "key != 1", assert: "args.fine", error: "keys: the checker has no `key`"}
+- {key: "args.k", keys: "key != args.other", assert: "args.fine", error: "keys: a checker's `keys` reads only `key` and params"}
+- {key: "args.k", keys: "['a']", assert: "args.fine", error: "keys: expected true or false, found list"}
+
+# An example's params
+- &overridden
+  params: {most: "100"}
+  assert: "args.n < params.most"
+  examples:
+  - {name: over, params: {most: "1"}, expect: Violation, events: '{"op":"a","args":{"n":5}}'}
+  - {name: under, expect: Pass, events: '{"op":"a","args":{"n":5}}'}
+- <<: *overridden
+  examples: [{name: e, params: {mots: "1"}, expect: Violation, events: '{"op":"a","args":{"n":5}}'}]
+  error: "examples[0].params.mots: `mots` is not in spec.params; did you mean `most`?"
+- <<: *overridden
+  examples: [{name: e, params: {most: "1 / 0"}, expect: Violation, events: '{"op":"a","args":{"n":5}}'}]
+  error: "examples[0].params.most: division by zero"

@@ -30,12 +30,15 @@ use telltale_core::event::decode_with;
 use telltale_engine::{Bundle, Replay, ReplaySummary};
 use telltale_lang::checker::Checker;
 
-/// A bundle of one checker. Its `params` and `events` are lifted into the bundle.
+/// A bundle of one checker. Its `params`, `functions` and `events` are lifted into the bundle.
 fn compile(mut checker: Json) -> Result<Bundle, Diagnostics> {
-    let [params, events] = ["params", "events"].map(|field| checker.as_object_mut().unwrap().remove(field));
+    let [params, functions, events] =
+        ["params", "functions", "events"].map(|field| checker.as_object_mut().unwrap().remove(field));
     checker.as_object_mut().unwrap().entry("name").or_insert("case".into());
     let workload = json!({"selector": {"matchLabels": {"app": "case"}}});
-    Bundle::compile(&json!({"workload": workload, "params": params, "events": events, "checkers": [checker]}))
+    Bundle::compile(
+        &json!({"workload": workload, "params": params, "functions": functions, "events": events, "checkers": [checker]}),
+    )
 }
 
 fn yaml(text: &str) -> Json {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use telltale_cel::{Access, CompileError, EvalError, Expr, Frame, Fuel, Lowered, Names};
+use telltale_cel::{Access, CompileError, EvalError, Expr, Frame, Fuel, Lowered, Names, UserFunctions};
 use telltale_core::diagnostic::{Diagnostic, Diagnostics};
-use telltale_core::event::{EXIT, EventReads, Projection, RESERVED_PREFIX, START};
+use telltale_core::event::{EXIT, EventField, EventReads, Projection, RESERVED_PREFIX, START};
 use telltale_core::quantity::parse_bytes;
 use telltale_core::spec::{AfterGap, CheckerSpec, EventsSpec, OnUnknown, Order, Outcome, Program, RuleSpec};
 use telltale_core::text::{is_dns_label, suggestion};
@@ -14,32 +14,41 @@ use telltale_core::time::parse_duration;
 use telltale_core::value::{Cell, Value};
 use telltale_sources::Ingest;
 
+use super::inspect::has_part;
 use super::statement::{Statement, bind, is_identifier};
 use super::timing::{MAX_HOLD, Timing, held_at_most};
-use super::{Accesses, Check, Checker, Recovery, Rule, Variable, access, reads};
+use super::{Accesses, Check, Checker, Filter, Recovery, Rule, Variable, access, functions, reads};
 
 pub const DEFAULT_WARMUP: Duration = Duration::from_secs(10);
 /// Each checker gets a copy of what `events.evidence` names.
 const MAX_EVIDENCE_FIELDS: usize = 64;
 const MAX_EVIDENCE_FIELD_BYTES: usize = 256;
+const NO_KEY: &str = "the checker has no `key`; give it one, or use `if`";
 
 /// What a bundle's checkers share.
+#[derive(Clone)]
 pub struct Settings<'a> {
-    param_sources: &'a BTreeMap<String, String>,
+    param_sources: BTreeMap<String, String>,
     pub params: BTreeMap<String, Value>,
+    function_sources: &'a BTreeMap<String, String>,
+    pub functions: Arc<UserFunctions>,
     events: &'a EventsSpec,
     timing: Timing,
     pub ingest: Arc<Ingest>,
     evidence_projection: Projection,
     evidence_reads: Arc<EventReads>,
-    held_bytes: usize,
+    /// What the bundle has compiled so far holds this much.
+    pub held_bytes: usize,
 }
 
 impl<'a> Settings<'a> {
-    pub fn compile(params: &'a BTreeMap<String, String>, events: &'a EventsSpec) -> Result<Settings<'a>, Diagnostics> {
+    pub fn compile(
+        params: &BTreeMap<String, String>,
+        function_sources: &'a BTreeMap<String, String>,
+        events: &'a EventsSpec,
+    ) -> Result<Settings<'a>, Diagnostics> {
         let mut compiler = Compiler::default();
-        let values = params.iter().filter_map(|(name, source)| Some((name.clone(), compiler.param(name, source)?)));
-        let values = values.collect();
+        let values = compiler.params("spec.params", params);
         let timing = Timing::compile(events, &mut compiler.faults);
         let ingest = Arc::new(Ingest::compile(events, &mut compiler.names, &mut compiler.faults));
         let evidence = compiler.evidence(&events.evidence);
@@ -47,16 +56,41 @@ impl<'a> Settings<'a> {
         for expr in &evidence {
             expr.add_reads_to(&mut evidence_projection);
         }
+        let mut names = Names::new(values, compiler.names.held_bytes);
+        // A param with a fault has no value, which would be a fault in each function that reads it.
+        if names.params.len() == params.len() {
+            compiler.faults.note(functions::define(function_sources, &mut names));
+        }
         compiler.faults.or(Settings {
-            param_sources: params,
-            params: values,
+            param_sources: params.clone(),
+            params: names.params,
+            function_sources,
+            functions: names.functions,
             events,
             timing,
             ingest,
             evidence_projection,
             evidence_reads: Arc::new(reads::read_by(&evidence)),
-            held_bytes: compiler.names.held_bytes,
+            held_bytes: names.held_bytes,
         })
+    }
+
+    /// Gives other values to some params. Those are written in `field`.
+    pub fn set_params(&mut self, field: &str, sources: &BTreeMap<String, String>) -> Result<(), Diagnostics> {
+        let mut compiler = Compiler { names: Names::new(BTreeMap::new(), self.held_bytes), ..Compiler::default() };
+        for name in sources.keys().filter(|name| !self.params.contains_key(*name)) {
+            let hint = suggestion(name, self.params.keys().map(String::as_str));
+            compiler.reject(true, &format!("{field}.{name}"), &format!("`{name}` is not in spec.params{hint}"));
+        }
+        self.params.extend(compiler.params(field, sources));
+        self.param_sources.extend(sources.clone());
+        self.held_bytes = compiler.names.held_bytes;
+        compiler.faults.or(())
+    }
+
+    /// Whether each of these params is written just so in the bundle.
+    pub fn has_params(&self, sources: &BTreeMap<String, String>) -> bool {
+        sources.iter().all(|(name, source)| self.param_sources.get(name) == Some(source))
     }
 }
 
@@ -64,6 +98,7 @@ impl<'a> Settings<'a> {
 pub fn compile(spec: &CheckerSpec, settings: &mut Settings) -> Result<Checker, Diagnostics> {
     let mut compiler =
         Compiler { names: Names::new(settings.params.clone(), settings.held_bytes), ..Compiler::default() };
+    compiler.names.functions = settings.functions.clone();
     let checker = compiler.checker(spec, settings);
     settings.held_bytes = compiler.names.held_bytes;
     let named = |faults: Vec<Diagnostic>| faults.into_iter().map(|fault| fault.in_checker(&spec.name)).collect();
@@ -106,8 +141,12 @@ impl Compiler {
         self.lower(field, source, access).map(|lowered| lowered.expr)
     }
 
-    fn param(&mut self, name: &str, source: &str) -> Option<Value> {
-        let field = format!("spec.params.{name}");
+    fn params(&mut self, field: &str, sources: &BTreeMap<String, String>) -> BTreeMap<String, Value> {
+        sources.iter().filter_map(|(name, source)| Some((name.clone(), self.param(field, name, source)?))).collect()
+    }
+
+    fn param(&mut self, parent: &str, name: &str, source: &str) -> Option<Value> {
+        let field = format!("{parent}.{name}");
         self.reject(!is_identifier(name), &field, "a param's name is made of letters, digits and `_`");
         let expr = self.expr(&field, Some(source), Access::Nothing)?;
         let value = constant(&expr, &[], &mut self.names);
@@ -133,6 +172,7 @@ impl Compiler {
         let recovery = self.recovery(spec);
         let memory_limit = spec.memory_limit.as_deref().and_then(|text| self.field("memoryLimit", parse_bytes(text)));
 
+        let filter = self.filter(spec);
         let mut initial = self.initial(&spec.initial);
         let mut rules: Vec<Rule> = spec.rules.iter().enumerate().map(|(i, rule)| self.rule(spec, i, rule)).collect();
         initial.resize(self.names.variables.len(), Cell::Absent);
@@ -142,6 +182,7 @@ impl Compiler {
             rule.only_observes = rule.sets_what_it_asserts();
         }
         let deciding_params = self.names.used_params.iter().cloned().collect();
+        let deciding_functions = functions::named(settings.function_sources, &self.names.used_functions);
 
         // Messages come last. An edit to one keeps the running state, so they must not move a variable's slot.
         for (i, (rule, rule_spec)) in rules.iter_mut().zip(&spec.rules).enumerate() {
@@ -155,15 +196,16 @@ impl Compiler {
         rules.iter_mut().for_each(reads::analyze);
 
         let mut projection = Projection::default();
-        for expr in rules.iter().flat_map(Rule::expressions) {
+        for expr in rules.iter().flat_map(Rule::expressions).chain(&filter.condition) {
             expr.add_reads_to(&mut projection);
         }
 
         let mut params = settings.param_sources.clone();
         params.retain(|name, _| self.names.used_params.contains(name));
+        let functions = functions::named(settings.function_sources, &self.names.used_functions);
         let checker = CheckerSpec { examples: Vec::new(), ..spec.clone() };
         Checker {
-            program: Program { checker, params, events: settings.events.clone() },
+            program: Program { checker, params, functions, events: settings.events.clone() },
             evidence_projection: Projection::union([&projection, &settings.evidence_projection]),
             projection,
             evidence_reads: settings.evidence_reads.clone(),
@@ -173,11 +215,24 @@ impl Compiler {
             variables,
             reads_liveness: self.names.reads_liveness,
             memory_limit,
+            filter,
             rules,
             deciding_params,
+            deciding_functions,
             warnings: Vec::new(),
             familiar_ops: None,
         }
+    }
+
+    fn filter(&mut self, spec: &CheckerSpec) -> Filter {
+        let condition = self.expr("if", spec.condition.as_deref(), Access::Event);
+        self.reject(spec.keys.is_some() && !has_key(spec), "keys", NO_KEY);
+        self.names.bind("key", false);
+        let keys = self.expr("keys", spec.keys.as_deref(), Access::Params);
+        self.names.unbind_all();
+        let is_outcome = |part: &Expr| matches!(part, Expr::Field(EventField::Outcome));
+        let reads_outcome = condition.as_ref().is_some_and(|condition| has_part(condition, &is_outcome));
+        Filter { reads: reads::read_by(&condition), reads_outcome, condition, keys }
     }
 
     fn recovery(&mut self, spec: &CheckerSpec) -> Recovery {
@@ -240,12 +295,7 @@ impl Compiler {
         self.validate_matching(spec, &at);
         self.names.unbind_all();
         let each = self.expr(&at("each"), spec.each.as_deref(), Access::Event);
-        let has_keys = checker.key.is_some() || checker.rules.iter().any(|rule| rule.key.is_some());
-        self.reject(
-            spec.keys.is_some() && !has_keys,
-            &at("keys"),
-            "the checker has no `key`; give it one, or use `if`",
-        );
+        self.reject(spec.keys.is_some() && !has_key(checker), &at("keys"), NO_KEY);
         let keys = self.keys(spec, &at);
         self.bind_element(spec);
         let key = match &spec.key {
@@ -363,6 +413,10 @@ impl Compiler {
         }
         self.expr(&format!("rules[{index}].messageExpression"), Some(source), Access::Everything)
     }
+}
+
+fn has_key(checker: &CheckerSpec) -> bool {
+    checker.key.is_some() || checker.rules.iter().any(|rule| rule.key.is_some())
 }
 
 fn constant(expr: &Expr, state: &[Cell], names: &mut Names) -> Result<Value, CompileError> {

@@ -2,18 +2,20 @@
 
 mod access;
 mod compile;
+mod functions;
 mod inspect;
 mod reads;
 mod revision;
 mod statement;
 mod timing;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use access::{Accesses, StatePart, StateUpdate};
 pub use compile::{DEFAULT_WARMUP, Settings, compile};
+pub use functions::{Signature, function_field};
 pub use revision::revision;
 use smol_str::SmolStr;
 pub use statement::{Statement, assignment_sign, target_and_value};
@@ -41,9 +43,12 @@ pub struct Checker {
     pub variables: Vec<Variable>,
     pub reads_liveness: bool,
     pub memory_limit: Option<usize>,
+    pub filter: Filter,
     pub rules: Vec<Rule>,
     /// The params that can change a verdict. Those that only messages read are left out.
     pub deciding_params: Vec<String>,
+    /// Likewise the functions, each with its signature and its body.
+    pub deciding_functions: BTreeMap<String, String>,
     pub warnings: Vec<Diagnostic>,
     /// The operations that it met in Shadow. They are given only to a checker that pages.
     pub familiar_ops: Option<BTreeSet<SmolStr>>,
@@ -51,7 +56,8 @@ pub struct Checker {
 
 impl Checker {
     pub fn compile(program: &Program) -> Result<Checker, Diagnostics> {
-        with_parser_stack(|| compile(&program.checker, &mut Settings::compile(&program.params, &program.events)?))
+        let Program { checker, params, functions, events } = program;
+        with_parser_stack(|| compile(checker, &mut Settings::compile(params, functions, events)?))
             .map_err(|cause| Diagnostic::new("", cause).in_checker(&program.checker.name))?
     }
 
@@ -71,7 +77,7 @@ impl Checker {
             let key_reads = (is_new && !rule.updates.is_empty()).then_some(&rule.key_reads);
             if rule.accepts_op(&event.op) { Some(&rule.reads) } else { key_reads }
         });
-        of_rules.chain([&*self.evidence_reads])
+        of_rules.chain([&self.filter.reads, &*self.evidence_reads])
     }
 
     /// The event as evidence shows it. Evidence is a few events out of many, so a replay would take `seq` to show a gap.
@@ -119,6 +125,24 @@ impl Checker {
             Match::Doubt => Withheld::Result,
             Match::Run => Withheld::Nothing,
         }
+    }
+}
+
+/// The checker's own `if` and `keys`, which say what it leaves out.
+#[derive(Debug)]
+pub struct Filter {
+    pub condition: Option<Expr>,
+    /// Its only local is the key.
+    pub keys: Option<Expr>,
+    pub reads: EventReads,
+    /// If so, a `started` event does not tell whether its completion is left out.
+    pub reads_outcome: bool,
+}
+
+impl Filter {
+    #[inline]
+    pub fn is_set(&self) -> bool {
+        self.condition.is_some() || self.keys.is_some()
     }
 }
 

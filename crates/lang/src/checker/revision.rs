@@ -16,6 +16,10 @@ use super::{Checker, Recovery, Timing};
 pub fn revision(checker: &Checker, selector: &Selector) -> String {
     let spec = &checker.program.checker;
     let params = checker.deciding_params.iter().map(|name| (name, expression(checker.program.params.get(name))));
+    let functions = checker
+        .deciding_functions
+        .iter()
+        .map(|(signature, body)| (signature.split_whitespace().collect(), body.trim()));
     let retain = spec.retain.iter().map(|(name, text)| (name, duration(Some(text))));
     let warmup = match checker.recovery {
         Recovery::Reset { warmup } => Some(warmup),
@@ -29,6 +33,7 @@ pub fn revision(checker: &Checker, selector: &Selector) -> String {
     let material = json!({
         "selector": selector.requirements(),
         "params": params.collect::<BTreeMap<_, _>>(),
+        "functions": functions.collect::<BTreeMap<String, _>>(),
         "ingest": Some(&*checker.ingest.id).filter(|id| !id.is_empty()),
         "workload": workload.then_some(true),
         "linearizable": linearizable.then_some(true),
@@ -37,7 +42,9 @@ pub fn revision(checker: &Checker, selector: &Selector) -> String {
         "maxDuration": timing(linearizable, |timing| timing.max_duration),
         "maxUnknown": timing(linearizable, |timing| timing.max_unknown),
         "clockSkew": timing(workload, |timing| timing.clock_skew.unwrap_or(Timing::LIVE_CLOCK_SKEW)),
+        "if": expression(spec.condition.as_ref()),
         "key": expression(spec.key.as_ref()),
+        "keys": expression(spec.keys.as_ref()),
         "reset": warmup.map(|_| true),
         "keep": matches!(checker.recovery, Recovery::Keep).then_some(true),
         "warmup": warmup.filter(|warmup| *warmup != DEFAULT_WARMUP).map(nanos),

@@ -57,6 +57,8 @@ pub struct Note {
     pub offset: usize,
     pub kind: NoteKind,
     pub message: String,
+    /// Whether the message has been given the name of its function, if it has one.
+    pub is_attributed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,13 +107,24 @@ impl<'a> Inference<'a> {
     }
 
     pub fn note(&mut self, offset: usize, kind: NoteKind, message: impl Into<String>) {
-        self.notes.push(Note { offset, kind, message: message.into() });
+        self.notes.push(Note { offset, kind, message: message.into(), is_attributed: false });
     }
 
     pub fn infer(&mut self, node: &Node) -> Fact {
+        let before = self.notes.len();
+        let fact = self.infer_form(node);
+        for note in self.notes.iter_mut().skip(before).filter(|note| !note.is_attributed) {
+            note.message = node.naming_function(std::mem::take(&mut note.message));
+            note.is_attributed = true;
+        }
+        fact
+    }
+
+    fn infer_form(&mut self, node: &Node) -> Fact {
         match &node.form {
             Form::Literal(value) => Fact::constant(value),
             Form::Name(name) => self.name(name),
+            Form::Global(name) => global(name),
             Form::Param(name) => self.params.get(name).cloned().unwrap_or(Fact::new(Type::DYN, Term::of(name))),
             Form::State(_) | Form::Entry { .. } => {
                 let place = self.place(node, 0);
@@ -164,19 +177,7 @@ impl<'a> Inference<'a> {
     }
 
     fn name(&self, name: &str) -> Fact {
-        if let Some((_, fact)) = self.locals.iter().rfind(|(known, _)| known == name) {
-            return fact.clone();
-        }
-        let (kinds, origin) = match EventField::named(name) {
-            Some(EventField::Op) => (STRING, Origin::Op),
-            Some(EventField::Outcome) => (STRING, Origin::Outcome),
-            Some(EventField::Session | EventField::Node | EventField::Traceparent) => (STRING, Origin::Other),
-            Some(EventField::Start | EventField::End) => (TIMESTAMP, Origin::Other),
-            Some(EventField::Seq) => (INT | UINT | NULL, Origin::Other),
-            Some(EventField::Args | EventField::Result | EventField::Id) | None => (ANY, Origin::Other),
-        };
-        let field = || Fact { origin, ..Fact::new(Type::of(kinds), Term::of(("field", name))) };
-        type_named(name).as_ref().map_or_else(field, Fact::constant)
+        self.locals.iter().rfind(|(known, _)| known == name).map_or_else(|| global(name), |(_, fact)| fact.clone())
     }
 
     /// A variable or an entry. `also_empty` are the kinds that only seem to have entries, as null does to `has`.
@@ -269,6 +270,10 @@ impl<'a> Inference<'a> {
                 let (term, truth) = self.test(condition);
                 let a = self.if_reached(truth.can_hold(), |this| this.infer(a));
                 let b = self.if_reached(truth.can_fail(), |this| this.infer(b));
+                // A function may serve several types, as in `type(x) == list ? x : [x]`.
+                if node.function.is_some() && truth.can_hold() != truth.can_fail() {
+                    return if truth.can_hold() { a } else { b };
+                }
                 let chosen = Fact::new(a.types.or(&b.types), Term::of((name, term, a.term, b.term)));
                 let is_condition = a.types.kinds == BOOL || b.types.kinds == BOOL;
                 Fact { truth: is_condition.then(|| truth.choose(self.truth(&a), self.truth(&b))), ..chosen }
@@ -376,6 +381,20 @@ impl State {
     pub fn term(&self, variable: &str) -> Term {
         Term::of(("state", variable, self.versions.get(variable)))
     }
+}
+
+/// A field of the event, or a type.
+fn global(name: &str) -> Fact {
+    let (kinds, origin) = match EventField::named(name) {
+        Some(EventField::Op) => (STRING, Origin::Op),
+        Some(EventField::Outcome) => (STRING, Origin::Outcome),
+        Some(EventField::Session | EventField::Node | EventField::Traceparent) => (STRING, Origin::Other),
+        Some(EventField::Start | EventField::End) => (TIMESTAMP, Origin::Other),
+        Some(EventField::Seq) => (INT | UINT | NULL, Origin::Other),
+        Some(EventField::Args | EventField::Result | EventField::Id) | None => (ANY, Origin::Other),
+    };
+    let field = || Fact { origin, ..Fact::new(Type::of(kinds), Term::of(("field", name))) };
+    type_named(name).as_ref().map_or_else(field, Fact::constant)
 }
 
 pub fn entry_term(container: Term, key: Term) -> Term {

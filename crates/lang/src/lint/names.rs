@@ -24,7 +24,7 @@ struct Mention<'a> {
 
 impl Mention<'_> {
     fn diagnostic(&self, message: String) -> Diagnostic {
-        self.expression.at(self.node.offset, message)
+        self.expression.at(self.node.offset, self.node.naming_function(message))
     }
 }
 
@@ -127,7 +127,7 @@ pub fn misplaced<'a>(
             EventField::named(name).is_some()
                 || type_named(name).is_some()
                 || has_element && matches!(name, "item" | "index")
-                || name == "key" && mention.rule.is_some_and(|rule| rule.keys.is_some())
+                || name == "key" && mention.rule.map_or(&parsed.keys, |rule| &rule.keys).is_some()
         };
         let (problem, name) = match &mention.node.form {
             Form::Name(name) if !is_bound(name) && !is_let(name) => (format!("unknown name `{name}`"), name),

@@ -1,8 +1,10 @@
 //! A checker with its expressions parsed. One that does not parse is left out: the compiler has named its fault.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
-use telltale_cel::{Form, Node};
+use telltale_cel::{Form, InlineUsage, Node, UserFunctions};
 use telltale_core::diagnostic::Diagnostic;
 use telltale_core::spec::{CheckerSpec, RuleSpec};
 
@@ -10,7 +12,9 @@ use crate::checker::{assignment_sign, target_and_value};
 
 pub struct ParsedChecker<'a> {
     pub spec: &'a CheckerSpec,
+    pub condition: Option<Expression<'a>>,
     pub key: Option<Expression<'a>>,
+    pub keys: Option<Expression<'a>>,
     pub initial: Vec<Update<'a>>,
     pub rules: Vec<Rule<'a>>,
 }
@@ -39,16 +43,20 @@ pub struct Expression<'a> {
     /// All of the field, of which the expression may be a part.
     text: &'a str,
     start: usize,
+    /// With its functions inlined.
     pub tree: Node,
+    pub functions: BTreeSet<Arc<str>>,
 }
 
 impl<'a> ParsedChecker<'a> {
-    pub fn of(spec: &'a CheckerSpec) -> ParsedChecker<'a> {
+    pub fn of(spec: &'a CheckerSpec, functions: &UserFunctions) -> ParsedChecker<'a> {
         ParsedChecker {
             spec,
-            key: Expression::whole("key".into(), &spec.key),
-            initial: Update::list("initial", &spec.initial),
-            rules: spec.rules.iter().enumerate().map(|(index, rule)| Rule::of(index, rule)).collect(),
+            condition: Expression::whole("if".into(), &spec.condition, functions),
+            key: Expression::whole("key".into(), &spec.key, functions),
+            keys: Expression::whole("keys".into(), &spec.keys, functions),
+            initial: Update::list("initial", &spec.initial, functions),
+            rules: spec.rules.iter().enumerate().map(|(index, rule)| Rule::of(index, rule, functions)).collect(),
         }
     }
 
@@ -59,7 +67,10 @@ impl<'a> ParsedChecker<'a> {
 
     /// The expressions that belong to no rule.
     pub fn shared_expressions(&self) -> impl Iterator<Item = &Expression<'a>> {
-        self.key.iter().chain(self.initial.iter().flat_map(Update::expressions))
+        [&self.condition, &self.key, &self.keys]
+            .into_iter()
+            .flatten()
+            .chain(self.initial.iter().flat_map(Update::expressions))
     }
 
     pub fn updates(&self) -> impl Iterator<Item = &Update<'a>> {
@@ -68,23 +79,24 @@ impl<'a> ParsedChecker<'a> {
 }
 
 impl<'a> Rule<'a> {
-    fn of(index: usize, spec: &'a RuleSpec) -> Rule<'a> {
+    fn of(index: usize, spec: &'a RuleSpec, functions: &UserFunctions) -> Rule<'a> {
         let at = |field: &str| format!("rules[{index}].{field}");
         let lets = spec.bindings.iter().enumerate().filter_map(|(i, text)| {
             let sign = assignment_sign(text)?;
-            Some((text[..sign].trim(), Expression::part(at(&format!("let[{i}]")), text, sign + 1..text.len())?))
+            let value = Expression::part(at(&format!("let[{i}]")), text, sign + 1..text.len(), functions)?;
+            Some((text[..sign].trim(), value))
         });
         Rule {
             spec,
-            each: Expression::whole(at("each"), &spec.each),
-            key: Expression::whole(at("key"), &spec.key),
-            keys: Expression::whole(at("keys"), &spec.keys),
-            condition: Expression::whole(at("if"), &spec.condition),
+            each: Expression::whole(at("each"), &spec.each, functions),
+            key: Expression::whole(at("key"), &spec.key, functions),
+            keys: Expression::whole(at("keys"), &spec.keys, functions),
+            condition: Expression::whole(at("if"), &spec.condition, functions),
             lets: lets.collect(),
-            assertion: Expression::whole(at("assert"), &spec.assert),
-            within: Expression::whole(at("withinExpression"), &spec.within_expression),
-            message: Expression::whole(at("messageExpression"), &spec.message_expression),
-            updates: Update::list(&at("update"), &spec.update),
+            assertion: Expression::whole(at("assert"), &spec.assert, functions),
+            within: Expression::whole(at("withinExpression"), &spec.within_expression, functions),
+            message: Expression::whole(at("messageExpression"), &spec.message_expression, functions),
+            updates: Update::list(&at("update"), &spec.update, functions),
         }
     }
 
@@ -101,10 +113,10 @@ impl<'a> Rule<'a> {
 }
 
 impl<'a> Update<'a> {
-    fn list(field: &str, statements: &'a [String]) -> Vec<Update<'a>> {
+    fn list(field: &str, statements: &'a [String], functions: &UserFunctions) -> Vec<Update<'a>> {
         let parse = |(i, text): (usize, &'a String)| {
             let (target, value) = target_and_value(text)?;
-            let part = |range| Expression::part(format!("{field}[{i}]"), text, range);
+            let part = |range| Expression::part(format!("{field}[{i}]"), text, range, functions);
             Some(Update { target: part(target)?, value: value.and_then(part) })
         };
         statements.iter().enumerate().filter_map(parse).collect()
@@ -134,12 +146,15 @@ impl<'a> Update<'a> {
 }
 
 impl<'a> Expression<'a> {
-    fn whole(field: String, text: &'a Option<String>) -> Option<Expression<'a>> {
-        text.as_deref().and_then(|text| Expression::part(field, text, 0..text.len()))
+    fn whole(field: String, text: &'a Option<String>, functions: &UserFunctions) -> Option<Expression<'a>> {
+        text.as_deref().and_then(|text| Expression::part(field, text, 0..text.len(), functions))
     }
 
-    fn part(field: String, text: &'a str, part: Range<usize>) -> Option<Expression<'a>> {
-        Some(Expression { field, text, start: part.start, tree: Node::parse(&text[part]).ok()? })
+    fn part(field: String, text: &'a str, part: Range<usize>, functions: &UserFunctions) -> Option<Expression<'a>> {
+        let start = part.start;
+        let mut usage = InlineUsage::default();
+        let tree = functions.inline(&Node::parse(&text[part]).ok()?, &mut usage).ok()?;
+        Some(Expression { field, text, start, tree, functions: usage.functions })
     }
 
     /// Points at a byte of the expression.

@@ -1,17 +1,21 @@
 //! A misspelt path in `events.redact` hides nothing, and nothing else would say so.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 use telltale_core::diagnostic::Diagnostic;
 use telltale_core::text::suggestion;
 
 /// Warns of each path that no checker reads, where one reads a field beside it with nearly its name.
-pub fn misspelt_redactions(paths: &[String], checkers: &[Json]) -> Vec<Diagnostic> {
+pub fn misspelt_redactions(
+    paths: &[String],
+    checkers: &[Json],
+    functions: &BTreeMap<String, String>,
+) -> Vec<Diagnostic> {
     if paths.is_empty() {
         return Vec::new();
     }
-    let text = Json::from(checkers).to_string();
+    let text = serde_json::json!([checkers, functions]).to_string();
     let read: BTreeSet<&str> = text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').collect();
     let misspelt = paths.iter().enumerate().take(super::MAX_DIAGNOSTICS).filter_map(|(index, path)| {
         let (parent, name) = path.trim().rsplit_once('.').filter(|(_, name)| *name != "*")?;

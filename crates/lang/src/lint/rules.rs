@@ -20,6 +20,7 @@ const MAX_RECALLED_WRITES: usize = 64;
 pub fn check(parsed: &ParsedChecker, params: &BTreeMap<String, Fact>, fuel: &mut Fuel, lints: &mut Lints) {
     let mut state = State { types: variable_types(parsed, params), ..State::default() };
     let mut walk = Walk { inference: Inference::new(params, &mut state, Some(&mut *fuel)), lints, is_reached: true };
+    walk.filter(parsed);
     if let Some(key) = &parsed.key {
         walk.value(key);
     }
@@ -151,6 +152,16 @@ struct Walk<'a, 'f> {
 }
 
 impl Walk<'_, '_> {
+    fn filter(&mut self, parsed: &ParsedChecker) {
+        self.inference.locals.push(("key".into(), Fact::new(Type::DYN, Term::of("key"))));
+        for condition in parsed.condition.iter().chain(&parsed.keys) {
+            let (_, truth) = self.inference.test(&condition.tree);
+            let verdict = ("this is never true, so nothing is checked", "correct the condition, or its params");
+            self.conclude(condition, (!truth.can_hold()).then_some(verdict));
+        }
+        self.inference.locals.pop();
+    }
+
     /// Infers up to the rule's `if`.
     fn guard(&mut self, rule: &Rule) -> Option<(Term, Truth)> {
         if let Some(each) = &rule.each {

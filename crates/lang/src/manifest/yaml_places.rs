@@ -3,7 +3,8 @@
 /// The step of a path that enters a list.
 pub const ITEM: &str = "[]";
 
-pub const EXPRESSION_FIELDS: [&str; 6] = ["assert", "if", "key", "each", "withinExpression", "messageExpression"];
+pub const EXPRESSION_FIELDS: [&str; 7] =
+    ["assert", "if", "key", "keys", "each", "withinExpression", "messageExpression"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -22,9 +23,10 @@ pub enum Place {
 impl Place {
     pub fn at(path: &[&str]) -> Place {
         match path {
-            ["spec", "params", _] | ["spec", "checkers", ITEM, "key"] | ["spec", "checkers", ITEM, "initial", ITEM] => {
-                Place::Expression
-            }
+            ["spec", "params" | "functions", _]
+            | ["spec", "checkers", ITEM, "if" | "key" | "keys"]
+            | ["spec", "checkers", ITEM, "initial", ITEM]
+            | ["spec", "checkers", ITEM, "examples", ITEM, "params", _] => Place::Expression,
             ["spec", "checkers", ITEM, "rules", ITEM, rest @ ..] => match rest {
                 [field] if EXPRESSION_FIELDS.contains(field) => Place::Expression,
                 ["let" | "update", ITEM] => Place::Expression,
@@ -36,7 +38,7 @@ impl Place {
             ["spec", "checkers", ITEM, "retain", _] | ["spec", "workload", "selector", "matchLabels", _] => {
                 Place::RequiredText
             }
-            ["spec", "checkers" | "params" | "workload", ..]
+            ["spec", "checkers" | "params" | "functions" | "workload", ..]
             | ["metadata", "name" | "namespace" | "labels" | "annotations", ..] => Place::Text,
             ["spec", ..] => Place::Setting,
             _ => Place::Elsewhere,

@@ -219,6 +219,10 @@ impl CheckLoop {
         self.admitter.registry.fairness.set_relayed(self.relayed_tenants.clone());
         self.admitter.registry.assign(local, &mut self.pipelines, at);
         self.pipelines.set_relayed(&relayed, at);
+        for pipeline in self.pipelines.iter_mut() {
+            let checkers = self.admitter.registry.checkers().chain(&relayed).map(|loaded| loaded.checker.clone());
+            pipeline.stream.count_ops_for(checkers.filter(|checker| checker.ingest.id == pipeline.ingest.id));
+        }
         self.tap.order(&mut self.pipelines, Some(peers), clock::now());
         let by_feed_name = relayed.iter().map(|loaded| (loaded.feed_name(), loaded.checker.clone()));
         self.relay.lock().assign(by_feed_name.collect(), at);

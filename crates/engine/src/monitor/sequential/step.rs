@@ -69,8 +69,11 @@ impl StepFinder<'_> {
         let interval = Interval::of(event, &checker.timing);
         let mut steps = Vec::new();
         route(checker, event, matches, self.fuel, |invocation, key, fuel| {
-            let is_on_key =
-                key.map(|key| key == *own_key).or_else(|_| covers(checker, event, &invocation, own_key, fuel));
+            let is_on_key = match key {
+                Ok(key) => Some(key == *own_key),
+                Err(unresolved) if unresolved.is_bulk => covers(checker, event, &invocation, own_key, fuel).ok(),
+                Err(_) => None,
+            };
             if is_on_key.unwrap_or(anywhere) {
                 let is_optional = invocation.matched != Match::Run;
                 steps.push(Step {
