@@ -219,14 +219,11 @@ impl CheckLoop {
         self.admitter.registry.fairness.set_relayed(self.relayed_tenants.clone());
         self.admitter.registry.assign(local, &mut self.pipelines, at);
         self.pipelines.set_relayed(&relayed, at);
-        for pipeline in self.pipelines.iter_mut() {
-            let checkers = self.admitter.registry.checkers().chain(&relayed).map(|loaded| loaded.checker.clone());
-            pipeline.stream.count_ops_for(checkers.filter(|checker| checker.ingest.id == pipeline.ingest.id));
-        }
         self.tap.order(&mut self.pipelines, Some(peers), clock::now());
         let by_feed_name = relayed.iter().map(|loaded| (loaded.feed_name(), loaded.checker.clone()));
         self.relay.lock().assign(by_feed_name.collect(), at);
         self.relayed = relayed;
+        self.count_ops_for_checkers();
         self.report_loaded();
     }
 
@@ -251,7 +248,16 @@ impl CheckLoop {
         self.pipelines.set_relayed(&self.relayed, now);
         self.tap.order(&mut self.pipelines, None, now);
         self.pipelines.lose(LostInterval { since: now, until: now, gap: Gap::Crash }, None, registry);
+        self.count_ops_for_checkers();
         self.report_loaded();
+    }
+
+    /// An event that a checker's filter leaves out must not count as experience for it.
+    fn count_ops_for_checkers(&mut self) {
+        for pipeline in self.pipelines.iter_mut() {
+            let checkers = self.admitter.registry.checkers().chain(&self.relayed).map(|loaded| loaded.checker.clone());
+            pipeline.stream.count_ops_for(checkers.filter(|checker| checker.ingest.id == pipeline.ingest.id));
+        }
     }
 }
 
@@ -336,6 +342,32 @@ mod tests {
         fn is_reported_loaded(&self) -> bool {
             let running = self.reports.take().loaded.is_some_and(|loaded| !loaded.running.is_empty());
             running || self.output.metrics.checkers_loaded.get() > 0
+        }
+    }
+
+    #[test]
+    fn what_a_filter_leaves_out_is_no_activity_also_after_a_restart() {
+        let events = json!({"sources": [{"name": "s", "type": "File", "path": "logs/app.log", "complete": true}]});
+        let filtered = |scope: &str| {
+            let checker = json!({"name": "c", "scope": scope, "if": "args.mine", "rules": [{"assert": "op == 'a'"}]});
+            load(&scope.to_lowercase(), events.clone(), checker)
+        };
+        let root = TempDir::new().unwrap();
+        let mut stepper = Stepper::new(&root, vec![filtered("Pod"), filtered("Workload")]);
+        stepper.check_up_to(Duration::ZERO);
+        stepper.read_files();
+        fs::create_dir(root.path().join("logs")).unwrap();
+        let mut file = File::create(root.path().join("logs/app.log")).unwrap();
+        for _ in 0..2 {
+            for (op, mine) in [("a", true), ("a", false), ("b", false)] {
+                writeln!(file, "{}", json!({"op": op, "args": {"mine": mine}})).unwrap();
+            }
+            stepper.read_files();
+            stepper.check_up_to(Duration::ZERO);
+            let activity = stepper.reports.take().activity;
+            let counts: Vec<_> = activity.values().map(|it| json!([it.rules, it.operations])).collect();
+            assert_eq!(counts, vec![json!([[1], {"a": 1}]); 2]);
+            stepper.check_loop.handle(Message::ClockWentBack);
         }
     }
 
