@@ -23,7 +23,7 @@ impl Sink for Samples {
 }
 
 /// The sample of the one violation in `events`, and the batch that relays them.
-fn leaving_the_pod(bundle: &Bundle, events: &[Json]) -> (Sample, Json) {
+pub fn leaving_the_pod(bundle: &Bundle, events: &[Json]) -> (Sample, Json) {
     let checker = &bundle.checkers[0];
     let mut samples = Samples::default();
     let mut stream = Stream::new("pod", 1 << 24);
@@ -44,7 +44,7 @@ fn leaving_the_pod(bundle: &Bundle, events: &[Json]) -> (Sample, Json) {
     (samples.0.remove(0), json!(relay.take(0)))
 }
 
-fn assert_replays(bundle: &Bundle, sample: &Sample) {
+pub fn assert_replays(bundle: &Bundle, sample: &Sample) {
     let again = replay(bundle, sample.evidence.iter().map(String::as_str));
     let messages: Vec<_> = again.violations.iter().map(|(_, violation)| &violation.message).collect();
     assert_eq!(messages, [&sample.message], "{sample:?}");

@@ -11,7 +11,7 @@ use crate::store::at;
 use crate::tally::{Tally, live};
 use crate::{compile, yaml};
 
-const ORDERS: [&str; 3] = ["Sequential", "Linearizable", "Reported"];
+pub const ORDERS: [&str; 3] = ["Sequential", "Linearizable", "Reported"];
 const REGISTER: &str = r#"
 key: args.key
 rules:
@@ -28,11 +28,11 @@ fn timed(events: &[Json]) -> Vec<(i64, String)> {
     (20..).zip(events).map(with_time).collect()
 }
 
-fn in_pod(bundle: &Bundle, events: &[Json]) -> Tally {
+pub fn in_pod(bundle: &Bundle, events: &[Json]) -> Tally {
     live(bundle, &timed(events), 0, 60_000)
 }
 
-fn in_shards(bundle: &Bundle, events: &[Json], shards: usize) -> Tally {
+pub fn in_shards(bundle: &Bundle, events: &[Json], shards: usize) -> Tally {
     let mut cluster = Cluster::new(&bundle.checkers, shards);
     cluster.start_pod(timed(events), 0, 64 << 20);
     cluster.list(0, Listing::Running);
@@ -41,11 +41,11 @@ fn in_shards(bundle: &Bundle, events: &[Json], shards: usize) -> Tally {
     cluster.total(0)
 }
 
-fn put(key: &str, value: u32) -> Json {
+pub fn put(key: &str, value: u32) -> Json {
     json!({"op": "put", "args": {"key": key, "value": value}})
 }
 
-fn get(key: &str, value: u32) -> Json {
+pub fn get(key: &str, value: u32) -> Json {
     json!({"op": "get", "args": {"key": key}, "result": {"value": value}})
 }
 
@@ -129,7 +129,7 @@ fn excerpts_become_rare() {
     assert!((10..30).contains(&tally.excerpts.len()), "{}", tally.excerpts.len());
 }
 
-fn paging(checker: Json, familiar: &[&str]) -> Bundle {
+pub fn paging(checker: Json, familiar: &[&str]) -> Bundle {
     let mut bundle = compile(checker).unwrap();
     let familiar_ops = Some(familiar.iter().map(|op| (*op).into()).collect());
     bundle.checkers =

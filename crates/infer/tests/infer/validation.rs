@@ -4,7 +4,7 @@ use serde_json::json;
 use telltale_core::spec::CheckerSpec;
 use telltale_infer::{ValidationStep, validate};
 
-use crate::harness::read;
+use crate::harness::{compile, read};
 
 #[test]
 fn a_flaw_names_its_stage_and_its_cause() {
@@ -28,4 +28,13 @@ fn a_flaw_names_its_stage_and_its_cause() {
         let error = validate(&checker, &[&own[0]], &[&other[0]]).unwrap_err();
         assert!(error.stage == stage && error.reason.contains(cause), "{cause}: {error:?}");
     }
+}
+
+#[test]
+fn a_candidates_filters_are_written_out() {
+    let checker = json!({"name": "c", "scope": "Pod", "if": "args.mine", "key": "args.key", "keys": "key != 0", "rules": [
+        {"ops": ["flush"], "keys": "key > args.from", "update": ["state.value = 0"]},
+        {"ops": ["get"], "assert": "result == state.value"}]});
+    let checker: CheckerSpec = serde_json::from_value(checker).unwrap();
+    assert_eq!(compile(std::slice::from_ref(&checker)).checkers[0].program.checker, checker);
 }
