@@ -63,6 +63,20 @@ fn the_answers_reach_the_bundle_and_its_checkers_are_the_shipped_ones() {
 }
 
 #[test]
+fn several_prefixes_and_exclusions_decide_what_is_checked() {
+    for (flags, is_caught) in [
+        ("--prefix /other/ --prefix /items/ --exclude /items/none", true),
+        ("--prefix /other/ --prefix /more/", false),
+        ("--prefix / --exclude /items/", false),
+        ("--prefix / --exclude /other/ --exclude /items/", false),
+    ] {
+        let (yaml, _) = bundle(&format!("http -l a=b --port 8080 {flags}"));
+        let (status, _, err) = telltale(&["check", "-", "examples/captures/http-stale-cache/bad.pcap"], &yaml);
+        assert_eq!(status == 1, is_caught, "{flags}: {err}");
+    }
+}
+
+#[test]
 fn nothing_is_assumed_or_passed_over() {
     for (words, named) in [
         ("redis", &["--selector", "--evicts"][..]),
@@ -73,6 +87,9 @@ fn nothing_is_assumed_or_passed_over() {
         ("http -l a=b", &["--port", "--prefix"]),
         ("http -l a=b --port 80 --prefix items", &["must begin with /"]),
         ("http -l a=b --from client", &["no wrapper"]),
+        ("http -l a=b --port 80 --prefix / --exclude items", &["--exclude must begin with /"]),
+        ("etcd -l a=b --exclude=", &["leaves nothing"]),
+        ("etcd -l a=b --prefix a --prefix bc --exclude b", &[r#"leaves nothing that begins with "bc""#]),
         ("etcd -l a=b --evicts no", &["only for redis"]),
         ("etcd -l a=b --prefix orders:*", &["no pattern"]),
     ] {

@@ -1,6 +1,7 @@
 //! `telltale init`: a bundle that is ready to apply, made from a shipped one.
 
 mod interview;
+mod prefixes;
 mod system;
 mod template;
 
@@ -44,9 +45,12 @@ pub struct Args {
     /// Page in this namespace, after a trial in the bundle's own [default: the bundle's own]
     #[arg(long, value_name = "NAMESPACE", value_parser = dns_label)]
     production: Option<String>,
-    /// What the checked keys, paths or streams begin with; '' is all of them
+    /// What the checked keys, paths or streams begin with; '' is all of them. It may be repeated.
     #[arg(long, value_parser = system::prefix)]
-    prefix: Option<String>,
+    prefix: Vec<String>,
+    /// What those among them begin with that are not to be checked. It may be repeated.
+    #[arg(long, value_name = "PREFIX", value_parser = system::prefix)]
+    exclude: Vec<String>,
     /// For redis: whether its maxmemory-policy lets it evict keys
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     evicts: Option<bool>,
@@ -96,18 +100,23 @@ fn bundle(args: &Args, mut interview: Interview) -> Result<String> {
         }
         Vantage::Client => None,
     };
-    let params = system.params(args, &mut interview)?;
+    let mut params = system.params(args, &mut interview)?;
+    let prefixes = system.prefixes(args, &mut interview)?;
+    params.extend(prefixes.params());
     interview.finish()?;
     let settings = Settings {
         name: args.name.as_deref().unwrap_or(system.name()),
         labels,
         tap: port.map(|port| (protocol, port)),
         params,
+        prefixes,
         production: args.production.as_deref(),
     };
     let yaml = template::fill(system.template(), &settings);
     let refused = |faults: String| anyhow!("these answers make no valid bundle:\n{faults}");
     let manifest = Manifest::parse(yaml.as_bytes()).map_err(|fault| refused(fault.to_string()))?;
+    let has_exclusions = system == System::Http || manifest.spec["params"].get("exclude").is_some();
+    ensure!(args.exclude.is_empty() || has_exclusions, "the bundle for {} has no `exclude`", system.name());
     ValidBundle::new(&manifest.name, &manifest.spec).map_err(|faults| refused(faults.to_string()))?;
     Ok(yaml)
 }

@@ -8,6 +8,7 @@ use telltale_core::spec::WireProtocol;
 use telltale_core::time::parse_duration;
 
 use super::interview::Interview;
+use super::prefixes::Prefixes;
 use super::{Args, Vantage};
 
 /// The ZooKeeper bundle's `cleanup`, which is at least twice the session timeout, must stay under 50 minutes.
@@ -80,19 +81,18 @@ impl System {
             }
             System::Etcd | System::Http => {}
         }
-        let start = match self.prefix_question(args.from) {
-            Some(question) => {
-                let question = format!("{question} Give what they begin with, or '' for all.");
-                Some(interview.ask("--prefix", &question, args.prefix.clone(), prefix)?)
-            }
-            None => args.prefix.clone(),
-        };
-        if let Some(start) = start {
-            let is_path = matches!(self, System::Zookeeper | System::Http);
-            ensure!(!is_path || start.is_empty() || start.starts_with('/'), "--prefix must begin with /, as paths do");
-            params.push(("prefix", cel_string(&start)));
-        }
         Ok(params)
+    }
+
+    pub(super) fn prefixes(self, args: &Args, interview: &mut Interview) -> Result<Prefixes> {
+        let mut included = args.prefix.clone();
+        if let Some(question) = self.prefix_question(args.from).filter(|_| included.is_empty()) {
+            let question = format!("{question} Give what they begin with, or '' for all.");
+            included.push(interview.ask("--prefix", &question, None, prefix)?);
+        }
+        let prefixes = Prefixes { included, excluded: args.exclude.clone() };
+        prefixes.validate(matches!(self, System::Zookeeper | System::Http))?;
+        Ok(prefixes)
     }
 
     /// A tap at the servers sees every writer, so most systems then need no prefix.
@@ -147,9 +147,4 @@ pub fn duplicate_window(text: &str) -> Result<Duration> {
 
 fn cel_duration(duration: Duration) -> String {
     format!("duration('{}s')", duration.as_secs())
-}
-
-/// Helm would take two braces for a template.
-fn cel_string(text: &str) -> String {
-    format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'").replace('{', r"\x7b"))
 }

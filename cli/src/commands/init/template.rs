@@ -1,9 +1,11 @@
-//! Changes the lines of a shipped bundle that come before its checkers. As text, it keeps its comments and anchors.
+//! Changes the lines of a shipped bundle that come before its checkers. As text, it keeps its comments.
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 use telltale_core::spec::WireProtocol;
+
+use super::prefixes::Prefixes;
 
 pub struct Settings<'a> {
     pub name: &'a str,
@@ -11,6 +13,7 @@ pub struct Settings<'a> {
     pub tap: Option<(WireProtocol, u16)>,
     /// Each with its CEL.
     pub params: Vec<(&'static str, String)>,
+    pub prefixes: Prefixes,
     pub production: Option<&'a str>,
 }
 
@@ -37,8 +40,10 @@ fn filled(line: &str, settings: &Settings) -> Option<String> {
         "metadata" => format!("{{name: {}}}", json!(settings.name)),
         "    selector" => format!("{{matchLabels: {}}}\n{}", json!(settings.labels), stages(settings.production)),
         "      port" => settings.tap?.1.to_string(),
-        // A source cannot read params.
-        "      if" => json!(value.trim_matches('"').replacen("'/'", param("prefix")?, 1)).to_string(),
+        "      if" => {
+            let paths = settings.prefixes.condition("request.path");
+            json!(value.trim_matches('"').replacen("request.path.startsWith('/')", &paths, 1)).to_string()
+        }
         "  events" => {
             let (protocol, port) = settings.tap?;
             let timing = value.trim_matches(['{', '}']).replace(", ", "\n    ");
