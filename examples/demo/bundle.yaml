@@ -15,6 +15,8 @@ spec:
     stages:
     - {name: staging, namespace: telltale-demo-staging, mode: Shadow}
     - {name: production, namespace: telltale-demo-production, mode: Alerting}
+  functions:
+    "changes()": "result.facts.filter(fact, fact.mod == result.revision)"
 
   checkers:
   - name: reads-see-the-last-write
@@ -27,7 +29,7 @@ spec:
     rules:
     - ops: [etcd.write]
       onUnknown: Skip
-      each: &changes "result.facts.filter(fact, fact.mod == result.revision)"
+      each: "changes()"
       key: "item.key"
       update: ["state.revision = item.mod"]
     - ops: [etcd.read]
@@ -53,7 +55,7 @@ spec:
     rules:
     - ops: [etcd.write]
       onUnknown: Skip
-      each: *changes
+      each: "changes()"
       key: "item.key"
       update: ["state.changes[item.mod] = item.exists ? 'put' : 'delete'"]
     - ops: [etcd.notify]
