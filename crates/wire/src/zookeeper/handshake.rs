@@ -3,18 +3,18 @@
 use std::hash::{BuildHasher, RandomState};
 
 use hashlink::LruCache;
-use telltale_core::value::Value;
 
+use super::args;
 use super::jute::Reader;
-use super::requests;
+use super::replies::int;
 use crate::decoder::Stop;
 use crate::reporter::{Fields, Reporter};
 
 const MAX_SESSIONS: usize = 16_384;
 
-/// The sessions that servers have accepted, each with a keyed hash of its password.
+/// The sessions that servers have accepted, each with a keyed hash of its password, and its timeout.
 pub struct Sessions {
-    accepted: LruCache<i64, u64>,
+    accepted: LruCache<i64, (u64, i32)>,
     hasher: RandomState,
 }
 
@@ -58,13 +58,16 @@ impl Sessions {
         }
         if timeout <= 0 {
             // A wrong password gets the same answer.
-            if self.accepted.peek(&hello.session) == Some(&hello.password_hash) {
+            if let Some(&(accepted_hash, timeout)) = self.accepted.peek(&hello.session)
+                && accepted_hash == hello.password_hash
+            {
                 self.accepted.remove(&hello.session);
-                out.emit("zk.expired", requests::args(), Fields::new().with("sessionId", Value::Int(hello.session)));
+                let result = Fields::new().with("sessionId", int(hello.session)).with("timeout", int(timeout));
+                out.emit("zk.expired", args::common(), result);
             }
             return Err(Stop::Irrelevant("a ZooKeeper session that was refused"));
         }
-        self.accepted.insert(session, password_hash);
+        self.accepted.insert(session, (password_hash, timeout));
         let is_resumed = session == hello.session && hello.last_zxid_seen > 0;
         Ok(Accepted { session, resumed_at: is_resumed.then_some(hello.last_zxid_seen) })
     }

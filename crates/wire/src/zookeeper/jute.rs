@@ -5,14 +5,33 @@ use smol_str::SmolStr;
 use crate::decoder::Stop;
 
 const CUT_SHORT: Stop = Stop::Malformed("a ZooKeeper record that is cut short");
+const READ_PERMISSION: i32 = 1;
 
 pub struct Reader<'a>(pub &'a [u8]);
 
 /// What events need of a node's `Stat`.
 #[derive(Clone, Copy)]
 pub struct Stat {
+    pub created: i64,
     pub modified: i64,
+    pub version: i32,
     pub owner: i64,
+    pub length: usize,
+    pub children: Option<ChildStat>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ChildStat {
+    pub modified: i64,
+    pub version: i32,
+    pub count: i32,
+}
+
+impl Stat {
+    /// That of a node which was made at `zxid`.
+    pub fn new(zxid: i64, owner: i64, length: usize) -> Stat {
+        Stat { created: zxid, modified: zxid, version: 0, owner, length, children: None }
+    }
 }
 
 /// Comes before each step of a multi, and after the last.
@@ -48,32 +67,39 @@ impl<'a> Reader<'a> {
         Ok(String::from_utf8_lossy(self.buffer()?).into())
     }
 
-    /// A vector of strings, or `None` if it has more than `limit`.
-    pub fn texts(&mut self, limit: usize) -> Result<Option<Vec<SmolStr>>, Stop> {
+    /// The length of a vector of strings, and the strings if there are at most `limit`.
+    pub fn texts(&mut self, limit: usize) -> Result<(usize, Option<Vec<SmolStr>>), Stop> {
         let count = self.length()?;
         if count > limit {
-            return (0..count).try_for_each(|_| self.buffer().map(drop)).map(|()| None);
+            return (0..count).try_for_each(|_| self.buffer().map(drop)).map(|()| (count, None));
         }
-        (0..count).map(|_| self.text()).collect::<Result<_, _>>().map(Some)
+        Ok((count, Some((0..count).map(|_| self.text()).collect::<Result<_, _>>()?)))
     }
 
-    /// Its ids may be hashes of passwords.
-    pub fn skip_acl(&mut self) -> Result<(), Stop> {
+    /// Whether an ACL lets everyone read. Nothing else is kept, since its ids may be hashes of passwords.
+    pub fn acl_is_open(&mut self) -> Result<bool, Stop> {
+        let mut is_open = false;
         for _ in 0..self.length()? {
-            let _permissions = self.int()?;
-            let _scheme = self.buffer()?;
-            let _id = self.buffer()?;
+            let permissions = self.int()?;
+            let scheme = self.buffer()?;
+            let id = self.buffer()?;
+            is_open |= permissions & READ_PERMISSION != 0 && scheme == b"world" && id == b"anyone";
         }
-        Ok(())
+        Ok(is_open)
     }
 
     pub fn stat(&mut self) -> Result<Stat, Stop> {
-        let _created = self.long()?;
+        let created = self.long()?;
         let modified = self.long()?;
-        let _times_and_versions = self.fixed::<28>()?;
+        let _times = self.fixed::<16>()?;
+        let version = self.int()?;
+        let child_version = self.int()?;
+        let _acl_version = self.int()?;
         let owner = self.long()?;
-        let _length_and_children = self.fixed::<16>()?;
-        Ok(Stat { modified, owner })
+        let length = self.length()?;
+        let count = self.int()?;
+        let children = Some(ChildStat { modified: self.long()?, version: child_version, count });
+        Ok(Stat { created, modified, version, owner, length, children })
     }
 
     pub fn multi_header(&mut self) -> Result<MultiHeader, Stop> {

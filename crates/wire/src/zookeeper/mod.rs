@@ -1,11 +1,15 @@
 //! Decodes ZooKeeper's client protocol into the events that `bundles/zookeeper/README.md` lists.
 
+mod args;
 mod handshake;
 mod jute;
+mod progress;
+mod reads;
 mod replies;
 mod requests;
 mod session;
 mod watches;
+mod writes;
 
 use handshake::Hello;
 pub use handshake::Sessions;

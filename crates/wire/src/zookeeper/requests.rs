@@ -1,12 +1,12 @@
-//! What each of ZooKeeper's requests is taken as, and the `args` that announce it.
+//! Parses ZooKeeper's requests.
 
 use smol_str::SmolStr;
 use telltale_core::value::Value;
 
 use super::jute::Reader;
+use super::watches::Mode;
 use crate::decoder::Stop;
 use crate::digest::digest;
-use crate::reporter::Fields;
 
 /// The numbers of `ZooDefs.OpCode`.
 pub mod code {
@@ -43,16 +43,20 @@ pub mod code {
 }
 
 const MAX_STEPS: usize = 20_000;
+const MAX_READS: usize = 128;
 /// For each kind of watch in one request.
 const MAX_RESTORED_WATCHES: usize = 1000;
 const RECURSIVE: i32 = 1;
+const ANY_VERSION: i32 = -1;
 
 pub enum Request {
     Read(Read),
+    MultiRead(Vec<Read>),
+    /// A multiRead with too many steps, or one of an unknown kind. It may set watches.
+    UnreadMultiRead,
     Write(Write),
     /// A client sets its watches again on a new connection.
     SetWatches(Restored),
-    RemoveWatches(SmolStr),
     Ping,
     /// It changes no node that is checked, so it is only counted, under this name. Its body is not read.
     Harmless(&'static str),
@@ -73,7 +77,11 @@ pub enum ReadKind {
     Children { has_stat: bool },
     Acl,
     Sync,
-    AddWatch { is_recursive: bool },
+    Ephemerals,
+    Descendants,
+    AddWatch(Mode),
+    CheckWatches(&'static [Mode]),
+    RemoveWatches(&'static [Mode]),
 }
 
 pub struct Write {
@@ -89,12 +97,17 @@ pub enum WriteKind {
 }
 
 pub struct Step {
+    pub code: i32,
     pub path: SmolStr,
     pub action: Action,
+    /// The version that the node's data must have.
+    pub version: Option<i32>,
+    /// It gives the node an ACL that does not let everyone read.
+    pub restricts: bool,
 }
 
 pub enum Action {
-    Create { value: Value, lifetime: Lifetime },
+    Create { value: Value, length: usize, lifetime: Lifetime, is_sequential: bool },
     Delete,
     SetData { value: Value },
     SetAcl,
@@ -105,89 +118,128 @@ pub enum Action {
 pub enum Lifetime {
     Persistent,
     Ephemeral,
-    /// The server itself deletes containers and nodes with a TTL.
-    Managed,
+    /// In milliseconds.
+    Ttl(i64),
+    /// The server deletes it when it has no children.
+    Container,
 }
 
 #[derive(Default)]
 pub struct Restored {
-    /// Paths, with what is watched: `data` or `children`.
-    pub one_shot: Vec<(SmolStr, &'static str)>,
-    /// Paths, and whether each watch is recursive.
-    pub persistent: Vec<(SmolStr, bool)>,
+    /// The last zxid that the client has seen.
+    pub since: i64,
+    pub one_shot: Vec<RestoredWatch>,
+    pub persistent: Vec<(SmolStr, Mode)>,
     pub is_partial: bool,
 }
 
+pub struct RestoredWatch {
+    pub path: SmolStr,
+    pub mode: Mode,
+    /// Whether the node was there when the watch was first set.
+    pub existed: bool,
+}
+
 pub fn parse(code: i32, body: &mut Reader) -> Result<Request, Stop> {
+    if let Some(read) = read(code, body)? {
+        return Ok(Request::Read(read));
+    }
     let write = |kind, steps| Request::Write(Write { kind, steps });
     Ok(match code {
-        code::EXISTS => watchable(ReadKind::Exists, body)?,
-        code::GET_DATA => watchable(ReadKind::Data, body)?,
-        code::GET_CHILDREN => watchable(ReadKind::Children { has_stat: false }, body)?,
-        code::GET_CHILDREN_2 => watchable(ReadKind::Children { has_stat: true }, body)?,
-        code::GET_ACL => Request::Read(Read { kind: ReadKind::Acl, path: body.text()?, sets_watch: false }),
-        code::SYNC => Request::Read(Read { kind: ReadKind::Sync, path: body.text()?, sets_watch: false }),
-        code::ADD_WATCH => {
-            let path = body.text()?;
-            let kind = ReadKind::AddWatch { is_recursive: body.int()? == RECURSIVE };
-            Request::Read(Read { kind, path, sets_watch: false })
-        }
         code::SET_WATCHES => Request::SetWatches(restored(body, false)?),
         code::SET_WATCHES_2 => Request::SetWatches(restored(body, true)?),
-        code::REMOVE_WATCHES => Request::RemoveWatches(body.text()?),
-        code::MULTI => multi(body)?.map_or(Request::Unknown, |steps| write(WriteKind::Multi, steps)),
+        code::MULTI => multi(body, MAX_STEPS, step)?.map_or(Request::Unknown, |steps| write(WriteKind::Multi, steps)),
+        code::MULTI_READ => multi(body, MAX_READS, read)?.map_or(Request::UnreadMultiRead, Request::MultiRead),
         code::CLOSE_SESSION => write(WriteKind::Close, Vec::new()),
         code::PING => Request::Ping,
         code::AUTH | code::SASL | code::WHO_AM_I | code::RECONFIG => {
             Request::Harmless("ZooKeeper requests about users and members")
         }
-        code::CHECK | code::CHECK_WATCHES | code::MULTI_READ | code::GET_EPHEMERALS | code::GET_ALL_CHILDREN_NUMBER => {
-            Request::Harmless("ZooKeeper reads that are not modelled")
-        }
+        code::CHECK => Request::Harmless("ZooKeeper reads that are not modelled"),
         _ => step(code, body)?.map_or(Request::Unknown, |step| write(WriteKind::Single, vec![step])),
     })
 }
 
-fn watchable(kind: ReadKind, body: &mut Reader) -> Result<Request, Stop> {
-    Ok(Request::Read(Read { kind, path: body.text()?, sets_watch: body.flag()? }))
+/// `None` if the code is not that of a known read.
+fn read(code: i32, body: &mut Reader) -> Result<Option<Read>, Stop> {
+    let kind: fn(&mut Reader) -> Result<ReadKind, Stop> = match code {
+        code::EXISTS => |_| Ok(ReadKind::Exists),
+        code::GET_DATA => |_| Ok(ReadKind::Data),
+        code::GET_CHILDREN => |_| Ok(ReadKind::Children { has_stat: false }),
+        code::GET_CHILDREN_2 => |_| Ok(ReadKind::Children { has_stat: true }),
+        code::GET_ACL => |_| Ok(ReadKind::Acl),
+        code::SYNC => |_| Ok(ReadKind::Sync),
+        code::GET_EPHEMERALS => |_| Ok(ReadKind::Ephemerals),
+        code::GET_ALL_CHILDREN_NUMBER => |_| Ok(ReadKind::Descendants),
+        code::ADD_WATCH => {
+            |body| Ok(ReadKind::AddWatch(if body.int()? == RECURSIVE { Mode::Recursive } else { Mode::Persistent }))
+        }
+        code::CHECK_WATCHES => |body| watcher_type(body).map(ReadKind::CheckWatches),
+        code::REMOVE_WATCHES => |body| watcher_type(body).map(ReadKind::RemoveWatches),
+        _ => return Ok(None),
+    };
+    let path = body.text()?;
+    let kind = kind(body)?;
+    let sets_watch = matches!(kind, ReadKind::Exists | ReadKind::Data | ReadKind::Children { .. }) && body.flag()?;
+    Ok(Some(Read { kind, path, sets_watch }))
+}
+
+/// The numbers of `WatcherType`. One that is not known may name any watch.
+fn watcher_type(body: &mut Reader) -> Result<&'static [Mode], Stop> {
+    Ok(match body.int()? {
+        1 => &[Mode::Children],
+        2 => &[Mode::Data],
+        4 => &[Mode::Persistent],
+        5 => &[Mode::Recursive],
+        _ => &[Mode::Data, Mode::Children, Mode::Persistent, Mode::Recursive],
+    })
 }
 
 /// `None` if the code is not that of a known write.
 fn step(code: i32, body: &mut Reader) -> Result<Option<Step>, Stop> {
-    let action: fn(i32, &mut Reader) -> Result<Action, Stop> = match code {
-        code::CREATE | code::CREATE_2 | code::CREATE_CONTAINER | code::CREATE_TTL => create,
-        code::DELETE => |_, body| versioned(Action::Delete, body),
-        code::SET_DATA => |_, body| versioned(Action::SetData { value: digest(body.buffer()?) }, body),
-        code::SET_ACL => |_, body| body.skip_acl().and_then(|()| versioned(Action::SetAcl, body)),
-        code::CHECK => |_, body| versioned(Action::Check, body),
-        _ => return Ok(None),
+    if matches!(code, code::CREATE | code::CREATE_2 | code::CREATE_CONTAINER | code::CREATE_TTL) {
+        return create(code, body).map(Some);
+    }
+    if !matches!(code, code::DELETE | code::SET_DATA | code::SET_ACL | code::CHECK) {
+        return Ok(None);
+    }
+    let path = body.text()?;
+    let (action, restricts) = match code {
+        code::DELETE => (Action::Delete, false),
+        code::SET_DATA => (Action::SetData { value: digest(body.buffer()?) }, false),
+        code::SET_ACL => (Action::SetAcl, !body.acl_is_open()?),
+        _ => (Action::Check, false),
     };
-    Ok(Some(Step { path: body.text()?, action: action(code, body)? }))
+    // A setACL names the version of the ACL.
+    let version = Some(body.int()?).filter(|&version| version != ANY_VERSION && code != code::SET_ACL);
+    Ok(Some(Step { code, path, action, version, restricts }))
 }
 
-fn versioned(action: Action, body: &mut Reader) -> Result<Action, Stop> {
-    body.int().map(|_version| action)
-}
-
-fn create(code: i32, body: &mut Reader) -> Result<Action, Stop> {
-    let value = digest(body.buffer()?);
-    body.skip_acl()?;
-    // The numbers of `CreateMode`. 2 and 3 are sequential.
-    let lifetime = match (code, body.int()?) {
+fn create(code: i32, body: &mut Reader) -> Result<Step, Stop> {
+    let path = body.text()?;
+    let data = body.buffer()?;
+    let restricts = !body.acl_is_open()?;
+    // The numbers of `CreateMode`.
+    let mode = body.int()?;
+    let lifetime = match (code, mode) {
+        (code::CREATE_TTL, _) => Lifetime::Ttl(body.long()?),
         (code::CREATE | code::CREATE_2, 0 | 2) => Lifetime::Persistent,
         (code::CREATE | code::CREATE_2, 1 | 3) => Lifetime::Ephemeral,
-        _ => Lifetime::Managed,
+        _ => Lifetime::Container,
     };
-    if code == code::CREATE_TTL {
-        let _ttl = body.long()?;
-    }
-    Ok(Action::Create { value, lifetime })
+    let is_sequential = matches!(mode, 2 | 3 | 6);
+    let action = Action::Create { value: digest(data), length: data.len(), lifetime, is_sequential };
+    Ok(Step { code, path, action, version: None, restricts })
 }
 
-/// `None` if a step is of an unknown kind, or there are too many.
-fn multi(body: &mut Reader) -> Result<Option<Vec<Step>>, Stop> {
+/// `None` if a step is of an unknown kind, or there are more than `limit`.
+fn multi<T>(
+    body: &mut Reader,
+    limit: usize,
+    step: fn(i32, &mut Reader) -> Result<Option<T>, Stop>,
+) -> Result<Option<Vec<T>>, Stop> {
     let mut steps = Vec::new();
-    while steps.len() <= MAX_STEPS {
+    while steps.len() <= limit {
         let header = body.multi_header()?;
         if header.is_done {
             return Ok(Some(steps));
@@ -199,75 +251,27 @@ fn multi(body: &mut Reader) -> Result<Option<Vec<Step>>, Stop> {
 }
 
 fn restored(body: &mut Reader, has_persistent: bool) -> Result<Restored, Stop> {
-    let _last_zxid_seen = body.long()?;
+    let mut restored = Restored { since: body.long()?, ..Restored::default() };
     let mut is_partial = false;
     let mut paths = || {
-        let paths = body.texts(MAX_RESTORED_WATCHES)?;
+        let (_, paths) = body.texts(MAX_RESTORED_WATCHES)?;
         is_partial |= paths.is_none();
         Ok::<_, Stop>(paths.into_iter().flatten())
     };
-    let mut restored = Restored::default();
-    // The second list is of nodes that did not exist.
-    for watched in ["data", "data", "children"] {
-        restored.one_shot.extend(paths()?.map(|path| (path, watched)));
+    for (mode, existed) in [(Mode::Data, true), (Mode::Data, false), (Mode::Children, true)] {
+        restored.one_shot.extend(paths()?.map(|path| RestoredWatch { path, mode, existed }));
     }
-    for is_recursive in [false, true].into_iter().filter(|_| has_persistent) {
-        restored.persistent.extend(paths()?.map(|path| (path, is_recursive)));
+    for mode in [Mode::Persistent, Mode::Recursive].into_iter().filter(|_| has_persistent) {
+        restored.persistent.extend(paths()?.map(|path| (path, mode)));
     }
     Ok(Restored { is_partial, ..restored })
-}
-
-/// ZooKeeper does not say which ensemble it is, so all the servers that a bundle selects are taken as one.
-pub fn args() -> Fields {
-    Fields::new().with("ensemble", "")
-}
-
-pub fn read_args(call: &str, path: Value, sets_watch: bool) -> Fields {
-    args().with("call", call).with("path", path).with("watch", Value::Bool(sets_watch))
-}
-
-impl Read {
-    pub fn args(&self) -> Fields {
-        let call = match self.kind {
-            ReadKind::Exists => "exists",
-            ReadKind::Data => "getData",
-            ReadKind::Children { .. } => "getChildren",
-            ReadKind::Acl => "getACL",
-            ReadKind::Sync => "sync",
-            ReadKind::AddWatch { .. } => "addWatch",
-        };
-        read_args(call, Value::String(self.path.clone()), self.sets_watch)
-    }
-}
-
-impl Write {
-    pub fn args(&self) -> Fields {
-        let single = self.steps.first().filter(|_| self.kind == WriteKind::Single);
-        let call = match single.map(|step| &step.action) {
-            Some(Action::Create { .. }) => "create",
-            Some(Action::Delete) => "delete",
-            Some(Action::SetData { .. }) => "setData",
-            Some(Action::SetAcl) => "setACL",
-            Some(Action::Check) => "check",
-            None if self.kind == WriteKind::Close => "close",
-            None => "multi",
-        };
-        let path = |step: &Step| Value::String(step.path.clone());
-        let paths = |is_wanted: fn(&Action) -> bool| {
-            Value::list(self.steps.iter().filter(|step| is_wanted(&step.action)).map(path).collect())
-        };
-        args()
-            .with("call", call)
-            .with("path", single.map_or(Value::Null, path))
-            .with("creates", paths(|action| matches!(action, Action::Create { .. })))
-            .with("deletes", paths(|action| matches!(action, Action::Delete)))
-    }
 }
 
 impl Request {
     /// Beyond the text of its paths.
     pub fn weight(&self) -> usize {
         let parts = match self {
+            Request::MultiRead(reads) => reads.len(),
             Request::Write(write) => write.steps.len(),
             Request::SetWatches(restored) => restored.one_shot.len() + restored.persistent.len(),
             _ => 0,

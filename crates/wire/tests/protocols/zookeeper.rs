@@ -22,7 +22,21 @@ fn texts(values: &[&str]) -> Vec<u8> {
 }
 
 fn stat(modified: i64, owner: i64) -> Vec<u8> {
-    [long(1), long(modified), vec![1; 28], long(owner), vec![1; 16]].concat()
+    let (times, versions) = (vec![1; 16], [int(11), int(12), int(13)].concat());
+    [long(1), long(modified), times, versions, long(owner), int(14), int(15), long(2)].concat()
+}
+
+/// What `stat` gives at zxid 7, with more fields.
+fn fact(path: &str, modified: i64, owner: i64, more: Json) -> Json {
+    let mut fact = json!({
+        "path": path, "exists": true, "at": 7, "created": 1, "mod": modified, "version": 11, "owner": owner, "length": 14,
+    });
+    fact.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    fact
+}
+
+fn child_fields() -> Json {
+    json!({"childMod": 2, "childVersion": 12, "childCount": 15})
 }
 
 fn create(path: &str, flags: i32) -> Vec<u8> {
@@ -74,10 +88,13 @@ fn of_op(script: &Script<ZooKeeper>, op: &str) -> Vec<Json> {
 #[test]
 fn a_create_shows_what_it_made() {
     let path = "/q/n0000000012";
-    let args = json!({"ensemble": "", "call": "create", "path": "/q/n", "creates": ["/q/n"], "deletes": []});
+    let args = json!({"ensemble": "", "call": "create", "path": "/q/n", "creates": ["/q/n"], "deletes": [], "restricts": ["/q/n"]});
     let result = json!({
-        "sessionId": 5, "connection": 0, "zxid": 7,
-        "facts": [{"path": path, "exists": true, "mod": 7, "at": 7, "owner": 5, "value": digest("v")}],
+        "sessionId": 5, "connection": 0, "watchSet": 0, "zxid": 7, "implied": [],
+        "facts": [{
+            "path": path, "exists": true, "created": 7, "mod": 7, "at": 7,
+            "version": 0, "owner": 5, "length": 1, "value": digest("v"),
+        }],
         "made": [{"path": path, "parent": "/q", "owner": 5, "isPlain": true, "number": 12}],
         "triggers": [{"type": "CREATED", "path": path}, {"type": "CHILD", "path": "/q"}],
     });
@@ -85,22 +102,39 @@ fn a_create_shows_what_it_made() {
         call(1, &[create("/q/n", 3)], 0, &[text(path)]),
         json!({"op": "zk.write", "args": args, "outcome": "ok", "result": result})
     );
-    for (code, body) in [(19, vec![create("/c", 4)]), (21, vec![create("/c", 5), long(9)])] {
-        let made = &call(code, &body, 0, &[text("/c"), stat(7, 0)])["result"]["made"];
-        assert_eq!(made, &json!([{"path": "/c", "parent": "/", "owner": 0, "isPlain": false}]));
+    let container = json!({"path": "/c", "parent": "/", "owner": 0, "isPlain": false});
+    let expiring = json!({"path": "/c", "parent": "/", "owner": 0, "isPlain": false, "ttl": 9});
+    for (code, body, made) in [(19, vec![create("/c", 4)], container), (21, vec![create("/c", 5), long(9)], expiring)] {
+        let result = &call(code, &body, 0, &[text("/c"), stat(7, 3)])["result"];
+        assert_eq!((&result["made"], &result["facts"][0]["owner"]), (&json!([made]), &json!(3)));
+        assert_eq!(result["implied"], json!([{"path": "/c", "exists": false, "at": 6}]));
+    }
+}
+
+#[test]
+fn only_an_acl_that_lets_everyone_read_is_open() {
+    for (permissions, id, restricts) in
+        [(1, "anyone", Json::Null), (30, "anyone", json!(["/a"])), (1, "me", json!(["/a"]))]
+    {
+        let body = [text("/a"), int(1), int(permissions), text("world"), text(id), int(-1)];
+        assert_eq!(call(7, &body, 0, &[stat(3, 0)])["args"]["restricts"], restricts);
     }
 }
 
 #[test]
 fn a_read_shows_its_node_and_what_it_watches() {
-    let there = json!({"path": "/a", "exists": true, "mod": 3, "at": 7, "owner": 9});
+    let there = fact("/a", 3, 9, child_fields());
     let gone = json!([{"path": "/a", "exists": false, "mod": 7, "at": 7}]);
-    let with_value = json!([{"path": "/a", "exists": true, "mod": 3, "at": 7, "owner": 9, "value": digest("")}]);
+    let mut with_value = json!([there]);
+    with_value[0]["value"] = digest("");
     for (code, error, answer, facts, arms, children) in [
         (3, 0, vec![stat(3, 9)], json!([there]), json!("data"), Json::Null),
         (3, -101, vec![], gone.clone(), json!("data"), Json::Null),
         (4, 0, vec![int(-1), stat(3, 9)], with_value, json!("data"), Json::Null),
-        (4, -101, vec![], gone, Json::Null, Json::Null),
+        (4, -101, vec![], gone.clone(), Json::Null, Json::Null),
+        (6, 0, vec![int(0), stat(3, 9)], json!([there]), Json::Null, Json::Null),
+        (6, -101, vec![], gone.clone(), Json::Null, Json::Null),
+        (104, -101, vec![], gone, Json::Null, Json::Null),
         (8, 0, vec![texts(&["b"])], json!([]), json!("children"), json!(["b"])),
         (12, 0, vec![texts(&["b"; 1001]), stat(3, 9)], json!([there]), json!("children"), Json::Null),
     ] {
@@ -129,9 +163,10 @@ fn a_multi_shows_each_paths_last_step() {
     let event = call(14, &steps, 0, &results);
     assert_eq!(
         event["args"],
-        json!({"ensemble": "", "call": "multi", "path": null, "creates": ["/a"], "deletes": ["/a"]})
+        json!({"ensemble": "", "call": "multi", "path": null, "creates": ["/a"], "deletes": ["/a"], "restricts": ["/a"]})
     );
-    let changed = json!({"path": "/b", "exists": true, "mod": 7, "at": 7, "owner": 0, "value": digest("w")});
+    assert_eq!(event["result"]["implied"], json!([{"path": "/a", "exists": false, "at": 6}]));
+    let changed = fact("/b", 7, 0, json!({"value": digest("w")}));
     assert_eq!(event["result"]["facts"], json!([{"path": "/a", "exists": false, "mod": 7, "at": 7}, changed]));
     assert_eq!((&event["result"]["made"], event["result"]["triggers"].as_array().unwrap().len()), (&json!([]), 4));
     for (error, outcome) in [(-103, "fail"), (-7, "unknown")] {
@@ -143,10 +178,87 @@ fn a_multi_shows_each_paths_last_step() {
 #[test]
 fn only_a_refusal_is_a_failure() {
     assert_eq!(
-        call(1, &[create("/a", 0)], -110, &[])["result"],
-        json!({"sessionId": 5, "connection": 0, "zxid": 7, "error": -110})
+        call(1, &[create("/a", 0)], -102, &[])["result"],
+        json!({"sessionId": 5, "connection": 0, "watchSet": 0, "zxid": 7, "error": -102, "implied": []})
     );
     assert_eq!(call(2, &[text("/a"), int(-1)], -118, &[])["outcome"], "unknown");
+}
+
+#[test]
+fn a_refusal_tells_of_its_node() {
+    let claim = |path: &str, exists: bool| json!([{"path": path, "exists": exists, "at": 7}]);
+    for (code, body, error, implied) in [
+        (1, create("/a/b", 0), -110, claim("/a/b", true)),
+        (1, create("/a/b", 2), -110, json!([])),
+        (1, create("/a/b", 0), -101, claim("/a", false)),
+        (1, create("/a/b", 0), -108, claim("/a", true)),
+        (2, [text("/a"), int(-1)].concat(), -101, claim("/a", false)),
+        (2, [text("/a"), int(-1)].concat(), -111, claim("/a", true)),
+        (2, [text("/a"), int(4)].concat(), -103, json!([{"path": "/a", "exists": true, "at": 7, "notVersion": 4}])),
+        (7, [text("/a"), int(0), int(4)].concat(), -103, claim("/a", true)),
+    ] {
+        assert_eq!(call(code, &[body], error, &[])["result"]["implied"], implied, "{code} {error}");
+    }
+    for (deleted, implied) in [("/b", claim("/a", false)), ("/a", json!([]))] {
+        let steps = [multi_step(2, &[text(deleted), int(-1)]), multi_step(13, &[text("/a"), int(0)]), multi_end()];
+        let errors = [multi_step(-1, &[int(0)]), multi_step(-1, &[int(-101)]), multi_end()];
+        assert_eq!(call(14, &steps, 0, &errors)["result"]["implied"], implied);
+    }
+}
+
+#[test]
+fn counts_and_lists_are_reported_and_what_is_left_out_is_counted() {
+    assert_eq!(call(104, &[text("/a")], 0, &[int(3)])["result"]["descendants"], 3);
+    assert_eq!(call(103, &[text("/a")], 0, &[texts(&["/a/b"])])["result"]["ephemerals"], json!(["/a/b"]));
+    let script = play([request(1, 8, &[text("/a"), vec![0]]), reply(1, 7, 0, &[texts(&["b"; 1001])])]);
+    assert_eq!((column(&script, "/result/childCount"), script.skipped().len()), (json!([1001]), 1));
+}
+
+#[test]
+fn each_step_of_a_multi_read_is_a_read() {
+    let steps = [(4, "/a"), (4, "/b"), (8, "/c")].map(|(code, path)| multi_step(code, &[text(path), vec![0]]));
+    let results = [multi_step(-1, &[int(-101)]), multi_step(-1, &[int(-102)]), multi_step(8, &[texts(&["d"])])];
+    let script =
+        play([request(1, 22, &[steps.concat(), multi_end()]), reply(1, 7, 0, &[results.concat(), multi_end()])]);
+    assert_eq!(column(&script, "/outcome"), json!(["ok", "fail", "ok"]));
+    assert_eq!(column(&script, "/result/facts/0/exists"), json!([false, null, null]));
+    assert_eq!(column(&script, "/result/children"), json!([null, null, ["d"]]));
+}
+
+#[test]
+fn a_notification_comes_with_the_watches_that_are_left() {
+    let watch = |xid, code| [request(xid, code, &[text("/a"), vec![1]]), reply(xid, 7, 0, &[texts(&[]), stat(3, 0)])];
+    let script = play([watch(1, 4), watch(2, 8)].concat().into_iter().chain([
+        request(3, 106, &[text("/"), int(1)]),
+        reply(3, 7, 0, &[int(0)]),
+        reply(-1, 9, 0, &[int(3), int(3), text("/a")]),
+        notification(3, "/a"),
+        request(4, 18, &[text("/a"), int(3)]),
+        reply(4, 9, 0, &[]),
+        notification(4, "/a"),
+        // A watch that may have been set.
+        request(5, 3, &[text("/b"), vec![1]]),
+        reply(5, 9, -127, &[]),
+        notification(1, "/b"),
+    ]));
+    let [data, children] = ["data", "children"].map(|mode| json!({"path": "/a", "mode": mode}));
+    let above = json!({"path": "/", "mode": "recursive"});
+    let brief = |it: &Json| json!([it["result"]["watches"], it["result"]["zxid"], it["result"]["after"]]);
+    assert_eq!(
+        of_op(&script, "zk.notify").iter().map(brief).collect::<Json>(),
+        json!([[[data, children, above], 9, 7], [[children, above], null, 8], [[above], null, 9], [null, null, null]])
+    );
+    assert_eq!(of_op(&script, "zk.read")[3]["result"]["held"], json!(["children"]));
+}
+
+#[test]
+fn past_a_thousand_watches_no_notification_is_said_to_lack_one() {
+    for (count, watches) in [(1000, json!([])), (1001, Json::Null)] {
+        let watch = |xid| [request(xid, 3, &[text(format!("/{xid}")), vec![1]]), reply(xid, 7, -101, &[])];
+        let script = play((1..=count).flat_map(watch).chain([notification(1, "/other")]));
+        assert_eq!(of_op(&script, "zk.notify")[0]["result"]["watches"], watches);
+        assert_eq!(script.skipped().is_empty(), count == 1000);
+    }
 }
 
 #[test]
@@ -158,15 +270,28 @@ fn a_persistent_watch_counts_what_it_is_told_between_replies() {
         notification(3, "/app/a"),
         request(-2, 11, &[]),
         reply(-2, 9, 0, &[]),
-        request(2, 18, &[text("/app"), int(3)]),
-        reply(2, 10, 0, &[]),
+        request(2, 18, &[text("/app"), int(2)]),
+        reply(2, 9, -121, &[]),
+        request(3, 18, &[text("/app"), int(5)]),
+        reply(3, 10, 0, &[]),
         reply(-2, 11, 0, &[]),
     ]);
     assert_eq!(
         column(&script, "/op"),
-        json!(["zk.read", "zk.notify", "zk.notify", "zk.ping", "zk.progress", "zk.ping"])
+        json!([
+            "zk.read",
+            "zk.notify",
+            "zk.notify",
+            "zk.ping",
+            "zk.progress",
+            "zk.read",
+            "zk.read",
+            "zk.progress",
+            "zk.ping"
+        ])
     );
-    assert_eq!(column(&script, "/result/connection"), json!([0, 0, 0, 0, null, 1]));
+    assert_eq!(column(&script, "/result/connection"), json!([0, 0, 0, 0, null, 1, 2, null, 2]));
+    assert_eq!(column(&script, "/result/watchSet"), json!([0, 0, 0, 0, null, 0, 0, null, 0]));
     let progress = &of_op(&script, "zk.progress")[0];
     assert_eq!(progress["args"]["watches"], json!([{"path": "/app", "recursive": true}]));
     assert_eq!(progress["result"], json!({"after": 7, "through": 9, "told": {"CHANGED /app/a": 2}}));
@@ -187,6 +312,8 @@ fn a_session_that_moves_brings_its_zxid_and_the_watches_that_did_not_fire() {
     let brief = |read: &Json| json!([read["args"]["path"], read["result"]["arms"], read["result"]["zxid"]]);
     let reads: Json = of_op(&script, "zk.read").iter().map(brief).collect();
     assert_eq!(reads, json!([[null, null, 6], ["/d", "data", 8], ["/e", "data", 8], ["/c", "children", 8]]));
+    assert_eq!(column(&script, "/result/since"), json!([null, null, 6, null, 6, null, null]));
+    assert_eq!(of_op(&script, "zk.notify")[0]["result"], json!({"connection": 0, "watchSet": 0}));
     let progress = &of_op(&script, "zk.progress")[0];
     assert_eq!(
         progress["args"]["watches"],
@@ -200,6 +327,7 @@ fn a_refusal_is_an_expiry_only_with_the_sessions_password() {
     for (session, password, expired) in [(5, "sesame", json!([5])), (5, "wrong", json!([])), (6, "sesame", json!([]))] {
         let script = play([Step::On(1), hello(session, password, 6), welcome(0, 0)]);
         assert_eq!(column(&script, "/result/sessionId"), expired);
+        assert!(script.events().iter().all(|event| event["result"]["timeout"] == 4000));
         assert!(matches!(script.stops[..], [Stop::Irrelevant(_)]));
     }
 }
