@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import telltale_zookeeper_events as events
 from kazoo.protocol.paths import _prefix_root
 from kazoo.protocol.states import Callback, WatchedEvent
+from telltale_zookeeper_jute import Reader
+from telltale_zookeeper_requests import ADD_WATCH, RECURSIVE
 
 __all__ = ["add_watch"]
 
@@ -30,11 +31,11 @@ def add_watch(client: Any, path: str, callback: Callable[[Any], object], *, recu
 
 
 class _AddWatch:
-    type = events.ADD_WATCH
+    type = ADD_WATCH
 
     def __init__(self, path: str, recursive: bool, callback: Callable[[Any], object], dispatcher: _Dispatcher) -> None:
         self.path = path
-        self.mode = events.RECURSIVE if recursive else 0
+        self.mode = RECURSIVE if recursive else 0
         self.callback = callback
         self._dispatcher = dispatcher
 
@@ -47,7 +48,7 @@ class _AddWatch:
         self._dispatcher.watches.append(self)
 
     def covers(self, kind: str, path: str) -> bool:
-        if self.mode != events.RECURSIVE:
+        if self.mode != RECURSIVE:
             return path == self.path
         return kind != "CHILD" and f"{path}/".startswith(self.path.rstrip("/") + "/")
 
@@ -63,7 +64,7 @@ class _Dispatcher:
 
     def _notify(self, buffer: bytes, offset: int) -> None:
         self._read_watch_event(buffer, offset)
-        kind, path = events.read_notification(buffer, offset)
+        kind, path = Reader(buffer, offset).notification()
         for watch in self.watches:
             if watch.covers(kind, path):
                 self._call(watch, kind, self._client.unchroot(path))
