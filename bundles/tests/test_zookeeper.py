@@ -1,11 +1,11 @@
-"""The ZooKeeper bundle and its wrapper, against ZooKeeper 3.8.0."""
+"""The ZooKeeper bundle and its wrapper, against real servers."""
 
 import copy
 import queue
 
 import pytest
 import telltale_zookeeper
-from harness import run_healthy, until
+from harness import run_healthy, until, version
 from harness.process import PATIENCE
 from harness.workload import LONGEST_FAULT
 from kazoo.exceptions import ConnectionLoss, NodeExistsError
@@ -45,8 +45,12 @@ def test_4466_a_one_shot_watch_silences_a_recursive_one(start_checking, start_en
     assert read_then_change("/control", None).get(timeout=PATIENCE).path == "/control/a"
     sidecar.assert_silent(HORIZON, passing="persistent-watches-miss-nothing")
     told = read_then_change("/trigger", lambda event: None)
-    sidecar.catches_only("persistent-watches-miss-nothing")
-    assert told.empty()
+    if version("zookeeper-java") < (3, 9, 0):
+        sidecar.catches_only("persistent-watches-miss-nothing")
+        assert told.empty()
+    else:
+        assert told.get(timeout=PATIENCE).path == "/trigger/a"
+        sidecar.assert_silent(HORIZON)
 
 
 def test_each_checker_catches_its_fault_in_the_wrappers_events(sidecar, start_ensemble):
@@ -73,7 +77,8 @@ def test_each_checker_catches_its_fault_in_the_wrappers_events(sidecar, start_en
     assert edited("getData", "/a", lambda r: r.update(zxid=1)) == {"sessions-never-go-back"}
     assert edited("getData", "/a", lambda r: r["facts"][0].update(value="other")) == {"reads-match-the-writes"}
     assert edited("create", "/a/n", lambda r: r["made"][0].update(number=0)) == {"sequence-numbers-rise"}
-    assert edited("create", "/e", lambda r: r.update(zxid=1, sessionId=1)) == {"writes-follow-real-time"}
+    in_the_past = edited("create", "/e", lambda r: r.update(zxid=1, sessionId=1))
+    assert in_the_past == {"writes-follow-real-time", "replies-are-consistent"}
     assert sidecar.accusers([e for e in events if e["op"] != "zk.notify"]) == {"one-shot-watches-fire"}
     read = next(e for e in events if e["args"].get("call") == "exists" and e["outcome"] == "ok")
     late_read = copy.deepcopy({**read, "start": events[-1]["end"], "end": events[-1]["end"]})
@@ -104,7 +109,7 @@ def test_the_wrapper_passes_errors_on_and_survives_its_own(sidecar, start_ensemb
         lost.get()
     proxy.heal()
     until(lambda: client.connected, "a new connection")
-    monkeypatch.setattr("telltale_zookeeper_events.describe_reply", None)
+    monkeypatch.setattr("telltale_zookeeper_events.describe_write", None)
     client.create("/b")
     assert client.get("/a")[0] == b"\xff secret"
 

@@ -7,7 +7,14 @@ from harness import free_port, program, until
 from harness.process import PATIENCE
 from kazoo.client import KazooClient
 
-_JAVA = ["-Xmx192m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+JAVA_OPTIONS = [
+    "-Xmx192m",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+]
+# Nodes may have a TTL, and they and empty containers go soon.
+JAVA_OPTIONS += ["-Dzookeeper.extendedTypesEnabled=true", "-Dznode.container.checkIntervalMs=200"]
 # Tests kill processes and not the machine, so nothing needs to reach the disk.
 _SETTINGS = """
 tickTime=200
@@ -42,7 +49,9 @@ class Ensemble:
                 settings += f"server.{other + 1}=127.0.0.1:{link}:{election[other]}\n"
             (data / "zoo.cfg").write_text(settings)
             main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
-            self.servers.append(start_server([program("zookeeper-java"), *_JAVA, main, data / "zoo.cfg"], port, False))
+            self.servers.append(
+                start_server([program("zookeeper-java"), *JAVA_OPTIONS, main, data / "zoo.cfg"], port, False)
+            )
         self.wait_until_healthy()
 
     def connect(self, timeout=60, wrap=True):

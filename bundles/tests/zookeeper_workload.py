@@ -3,8 +3,9 @@
 import contextlib
 import time
 
+import zookeeper_calls as calls
 from harness.process import PATIENCE
-from kazoo.exceptions import ConnectionLoss, KazooException, SessionExpiredError
+from kazoo.exceptions import ConnectionLoss, KazooException, NodeExistsError, SessionExpiredError
 from telltale_zookeeper_watch import add_watch
 
 
@@ -23,8 +24,10 @@ def _ignore(event):
 class Worker:
     def __init__(self, client):
         self.client = client
+        self.last_expiring = "/app/box/none"
         self.actions = 3 * [self.create, self.set, self.get, self.exists]
         self.actions += [self.delete, self.list, self.enqueue, self.dequeue, self.multi, self.pipeline, self.rarely]
+        self.actions += [self.count, self.unwatch, self.expiring, self.compare_and_set]
 
     def __call__(self, choices):
         try:
@@ -78,6 +81,32 @@ class Worker:
         calls += [self.client.set_async(path, _value(choices)), self.client.sync_async(path)]
         for call in calls:
             call.get()
+
+    def count(self, choices):
+        parent = choices.choice(["/app/a", "/app/queue", "/app/box"])
+        calls.multi_read(self.client, data_of=_path(choices), children_of=parent)
+        calls.get_ephemerals(self.client, choices.choice(["/", parent]))
+        calls.count_descendants(self.client, "/app")
+        self.client.get_acls(parent)
+
+    def unwatch(self, choices):
+        path = _path(choices)
+        calls.check_watches(self.client, path, calls.DATA)
+        calls.remove_watches(self.client, path, calls.DATA)
+
+    def expiring(self, choices):
+        """The server deletes these itself. No name is used twice, since it might delete the later node early."""
+        self.client.exists(self.last_expiring)
+        self.last_expiring = f"/app/box/{choices.getrandbits(64)}"
+        with contextlib.suppress(NodeExistsError):
+            calls.create_container(self.client, "/app/box")
+        calls.create_with_ttl(self.client, self.last_expiring, choices.choice([50, 500]))
+
+    def compare_and_set(self, choices):
+        path = _path(choices)
+        version = self.client.get(path)[1].version
+        self.client.set(path, _value(choices), version)
+        self.client.delete(path, version + choices.randrange(2))
 
     def rarely(self, choices):
         roll = choices.random()
