@@ -207,7 +207,7 @@ impl Capture {
         let of = |protocol| new.iter().filter(move |(_, it)| it.protocol == protocol).map(|(port, _)| *port);
         if !new.is_empty() {
             tap.watch::<Redis>(of(WireProtocol::Redis), Servers::named(self.names.clone()));
-            tap.watch::<Etcd>(of(WireProtocol::Etcd), ());
+            tap.watch::<Etcd>(of(WireProtocol::Etcd), Default::default());
             tap.watch::<ZooKeeper>(of(WireProtocol::ZooKeeper), Default::default());
             tap.watch::<Nats>(of(WireProtocol::Nats), Default::default());
             tap.watch::<Http>(of(WireProtocol::Http), ());

@@ -62,7 +62,7 @@ impl<'a> Capture<'a> {
         let of = |protocol| ports.iter().filter(move |(_, own)| *own == protocol).map(|(port, _)| *port);
         let mut tap = Tap::default();
         tap.watch::<Redis>(of(WireProtocol::Redis), Default::default());
-        tap.watch::<Etcd>(of(WireProtocol::Etcd), ());
+        tap.watch::<Etcd>(of(WireProtocol::Etcd), Default::default());
         tap.watch::<ZooKeeper>(of(WireProtocol::ZooKeeper), Default::default());
         tap.watch::<Nats>(of(WireProtocol::Nats), Default::default());
         tap.watch::<Http>(of(WireProtocol::Http), ());

@@ -2,10 +2,13 @@
 
 use std::collections::VecDeque;
 
+use telltale_core::value::Value;
+
 use super::methods::{self, Method};
-use super::proto::{self, LeaseGrantRequest, LeaseRequest, Request};
-use super::watch::Watches;
-use super::{kv, lease, recipes};
+use super::proto::{self, AnyResponse, LeaseGrantRequest, LeaseRequest, Request, RevisionRequest};
+use super::shared::Shared;
+use super::watches::Watches;
+use super::{errors, facts, kv, lease, maintenance, recipes, steps};
 use crate::grpc::messages::Messages;
 use crate::grpc::status;
 use crate::http::Exchange;
@@ -20,6 +23,7 @@ const STEP_WEIGHT: usize = size_of::<Request>();
 
 pub struct Call {
     state: State,
+    shared: Shared,
     requests: Messages,
     responses: Messages,
     /// Whether HTTP's status was 200.
@@ -42,46 +46,45 @@ enum Reply {
         request: Request,
         weight: usize,
     },
-    Lease,
-    Revocation,
+    /// The result does not depend on the request.
+    Plain(fn(&[u8]) -> Option<Fields>),
     /// It does not tell what was written, so the outcome is `unknown`.
     Recipe,
     Sweep,
-}
-
-/// The name of a status that says that nothing was done.
-///
-/// RESOURCE_EXHAUSTED is none: etcd applies the write that fills its quota, and then says that it is full.
-fn refusal(code: u32) -> Option<&'static str> {
-    Some(match code {
-        3 => "INVALID_ARGUMENT",
-        5 => "NOT_FOUND",
-        7 => "PERMISSION_DENIED",
-        9 => "FAILED_PRECONDITION",
-        11 => "OUT_OF_RANGE",
-        16 => "UNAUTHENTICATED",
-        _ => return None,
-    })
 }
 
 /// Announces a call that has one request. `None` if that cannot be read.
 fn announce(method: Method, bytes: &[u8], out: &mut Reporter) -> Option<State> {
     let of_kv = |request: Request| {
         let (op, args) = kv::describe_request(&request);
-        let weight = bytes.len() + STEP_WEIGHT * kv::count_parts(&request);
+        let weight = bytes.len() + STEP_WEIGHT * steps::count_parts(&request);
         (op, args, Reply::Kv { request, weight })
     };
     let lease_id = || proto::decode::<LeaseRequest>(bytes).map(|request| request.id);
+    let named = |call: &str| Fields::new().with("call", call);
+    let at_revision = |call: &str| {
+        proto::decode::<RevisionRequest>(bytes)
+            .map(|request| named(call).with("revision", Value::Int(request.revision)))
+    };
     let (op, args, reply) = match method {
         Method::Range => of_kv(Request::Range(proto::decode(bytes)?)),
         Method::Put => of_kv(Request::Put(proto::decode(bytes)?)),
         Method::DeleteRange => of_kv(Request::DeleteRange(proto::decode(bytes)?)),
         Method::Txn => of_kv(Request::Txn(proto::decode(bytes)?)),
+        Method::Compact => ("etcd.compact", at_revision("Compact")?, Reply::Plain(maintenance::describe_header)),
         Method::LeaseGrant => {
-            ("etcd.lease", lease::args("LeaseGrant", proto::decode::<LeaseGrantRequest>(bytes)?.id), Reply::Lease)
+            let id = proto::decode::<LeaseGrantRequest>(bytes)?.id;
+            ("etcd.lease", lease::args("LeaseGrant", id), Reply::Plain(lease::describe_response))
         }
-        Method::LeaseTimeToLive => ("etcd.lease", lease::args("LeaseTimeToLive", lease_id()?), Reply::Lease),
-        Method::LeaseRevoke => ("etcd.revoke", lease::args("LeaseRevoke", lease_id()?), Reply::Revocation),
+        Method::LeaseTimeToLive => {
+            ("etcd.lease", lease::args("LeaseTimeToLive", lease_id()?), Reply::Plain(lease::describe_time_to_live))
+        }
+        Method::LeaseRevoke => {
+            ("etcd.revoke", lease::args("LeaseRevoke", lease_id()?), Reply::Plain(maintenance::describe_header))
+        }
+        Method::LeaseLeases => ("etcd.leases", named("LeaseLeases"), Reply::Plain(lease::describe_list)),
+        Method::Status => ("etcd.status", named("Status"), Reply::Plain(maintenance::describe_status)),
+        Method::HashKv => ("etcd.hash", at_revision("HashKV")?, Reply::Plain(maintenance::describe_hash)),
         Method::Recipe(recipe) => {
             out.skip("outcomes of etcd's own locks and elections");
             ("etcd.write", recipes::effects(recipe, bytes)?.into_args("other"), Reply::Recipe)
@@ -105,29 +108,29 @@ impl State {
     }
 
     /// `None` if the message cannot be read.
-    fn request(&mut self, bytes: &[u8], out: &mut Reporter) -> Option<()> {
+    fn request(&mut self, bytes: &[u8], shared: &Shared, out: &mut Reporter) -> Option<()> {
         match self {
             State::Opened(method) => *self = announce(*method, bytes, out)?,
             State::Renewing(waiting) => {
                 let args = lease::args("LeaseKeepAlive", proto::decode::<LeaseRequest>(bytes)?.id);
                 waiting.push_back(out.begin("etcd.lease", args));
             }
-            State::Watching(watches) => watches.request(proto::decode(bytes)?),
+            State::Watching(watches) => watches.request(proto::decode(bytes)?, shared),
             State::Asked(..) | State::Done => {}
         }
         Some(())
     }
 
     /// `None` if the message cannot be read.
-    fn response(&mut self, bytes: &[u8], out: &mut Reporter) -> Option<()> {
+    fn response(&mut self, bytes: &[u8], shared: &Shared, out: &mut Reporter) -> Option<()> {
         match self {
             State::Asked(operation, reply) => {
                 let result = match reply {
-                    Reply::Kv { request, .. } => kv::describe_response(request, bytes)?,
-                    Reply::Lease => lease::describe_response(bytes)?,
-                    Reply::Revocation => lease::describe_revocation(bytes)?,
+                    Reply::Kv { request, .. } => kv::describe_response(request, bytes, out)?,
+                    Reply::Plain(describe) => describe(bytes)?,
                     Reply::Recipe | Reply::Sweep => return Some(()),
                 };
+                shared.note_cluster(out.server(), proto::decode::<AnyResponse>(bytes)?.header?.cluster_id);
                 out.ok(*operation, result);
                 *self = State::Done;
             }
@@ -145,7 +148,8 @@ impl State {
         match std::mem::replace(self, State::Done) {
             State::Asked(operation, _) => out.unknown(operation),
             State::Renewing(waiting) => waiting.into_iter().for_each(|operation| out.unknown(operation)),
-            State::Opened(_) | State::Watching(_) | State::Done => {}
+            State::Watching(watches) => watches.end_all(out),
+            State::Opened(_) | State::Done => {}
         }
     }
 
@@ -163,9 +167,9 @@ impl State {
 }
 
 impl Exchange for Call {
-    type Shared = ();
+    type Shared = Shared;
 
-    fn open(head: RequestHead, _: &(), out: &mut Reporter) -> Call {
+    fn open(head: RequestHead, shared: &Shared, out: &mut Reporter) -> Call {
         let state = match methods::classify(&head) {
             Method::Watch => State::Watching(Watches::default()),
             Method::LeaseKeepAlive => State::Renewing(VecDeque::new()),
@@ -177,14 +181,14 @@ impl Exchange for Call {
             method => State::Opened(method),
         };
         let requests = Messages::new(MAX_REQUEST_BYTES).with_head(&head.headers);
-        Call { state, requests, responses: Messages::new(MAX_MESSAGE_BYTES), is_ok: false }
+        Call { state, shared: shared.clone(), requests, responses: Messages::new(MAX_MESSAGE_BYTES), is_ok: false }
     }
 
     fn request_data(&mut self, mut bytes: &[u8], out: &mut Reporter) {
         while self.state.reads_requests()
             && let Some(message) = self.requests.next(&mut bytes)
         {
-            if message.and_then(|bytes| self.state.request(&bytes, out)).is_none() {
+            if message.and_then(|bytes| self.state.request(&bytes, &self.shared, out)).is_none() {
                 self.state.give_up(out);
             }
         }
@@ -199,7 +203,7 @@ impl Exchange for Call {
         while self.state.reads_responses()
             && let Some(message) = self.responses.next(&mut bytes)
         {
-            if message.and_then(|bytes| self.state.response(&bytes, out)).is_none() {
+            if message.and_then(|bytes| self.state.response(&bytes, &self.shared, out)).is_none() {
                 self.state.give_up(out);
             }
         }
@@ -207,13 +211,16 @@ impl Exchange for Call {
 
     fn finish(mut self, trailers: &Headers, out: &mut Reporter) {
         let code = status::code(trailers);
-        match (&self.state, code.and_then(refusal)) {
+        match (&self.state, errors::describe_refusal(trailers)) {
             (State::Asked(_, Reply::Recipe), _) => self.state.abandon(out),
             // An error, such as a time-out, leaves open whether the write is still to come.
             (State::Asked(operation, Reply::Sweep), _) if self.is_ok && code.unwrap_or(0) == 0 => {
                 out.ok(*operation, Fields::new())
             }
-            (State::Asked(operation, _), Some(name)) => out.fail(*operation, Fields::new().with("error", name)),
+            (State::Asked(operation, _), Some(refusal)) => {
+                let cluster = self.shared.cluster(out.server()).map(facts::id);
+                out.fail(*operation, refusal.with_some("cluster", cluster))
+            }
             _ => self.state.abandon(out),
         }
     }

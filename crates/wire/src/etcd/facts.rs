@@ -13,32 +13,61 @@ pub const MAX_FACTS: usize = 128;
 /// What every `ok` result starts from.
 pub fn origin(header: &Header) -> Fields {
     Fields::new()
-        .with("cluster", format!("{:x}", header.cluster_id).as_str())
-        .with("member", format!("{:x}", header.member_id).as_str())
+        .with("cluster", id(header.cluster_id))
+        .with("member", id(header.member_id))
         .with("revision", Value::Int(header.revision))
+        .with("term", Value::Int(header.raft_term))
 }
 
-pub fn exists(key: &[u8], modified: i64, at: i64) -> Fields {
-    fact(key, true, modified, at)
+/// That of a cluster or a member.
+pub fn id(number: u64) -> Value {
+    format!("{number:x}").as_str().into()
 }
 
-pub fn present(kv: &KeyValue, at: i64) -> Fields {
-    exists(&kv.key, kv.mod_revision, at).with("lease", Value::Int(kv.lease)).with("value", digest(&kv.value))
+pub fn nonzero(number: i64) -> Option<Value> {
+    (number != 0).then_some(Value::Int(number))
 }
 
-/// The key was absent for an unknown time.
-pub fn absent(key: &[u8], at: i64) -> Fields {
-    fact(key, false, 0, at)
+pub struct Fact {
+    pub key: Vec<u8>,
+    pub exists: bool,
+    pub at: i64,
+    modified: i64,
+    details: Fields,
 }
 
-pub fn deleted(key: &[u8], revision: i64) -> Fields {
-    fact(key, false, revision, revision)
-}
+impl Fact {
+    pub fn exists(key: &[u8], modified: i64, at: i64) -> Fact {
+        Fact { key: key.to_vec(), exists: true, at, modified, details: Fields::new() }
+    }
 
-fn fact(key: &[u8], exists: bool, modified: i64, at: i64) -> Fields {
-    Fields::new()
-        .with("key", keys::key(key))
-        .with("exists", Value::Bool(exists))
-        .with("mod", Value::Int(modified))
-        .with("at", Value::Int(at))
+    pub fn present(kv: &KeyValue, at: i64) -> Fact {
+        Fact::listed(kv, at).with("lease", Some(Value::Int(kv.lease))).with("value", Some(digest(&kv.value)))
+    }
+
+    /// From a keys-only read. etcd 3.7 leaves the lease out of those, so 0 may mean any.
+    pub fn listed(kv: &KeyValue, at: i64) -> Fact {
+        Fact::exists(&kv.key, kv.mod_revision, at)
+            .with("created", nonzero(kv.create_revision))
+            .with("version", nonzero(kv.version))
+            .with("lease", nonzero(kv.lease))
+    }
+
+    /// The key was absent for an unknown time.
+    pub fn absent(key: &[u8], at: i64) -> Fact {
+        Fact { exists: false, ..Fact::exists(key, 0, at) }
+    }
+
+    pub fn deleted(key: &[u8], revision: i64) -> Fact {
+        Fact { exists: false, ..Fact::exists(key, revision, revision) }
+    }
+
+    pub fn with(self, name: &str, value: Option<Value>) -> Fact {
+        Fact { details: self.details.with_some(name, value), ..self }
+    }
+
+    pub fn to_value(&self) -> Value {
+        let fields = self.details.clone().with("key", keys::key(&self.key)).with("exists", Value::Bool(self.exists));
+        fields.with("mod", Value::Int(self.modified)).with("at", Value::Int(self.at)).into()
+    }
 }

@@ -21,3 +21,11 @@ pub fn range(first: &[u8], range_end: &[u8]) -> Fields {
     };
     Fields::new().with("key", key(first)).with("end", end)
 }
+
+pub fn is_in_range(key: &[u8], first: &[u8], range_end: &[u8]) -> bool {
+    match range_end {
+        b"" => key == first,
+        b"\0" => key >= first,
+        _ => first <= key && key < range_end,
+    }
+}

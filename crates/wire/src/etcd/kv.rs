@@ -1,28 +1,25 @@
 //! Describes reads, writes and transactions as `etcd.read` and `etcd.write`.
 
+use std::collections::BTreeSet;
+
 use telltale_core::value::Value;
 
-use super::facts::{self, MAX_FACTS};
-use super::keys;
-use super::proto::{
-    self, Compare, DeleteRangeRequest, DeleteRangeResponse, PutRequest, PutResponse, RangeRequest, RangeResponse,
-    Request, Response,
-};
+use super::evidence::{Evidence, is_whole};
+use super::facts::{self, Fact};
+use super::proto::{self, DeleteRangeRequest, PutRequest, RangeRequest, Request, Response};
+use super::steps::{self, Step};
+use super::{conditions, keys};
 use crate::digest::digest;
-use crate::reporter::Fields;
+use crate::reporter::{Fields, Reporter};
 
-const EQUAL: i32 = 0;
-const VERSION: i32 = 0;
-const CREATE_REVISION: i32 = 1;
-const MOD_REVISION: i32 = 2;
-
-/// What a write may do, whichever of its branches is taken.
+/// What some steps of a write do.
 #[derive(Default)]
 pub struct Effects {
-    pub puts: Vec<Value>,
+    puts: Vec<Value>,
     /// Keys that are deleted, or given a lease.
     pub removes: Vec<Value>,
     pub ranges: Vec<Value>,
+    leases: BTreeSet<i64>,
 }
 
 impl Effects {
@@ -32,33 +29,47 @@ impl Effects {
     }
 
     pub fn into_args(self, call: &str) -> Fields {
+        let leases: Vec<_> = self.leases.into_iter().map(Value::Int).collect();
         Fields::new()
             .with("call", call)
             .with("puts", Value::list(self.puts))
             .with("removes", Value::list(self.removes))
             .with("ranges", Value::list(self.ranges))
+            .with_some("leases", (!leases.is_empty()).then(|| Value::list(leases)))
+    }
+
+    fn add_put(&mut self, put: &PutRequest) {
+        self.put(&put.key, if put.ignore_value { Value::Null } else { digest(&put.value) });
+        if put.lease != 0 {
+            self.leases.insert(put.lease);
+        }
+        if put.lease != 0 || put.ignore_lease {
+            self.removes.push(keys::key(&put.key));
+        }
+    }
+
+    fn add_delete(&mut self, delete: &DeleteRangeRequest) {
+        if delete.range_end.is_empty() {
+            self.removes.push(keys::key(&delete.key));
+        } else {
+            self.ranges.push(keys::range(&delete.key, &delete.range_end).into());
+        }
     }
 }
 
-/// Gives the `op` and the `args`.
+/// Gives the `op` and the `args`. Those of a write tell what it may do, whichever of its branches is taken.
 pub fn describe_request(request: &Request) -> (&'static str, Fields) {
     let call = match request {
-        Request::Range(range) => return ("etcd.read", keys::range(&range.key, &range.range_end).with("call", "Range")),
+        Request::Range(range) => return ("etcd.read", range_args(range)),
         Request::Put(_) => "Put",
         Request::DeleteRange(_) => "DeleteRange",
         Request::Txn(_) => "Txn",
     };
     let mut effects = Effects::default();
-    for step in possible_steps(request) {
+    for step in steps::possible(request) {
         match step {
-            Request::Put(put) => {
-                effects.put(&put.key, if put.ignore_value { Value::Null } else { digest(&put.value) });
-                if put.lease != 0 || put.ignore_lease {
-                    effects.removes.push(keys::key(&put.key));
-                }
-            }
-            Request::DeleteRange(delete) if delete.range_end.is_empty() => effects.removes.push(keys::key(&delete.key)),
-            Request::DeleteRange(delete) => effects.ranges.push(keys::range(&delete.key, &delete.range_end).into()),
+            Request::Put(put) => effects.add_put(put),
+            Request::DeleteRange(delete) => effects.add_delete(delete),
             Request::Range(_) | Request::Txn(_) => {}
         }
     }
@@ -68,8 +79,16 @@ pub fn describe_request(request: &Request) -> (&'static str, Fields) {
     ("etcd.write", effects.into_args(call))
 }
 
+fn range_args(range: &RangeRequest) -> Fields {
+    keys::range(&range.key, &range.range_end)
+        .with("call", "Range")
+        .with_some("revision", facts::nonzero(range.revision.max(0)))
+        .with_some("limit", facts::nonzero(range.limit.max(0)))
+        .with_some("serializable", range.serializable.then_some(Value::Bool(true)))
+}
+
 /// Gives the `result`, unless the bytes are no answer to the request.
-pub fn describe_response(request: &Request, bytes: &[u8]) -> Option<Fields> {
+pub fn describe_response(request: &Request, bytes: &[u8], out: &mut Reporter) -> Option<Fields> {
     let response = match request {
         Request::Range(_) => Response::Range(proto::decode(bytes)?),
         Request::Put(_) => Response::Put(proto::decode(bytes)?),
@@ -82,151 +101,49 @@ pub fn describe_response(request: &Request, bytes: &[u8]) -> Option<Fields> {
         Response::DeleteRange(it) => it.header.as_ref()?,
         Response::Txn(it) => it.header.as_ref()?,
     };
-    let mut steps = Vec::new();
-    steps_taken(request, &response, &mut steps)?;
-    let has_deleted = steps.iter().any(|step| matches!(step, Step::Delete(_, reply) if reply.deleted != 0));
-    let changed = has_deleted || steps.iter().any(|step| matches!(step, Step::Put(..)));
-    let revision = header.revision;
-    let before = revision.checked_sub(changed.into())?;
-    let mut evidence = Evidence { revision, before, has_deleted, facts: Vec::new() };
-    if let (Request::Txn(txn), Response::Txn(reply)) = (request, &response)
-        && reply.succeeded
-    {
-        evidence.compared(&txn.compare);
-    }
-    // One fact over the limit shows that they are not all there.
-    for step in &steps {
-        match step {
-            _ if evidence.facts.len() > MAX_FACTS => break,
-            Step::Read(range, reply) => evidence.read(range, reply),
-            Step::Put(put, reply) => evidence.put(put, reply),
-            Step::Delete(delete, reply) => evidence.deleted(delete, reply),
-        }
-    }
-    let listed_at = match (request, &response) {
-        (Request::Range(range), Response::Range(reply))
-            if !range.range_end.is_empty() && is_whole(range, reply) && evidence.facts.len() <= MAX_FACTS =>
-        {
-            Some(Value::Int(evidence.read_at(range)))
-        }
-        _ => None,
+    let taken = steps::taken(request, &response)?;
+    let held = match (request, &response) {
+        (Request::Txn(txn), Response::Txn(reply)) if reply.succeeded => txn.compare.as_slice(),
+        _ => &[],
     };
+    let evidence = Evidence::collect(header.revision, held, &taken)?;
     // etcd serves a transaction locally if all that it holds is serializable, and so also if it holds nothing.
-    let is_local = possible_steps(request).iter().all(|step| matches!(step, Request::Range(it) if it.serializable));
-    let result = facts::origin(header)
-        .with("changed", Value::Bool(changed))
+    let is_local = steps::possible(request).iter().all(|step| matches!(step, Request::Range(it) if it.serializable));
+    let mut result = facts::origin(header)
+        .with("changed", Value::Bool(evidence.changed))
         .with("linearizable", Value::Bool(!is_local))
-        .with("facts", Value::list(evidence.facts.into_iter().take(MAX_FACTS).map(Value::from).collect()));
-    Some(result.with_some("listedAt", listed_at))
-}
-
-/// The number of its conditions and steps, at any depth.
-pub fn count_parts(request: &Request) -> usize {
-    let Request::Txn(txn) = request else { return 0 };
-    let steps = txn.success.iter().chain(&txn.failure);
-    txn.compare.len() + steps.map(|op| 1 + op.request.as_ref().map_or(0, count_parts)).sum::<usize>()
-}
-
-/// Those of both branches of each transaction.
-fn possible_steps(request: &Request) -> Vec<&Request> {
-    let Request::Txn(txn) = request else { return vec![request] };
-    txn.success.iter().chain(&txn.failure).flat_map(|op| &op.request).flat_map(possible_steps).collect()
-}
-
-enum Step<'a> {
-    Read(&'a RangeRequest, &'a RangeResponse),
-    Put(&'a PutRequest, &'a PutResponse),
-    Delete(&'a DeleteRangeRequest, &'a DeleteRangeResponse),
-}
-
-fn steps_taken<'a>(request: &'a Request, response: &'a Response, steps: &mut Vec<Step<'a>>) -> Option<()> {
-    match (request, response) {
-        (Request::Range(range), Response::Range(reply)) => steps.push(Step::Read(range, reply)),
-        (Request::Put(put), Response::Put(reply)) => steps.push(Step::Put(put, reply)),
-        (Request::DeleteRange(delete), Response::DeleteRange(reply)) => steps.push(Step::Delete(delete, reply)),
+        .with("facts", Value::list(evidence.facts.iter().map(Fact::to_value).collect()));
+    if evidence.is_partial {
+        out.skip("etcd replies with too many keys");
+        result.set("partial", Value::Bool(true));
+    }
+    match (request, &response) {
+        (Request::Range(range), Response::Range(reply)) => {
+            result.set("count", Value::Int(reply.count));
+            if !range.range_end.is_empty() && is_whole(range, reply) && !evidence.is_partial {
+                result.set("listedAt", Value::Int(evidence.read_at(range)));
+            }
+        }
+        (_, Response::DeleteRange(reply)) => result.set("count", Value::Int(reply.deleted)),
         (Request::Txn(txn), Response::Txn(reply)) => {
-            let branch = if reply.succeeded { &txn.success } else { &txn.failure };
-            for (index, op) in branch.iter().enumerate() {
-                if let Some(request) = &op.request {
-                    steps_taken(request, reply.responses.get(index)?.response.as_ref()?, steps)?;
-                }
-            }
+            let effects = effects_of(&taken);
+            result.set("conditions", Value::list(conditions::describe(&txn.compare, reply.succeeded, evidence.before)));
+            result.set("removes", Value::list(effects.removes));
+            result.set("ranges", Value::list(effects.ranges));
         }
-        _ => return None,
+        _ => {}
     }
-    Some(())
+    Some(result)
 }
 
-/// Collects the facts of one reply.
-struct Evidence {
-    revision: i64,
-    /// The revision before the request's own writes.
-    before: i64,
-    has_deleted: bool,
-    facts: Vec<Fields>,
-}
-
-impl Evidence {
-    /// What a transaction's conditions show, given that they held.
-    fn compared(&mut self, conditions: &[Compare]) {
-        let equalities = conditions.iter().filter(|it| it.result == EQUAL && it.range_end.is_empty());
-        let facts = equalities.filter_map(|it| match (it.target, it.version, it.create_revision, it.mod_revision) {
-            (VERSION, 0, _, _) | (CREATE_REVISION, _, 0, _) | (MOD_REVISION, _, _, 0) => {
-                Some(facts::absent(&it.key, self.before))
-            }
-            (MOD_REVISION, _, _, modified) => Some(facts::exists(&it.key, modified, self.before)),
-            _ => None,
-        });
-        self.facts = facts.take(MAX_FACTS + 1).collect();
-    }
-
-    fn put(&mut self, put: &PutRequest, reply: &PutResponse) {
-        self.facts.extend(reply.prev_kv.iter().map(|kv| facts::present(kv, self.before)));
-        let fact = facts::exists(&put.key, self.revision, self.revision)
-            .with_some("value", (!put.ignore_value).then(|| digest(&put.value)))
-            .with_some("lease", (!put.ignore_lease).then_some(Value::Int(put.lease)));
-        self.facts.push(fact);
-    }
-
-    fn deleted(&mut self, delete: &DeleteRangeRequest, reply: &DeleteRangeResponse) {
-        let is_range = !delete.range_end.is_empty();
-        for kv in reply.prev_kvs.iter().take(MAX_FACTS).filter(|kv| kv.mod_revision < self.revision) {
-            self.facts.push(facts::present(kv, self.before));
-            if is_range {
-                self.facts.push(facts::deleted(&kv.key, self.revision));
-            }
-        }
-        if !is_range {
-            let fact = if reply.deleted == 0 { facts::absent } else { facts::deleted };
-            self.facts.push(fact(&delete.key, self.revision));
+fn effects_of(taken: &[Step]) -> Effects {
+    let mut effects = Effects::default();
+    for step in taken {
+        match step {
+            Step::Put(put, _) => effects.add_put(put),
+            Step::Delete(delete, _) => effects.add_delete(delete),
+            Step::Read(..) => {}
         }
     }
-
-    /// A read in a transaction sees the store as it was before, and the transaction's own earlier writes.
-    fn read(&mut self, range: &RangeRequest, reply: &RangeResponse) {
-        let read_at = self.read_at(range);
-        for kv in reply.kvs.iter().take(MAX_FACTS + 1) {
-            let is_own_write = self.before.checked_add(1) == Some(kv.mod_revision);
-            let at = if is_own_write { read_at.max(kv.mod_revision) } else { read_at };
-            self.facts.push(if range.keys_only {
-                // Newer servers leave the lease out of such a read, so 0 may mean any.
-                facts::exists(&kv.key, kv.mod_revision, at)
-                    .with_some("lease", (kv.lease != 0).then_some(Value::Int(kv.lease)))
-            } else {
-                facts::present(kv, at)
-            });
-        }
-        if range.range_end.is_empty() && reply.kvs.is_empty() && !self.has_deleted && is_whole(range, reply) {
-            self.facts.push(facts::absent(&range.key, read_at));
-        }
-    }
-
-    fn read_at(&self, range: &RangeRequest) -> i64 {
-        if range.revision > 0 { range.revision } else { self.before }
-    }
-}
-
-fn is_whole(range: &RangeRequest, reply: &RangeResponse) -> bool {
-    let bounds = [range.min_mod_revision, range.max_mod_revision, range.min_create_revision, range.max_create_revision];
-    bounds == [0; 4] && !range.count_only && !reply.more
+    effects
 }

@@ -10,11 +10,15 @@ pub enum Method {
     Put,
     DeleteRange,
     Txn,
+    Compact,
     Watch,
     LeaseGrant,
     LeaseRevoke,
     LeaseKeepAlive,
     LeaseTimeToLive,
+    LeaseLeases,
+    Status,
+    HashKv,
     Recipe(Recipe),
     /// It changes no key and ends no lease, so it is only counted, under this name.
     Harmless(&'static str),
@@ -39,19 +43,21 @@ fn grpc(service: &str, method: &str) -> Method {
         ("etcdserverpb.KV", "Put") => Method::Put,
         ("etcdserverpb.KV", "DeleteRange") => Method::DeleteRange,
         ("etcdserverpb.KV", "Txn") => Method::Txn,
-        // A read or a watch of a compacted revision is refused, so no checker needs to know of compactions.
-        ("etcdserverpb.KV", "Compact") => Method::Harmless("etcd compactions"),
+        ("etcdserverpb.KV", "Compact") => Method::Compact,
         ("etcdserverpb.Watch", "Watch") => Method::Watch,
         ("etcdserverpb.Lease", "LeaseGrant") => Method::LeaseGrant,
         ("etcdserverpb.Lease", "LeaseRevoke") => Method::LeaseRevoke,
         ("etcdserverpb.Lease", "LeaseKeepAlive") => Method::LeaseKeepAlive,
         ("etcdserverpb.Lease", "LeaseTimeToLive") => Method::LeaseTimeToLive,
+        ("etcdserverpb.Lease", "LeaseLeases") => Method::LeaseLeases,
+        ("etcdserverpb.Maintenance", "Status") => Method::Status,
+        ("etcdserverpb.Maintenance", "HashKV") => Method::HashKv,
         ("v3lockpb.Lock", "Lock") | ("v3electionpb.Election", "Campaign") => Method::Recipe(Recipe::Acquire),
         ("v3lockpb.Lock", "Unlock") => Method::Recipe(Recipe::Unlock),
         ("v3electionpb.Election", "Proclaim" | "Resign") => Method::Recipe(Recipe::Lead),
-        ("etcdserverpb.KV", "RangeStream")
-        | ("etcdserverpb.Lease", "LeaseLeases")
-        | ("v3electionpb.Election", "Leader" | "Observe") => Method::Harmless("etcd reads that are not modelled"),
+        ("etcdserverpb.KV", "RangeStream") | ("v3electionpb.Election", "Leader" | "Observe") => {
+            Method::Harmless("etcd reads that are not modelled")
+        }
         ("etcdserverpb.Auth" | "etcdserverpb.Cluster" | "etcdserverpb.Maintenance", _) => ADMINISTRATION,
         _ if service.starts_with("grpc.") => ADMINISTRATION,
         _ => Method::Sweep("an unknown call to etcd"),

@@ -40,14 +40,27 @@ pub struct Header {
     pub member_id: u64,
     #[prost(int64, tag = 3)]
     pub revision: i64,
+    #[prost(int64, tag = 4)]
+    pub raft_term: i64,
+}
+
+/// Every response starts with its header.
+#[derive(Message)]
+pub struct AnyResponse {
+    #[prost(message, tag = 1)]
+    pub header: Option<Header>,
 }
 
 #[derive(Message)]
 pub struct KeyValue {
     #[prost(bytes, tag = 1)]
     pub key: Vec<u8>,
+    #[prost(int64, tag = 2)]
+    pub create_revision: i64,
     #[prost(int64, tag = 3)]
     pub mod_revision: i64,
+    #[prost(int64, tag = 4)]
+    pub version: i64,
     #[prost(bytes, tag = 5)]
     pub value: Vec<u8>,
     #[prost(int64, tag = 6)]
@@ -60,6 +73,8 @@ pub struct RangeRequest {
     pub key: Vec<u8>,
     #[prost(bytes, tag = 2)]
     pub range_end: Vec<u8>,
+    #[prost(int64, tag = 3)]
+    pub limit: i64,
     #[prost(int64, tag = 4)]
     pub revision: i64,
     #[prost(bool, tag = 7)]
@@ -86,6 +101,8 @@ pub struct RangeResponse {
     pub kvs: Vec<KeyValue>,
     #[prost(bool, tag = 3)]
     pub more: bool,
+    #[prost(int64, tag = 4)]
+    pub count: i64,
 }
 
 #[derive(Message)]
@@ -162,6 +179,10 @@ pub struct Compare {
     pub create_revision: i64,
     #[prost(int64, tag = 6)]
     pub mod_revision: i64,
+    #[prost(bytes, tag = 7)]
+    pub value: Vec<u8>,
+    #[prost(int64, tag = 8)]
+    pub lease: i64,
     #[prost(bytes, tag = 64)]
     pub range_end: Vec<u8>,
 }
@@ -206,6 +227,8 @@ pub enum Response {
 pub struct WatchRequest {
     #[prost(message, tag = 1)]
     pub create_request: Option<WatchCreateRequest>,
+    #[prost(message, tag = 3)]
+    pub progress_request: Option<()>,
 }
 
 #[derive(Message)]
@@ -220,8 +243,6 @@ pub struct WatchCreateRequest {
     pub filters: Vec<i32>,
     #[prost(int64, tag = 7)]
     pub watch_id: i64,
-    #[prost(bool, tag = 8)]
-    pub fragment: bool,
 }
 
 #[derive(Message)]
@@ -236,6 +257,8 @@ pub struct WatchResponse {
     pub canceled: bool,
     #[prost(int64, tag = 5)]
     pub compact_revision: i64,
+    #[prost(bool, tag = 7)]
+    pub fragment: bool,
     #[prost(message, repeated, tag = 11)]
     pub events: Vec<Event>,
 }
@@ -246,6 +269,8 @@ pub struct Event {
     pub kind: i32,
     #[prost(message, tag = 2)]
     pub kv: Option<KeyValue>,
+    #[prost(message, tag = 3)]
+    pub prev_kv: Option<KeyValue>,
 }
 
 #[derive(Message)]
@@ -254,14 +279,13 @@ pub struct LeaseGrantRequest {
     pub id: i64,
 }
 
-/// To revoke a lease, to renew it, or to ask for its time to live.
+/// To revoke a lease, to renew it, or to ask for its time to live. An entry in a list of leases is the same.
 #[derive(Message)]
 pub struct LeaseRequest {
     #[prost(int64, tag = 1)]
     pub id: i64,
 }
 
-/// The answer to a revocation has only the header.
 #[derive(Message)]
 pub struct LeaseResponse {
     #[prost(message, tag = 1)]
@@ -270,6 +294,50 @@ pub struct LeaseResponse {
     pub id: i64,
     #[prost(int64, tag = 3)]
     pub ttl: i64,
+}
+
+/// What it has beside a `LeaseResponse`.
+#[derive(Message)]
+pub struct LeaseTimeToLiveResponse {
+    #[prost(int64, tag = 4)]
+    pub granted: i64,
+    #[prost(bytes, repeated, tag = 5)]
+    pub keys: Vec<Vec<u8>>,
+}
+
+#[derive(Message)]
+pub struct LeaseLeasesResponse {
+    #[prost(message, tag = 1)]
+    pub header: Option<Header>,
+    #[prost(message, repeated, tag = 2)]
+    pub leases: Vec<LeaseRequest>,
+}
+
+/// `CompactionRequest` and `HashKVRequest`.
+#[derive(Message)]
+pub struct RevisionRequest {
+    #[prost(int64, tag = 1)]
+    pub revision: i64,
+}
+
+#[derive(Message)]
+pub struct HashKvResponse {
+    #[prost(message, tag = 1)]
+    pub header: Option<Header>,
+    #[prost(uint32, tag = 2)]
+    pub hash: u32,
+    #[prost(int64, tag = 3)]
+    pub compact_revision: i64,
+}
+
+#[derive(Message)]
+pub struct StatusResponse {
+    #[prost(message, tag = 1)]
+    pub header: Option<Header>,
+    #[prost(uint64, tag = 4)]
+    pub leader: u64,
+    #[prost(int64, tag = 5)]
+    pub raft_index: i64,
 }
 
 /// `LockRequest` and `CampaignRequest`.
