@@ -7,27 +7,23 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
+import itertools
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, Optional, TypeVar, cast
 
 import telltale_etcd_events as events
+from telltale_etcd_facts import Json
+from telltale_etcd_watch import Watches
 
 import telltale
 
 __all__ = ["wrap", "wrap_channel"]
 
 T = TypeVar("T")
-
-# RESOURCE_EXHAUSTED is not here: etcd applies the write that fills its quota, and then says that it is full.
-_REFUSALS = {
-    "FAILED_PRECONDITION",
-    "INVALID_ARGUMENT",
-    "NOT_FOUND",
-    "OUT_OF_RANGE",
-    "PERMISSION_DENIED",
-    "UNAUTHENTICATED",
-}
+# Ends an operation, with a response or an error.
+_End = Callable[[Any, Optional[BaseException]], None]
 
 
 def wrap(client: T, *, cluster: str = "") -> T:
@@ -60,7 +56,7 @@ def _attach(client: Any, cluster: str) -> None:
         owner.channel = _Channel(owner.channel, reporter)
     # Stubs that exist already have the bare channel.
     channel, stubs = (client.endpoint_in_use.channel, client._stubs) if is_multi else (client.channel, vars(client))
-    for name in {"kvstub", "leasestub"} & stubs.keys():
+    for name in {"kvstub", "leasestub", "maintenancestub", "clusterstub"} & stubs.keys():
         stubs[name] = type(stubs[name])(channel)
     if watcher := stubs.get("watcher"):
         watcher._watch_stub = type(watcher._watch_stub)(channel)
@@ -69,32 +65,56 @@ def _attach(client: Any, cluster: str) -> None:
 class _Reporter:
     def __init__(self, cluster: str) -> None:
         self.cluster = cluster
-        self.session = telltale.Session()
+        self.watch_numbers: Iterator[int] = itertools.count(1)
+        self._session = telltale.Session()
+        # An error has no header, so it is taken to come from the cluster that last answered.
+        self._last_answered: Json = {}
 
-    def begin(self, call: str, request: Any) -> Callable[[Any, BaseException | None], None]:
-        """Gives the function that ends the operation, with a response or an error. Neither raises."""
+    def begin(self, method: str, request: Any) -> _End:
+        """Neither this nor the function that it gives raises."""
         try:
-            op, args = events.describe_request(call, request)
-            operation = self.session.operation(op, args)
+            if call := events.modelled_call(method):
+                return self._begin_operation(call, request)
+            if kind := events.harmless_kind(method):
+                self.skip(kind)
+                return lambda response, error: None
         except Exception:
-            self.report_loss()
-            return lambda response, error: None
+            pass
+        # It may change any key, until it ends.
+        self.report_loss()
+        return lambda response, error: self.report_loss()
 
-        def end(response: Any, error: Any) -> None:
-            with contextlib.suppress(Exception):
-                if error is None:
-                    operation.ok(events.describe_response(call, request, response, self.cluster))
-                elif error.code().name in _REFUSALS:
-                    operation.fail({"error": error.code().name})
-            operation.unknown()
+    def emit(self, op: str, args: Json, result: Json) -> None:
+        self._session.emit(op, args, result)
 
-        return end
+    def skip(self, what: str) -> None:
+        """Counts something that is left out and can explain no failure."""
+        self._session.emit("etcd.skipped", {"what": what})
 
     def report_loss(self) -> None:
         """The client drops a value that has a cycle, and the sidecar sees a gap."""
         cycle: list[object] = []
         cycle.append(cycle)
-        self.session.emit("etcd.lost", cycle)
+        self._session.emit("etcd.lost", cycle)
+
+    def _begin_operation(self, call: str, request: Any) -> _End:
+        operation = self._session.operation(*events.describe_request(call, request))
+
+        def end(response: Any, error: BaseException | None) -> None:
+            with contextlib.suppress(Exception):
+                if call in events.RECIPES:
+                    self.skip("outcomes of etcd's own locks and elections")
+                elif error is None:
+                    result = events.describe_response(call, request, response, self.cluster)
+                    self._last_answered = {"cluster": result["cluster"]}
+                    operation.ok(result)
+                    if "partial" in result:
+                        self.skip("etcd replies with too many keys")
+                elif refusal := events.describe_refusal(error):
+                    operation.fail({**refusal, **self._last_answered})
+            operation.unknown()
+
+        return end
 
 
 class _StandIn:
@@ -118,33 +138,44 @@ class _Channel(_StandIn):
         return self._target.__exit__(*error)
 
     def unary_unary(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        send, call = self._target.unary_unary(method, *args, **kwargs), method.rpartition("/")[2]
-        return _Unary(send, call, self._reporter) if call in events.CALLS else send
+        send = self._target.unary_unary(method, *args, **kwargs)
+        return _Unary(send, functools.partial(self._reporter.begin, method))
+
+    def unary_stream(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        return self._unfollowed(method, self._target.unary_stream(method, *args, **kwargs))
 
     def stream_stream(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        send = self._target.stream_stream(method, *args, **kwargs)
-        kind = {"Watch": _Watches, "LeaseKeepAlive": _Renewals}.get(method.rpartition("/")[2])
-        if kind is None:
-            return send
+        send, call = self._target.stream_stream(method, *args, **kwargs), events.modelled_call(method)
+        if call is None:
+            return self._unfollowed(method, send)
 
         def open_stream(request_iterator: Iterator[Any], *args: Any, **kwargs: Any) -> _Responses:
-            listener = kind(self._reporter)
-            return _Responses(send(_requests(request_iterator, listener), *args, **kwargs), listener)
+            listener = Watches(self._reporter) if call == "Watch" else _Renewals(method, self._reporter)
+            stream = _Stream(listener, self._reporter)
+            return _Responses(send(_requests(request_iterator, stream), *args, **kwargs), stream)
+
+        return open_stream
+
+    def _unfollowed(self, method: str, send: Any) -> Any:
+        """Only the start of such a stream is reported."""
+
+        def open_stream(*args: Any, **kwargs: Any) -> Any:
+            self._reporter.begin(method, None)
+            return send(*args, **kwargs)
 
         return open_stream
 
 
 class _Unary:
-    def __init__(self, send: Any, call: str, reporter: _Reporter) -> None:
+    def __init__(self, send: Any, begin: Callable[[Any], _End]) -> None:
         self._send = send
-        self._call = call
-        self._reporter = reporter
+        self._begin = begin
 
     def __call__(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         return self.with_call(request, *args, **kwargs)[0]
 
     def with_call(self, request: Any, *args: Any, **kwargs: Any) -> Any:
-        end = self._reporter.begin(self._call, request)
+        end = self._begin(request)
         try:
             answer = self._send.with_call(request, *args, **kwargs)
         except BaseException as error:
@@ -155,67 +186,48 @@ class _Unary:
 
     def future(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         # It counts as `unknown`, since the caller may change the request or the response before a callback runs.
-        self._reporter.begin(self._call, request)(None, NotImplementedError())
+        self._begin(request)(None, NotImplementedError())
         return self._send.future(request, *args, **kwargs)
+
+
+class _Renewals:
+    def __init__(self, method: str, reporter: _Reporter) -> None:
+        self._begin = functools.partial(reporter.begin, method)
+        self._waiting: collections.deque[_End] = collections.deque()
+
+    def sent(self, request: Any) -> None:
+        self._waiting.append(self._begin(request))
+
+    def received(self, response: Any) -> None:
+        self._waiting.popleft()(response, None)
+
+    def ended(self) -> None:
+        """Those that still wait end as `unknown` when they are dropped."""
 
 
 class _Stream:
     """Listens to both directions of a stream. After a fault of its own it stops, as it may pair them wrongly."""
 
-    def __init__(self, reporter: _Reporter) -> None:
-        self.reporter = reporter
-        self.is_broken = False
-        self.waiting: collections.deque[Any] = collections.deque()
+    def __init__(self, listener: Watches | _Renewals, reporter: _Reporter) -> None:
+        self.listener = listener
+        self._reporter = reporter
+        self._is_over = False
 
-    def hear(self, handle: Callable[[Any], None], message: Any) -> None:
-        if not self.is_broken:
+    def hear(self, handle: Callable[..., None], *message: Any) -> None:
+        if not self._is_over:
             try:
-                handle(message)
+                handle(*message)
             except Exception:
-                self.is_broken = True
-                self.reporter.report_loss()
+                self._is_over = True
+                self._reporter.report_loss()
 
-    def sent(self, request: Any) -> None:
-        raise NotImplementedError
-
-    def received(self, response: Any) -> None:
-        raise NotImplementedError
-
-
-class _Renewals(_Stream):
-    def sent(self, request: Any) -> None:
-        self.waiting.append(self.reporter.begin("LeaseKeepAlive", request))
-
-    def received(self, response: Any) -> None:
-        self.waiting.popleft()(response, None)
-
-
-class _Watches(_Stream):
-    def __init__(self, reporter: _Reporter) -> None:
-        super().__init__(reporter)
-        self.watches: dict[int, events.Watch] = {}
-
-    def sent(self, request: Any) -> None:
-        if request.HasField("create_request"):
-            self.waiting.append(events.Watch(request.create_request))
-
-    def received(self, response: Any) -> None:
-        # etcd answers requests to create in the order in which they came.
-        if response.created:
-            new = self.waiting.popleft()
-            if not response.canceled:
-                new.begin(response)
-                self.watches[response.watch_id] = new
-        elif response.canceled or response.compact_revision:
-            self.watches.pop(response.watch_id, None)
-        elif watch := self.watches.get(response.watch_id):
-            for result in watch.advance(response, self.reporter.cluster):
-                self.reporter.session.emit("etcd.notify", watch.args, result)
+    def end(self) -> None:
+        self.hear(self.listener.ended)
 
 
 def _requests(requests: Iterator[Any], stream: _Stream) -> Iterator[Any]:
     for request in requests:
-        stream.hear(stream.sent, request)
+        stream.hear(stream.listener.sent, request)
         yield request
 
 
@@ -228,6 +240,23 @@ class _Responses(_StandIn):
         return self
 
     def __next__(self) -> Any:
-        response = next(self._target)
-        self._stream.hear(self._stream.received, response)
+        try:
+            response = next(self._target)
+        except Exception:
+            self._stream.end()
+            raise
+        self._stream.hear(self._stream.listener.received, response)
         return response
+
+    def cancel(self) -> Any:
+        was_cancelled = self._target.cancel()
+        if was_cancelled:
+            self._stream.end()
+        return was_cancelled
+
+    def __del__(self) -> None:
+        # gRPC cancels a stream that is dropped. The interpreter may be half torn down.
+        try:
+            self._stream.end()
+        except Exception:
+            pass
