@@ -1,10 +1,16 @@
 """An etcd cluster whose members and clients talk through proxies."""
 
+import queue
+
 import grpc
 import pyetcd
 import telltale_etcd
 from harness import free_port, program, until
+from harness.process import PATIENCE
+from pyetcd import etcdrpc
 
+# The bundle's maxDelay, and its longest deadline on a healthy cluster.
+HORIZON = 2
 ERRORS = (grpc.RpcError, pyetcd.exceptions.Etcd3Exception)
 _RECONNECT_SOON = [(f"grpc.{which}_reconnect_backoff_ms", 200) for which in ("initial", "min", "max")]
 
@@ -22,6 +28,7 @@ class Cluster:
             command += ["--listen-client-urls", _url(port), "--advertise-client-urls", _url(port)]
             command += ["--listen-peer-urls", _url(peer.target), "--initial-advertise-peer-urls", _url(peer.port)]
             command += ["--heartbeat-interval", 50, "--election-timeout", 500]
+            command += ["--experimental-watch-progress-notify-interval", "200ms"]
             self.members.append(start_server(command, port, wait=False))
         self.wait_until_healthy()
 
@@ -33,6 +40,37 @@ class Cluster:
         for member in self.members:
             with _client(member.port, timeout=2) as client:
                 until(lambda client=client: client.get("health"), "etcd to serve", ignoring=ERRORS)
+
+
+def watch(client, key, **options):
+    """Gives a function that waits for the event at a revision."""
+    responses = queue.Queue()
+    client.add_watch_callback(key, responses.put, **options)
+
+    def wait_for(revision):
+        while all(event.mod_revision != revision for event in responses.get(timeout=PATIENCE).events):
+            pass
+
+    return wait_for
+
+
+class WatchStream:
+    """One watch on a stream of its own, for what pyetcd's watcher cannot ask."""
+
+    def __init__(self, client, **create):
+        self._requests = queue.Queue()
+        self._requests.put(etcdrpc.WatchRequest(create_request=etcdrpc.WatchCreateRequest(**create)))
+        self.responses = etcdrpc.WatchStub(client.channel).Watch(iter(self._requests.get, None), timeout=PATIENCE)
+
+    def ask_for_progress(self):
+        self._requests.put(etcdrpc.WatchRequest(progress_request=etcdrpc.WatchProgressRequest()))
+
+    def wait_for(self, condition):
+        return next(response for response in self.responses if condition(response))
+
+    def close(self):
+        self._requests.put(None)
+        self.responses.cancel()
 
 
 def _client(port, timeout):

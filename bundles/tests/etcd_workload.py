@@ -5,6 +5,7 @@ import time
 
 import pyetcd
 from etcd_cluster import ERRORS
+from pyetcd import etcdrpc
 
 
 def _key(choices):
@@ -22,6 +23,7 @@ class Worker:
         self.leases = []
         self.actions = 4 * [self.put, self.get] + 2 * [self.swap, self.use_lease]
         self.actions += [self.delete, self.scan, self.read_the_past, self.move, self.be_refused, self.tidy]
+        self.actions += [self.compare, self.inspect]
 
     def __call__(self, choices):
         try:
@@ -54,6 +56,23 @@ class Worker:
         unchanged = steps.mod(key) == (seen.mod_revision if seen else 0)
         self.client.transaction([unchanged], [steps.put(key, _value(choices))], [steps.get(key)])
 
+    def compare(self, choices):
+        key, steps = _key(choices), self.client.transactions
+        conditions = [
+            steps.value(key) == "on",
+            steps.value(key) != "off",
+            steps.version(key) > 2,
+            steps.create(key) < 99,
+        ]
+        self.client.transaction([choices.choice(conditions)], [steps.get(key)], [steps.get(key)])
+
+    def inspect(self, choices):
+        now = self.client.maintenancestub.Status(etcdrpc.StatusRequest(), timeout=1).header.revision
+        if choices.random() < 0.1:
+            self.client.maintenancestub.HashKV(etcdrpc.HashKVRequest(), timeout=1)
+        elif choices.random() < 0.2:
+            self.client.get(_key(choices), revision=now + 5)
+
     def move(self, choices):
         source, target, steps = _key(choices), _key(choices), self.client.transactions
         inner = steps.txn([], [steps.put(target, _value(choices)), steps.get(target)], [])
@@ -68,7 +87,7 @@ class Worker:
         lease, roll = choices.choice(self.leases), choices.random()
         if roll < 0.4:
             self.client.put(_key(choices), _value(choices), lease=lease)
-        elif roll < 0.75:
+        elif roll < 0.7:
             lease.refresh()
         elif roll < 0.85:
             self.client.get_lease_info(lease.id)
@@ -76,6 +95,9 @@ class Worker:
             self.leases.remove(lease)
             if roll < 0.95:
                 lease.revoke()
+            if choices.random() < 0.3:
+                self.client.get_lease_info(lease.id)
+                self.client.put(_key(choices), _value(choices), lease=lease)
 
     def tidy(self, choices):
         if choices.random() < 0.2:
@@ -97,6 +119,7 @@ class Watcher:
             now = self.client.get_response("/app").header.revision
             options = {"start_revision": choices.choice([None, max(1, now - choices.randrange(40))])}
             options["filters"] = choices.choice([None, None, [0], [1]])
+            options.update(prev_kv=choices.random() < 0.5, progress_notify=choices.random() < 0.5)
             key, watcher = _key(choices), self.client.watcher
             if choices.random() < 0.6:
                 key = key[: choices.choice([5, 7])]

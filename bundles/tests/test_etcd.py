@@ -1,22 +1,18 @@
-"""The etcd bundle and its wrapper, against etcd 3.4.16."""
+"""The etcd bundle and its wrapper, against a real etcd."""
 
 import contextlib
 import copy
-import queue
 
 import grpc
 import pyetcd
 import pytest
 import telltale_etcd
-from etcd_cluster import Cluster
+from etcd_cluster import HORIZON, Cluster, watch
 from etcd_workload import Watcher, Worker, faults
-from harness import run_healthy, until
+from harness import run_healthy, until, version
 from harness.process import PATIENCE
 from harness.workload import LONGEST_FAULT
 from pyetcd import etcdrpc
-
-# The bundle's maxDelay, and its longest deadline.
-HORIZON = 2
 
 
 @pytest.fixture
@@ -27,18 +23,6 @@ def sidecar(start_sidecar):
 @pytest.fixture
 def start_cluster(start_server, start_proxy, cleanup):
     return lambda size: Cluster(size, start_server, start_proxy, cleanup)
-
-
-def watch(client, key, **options):
-    """Gives a function that waits for the event at a revision."""
-    responses = queue.Queue()
-    client.add_watch_callback(key, responses.put, **options)
-
-    def wait_for(revision):
-        while all(event.mod_revision != revision for event in responses.get(timeout=PATIENCE).events):
-            pass
-
-    return wait_for
 
 
 def test_18089_a_watch_that_resumes_at_a_compacted_delete_misses_it(start_checking, start_cluster):
@@ -56,7 +40,10 @@ def test_18089_a_watch_that_resumes_at_a_compacted_delete_misses_it(start_checki
     resume_at_a_delete("control", 1)
     sidecar.assert_silent(HORIZON, passing="watches-miss-nothing")
     resume_at_a_delete("trigger", 0)
-    sidecar.catches_only("watches-miss-nothing")
+    if version("etcd") < (3, 5, 16):
+        sidecar.catches_only("watches-miss-nothing")
+    else:
+        sidecar.assert_silent(HORIZON)
 
 
 def test_18667_two_members_apply_a_transaction_that_was_refused(start_checking, start_cluster):
@@ -105,9 +92,10 @@ def test_each_checker_catches_its_fault_in_the_wrappers_events(sidecar, start_cl
     def is_read(event):
         return event["args"]["key"] == "/w/a"
 
-    assert edited("etcd.read", is_read, lambda r: r["facts"][0].update(mod=2)) == {"reads-see-the-latest-write"}
+    older = {"mod": 2, "version": 1}
+    assert edited("etcd.read", is_read, lambda r: r["facts"][0].update(older)) == {"reads-see-the-latest-write"}
     assert edited("etcd.read", is_read, lambda r: r["facts"][0].update(value="other")) == {"members-agree"}
-    assert edited("etcd.read", is_read, lambda r: r.update(revision=3)) == {"revisions-follow-real-time"}
+    assert edited("etcd.read", is_read, lambda r: r.update(revision=3, facts=[])) == {"revisions-follow-real-time"}
     assert edited("etcd.notify", bool, lambda r: r["facts"].extend(r["facts"])) == {"watches-are-ordered"}
     assert edited("etcd.notify", bool, lambda r: r.update(after=2)) == {"watches-miss-nothing"}
     assert edited("etcd.lease", bool, lambda r: r.update(ttl=0)) == {"leases-last-their-ttl"}
@@ -160,6 +148,7 @@ def test_a_healthy_cluster_is_never_accused(start_checking, start_cluster):
         for index in range(4):
             earlier.put(f"/app/a/{index}", "from before")
     sidecar = start_checking("etcd", cluster.members)
+    cluster.connect(0).compact(1)
     steps = [Worker(cluster.connect(index % 3, timeout=1)) for index in range(5)]
     steps += [Watcher(cluster.connect(index, timeout=1)) for index in range(3)]
     run_healthy(sidecar, steps, faults(cluster, LONGEST_FAULT), horizon=HORIZON)

@@ -1,4 +1,4 @@
-# Three short checkers, to read. `telltale init etcd` prints the nine to rely on.
+# Three short checkers, to read. `telltale init etcd` prints those to rely on.
 apiVersion: telltale.dev/v1alpha1
 kind: CheckerBundle
 metadata: {name: etcd, namespace: telltale-demo-staging}
