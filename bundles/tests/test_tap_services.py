@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import yaml
 from google.protobuf import descriptor_pb2, message_factory
-from harness import free_port
+from harness import free_port, until
 from harness.sidecar import BUNDLES
 
 CHECKER = "reads-see-the-last-write"
@@ -47,6 +47,12 @@ def assert_only_the_bug_is_caught(sidecar, items, put, get):
     assert not sidecar.gaps()
 
 
+def serve(cleanup, port, handler):
+    server = cleanup.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", port), handler))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    cleanup.callback(server.shutdown)
+
+
 def test_a_stale_cache_over_http(start_tap, cleanup):
     items, port = Items(), free_port()
 
@@ -66,9 +72,7 @@ def test_a_stale_cache_over_http(start_tap, cleanup):
             self.end_headers()
             self.wfile.write(body)
 
-    server = cleanup.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", port), Handler))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    cleanup.callback(server.shutdown)
+    serve(cleanup, port, Handler)
     sidecar = start_tap(bundle_for(port))
     client = http.client.HTTPConnection("127.0.0.1", port)
     cleanup.callback(client.close)
@@ -78,6 +82,38 @@ def test_a_stale_cache_over_http(start_tap, cleanup):
         return client.getresponse().read().decode()
 
     assert_only_the_bug_is_caught(sidecar, items, lambda value: call("PUT", value), lambda: call("GET"))
+
+
+def test_an_upload_that_cannot_be_mapped_accuses_nobody_while_it_lasts(start_tap, cleanup):
+    port, lines = free_port(), []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_PUT(self):
+            lines.append(self.rfile.readline())
+            self.rfile.read(int(self.headers["Content-Length"]) - len(lines[-1]))
+            self.do_GET()
+
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(lines[-1]), lines[-1]))
+
+    def send(method, body=b"", missing=0):
+        client = http.client.HTTPConnection("127.0.0.1", port)
+        cleanup.callback(client.close)
+        client.request(method, "/items/a", body, {"Content-Length": len(body) + missing})
+        return client
+
+    serve(cleanup, port, Handler)
+    args = "request.method == 'PUT' ? {'key': request.body.key, 'value': request.body.n} : {'key': 'a'}"
+    event = {"op": "request.method.lowerAscii()", "args": args, "result": "{'value': response.body.n}"}
+    sidecar = start_tap(bundle_for(port, event=event))
+    send("PUT", b'{"key": "a", "n": 1}\n').getresponse().read()
+    send("GET").getresponse().read()
+    until("the first read passes", lambda: sidecar.counts().passed == 1)
+    send("PUT", b'{"key": "a", "n": 2}\n', missing=1)
+    until("the upload has taken effect", lambda: len(lines) == 2)
+    send("GET").getresponse().read()
+    until("the second read has a verdict", lambda: sidecar.counts().inconclusive or sidecar.violations())
+    assert not sidecar.violations()
 
 
 def test_a_stale_cache_over_grpc(start_tap, cleanup):

@@ -9,7 +9,7 @@ use telltale_core::event::{Decoded, Event};
 use telltale_core::gap::{Gap, LostInterval};
 use telltale_core::spec::{Outcome, WireProtocol};
 use telltale_lang::checker::Checker;
-use telltale_sources::{Ingest, RedactionKey};
+use telltale_sources::{Ingest, RedactionKey, UnmappedOperations};
 use telltale_wire::etcd::Etcd;
 use telltale_wire::grpc::{Descriptors, Grpc};
 use telltale_wire::http::Http;
@@ -33,6 +33,7 @@ pub struct Capture<'a> {
     pub fault: Option<FileError>,
     /// Requests with no reply that could not be mapped without one.
     pub unanswered: u64,
+    unmapped: UnmappedOperations,
 }
 
 /// The protocols that are read on their usual ports, for a bundle with no Wire source. They are those whose events
@@ -69,7 +70,8 @@ impl<'a> Capture<'a> {
         for source in ingest.wire().iter().filter(|source| !source.descriptors.is_empty()) {
             tap.watch::<Grpc>([source.port], Descriptors::parse(&source.descriptors)?);
         }
-        Ok(Capture { ingest, reader: Some(reader), playback: Playback::new(tap), ports, fault: None, unanswered: 0 })
+        let (playback, unmapped) = (Playback::new(tap), UnmappedOperations::default());
+        Ok(Capture { ingest, reader: Some(reader), playback, ports, fault: None, unanswered: 0, unmapped })
     }
 
     /// Adds what is ready to `ahead`. Returns false once the file has ended.
@@ -95,12 +97,18 @@ impl<'a> Capture<'a> {
 
     fn map(&mut self, port: u16, event: Event, contents: &mut Contents, mut add: impl FnMut(Result<Decoded, Missing>)) {
         let (since, until, outcome) = (event.start, event.end, event.outcome);
+        let id = event.id.clone();
+        self.unmapped.end(&id);
+        if let Some(lost) = self.unmapped.gap_at(until) {
+            add(Err(Missing::Gap(lost)));
+        }
         match self.ingest.map_wire(port, event, &RedactionKey::default(), &mut contents.usage) {
             None => contents.ignored += u64::from(outcome != Outcome::Started),
             Some(Ok(event)) => {
                 contents.events += 1;
                 add(Ok(event));
             }
+            Some(Err(_)) if outcome == Outcome::Started => self.unmapped.begin(id, since),
             Some(Err(_)) if outcome == Outcome::Unknown => {
                 self.unanswered += 1;
                 add(Err(Missing::Gap(LostInterval { since, until, gap: Gap::Crash })));

@@ -173,15 +173,20 @@ impl Ingest {
         key: &RedactionKey,
         usage: &mut IngestUsage,
     ) -> Option<Result<Decoded, Rejection>> {
-        let mapped = self.wire.iter().filter(|source| source.port == port && source.protocol.is_mapped());
-        if mapped.clone().next().is_none() {
+        if !self.maps_port(port) {
             return Some(Ok(self.redact(Decoded { event: event.into(), fingerprint: 0 }, key, usage)));
         }
         let exchange = Value::object(wire::VARIABLES.into_iter().zip([event.args.to_value(), event.result.to_value()]));
         let exchange =
             self.redacted(&Record { kind: SourceKind::Wire, value: Value::Null, line: None }, &exchange, key, usage);
-        let mapped = wire::map(mapped, &event, &exchange.value, self.redacts(), &mut usage.cost)?;
+        let sources = self.wire.iter().filter(|source| source.port == port);
+        let mapped = wire::map(sources, &event, &exchange.value, self.redacts(), &mut usage.cost)?;
         Some(mapped.map(|decoded| self.redact(decoded, key, usage)))
+    }
+
+    /// Whether the port's events are made by the bundle's expressions, as for HTTP.
+    pub fn maps_port(&self, port: u16) -> bool {
+        self.wire.iter().any(|source| source.port == port && source.protocol.is_mapped())
     }
 
     /// Whether the loss of a record of this kind is a gap. A log line's `path` is VOLUME/PATH.

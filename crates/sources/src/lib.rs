@@ -12,10 +12,12 @@ pub mod otlp;
 mod record;
 mod redact;
 mod times;
+mod unmapped;
 mod wire;
 
 pub use ingest::{Ingest, IngestUsage, Mapped};
 pub use log::{LogLine, LogReader};
 pub use record::Record;
 pub use redact::{RedactionKey, validate_redaction};
+pub use unmapped::UnmappedOperations;
 pub use wire::WireSource;

@@ -94,7 +94,8 @@ pub fn map<'a>(
         mapper.locals[1] = response;
     }
     let begun = match announced {
-        Err(_) if event.outcome == Outcome::Started => return None,
+        // Verdicts wait for `maxDuration` where a source reads the response. Otherwise nothing waits for this operation.
+        Err(_) if event.outcome == Outcome::Started && !sources.clone().all(WireSource::announces) => return None,
         Err(_) => mapper.begin(sources)?,
         announced => announced,
     };

@@ -98,7 +98,8 @@ fn offer<D: Decoder>(
         if out.ledger.weight + decoder.weight() > MAX_CONNECTION_BYTES {
             return Err(Stop::TooLarge("a backlog of requests"));
         }
-        if out.outbox.outputs.len() > out.outbox.before_packet + MAX_BURST {
+        if out.outbox.outputs.len() > out.outbox.before_packet + MAX_BURST || out.outbox.ended_weight > MAX_TOTAL_BYTES
+        {
             return Err(Stop::TooLarge("a burst of operations"));
         }
         consumed += taken.min(rest.len());

@@ -67,6 +67,8 @@ pub(crate) struct Outbox {
     pub outputs: Vec<Output>,
     /// How many of them came before the packet at hand.
     pub before_packet: usize,
+    /// The bytes of the operations that the packet at hand has ended, which no connection is charged for any more.
+    pub ended_weight: usize,
     pub last_id: i64,
     /// By port and kind.
     pub skipped: BTreeMap<(u16, &'static str), u64>,
@@ -76,6 +78,11 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
+    pub fn start_packet(&mut self) {
+        self.before_packet = self.outputs.len();
+        self.ended_weight = 0;
+    }
+
     pub fn count(&mut self, port: u16, cause: Cause) {
         *self.causes.entry((port, cause)).or_default() += 1;
     }

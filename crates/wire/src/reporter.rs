@@ -176,9 +176,11 @@ impl Reporter<'_> {
 
     pub fn end(&mut self, operation: Operation, outcome: Outcome, result: impl Into<Value>) {
         let Some(mut event) = self.ledger.open.remove(&operation) else { return };
-        self.ledger.weight -= event.weight();
+        let (weight, result) = (event.weight(), result.into());
+        self.ledger.weight -= weight;
+        self.outbox.ended_weight += weight + result.weight();
         event.outcome = outcome;
-        event.result = result.into().into();
+        event.result = result.into();
         event.end = event.end.max(self.sent.latest);
         if let Some((_, what)) = self.ledger.sweeps.remove(&operation) {
             let gap = if outcome == Outcome::Unknown { Gap::Crash } else { Gap::Loss };
@@ -191,6 +193,7 @@ impl Reporter<'_> {
     pub fn emit(&mut self, op: &str, args: impl Into<Value>, result: impl Into<Value>) {
         let mut event = self.event(op, args.into(), self.sent.latest);
         event.result = result.into().into();
+        self.outbox.ended_weight += event.weight();
         self.put(event);
     }
 

@@ -125,7 +125,7 @@ impl<D: Decoder> Script<D> {
         });
         let Some(conversation) = connection else { return self };
         let mut take = |piece| {
-            self.outbox.before_packet = self.outbox.outputs.len();
+            self.outbox.start_packet();
             conversation.take(side, piece, Sent::at(self.now), &mut self.shared, &mut self.outbox)
         };
         if let Err(stop) = bytes.chunks(self.piece.max(1)).try_for_each(&mut take) {

@@ -187,6 +187,7 @@ impl Admitter {
     pub fn admit_tapped(&mut self, pipelines: &mut Pipelines, port: u16, event: Event, is_repeat: bool, arrival: Time) {
         let envelope = Envelope { origin: Origin::TAP, sender: TAP, arrival, channel: 0 };
         let (since, until, outcome) = (event.start, event.end, event.outcome);
+        let id = event.id.clone();
         let takes = |pipeline: &&mut Pipeline| {
             pipeline
                 .wire
@@ -196,7 +197,8 @@ impl Admitter {
         };
         let copies = std::iter::repeat_n(event, pipelines.iter_mut().filter(takes).count());
         for (pipeline, event) in pipelines.iter_mut().filter(takes).zip(copies) {
-            let is_mapped = pipeline.ingest.wire().iter().any(|it| it.port == port && it.protocol.is_mapped());
+            let is_mapped = pipeline.ingest.maps_port(port);
+            pipeline.wire.iter_mut().for_each(|feed| feed.unmapped.end(&id));
             // An exchange is `ok` once it has any response. Only its mapping would show that it may yet take effect.
             let gap = if outcome == Outcome::Ok && !is_mapped { Gap::Loss } else { Gap::Crash };
             if is_mapped && self.is_suspended(pipeline) {
@@ -211,6 +213,9 @@ impl Admitter {
                 Some(Ok(event)) => {
                     let admission = self.push(pipeline, envelope, None, event);
                     self.count_admission(Origin::TAP, admission);
+                }
+                Some(Err(_)) if outcome == Outcome::Started => {
+                    pipeline.wire.iter_mut().for_each(|feed| feed.unmapped.begin(id.clone(), since));
                 }
                 Some(Err(rejection)) => {
                     self.output.metrics.dropped((&rejection).into(), 1);

@@ -9,7 +9,7 @@ use telltale_core::gap::Gap;
 use telltale_core::sequence::SenderId;
 use telltale_core::time::Time;
 use telltale_engine::{Senders, Sink, Stream};
-use telltale_sources::Ingest;
+use telltale_sources::{Ingest, UnmappedOperations};
 
 /// Such a stream has no other senders, so any ids do.
 pub const TAP: SenderId = SenderId(1);
@@ -25,6 +25,7 @@ pub struct WireFeed {
     pub phase: Phase,
     has_been_fed: bool,
     pub vouched: Time,
+    pub unmapped: UnmappedOperations,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,9 +47,9 @@ impl WireFeed {
             senders.note_event(UNANNOUNCED, &Event::synthetic("", "".into(), "".into(), vouched), vouched);
         }
         let mut stream = stream.with_senders(&senders, vouched);
-        let mut feed = WireFeed { order: None, phase: Phase::Waiting, has_been_fed: false, vouched };
-        feed.vouch(&mut stream, vouched);
-        (feed, stream)
+        stream.vouch(TAP, vouched);
+        let unmapped = UnmappedOperations::default();
+        (WireFeed { order: None, phase: Phase::Waiting, has_been_fed: false, vouched, unmapped }, stream)
     }
 
     pub fn is_fed(&self) -> bool {
@@ -70,7 +71,10 @@ impl WireFeed {
         self.phase = Phase::Joining;
     }
 
-    pub fn vouch(&mut self, stream: &mut Stream, time: Time) {
+    pub fn vouch(&mut self, stream: &mut Stream, time: Time, sink: &mut dyn Sink) {
+        if let Some(lost) = self.unmapped.gap_at(time) {
+            stream.lose(lost.since, lost.until, lost.gap, sink);
+        }
         self.vouched = time;
         stream.vouch(TAP, time);
     }
@@ -78,7 +82,8 @@ impl WireFeed {
     /// The tap has gone. Its open operations become `unknown`, and later verdicts wait for the next tap.
     pub fn break_off(&mut self, stream: &mut Stream, now: Time, sink: &mut dyn Sink) {
         stream.close(TAP, now, sink);
-        self.vouch(stream, self.vouched);
+        self.vouch(stream, self.vouched, sink);
+        self.unmapped = UnmappedOperations::default();
         stream.lose(self.vouched, now, Gap::Crash, sink);
         self.phase = Phase::Waiting;
     }

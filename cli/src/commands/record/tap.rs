@@ -27,6 +27,7 @@ pub struct RunningTap {
 struct Spooler {
     recorder: Arc<Recorder>,
     sender: SenderId,
+    redis_ports: Vec<u16>,
 }
 
 /// Reads `--tap`.
@@ -50,7 +51,9 @@ impl RunningTap {
             let capture = Capture::open(&ports, &interface, "");
             drop(tell.send(capture.as_ref().map(drop).map_err(Clone::clone)));
             let Ok(mut capture) = capture else { return };
-            let mut spooler = Spooler { recorder, sender: new_sender() };
+            let redis = ports.iter().filter(|port| port.protocol == Some(WireProtocol::Redis));
+            let mut spooler =
+                Spooler { recorder, sender: new_sender(), redis_ports: redis.map(|port| port.number).collect() };
             while !is_stopped.load(Ordering::Relaxed) {
                 capture.wait(WAIT);
                 capture.read(&mut spooler);
@@ -73,9 +76,9 @@ impl Sink for Spooler {
         self.recorder.add_tapped(self.sender, &Decoded { event: event.into(), fingerprint: 0 });
     }
 
-    fn gap(&mut self, _: u16, lost: LostInterval, cause: Loss) {
-        // Many tests begin with a flush, which is an event of its own in the trace.
-        if cause != Loss::Sweep {
+    fn gap(&mut self, port: u16, lost: LostInterval, cause: Loss) {
+        // Many tests of Redis begin with a flush, which is an event of its own in the trace.
+        if cause != Loss::Sweep || !self.redis_ports.contains(&port) {
             self.recorder.lose_tapped(self.sender, lost, cause);
         }
     }

@@ -102,15 +102,16 @@ pub fn route_all(
     }
 }
 
-/// The checker's `if`. An operation that has not ended is taken, unless its end can make no difference.
+/// The checker's `if`. An operation that may yet succeed is taken, unless its end can make no difference.
 fn takes_event(
     checker: &Checker,
     invocation: &Invocation,
     event: &Event,
     fuel: &mut Fuel,
 ) -> Result<bool, UnresolvedKey> {
-    let is_open = invocation.matched == Match::Open;
-    let awaits_outcome = is_open && event.outcome == Outcome::Started && checker.filter.reads_outcome;
+    let is_open = matches!(invocation.matched, Match::Open | Match::Doubt);
+    let is_undecided = matches!(event.outcome, Outcome::Started | Outcome::Unknown);
+    let awaits_outcome = is_open && is_undecided && checker.filter.reads_outcome;
     let applies = !awaits_outcome && !matches!(&*event.op, START | EXIT);
     let Some(condition) = checker.filter.condition.as_ref().filter(|_| applies) else { return Ok(true) };
     let mut evaluator = RuleEvaluator::new(checker, invocation, event, &UnknownLiveness);

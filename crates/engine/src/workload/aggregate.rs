@@ -149,6 +149,7 @@ impl Aggregate {
             stream.through.insert(*number, progress.through);
             let Some((_, merge)) = self.merges.get_mut(name) else { continue };
             // Earlier batches may have come before this checker, or this pod, was known here.
+            // For a checker that is new, any earlier batch may have had its events.
             let previous = earlier.get(number).or(earlier.values().max()).copied();
             let whole_since = previous.unwrap_or(Time::MIN).max(clock.correct(*since).min(now));
             let missing_until = (!whole || previous.is_some()).then_some(whole_since);

@@ -293,6 +293,25 @@
   checker: {<<: *filtered, order: Linearizable}
   events: *filtered-events
   counts: [1, 1, 0, 0]
+- name: a-filter-on-the-outcome-hides-no-write-that-timed-out
+  checker: &by-outcome
+    if: "outcome == 'ok' && (op == 'get' || has(result.revision))"
+    rules:
+    - {ops: [put], update: ["state.value = args.value"]}
+    - {ops: [get], assert: "result.value == state.value"}
+  events: &timed-out |
+    {"op":"put","args":{"value":1},"result":{"revision":1},"start":1,"end":2}
+    {"op":"put","args":{"value":2},"outcome":"unknown","start":3,"end":4}
+    {"op":"get","result":{"value":2},"start":5,"end":6}
+  violated: false
+- name: a-filter-on-the-result-hides-no-write-that-timed-out
+  checker: {<<: *by-outcome, if: "op == 'get' || has(result.revision)"}
+  events: *timed-out
+  violated: false
+- name: a-filter-on-the-outcome-hides-no-write-that-timed-out-from-a-reference-model
+  checker: {<<: *by-outcome, order: Linearizable}
+  events: *timed-out
+  violated: false
 - name: an-open-write-that-is-left-out-explains-nothing
   checker: *filtered
   events: |

@@ -123,7 +123,7 @@ fn parse(bytes: &[u8], media_type: &str) -> Result<Value, &'static str> {
         return Err("multipart bodies");
     }
     let text = String::from_utf8_lossy(bytes);
-    if secrets::form_has_secret(&text) || secrets::text_has_secret(&text) {
+    if secrets::text_has_secret(&text) {
         return Err("forms and texts with a secret");
     }
     Ok(text_or_digest(bytes))

@@ -22,26 +22,29 @@ pub struct ResponseHead {
     pub headers: Headers,
 }
 
-/// By their names in lower case. It never holds a credential.
+/// By their names in lower case. Of a credential it holds only the name, since a check may ask whether there is one.
 #[derive(Default)]
-pub struct Headers(BTreeMap<SmolStr, String>);
+pub struct Headers(BTreeMap<SmolStr, Option<String>>);
 
 impl Headers {
     /// The values of a header that is repeated are joined by commas.
     pub fn add(&mut self, name: &[u8], value: &[u8]) {
         let name = String::from_utf8_lossy(name).to_ascii_lowercase_smolstr();
         let value = String::from_utf8_lossy(value.trim_ascii());
-        if !secrets::is_secret_header(&name, &value) {
-            self.0.entry(name).and_modify(|all| all.extend([", ", &value])).or_insert_with(|| value.into_owned());
+        if secrets::is_secret_header(&name, &value) {
+            self.0.insert(name, None);
+        } else {
+            let join = |all: &mut Option<String>| all.iter_mut().for_each(|all| all.extend([", ", &value]));
+            self.0.entry(name).and_modify(join).or_insert_with(|| Some(value.into_owned()));
         }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.0.get(name)?.as_deref()
     }
 
     pub fn take(&mut self, name: &str) -> Option<String> {
-        self.0.remove(name)
+        self.0.remove(name)?
     }
 
     /// The items of a header that is a list.
@@ -56,10 +59,11 @@ impl Headers {
     }
 
     pub fn text_bytes(&self) -> usize {
-        self.0.iter().map(|(name, value)| name.len() + value.len()).sum()
+        self.0.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, String::len)).sum()
     }
 
     pub fn to_value(&self) -> Value {
-        self.0.iter().map(|(name, value)| (name.as_str().into(), value.as_str().into())).collect::<Map>().into()
+        let shown = |value: &Option<String>| value.as_deref().map_or_else(secrets::hidden, Value::from);
+        self.0.iter().map(|(name, value)| (name.as_str().into(), shown(value))).collect::<Map>().into()
     }
 }

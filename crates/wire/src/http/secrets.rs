@@ -33,7 +33,7 @@ pub fn is_secret_header(name: &str, value: &str) -> bool {
     }
 }
 
-/// Whether it is a bearer token, or holds a URL or JSON that has a secret.
+/// Whether it is a bearer token, or holds a URL, JSON or a `name=value` that has a secret.
 pub fn text_has_secret(text: &str) -> bool {
     const BEARER: &str = "bearer ";
     let has_password = |after_scheme: &str| {
@@ -42,12 +42,12 @@ pub fn text_has_secret(text: &str) -> bool {
     };
     let mut quoted = text.split('"').zip(text.split('"').skip(1));
     text.get(..BEARER.len()).is_some_and(|start| start.eq_ignore_ascii_case(BEARER))
-        || text.split(['?', '#']).skip(1).any(form_has_secret)
+        || text.split(['?', '#', '&', ';', ',', ' ', '\t', '\n']).any(form_has_secret)
         || text.split("://").skip(1).any(has_password)
         || quoted.any(|(name, after)| after.trim_start().starts_with(':') && is_secret(name))
 }
 
-pub fn form_has_secret(form: &str) -> bool {
+fn form_has_secret(form: &str) -> bool {
     form.contains('=') && form_urlencoded::parse(form.as_bytes()).any(|(name, _)| is_secret(&name))
 }
 
@@ -62,8 +62,11 @@ pub fn hide(value: Value) -> Value {
     if value.any(has_secret) { rebuild(&value) } else { value }
 }
 
+pub fn hidden() -> Value {
+    Value::opaque(OpaqueKind::Uncaptured, "<Secret>")
+}
+
 fn rebuild(value: &Value) -> Value {
-    let hidden = || Value::opaque(OpaqueKind::Uncaptured, "<Secret>");
     match value {
         Value::String(text) if text_has_secret(text) => hidden(),
         Value::List(list) => Value::list(list.items.iter().map(rebuild).collect()),

@@ -79,8 +79,10 @@ impl Connection {
                 if *cause == Cause::NoHandshake && !self.is_counted && is_tls(segment.payload) {
                     *cause = Cause::Stopped(Stop::Encrypted);
                 }
+                // The server's next bytes may answer another request, so this one may take effect after them.
+                let gap = if self.activity.awaits_reply { Gap::Crash } else { Gap::Loss };
                 if let Some(since) = active_since {
-                    self.lose(since, now, Gap::Loss, outbox);
+                    self.lose(since, now, gap, outbox);
                 }
             }
             State::Ignored => {}

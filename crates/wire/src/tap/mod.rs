@@ -153,7 +153,7 @@ impl Tap {
     }
 
     fn take(&mut self, mut segment: Segment) {
-        self.outbox.before_packet = self.outbox.outputs.len();
+        self.outbox.start_packet();
         self.translations.unify(&mut segment, |port| self.ports.contains_key(&port));
         let Some((side, key)) = self.locate(&segment) else {
             if segment.length() > 0 {

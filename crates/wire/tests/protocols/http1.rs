@@ -117,7 +117,11 @@ fn secrets_reach_no_event() {
     ]);
     assert!(!all_text(&script).contains("sesame"));
     let args = &script.events()[0]["args"];
-    assert_eq!(args["headers"], json!({"idempotency-key": "k", "content-length": body.len().to_string()}));
+    let mut headers = json!({"idempotency-key": "k", "content-length": body.len().to_string()});
+    for name in ["authorization", "cookie", "proxy-authorization", "x-api-key", "x-other", "referer"] {
+        headers[name] = "<Secret>".into();
+    }
+    assert_eq!(args["headers"], headers);
     assert_eq!(args["query"], json!({"access_token": "<Secret>", "page": "2"}));
     let user = json!({"newPassword": "<Secret>", "api_keys": "<Secret>"});
     assert_eq!(args["body"], json!({"user": user, "token": 7, "nextPageToken": "p2"}));
@@ -130,6 +134,9 @@ fn secrets_inside_text_reach_no_event() {
         "redis://:sesame@cache:6379/0",
         "https://h/a?X-Amz-Signature=sesame",
         "Bearer sesame",
+        "host=db password=sesame",
+        "Server=db;Password=sesame",
+        "user=u&pwd=sesame",
         r#"data: {"user": "u", "token" : "sesame"}"#,
         r#"{"password":"sesame"#,
     ] {

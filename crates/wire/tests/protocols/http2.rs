@@ -46,8 +46,7 @@ fn padding_priorities_continuations_and_trailers_are_taken_off() {
         server([headers(1, 0, &[(":status", "103")]), headers(1, 0, &[(":status", "201")])].concat()),
         server([frame(0, PADDED, 1, b"\x00ok"), headers(1, END_STREAM, &[("checksum", "2")])].concat()),
     ]));
-    let args =
-        json!({"method": "PUT", "path": "/a", "query": {"b": "c", "token": "<Secret>"}, "headers": {}, "body": "abc"});
+    let args = json!({"method": "PUT", "path": "/a", "query": {"b": "c", "token": "<Secret>"}, "headers": {"cookie": "<Secret>"}, "body": "abc"});
     let result = json!({"status": 201, "headers": {}, "body": "ok"});
     assert_eq!(script.events(), [json!({"op": "http", "args": args, "outcome": "ok", "result": result})]);
 }
@@ -113,6 +112,12 @@ fn what_cannot_be_followed_stops_the_decoder() {
     long_field[0] = 0x40;
     let fills_table = frame(1, END_HEADERS, 1, [&[0x82, 0x84][..], &long_field].concat());
     let repeats = |stream| frame(1, END_HEADERS, stream, [&[0x82, 0x84][..], &[0xbe; 15]].concat());
+    let resets = |stream| {
+        // The long path earns the credit for the headers that are repeated.
+        let fields = [block(&[(":path", &"/".repeat(30))]), vec![0x82, 0xbe, 0xbe]].concat();
+        [frame(1, END_HEADERS | END_STREAM, stream, fields), frame(3, 0, stream, [0; 4])].concat()
+    };
+    let burst = Stop::TooLarge("a burst of operations");
     for (bytes, stop) in [
         (frame(9, END_HEADERS, 1, []), bad_frame),
         ([frame(1, 0, 1, []), frame(0, 0, 1, [])].concat(), bad_frame),
@@ -122,6 +127,7 @@ fn what_cannot_be_followed_stops_the_decoder() {
         (headers(1, 0, &[(":method", "CONNECT")]), Stop::Unsupported("a CONNECT tunnel")),
         ([frame(1, 0, 1, []), frame(9, 0, 1, [0; 16_000]).repeat(5)].concat(), too_large),
         ([fills_table.clone(), frame(1, END_HEADERS, 3, [0xbe; 100])].concat(), too_large),
+        ([fills_table.clone(), (1..4000).flat_map(|n| resets(2 * n + 1)).collect()].concat(), burst),
         ([fills_table, (1..50).flat_map(|n| repeats(2 * n + 1)).collect()].concat(), too_large),
     ] {
         assert_eq!(play::<Http>(&http2([client(bytes)])).stops, [stop]);

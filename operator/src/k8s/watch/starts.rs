@@ -84,7 +84,9 @@ impl SidecarStarts {
         for pod in pods.values() {
             let skipped = pod.skipped.as_ref().or(pod.tap.skipped.as_ref());
             let Some(failure) = skipped.and_then(|skipped| skipped.failure.as_ref()) else { continue };
-            let is_there = pods.get(&key(&pod.namespace, &failure.pod)).is_some_and(|failed| failed.has_sidecar);
+            let is_there = pods
+                .get(&key(&pod.namespace, &failure.pod))
+                .is_some_and(|failed| has_container(failed, failure.is_tap));
             let newest = *newest_by_namespace
                 .entry((pod.namespace.as_str(), failure.is_tap))
                 .or_insert_with(|| newest_that_runs(pods, &pod.namespace, failure.is_tap));
@@ -170,8 +172,12 @@ fn is_retry_due(failure: &StartFailure, at: Timestamp) -> bool {
 
 /// When the newest pod that runs with a sidecar, or with a tap, was created.
 fn newest_that_runs(pods: &Pods, namespace: &str, with_tap: bool) -> Option<Timestamp> {
-    let has_it = |pod: &PodView| if with_tap { !pod.tap.ports.is_empty() } else { pod.has_sidecar };
-    in_namespace(pods, namespace).filter(|pod| pod.running && has_it(pod)).filter_map(|pod| pod.created).max()
+    let running = in_namespace(pods, namespace).filter(|pod| pod.running && has_container(pod, with_tap));
+    running.filter_map(|pod| pod.created).max()
+}
+
+fn has_container(pod: &PodView, is_tap: bool) -> bool {
+    if is_tap { !pod.tap.ports.is_empty() } else { pod.has_sidecar }
 }
 
 #[cfg(test)]
@@ -300,6 +306,14 @@ mod tests {
         starts.observe(&deleted_after(30));
         assert_eq!(stopped(&Pods::new()), ["sidecar", "tap"]);
         assert_eq!(stopped(&working_since(3600)), ["tap"]);
+
+        // A StatefulSet's pod comes back under the same name.
+        let mut successor = pod("i", json!({"started": true}));
+        let skipped = json!({"cause": "StartFailure", "message": "", "failure": start_failure(&deleted)});
+        successor.annotations_mut().insert("telltale.dev/tap-skipped".into(), skipped.to_string());
+        let restarted = SidecarStarts::new("i", "system", true);
+        restarted.recall(&cached(successor));
+        assert!(is_stopped(&restarted, &Pods::new(), json!({})));
     }
 
     #[test]

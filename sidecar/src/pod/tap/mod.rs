@@ -189,7 +189,7 @@ impl TapRouter {
                 (self.health.heard, pipelines.tap_vouched) = (self.health.heard.clamp(time, now), time);
                 for (_, feed, stream) in pipelines.wired_mut().filter(|(_, feed, _)| feed.is_fed()) {
                     feed.phase = Phase::Fed;
-                    feed.vouch(stream, time);
+                    feed.vouch(stream, time, sink);
                 }
             }
             Notice::Health(health) => {
