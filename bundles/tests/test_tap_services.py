@@ -108,11 +108,11 @@ def test_an_upload_that_cannot_be_mapped_accuses_nobody_while_it_lasts(start_tap
     sidecar = start_tap(bundle_for(port, event=event))
     send("PUT", b'{"key": "a", "n": 1}\n').getresponse().read()
     send("GET").getresponse().read()
-    until("the first read passes", lambda: sidecar.counts().passed == 1)
+    until(lambda: sidecar.counts().passed == 1, "the first read passes")
     send("PUT", b'{"key": "a", "n": 2}\n', missing=1)
-    until("the upload has taken effect", lambda: len(lines) == 2)
+    until(lambda: len(lines) == 2, "the upload has taken effect")
     send("GET").getresponse().read()
-    until("the second read has a verdict", lambda: sidecar.counts().inconclusive or sidecar.violations())
+    until(lambda: sidecar.counts().inconclusive or sidecar.violations(), "the second read has a verdict")
     assert not sidecar.violations()
 
 

@@ -41,6 +41,8 @@ fn open_decoded(path: &Path) -> Result<(Box<dyn Read>, bool)> {
     if is_capture(&start) {
         return Ok((file, true));
     }
+    let is_named_capture = path.extension().is_some_and(|ending| ending == "pcap" || ending == "pcapng");
+    ensure!(!is_named_capture, "it is empty, or not in the format of pcap or pcapng; tcpdump writes that with -w");
     // Otherwise each line would be rejected as bad JSON, with no word of why.
     ensure!(
         !matches!(start[..], [0, 1..=255, ..] | [1..=255, 0, ..]),

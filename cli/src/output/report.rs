@@ -184,7 +184,7 @@ pub fn caveats(summary: &ReplaySummary) -> Vec<String> {
         let Counts { passed, violations, inconclusive, errors } = checker.counts;
         let warning = match (passed + violations + errors, inconclusive) {
             _ if summary.events == 0 => Some("made no check: the input has no event"),
-            (0, 0) => Some("made no check; do its `ops` match the events?"),
+            (0, 0) => Some("made no check; do its `ops` and `if` match the events?"),
             (0, _) => Some("decided nothing: all its checks are inconclusive"),
             _ if checker.is_linearizable && summary.timed == 0 => {
                 Some("takes all operations to overlap, since no event has a time, and so allows nearly any result")

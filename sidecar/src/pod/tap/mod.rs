@@ -146,6 +146,7 @@ impl TapRouter {
         match troubles.values().min_by_key(|trouble| trouble.cause).filter(|_| self.log.allows(now)) {
             Some(trouble) if is_blind => warn!("{}", printable(&trouble.message)),
             Some(trouble) => info!("{}", printable(&trouble.message)),
+            None if troubles.is_empty() => info!("the tap is reading traffic"),
             None => {}
         }
         registry.reports.update_loaded(|loaded| loaded.tap.clone_from(&troubles));

@@ -107,9 +107,21 @@ impl<'a> Doctor<'a> {
                 self.hints.kubectl(&format!("logs -n {namespace} {name} -c {application}")),
             );
         } else {
-            let loaded = counted(metrics.total("telltale_checkers_loaded").unwrap_or(0), "checker");
-            self.report
-                .ok(subject, format!("its sidecar has had {}, and runs {loaded}", counted(metrics.events(), "event")));
+            // Those with `scope: Workload` run in the aggregator, and are not among them.
+            let own = metrics.total("telltale_checkers_loaded").filter(|loaded| *loaded > 0);
+            let runs = own.map(|loaded| format!(", and runs {}", counted(loaded, "checker"))).unwrap_or_default();
+            self.report.ok(subject, format!("its sidecar has had {}{runs}", counted(metrics.events(), "event")));
+        }
+        let ignored: u64 = metrics.series("telltale_records_ignored_total").map(|(_, count)| count).sum();
+        if tapped.is_some() && ignored > 0 {
+            let message =
+                format!("no source takes {}; if that is too many, check its `if`", counted(ignored, "request"));
+            self.report.add(
+                Level::Note,
+                subject,
+                message,
+                Some(self.hints.telltale(namespace, &format!("tail {name}"))),
+            );
         }
         // Its operation may not have run yet, so this is no problem for certain.
         for path in metrics.unmatched_redactions() {
