@@ -128,7 +128,6 @@ def test_errors_and_status_show_that_a_member_has_lost_writes(start_checking, cl
     until(lambda: sidecar.violations("revisions-follow-real-time") == 2, "the status and the error to be caught")
 
 
-@pytest.mark.skipif(version("etcd") < (3, 5, 16), reason="the bug came with 3.5.16")
 def test_22376_a_compaction_loses_a_key_that_was_deleted_and_put_in_its_revision(start_checking, cluster):
     sidecar = start_checking("etcd", cluster.members)
     client = cluster.connect(0)
@@ -142,5 +141,10 @@ def test_22376_a_compaction_loses_a_key_that_was_deleted_and_put_in_its_revision
 
     assert rewrite_and_restart(1) == b"new"
     sidecar.assert_silent(HORIZON)
-    assert rewrite_and_restart(0) is None
-    sidecar.catches("reads-see-the-latest-write")
+    # The bug came with 3.5.16.
+    if version("etcd") < (3, 5, 16):
+        assert rewrite_and_restart(0) == b"new"
+        sidecar.assert_silent(HORIZON)
+    else:
+        assert rewrite_and_restart(0) is None
+        sidecar.catches("reads-see-the-latest-write")

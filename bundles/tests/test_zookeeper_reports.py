@@ -118,9 +118,7 @@ def test_several_prefixes_and_an_exclusion(run, tmp_path):
 
 def test_the_tap_catches_all_that_the_wire_shows(run):
     assert run.tap.live <= run.tap.replayed
-    if run.tap.fell_behind:
-        pytest.skip("the machine is so busy that the sidecar had a gap")
-    assert run.tap.live == run.tap.replayed
+    assert run.tap.live == run.tap.replayed or run.tap.fell_behind, "only a counted gap may hide a fault"
 
 
 def test_the_taps_events_equal_the_wrappers(run):

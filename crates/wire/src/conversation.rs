@@ -3,7 +3,7 @@
 use telltale_core::time::{Time, sooner};
 
 use crate::decoder::{Decoder, Stop};
-use crate::limits::{MAX_BURST, MAX_CONNECTION_BYTES, MAX_MESSAGE_BYTES};
+use crate::limits::{MAX_BURST, MAX_CONNECTION_BYTES, MAX_MESSAGE_BYTES, MAX_TOTAL_BYTES};
 use crate::output::Outbox;
 use crate::reporter::{Ledger, Reporter, Sent};
 

@@ -7,7 +7,9 @@ use super::*;
 fn warnings(order: &str, rules: &str) -> Vec<String> {
     let spec = format!("{{name: model, order: {order}, scope: Workload, key: args.key, rules: [{rules}]}}");
     let spec: CheckerSpec = serde_saphyr::from_str(&spec).unwrap();
-    let found = with_parser_stack(|| Linter::new(&BTreeMap::new()).check(&spec)).unwrap();
+    let (none, events) = (BTreeMap::new(), Default::default());
+    let found =
+        with_parser_stack(|| Linter::new(&Settings::compile(&none, &none, &events).unwrap()).check(&spec)).unwrap();
     found.unwrap().iter().map(ToString::to_string).collect()
 }
 
