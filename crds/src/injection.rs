@@ -24,7 +24,7 @@ pub struct Skipped {
     pub message: String,
     /// It outlasts the pod that failed, so that an operator which starts later knows of it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub failure: Option<StartFailure>,
+    pub failure: Option<Box<StartFailure>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

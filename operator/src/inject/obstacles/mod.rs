@@ -48,7 +48,7 @@ impl Surroundings {
                 "injection in this namespace is stopped, since the {what} of pod {pod} could not start ({reason}); \
                  mend that, and then resume"
             );
-            return Err(Skipped { cause: SkipCause::StartFailure, message, failure: Some(failure.clone()) });
+            return Err(Skipped { cause: SkipCause::StartFailure, message, failure: Some(failure.clone().into()) });
         }
         let because = |cause| move |message| Skipped::new(cause, message);
         let candidates = nodes::candidates(&self.nodes, change.before);

@@ -83,7 +83,7 @@ impl SidecarStarts {
         let mut newest_by_namespace = BTreeMap::new();
         for pod in pods.values() {
             let skipped = pod.skipped.as_ref().or(pod.tap.skipped.as_ref());
-            let Some(failure) = skipped.and_then(|skipped| skipped.failure.as_ref()) else { continue };
+            let Some(failure) = skipped.and_then(|skipped| skipped.failure.as_deref()) else { continue };
             let is_there = pods
                 .get(&key(&pod.namespace, &failure.pod))
                 .is_some_and(|failed| has_container(failed, failure.is_tap));
