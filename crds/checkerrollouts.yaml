@@ -117,12 +117,23 @@ spec:
                             name:
                               description: Shown when the example fails.
                               type: string
+                            params:
+                              additionalProperties:
+                                type: string
+                              description: Values that some of the bundle's params have for this example.
+                              type: object
                           required:
                           - events
                           - expect
                           - name
                           type: object
                         type: array
+                      if:
+                        description: >-
+                          A condition on the event, which reads no state. No rule sees an event for which
+                          it is false.
+                        nullable: true
+                        type: string
                       initial:
                         description: Statements that make the first state, such as "state.seen = {}".
                         items:
@@ -130,6 +141,12 @@ spec:
                         type: array
                       key:
                         description: An expression over the event. Each of its values has its own copy of the state.
+                        nullable: true
+                        type: string
+                      keys:
+                        description: >-
+                          A condition on the name key, which may also read params. A key for which it is
+                          false gets no state and no check.
                         nullable: true
                         type: string
                       memoryLimit:
@@ -437,6 +454,11 @@ spec:
                         x-kubernetes-list-map-keys:
                         - name
                         x-kubernetes-list-type: map
+                    type: object
+                  functions:
+                    additionalProperties:
+                      type: string
+                    description: The bundle's functions that it calls.
                     type: object
                   params:
                     additionalProperties:
@@ -1347,12 +1369,23 @@ spec:
                                 name:
                                   description: Shown when the example fails.
                                   type: string
+                                params:
+                                  additionalProperties:
+                                    type: string
+                                  description: Values that some of the bundle's params have for this example.
+                                  type: object
                               required:
                               - events
                               - expect
                               - name
                               type: object
                             type: array
+                          if:
+                            description: >-
+                              A condition on the event, which reads no state. No rule sees an event for which
+                              it is false.
+                            nullable: true
+                            type: string
                           initial:
                             description: Statements that make the first state, such as "state.seen = {}".
                             items:
@@ -1360,6 +1393,12 @@ spec:
                             type: array
                           key:
                             description: An expression over the event. Each of its values has its own copy of the state.
+                            nullable: true
+                            type: string
+                          keys:
+                            description: >-
+                              A condition on the name key, which may also read params. A key for which it is
+                              false gets no state and no check.
                             nullable: true
                             type: string
                           memoryLimit:
@@ -1667,6 +1706,11 @@ spec:
                             x-kubernetes-list-map-keys:
                             - name
                             x-kubernetes-list-type: map
+                        type: object
+                      functions:
+                        additionalProperties:
+                          type: string
+                        description: The bundle's functions that it calls.
                         type: object
                       params:
                         additionalProperties:
@@ -2361,12 +2405,23 @@ spec:
                                 name:
                                   description: Shown when the example fails.
                                   type: string
+                                params:
+                                  additionalProperties:
+                                    type: string
+                                  description: Values that some of the bundle's params have for this example.
+                                  type: object
                               required:
                               - events
                               - expect
                               - name
                               type: object
                             type: array
+                          if:
+                            description: >-
+                              A condition on the event, which reads no state. No rule sees an event for which
+                              it is false.
+                            nullable: true
+                            type: string
                           initial:
                             description: Statements that make the first state, such as "state.seen = {}".
                             items:
@@ -2374,6 +2429,12 @@ spec:
                             type: array
                           key:
                             description: An expression over the event. Each of its values has its own copy of the state.
+                            nullable: true
+                            type: string
+                          keys:
+                            description: >-
+                              A condition on the name key, which may also read params. A key for which it is
+                              false gets no state and no check.
                             nullable: true
                             type: string
                           memoryLimit:
@@ -2681,6 +2742,11 @@ spec:
                             x-kubernetes-list-map-keys:
                             - name
                             x-kubernetes-list-type: map
+                        type: object
+                      functions:
+                        additionalProperties:
+                          type: string
+                        description: The bundle's functions that it calls.
                         type: object
                       params:
                         additionalProperties:
@@ -3390,12 +3456,23 @@ spec:
                                   name:
                                     description: Shown when the example fails.
                                     type: string
+                                  params:
+                                    additionalProperties:
+                                      type: string
+                                    description: Values that some of the bundle's params have for this example.
+                                    type: object
                                 required:
                                 - events
                                 - expect
                                 - name
                                 type: object
                               type: array
+                            if:
+                              description: >-
+                                A condition on the event, which reads no state. No rule sees an event for which
+                                it is false.
+                              nullable: true
+                              type: string
                             initial:
                               description: Statements that make the first state, such as "state.seen = {}".
                               items:
@@ -3403,6 +3480,12 @@ spec:
                               type: array
                             key:
                               description: An expression over the event. Each of its values has its own copy of the state.
+                              nullable: true
+                              type: string
+                            keys:
+                              description: >-
+                                A condition on the name key, which may also read params. A key for which it is
+                                false gets no state and no check.
                               nullable: true
                               type: string
                             memoryLimit:
@@ -3710,6 +3793,11 @@ spec:
                               x-kubernetes-list-map-keys:
                               - name
                               x-kubernetes-list-type: map
+                          type: object
+                        functions:
+                          additionalProperties:
+                            type: string
+                          description: The bundle's functions that it calls.
                           type: object
                         params:
                           additionalProperties:

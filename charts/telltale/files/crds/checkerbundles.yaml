@@ -95,12 +95,23 @@ spec:
                           name:
                             description: Shown when the example fails.
                             type: string
+                          params:
+                            additionalProperties:
+                              type: string
+                            description: Values that some of the bundle's params have for this example.
+                            type: object
                         required:
                         - events
                         - expect
                         - name
                         type: object
                       type: array
+                    if:
+                      description: >-
+                        A condition on the event, which reads no state. No rule sees an event for which
+                        it is false.
+                      nullable: true
+                      type: string
                     initial:
                       description: Statements that make the first state, such as "state.seen = {}".
                       items:
@@ -108,6 +119,12 @@ spec:
                       type: array
                     key:
                       description: An expression over the event. Each of its values has its own copy of the state.
+                      nullable: true
+                      type: string
+                    keys:
+                      description: >-
+                        A condition on the name key, which may also read params. A key for which it is
+                        false gets no state and no check.
                       nullable: true
                       type: string
                     memoryLimit:
@@ -419,6 +436,11 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                type: object
+              functions:
+                additionalProperties:
+                  type: string
+                description: Expressions that checkers share, each under a signature such as "checked(name)".
                 type: object
               params:
                 additionalProperties:
