@@ -28,7 +28,7 @@ fn run(table: &str) -> usize {
 
 #[test]
 fn the_conformance_cases_pass() {
-    assert_eq!(run(include_str!("conformance.yaml")), 33);
+    assert_eq!(run(include_str!("conformance.yaml")), 36);
 }
 
 #[test]

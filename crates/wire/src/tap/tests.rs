@@ -78,8 +78,10 @@ fn brief(tap: &mut Tap) -> Vec<String> {
         Output::Event { event, .. } => {
             Some(format!("{} {} {}", event.op, event.outcome.as_str(), span(event.start, event.end)))
         }
-        Output::Gap { lost, .. } if lost.gap == Gap::Crash => Some(format!("Crash {}", span(lost.since, lost.until))),
-        Output::Gap { lost, cause, .. } => Some(format!("{cause:?} {}", span(lost.since, lost.until))),
+        Output::Gap { lost, cause, .. } => {
+            let later = if lost.gap == Gap::Crash { " or later" } else { "" };
+            Some(format!("{cause:?} {}{later}", span(lost.since, lost.until)))
+        }
         Output::Vouch(time) => Some(format!("vouch {}", time.0 / at(1).0)),
     };
     tap.drain().filter_map(line).collect()
@@ -130,7 +132,10 @@ fn a_hole_holds_back_vouches_and_then_is_a_gap_while_the_connection_carries_byte
     tap.advance(at(7) + Duration::from_millis(1));
     all[8..].iter().for_each(|segment| tap.take(*segment));
     tap.advance(at(30));
-    assert_eq!(brief(&mut tap), ["MissingBytes 7..7", "MissingBytes 7..7", "vouch 7", "MissingBytes 7..8", "vouch 30"]);
+    assert_eq!(
+        brief(&mut tap),
+        ["MissingBytes 7..7 or later", "MissingBytes 7..7", "vouch 7", "MissingBytes 7..8", "vouch 30"]
+    );
     assert_eq!(tap.causes().values().sum::<u64>(), 1);
 }
 
@@ -153,8 +158,8 @@ fn every_sign_of_missing_bytes_is_a_gap() {
 fn a_connection_with_no_handshake_is_a_gap_only_if_it_carries_bytes() {
     let all = segments(&[">", "<", ">a\n", "<+", ">b\n", ">RST"]);
     assert_eq!(pick(&all, &[2, 3]), [""; 0]);
-    assert_eq!(pick(&all, &[4, 5, 5]), ["NoHandshake 0..4", "NoHandshake 4..5"]);
-    assert_eq!(pick(&all, &[2, 3, 6, 7]), ["NoHandshake 0..6", "Crash 6..7"]);
+    assert_eq!(pick(&all, &[4, 5, 5]), ["NoHandshake 0..4 or later", "NoHandshake 4..5"]);
+    assert_eq!(pick(&all, &[2, 3, 6, 7]), ["NoHandshake 0..6 or later", "NoHandshake 6..7 or later"]);
 }
 
 #[test]
@@ -183,7 +188,7 @@ fn the_end_of_a_connection_is_no_gap() {
 fn tls_is_named_with_or_without_its_handshake() {
     let all = segments(&[">\x16\x03\x01\x02\x00hello"]);
     assert_eq!(pick(&all, &[0, 1, 2])[0], "Stopped(Encrypted) 2..2");
-    assert_eq!(pick(&all, &[2])[0], "Stopped(Encrypted) 0..2");
+    assert_eq!(pick(&all, &[2])[0], "Stopped(Encrypted) 0..2 or later");
 }
 
 #[test]

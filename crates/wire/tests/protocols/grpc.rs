@@ -86,7 +86,7 @@ fn messages_are_decoded_with_their_defaults() {
     let part = nested(4, &[bytes(1, "b")]);
     let reply = [int(2, -1), int(3, 1), part, nested(5, &[int(1, 7), bytes(2, "xl")]), int(99, 1)].concat();
     let script = play(unary(1, "/shop.Items/Get", &bytes(1, "a"), &reply));
-    let headers = json!({"content-type": "application/grpc"});
+    let headers = json!({"content-type": "application/grpc", "token": "<Secret>"});
     let args = json!({"path": "/shop.Items/Get", "service": "shop.Items", "method": "Get", "headers": headers, "body": item("a")});
     let body = json!({"id": "", "in_stock": u64::MAX, "state": "SOLD", "parts": [item("b")], "sizes": {"7": "xl"}});
     let result = json!({"status": 0, "message": "", "headers": {}, "body": body});

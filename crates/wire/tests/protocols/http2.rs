@@ -1,6 +1,7 @@
 use serde_json::json;
 use telltale_wire::decoder::Stop;
 use telltale_wire::http::Http;
+use telltale_wire::script::Script;
 
 use crate::encode::{END_HEADERS, END_STREAM, PREFACE, block, frame, headers, http2};
 use crate::play::{Step, client, column, play, server};
@@ -112,12 +113,6 @@ fn what_cannot_be_followed_stops_the_decoder() {
     long_field[0] = 0x40;
     let fills_table = frame(1, END_HEADERS, 1, [&[0x82, 0x84][..], &long_field].concat());
     let repeats = |stream| frame(1, END_HEADERS, stream, [&[0x82, 0x84][..], &[0xbe; 15]].concat());
-    let resets = |stream| {
-        // The long path earns the credit for the headers that are repeated.
-        let fields = [block(&[(":path", &"/".repeat(30))]), vec![0x82, 0xbe, 0xbe]].concat();
-        [frame(1, END_HEADERS | END_STREAM, stream, fields), frame(3, 0, stream, [0; 4])].concat()
-    };
-    let burst = Stop::TooLarge("a burst of operations");
     for (bytes, stop) in [
         (frame(9, END_HEADERS, 1, []), bad_frame),
         ([frame(1, 0, 1, []), frame(0, 0, 1, [])].concat(), bad_frame),
@@ -127,9 +122,24 @@ fn what_cannot_be_followed_stops_the_decoder() {
         (headers(1, 0, &[(":method", "CONNECT")]), Stop::Unsupported("a CONNECT tunnel")),
         ([frame(1, 0, 1, []), frame(9, 0, 1, [0; 16_000]).repeat(5)].concat(), too_large),
         ([fills_table.clone(), frame(1, END_HEADERS, 3, [0xbe; 100])].concat(), too_large),
-        ([fills_table.clone(), (1..4000).flat_map(|n| resets(2 * n + 1)).collect()].concat(), burst),
         ([fills_table, (1..50).flat_map(|n| repeats(2 * n + 1)).collect()].concat(), too_large),
     ] {
         assert_eq!(play::<Http>(&http2([client(bytes)])).stops, [stop]);
     }
+}
+
+#[test]
+fn the_requests_that_one_packet_ends_are_bounded_in_bytes() {
+    let mut long_field = block(&[("a", &"a".repeat(4000))]);
+    long_field[0] = 0x40;
+    let reset = |stream| {
+        // The long path earns the credit for the header that is repeated.
+        let fields = [block(&[(":path", &"/".repeat(30))]), vec![0x82, 0xbe, 0xbe]].concat();
+        [frame(1, END_HEADERS | END_STREAM, stream, fields), frame(3, 0, stream, [0; 4])].concat()
+    };
+    let mut script = Script::<Http>::new(());
+    script.client(PREFACE).client(frame(4, 0, 0, []));
+    script.client(frame(1, END_HEADERS, 1, [&[0x82, 0x84][..], &long_field].concat()));
+    script.client(Vec::from_iter((1..4000).flat_map(|n| reset(2 * n + 1))));
+    assert_eq!(script.stops, [Stop::TooLarge("a burst of operations")]);
 }
