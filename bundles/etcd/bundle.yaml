@@ -13,6 +13,9 @@ spec:
     skew: "duration('100ms')"
     # How long a lease may outlast its TTL. etcd revokes about a thousand a second.
     leaseGrace: "duration('1m')"
+    # At least etcd's --election-timeout. A deposed leader may answer for leases for that long, and a leader may apply a
+    # grant or a revocation after the member that answered it.
+    leaderLag: "duration('1s')"
     # A watch is late if it lacks a change after twice this time.
     watchLag: "duration('30s')"
   functions:
@@ -74,11 +77,9 @@ spec:
       [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31]
       .map(i, first + i <= last, dyn(first + i))
 
-    # For leases. The leader may apply a grant or a revocation after the member that answered it, and a deposed leader may
-    # still answer. A second covers each.
-    "leaderLag()": "duration('1s')"
+    # For leases.
     "isRenewal()": "result.ttl > 0 && args.call != 'LeaseTimeToLive'"
-    "promisedUntil()": "start + duration(string([result.ttl, 86400].min()) + 's') - leaderLag()"
+    "promisedUntil()": "start + duration(string([result.ttl, 86400].min()) + 's') - params.leaderLag"
     "saysGone()": "args.call == 'LeaseTimeToLive' ? result.ttl == -1 && result.?granted.orValue(0) == 0 : result.ttl <= 0"
     # The lease that an error is about, as a list of one or none.
     "notFound()": >-
@@ -330,6 +331,11 @@ spec:
       each: "result.facts.filter(f, result.linearizable && f.at == result.revision)"
       if: "!has(state.refused) || op == 'etcd.write' && item.mod == result.revision && result.changed"
       update: ["state.known[result.cluster] = [item.at, state.?known[?result.cluster].orValue(0)].max()"]
+    # A transaction with too many facts may lack those of its own puts.
+    - ops: [etcd.write]
+      onUnknown: Skip
+      each: "has(result.partial) ? args.puts : []"
+      update: ["state.known[result.cluster] = [result.revision, state.?known[?result.cluster].orValue(0)].max()"]
     examples:
     - name: old-value-stays
       params: {prefix: "''", exclude: "[]"}
@@ -723,7 +729,7 @@ spec:
       onUnknown: Skip
       key: "result.lease"
       if: "isRenewal()"
-      let: ["from = args.call == 'LeaseGrant' ? end + leaderLag() : end"]
+      let: ["from = args.call == 'LeaseGrant' ? end + params.leaderLag : end"]
       update: ["state.promise = {'cluster': result.cluster, 'session': session, 'from': from, 'until': promisedUntil()}"]
 
     # A member lists leases without asking the leader, so it must list only those that it has granted itself.
@@ -743,11 +749,13 @@ spec:
       messageExpression: "'member %s does not list lease %x, which it granted'.format([result.member, missing[0]])"
     examples:
     - name: renewed
+      params: {leaderLag: "duration('1s')"}
       expect: Pass
       events: |
         {"op":"etcd.lease","args":{"call":"LeaseGrant","lease":0},"result":{"cluster":"c","member":"m","lease":5,"ttl":60},"time":1}
         {"op":"etcd.lease","args":{"call":"LeaseKeepAlive"},"result":{"cluster":"c","lease":5,"ttl":60},"time":20}
     - name: gone-early
+      params: {leaderLag: "duration('1s')"}
       expect: Violation
       events: |
         {"op":"etcd.lease","args":{"call":"LeaseGrant","lease":0},"result":{"cluster":"c","member":"m","lease":5,"ttl":60},"time":1}
@@ -804,7 +812,7 @@ spec:
       ops: [etcd.lease]
       key: "result.lease"
       if: "has(state.isUnique)"
-      assert: "!has(state.revoked) || saysGone() || start <= state.revoked.end + leaderLag() + params.skew"
+      assert: "!has(state.revoked) || saysGone() || start <= state.revoked.end + params.leaderLag + params.skew"
       messageExpression: "'lease %x has a TTL of %d after it was revoked'.format([result.lease, result.ttl])"
     - name: put
       ops: [etcd.write]
@@ -827,7 +835,15 @@ spec:
         {"op":"etcd.lease","args":{"call":"LeaseGrant","lease":0},"result":{"lease":5,"ttl":60},"time":1}
         {"op":"etcd.revoke","args":{"lease":5},"result":{"member":"m","revision":8},"time":2}
         {"op":"etcd.lease","args":{"call":"LeaseKeepAlive","lease":5},"result":{"lease":5,"ttl":0},"time":50}
+    - name: a-deposed-leader-answers
+      params: {leaderLag: "duration('5s')"}
+      expect: Pass
+      events: |
+        {"op":"etcd.lease","args":{"call":"LeaseGrant","lease":0},"result":{"lease":5,"ttl":60},"time":1}
+        {"op":"etcd.revoke","args":{"lease":5},"result":{"member":"m","revision":8},"time":2}
+        {"op":"etcd.lease","args":{"call":"LeaseTimeToLive","lease":5},"result":{"lease":5,"ttl":55},"time":6}
     - name: back-again
+      params: {leaderLag: "duration('1s')"}
       expect: Violation
       events: |
         {"op":"etcd.lease","args":{"call":"LeaseGrant","lease":0},"result":{"lease":5,"ttl":60},"time":1}
@@ -856,7 +872,7 @@ spec:
     - ops: [etcd.lease]
       onUnknown: Skip
       key: "[result.cluster, result.lease]"
-      if: "saysGone() && !has(state.gone) && has(state.attached) && start > state.attached.end + leaderLag() + params.skew"
+      if: "saysGone() && !has(state.gone) && has(state.attached) && start > state.attached.end + params.leaderLag + params.skew"
       let: ["isSure = has(result.granted) || result.ttl == 0"]
       update: ["state.gone = {'revision': state.attached.revision, 'end': isSure ? end : end + params.leaseGrace, 'node': node}"]
     - name: revoked

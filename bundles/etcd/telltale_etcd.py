@@ -248,6 +248,8 @@ class _Responses(_StandIn):
         self._stream.hear(self._stream.listener.received, response)
         return response
 
+    next = __next__
+
     def cancel(self) -> Any:
         was_cancelled = self._target.cancel()
         if was_cancelled:

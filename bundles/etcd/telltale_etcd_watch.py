@@ -45,6 +45,8 @@ class Watches:
             self._requested.append(_Watch(request.create_request, self._progress_requests, self._out))
         elif kind == "progress_request":
             self._progress_requests += 1
+        elif kind == "cancel_request" and (watch := self._by_id.get(request.cancel_request.watch_id)):
+            watch.is_cancelled = True
 
     def received(self, response: Any) -> None:
         watch_id = response.watch_id
@@ -92,7 +94,7 @@ class Watches:
         if len(watches) > MAX_FACTS:
             self._out.skip("etcd progress notices for too many watches")
         for watch in watches[:MAX_FACTS]:
-            if watch.is_covered_by(self._progress_notices, response.header.revision):
+            if not watch.is_cancelled and watch.is_covered_by(self._progress_notices, response.header.revision):
                 watch.advance(response)
 
 
@@ -107,6 +109,8 @@ class _Watch:
         self.start = request.start_revision
         # Some clients' messages lack the fields that etcd 3.4 added.
         self.has_chosen_id = bool(getattr(request, "watch_id", 0))
+        # The client has asked to end it. etcd then makes notices without it, and they may overtake the reply.
+        self.is_cancelled = False
         self._args = {
             **facts.key_range(request),
             "puts": _NO_PUT not in request.filters,

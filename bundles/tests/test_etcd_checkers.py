@@ -112,6 +112,15 @@ CASES = {
     "hash": ("members-agree", lambda bad: [put(9), hashed("m", 1, 3), hashed("n", 2, 3 if bad else 4)]),
     "hash-of-no-keys": ("members-agree", lambda bad: [put(9 if bad else 8), hashed("m", 1, 3), hashed("n", 2, 3)]),
     "wrong-count": ("reads-match-their-request", lambda bad: [read(2, kv(2, 2), listedAt=2, count=2 if bad else 1)]),
+    "put-past-the-last-fact": (
+        "refused-writes-have-no-effect",
+        lambda bad: [
+            read(2, kv(2, 2, value="old")),
+            write("Txn", 3, puts=[{"key": "b" if bad else "a", "value": "x"}], result={"partial": True}),
+            refused(put(0), "compacted"),
+            read(3, kv(3, 3)),
+        ],
+    ),
     "count": ("keys-do-not-vanish", lambda bad: [put(2), read(3, count=0 if bad else 1)]),
     "nothing-to-delete": (
         "keys-do-not-vanish",

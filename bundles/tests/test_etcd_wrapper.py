@@ -86,6 +86,28 @@ def test_watches_of_newer_servers(start_sidecar):
     assert [fact["key"] for fact in joined[2]["result"]["facts"]] == ["a", "b"]
 
 
+def test_a_progress_notice_may_overtake_the_reply_to_a_cancel(start_sidecar):
+    sidecar = start_sidecar("etcd")
+    cancel = etcdrpc.WatchRequest(cancel_request={"watch_id": 0})
+    exchanges = [
+        (create(4), told(9, created=True)),
+        (create(10), told(9, created=True, watch_id=1)),
+        (cancel, told(9, (b"a", 4))),
+        (etcdrpc.WatchRequest(progress_request={}), told(9, watch_id=-1)),
+    ]
+
+    def answer(requests):
+        return (response for _, (_, response) in zip(requests, exchanges))
+
+    channel = telltale_etcd.wrap_channel(SimpleNamespace(stream_stream=lambda method: answer))
+    responses = channel.stream_stream("/etcdserverpb.Watch/Watch")(request for request, _ in exchanges)
+    for _ in exchanges:
+        # gRPC's streams have this beside `__next__`.
+        responses.next()
+    notices = [event for event in sidecar.events() if event["op"] == "etcd.notify"]
+    assert [(event["args"]["start"], event["result"]["through"]) for event in notices] == [(4, 4), (10, 9)]
+
+
 def test_calls_that_pyetcd_or_the_server_lacks(start_sidecar):
     sidecar = start_sidecar("etcd")
     kvs = [kv_pb2.KeyValue(key=b"a", mod_revision=2), kv_pb2.KeyValue(key=b"b", mod_revision=2, lease=5)]

@@ -8,7 +8,7 @@ import pytest
 from harness.sidecar import BUNDLES, CLI
 
 OTHER_PARAMS = {
-    "etcd": {"skew": "duration('30s')"},
+    "etcd": {"skew": "duration('30s')", "leaderLag": "duration('50s')"},
     "zookeeper": {"prefix": "'/mine'", "skew": "duration('30s')", "cleanup": "duration('45m')"},
     "redis": {"evicts": "true", "slack": "duration('30s')"},
     "nats": {"duplicateWindow": "duration('1h')", "slack": "duration('5s')"},

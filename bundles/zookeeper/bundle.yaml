@@ -712,7 +712,7 @@ spec:
     # `armed` and `due` map a node's data or children to connections, and those to the watch or to the change's zxid.
     rules:
     # Where an ACL may hide a node, a missing notification is inconclusive.
-    - {ops: [zk.read, zk.write], outcomes: [started, ok, fail], onUnknown: Skip, each: "restrictedPaths()", update: ["forget state.restricted[folderOf(item)]"]}
+    - {ops: [zk.read, zk.write], outcomes: [started, ok, fail, unknown], each: "restrictedPaths()", update: ["forget state.restricted[folderOf(item)]"]}
     - name: still-set
       ops: [zk.read]
       if: "has(result.held) && result.held.exists(mode, mode in ['data', 'children']) && checkedAsParent(args.path)"
@@ -775,6 +775,15 @@ spec:
         {"op":"zk.write","args":{"ensemble":"","call":"create"},"result":{"connection":1,"zxid":8,"triggers":[{"type":"CREATED","path":"/a"}]},"time":2}
         {"op":"zk.notify","args":{"ensemble":"","type":"CREATED","path":"/a"},"result":{"connection":1},"session":"w","time":62}
         {"op":"zk.ping","args":{"ensemble":""},"result":{"connection":1,"zxid":8},"session":"w","time":63}
+    - name: hidden-by-a-create-that-timed-out
+      params: {prefix: "'/'", exclude: "[]"}
+      expect: Pass
+      events: |
+        {"op":"zk.read","args":{"ensemble":"","call":"exists","path":"/a"},"result":{"connection":1,"zxid":7,"arms":"data"},"session":"w","time":1}
+        {"op":"zk.write","args":{"ensemble":"","call":"create","restricts":["/a"]},"outcome":"unknown","time":2}
+        {"op":"zk.read","args":{"ensemble":"","call":"exists"},"result":{"connection":2,"zxid":8,"arms":null,"facts":[{"path":"/a","exists":true,"mod":8,"at":8}]},"time":3}
+        {"op":"zk.ping","args":{"ensemble":""},"result":{"connection":1,"zxid":7},"session":"w","time":4}
+        {"op":"zk.ping","args":{"ensemble":""},"result":{"connection":1,"zxid":8},"session":"w","time":5}
     - name: never-told
       params: {prefix: "'/'", exclude: "[]"}
       expect: Violation
@@ -802,7 +811,7 @@ spec:
     retain: {changes: 1m, progress: 30s, restricted: 24h}
     rules:
     # Where an ACL may hide a node, a missing notification is inconclusive.
-    - {ops: [zk.read, zk.write], outcomes: [started, ok, fail], onUnknown: Skip, each: "restrictedPaths()", update: ["forget state.restricted[folderOf(item)]"]}
+    - {ops: [zk.read, zk.write], outcomes: [started, ok, fail, unknown], each: "restrictedPaths()", update: ["forget state.restricted[folderOf(item)]"]}
     - name: still-set
       ops: [zk.read]
       if: "has(result.held) && result.held.exists(mode, mode in ['persistent', 'recursive']) && checkedAsParent(args.path)"
