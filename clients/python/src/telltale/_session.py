@@ -20,13 +20,15 @@ _MAX_ARGS_BYTES = _values.MAX_BYTES - 1024
 class Session:
     """One client of the service under check, such as a connection. Threads and tasks may share it.
 
-    By default it has a name that no other pod, process or run has.
+    By default it has a name that no other pod, process or run has. With `pipelined`, its operations take effect in the
+    order in which they began, even where they overlap.
     """
 
-    def __init__(self, name: str | None = None, *, node: str | None = None) -> None:
+    def __init__(self, name: str | None = None, *, node: str | None = None, pipelined: bool = False) -> None:
         sender = _sender.active()
         self._link = sender, sender.counter(sender.unique_name() if name is None else _sender.fitted(name))
-        self._node = b"" if node is None else b',"node":' + _values.quoted(_sender.fitted(node))
+        self._fields = b"" if node is None else b',"node":' + _values.quoted(_sender.fitted(node))
+        self._fields += b',"pipelined":true' if pipelined else b""
 
     @property
     def name(self) -> str:
@@ -67,7 +69,7 @@ class Session:
 
     def __reduce__(self) -> tuple[type[Session], tuple[()], dict[str, bytes]]:
         """A copy may go to another process, so it gets a name and a count of its own."""
-        return Session, (), {"_node": self._node}
+        return Session, (), {"_fields": self._fields}
 
 
 class Operation:
@@ -132,7 +134,7 @@ class Operation:
         try:
             name = _values.quoted(op) if type(op) is str else _values.encode(op, _values.CHEAP).json
             data, is_whole, self._args_cost = _values.encode(args(), limits, _MAX_ARGS_BYTES)
-            fields = b',"args":%s%s%s' % (data, session._node, _trace(traceparent))
+            fields = b',"args":%s%s%s' % (data, session._fields, _trace(traceparent))
             sender.uncaptured += not is_whole
         except Exception:
             pass  # Which keys it touches is not known, so it leaves a hole.

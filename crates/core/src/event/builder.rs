@@ -31,6 +31,7 @@ pub struct EventBuilder {
     pub id: Option<Value>,
     pub seq: Option<u64>,
     pub traceparent: Option<SmolStr>,
+    pub pipelined: bool,
 }
 
 /// An event as it was sent, before the stream fills in its time and node.
@@ -125,7 +126,7 @@ impl EventBuilder {
             args: self.args,
             args_lost: false,
             result: self.result,
-            provenance: Provenance { timed: end.is_some(), ..Provenance::default() },
+            provenance: Provenance { timed: end.is_some(), pipelined: self.pipelined, ..Provenance::default() },
             line,
         }))
     }

@@ -39,6 +39,10 @@ impl BulkWrite {
         Some(BulkWrite { checker: checker.clone(), event: event.clone(), invocation: invocation.clone(), at, until })
     }
 
+    pub fn start(&self) -> Time {
+        self.event.start
+    }
+
     /// Those of `keys` that it covers. If that is not known for one of them, the write is as good as lost.
     pub fn covered<'a>(
         &self,

@@ -52,7 +52,9 @@ impl LostKeys {
             blank.state = State::doubtful(checker, time);
         }
         for write in self.bulk.iter().filter(|write| Some(write.until) >= blank.lost_at) {
-            let is_certain = Some(write.at) > blank.lost_at && Some(write.at) > self.old_bulk_until;
+            // An earlier one that overlaps it may have taken effect after it.
+            let is_last = blank.written_until <= Some(write.start());
+            let is_certain = is_last && Some(write.at) > blank.lost_at && Some(write.at) > self.old_bulk_until;
             if write.apply(key, &mut blank.state, is_certain) {
                 blank.written_until = blank.written_until.max(Some(write.until));
             }

@@ -56,6 +56,18 @@ pub fn route_all(
 ) {
     // The answer depends on the match only through what that withholds of the event.
     let mut tested: Option<(Match, Result<bool, UnresolvedKey>)> = None;
+    // Most rules have the checker's key, which is computed once.
+    let mut shared: Option<(Match, Option<Value>)> = None;
+    let mut route_one = |invocation: &Invocation, fuel: &mut Fuel| {
+        if !checker.rules[invocation.rule].shares_key {
+            return key_of(checker, invocation, event, fuel);
+        }
+        if let Some((_, key)) = shared.as_ref().filter(|(matched, _)| *matched == invocation.matched) {
+            key.iter().for_each(|key| fuel.pay_for_key(key));
+            return Ok(key.clone());
+        }
+        key_of(checker, invocation, event, fuel).inspect(|key| shared = Some((invocation.matched, key.clone())))
+    };
     for (index, rule) in checker.rules.iter().enumerate() {
         let Some(matched) = matches(rule, event) else { continue };
         let whole = Invocation { rule: index, matched, element: None, asserts: true };
@@ -68,7 +80,7 @@ pub fn route_all(
             }
         }
         let Some(each) = &rule.each else {
-            let key = key_of(checker, &whole, event, fuel);
+            let key = route_one(&whole, fuel);
             visit(whole, key, fuel);
             continue;
         };
@@ -87,7 +99,7 @@ pub fn route_all(
                 let is_counted = is_counted.clone();
                 let element = Element { item: item.clone(), index: position, count, is_first, is_counted };
                 let invocation = Invocation { rule: index, matched, element: Some(Arc::new(element)), asserts: true };
-                let key = key_of(checker, &invocation, event, fuel);
+                let key = route_one(&invocation, fuel);
                 is_first &= matches!(key, Ok(None));
                 visit(invocation, key, fuel);
                 if fuel.is_spent() {

@@ -100,3 +100,49 @@
     {"op":"use","args":{"key":"b1"},"time":4}
     {"op":"use","args":{"key":"c1"},"time":5}
   counts: [1, 1, 1, 0]
+- name: of-two-bulk-writes-that-overlap-either-may-be-the-last
+  checker: *linearizable
+  events: |
+    {"op":"script","args":{"prefixes":["a"]},"start":2,"end":3}
+    {"op":"clear","args":{"prefix":"a"},"start":1,"end":4}
+    {"op":"get","args":{"key":"a1"},"result":{"value":5},"time":50}
+  counts: [0, 0, 1, 0]
+- name: a-pipeline-keeps-its-order
+  checker: *linearizable
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"id":1,"session":"s","pipelined":true,"start":1,"end":2}
+    {"op":"put","args":{"key":"a","value":2},"id":2,"session":"s","pipelined":true,"start":1,"end":2}
+    {"op":"get","args":{"key":"a"},"result":{"value":1},"time":3}
+    {"op":"put","args":{"key":"b","value":1},"id":3,"session":"s","pipelined":false,"start":4,"end":5}
+    {"op":"put","args":{"key":"b","value":2},"id":4,"session":"s","pipelined":false,"start":4,"end":5}
+    {"op":"get","args":{"key":"b"},"result":{"value":1},"time":6}
+  counts: [1, 1, 0, 0]
+- name: writes-that-change-nothing-are-not-tried-in-every-order
+  checker:
+    order: Linearizable
+    rules:
+    - {ops: [grant], update: ["state.holder = 'a'", "state.renewed = true"]}
+    - {ops: [renew], assert: "state.holder == 'a' && state.renewed", update: ["state.renewed = state.holder != ''"]}
+  events: |
+    {"op":"grant","time":1}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+    {"op":"renew","start":2,"end":3}
+  counts: [20, 0, 0, 0]

@@ -303,6 +303,8 @@ impl Compiler {
             Some(key) => self.expr(&at("key"), Some(key), Access::Event),
             None => self.expr("key", checker.key.as_deref(), Access::Event),
         };
+        let is_local = |part: &Expr| matches!(part, Expr::Local(_));
+        let shares_key = spec.key.is_none() && key.as_ref().is_some_and(|key| !has_part(key, &is_local));
         let condition = self.lower(&at("if"), spec.condition.as_deref(), Access::Everything);
         let mut bindings = Vec::new();
         for (i, source) in spec.bindings.iter().enumerate() {
@@ -328,6 +330,7 @@ impl Compiler {
             doubts_on_unknown: doubts,
             each,
             key,
+            shares_key,
             keys,
             condition: condition.map(|condition| condition.expr),
             bindings,

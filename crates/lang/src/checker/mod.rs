@@ -194,6 +194,8 @@ pub struct Rule {
     pub doubts_on_unknown: bool,
     pub each: Option<Expr>,
     pub key: Option<Expr>,
+    /// Whether `key` is the checker's, and reads only the event.
+    pub shares_key: bool,
     /// Which keys a bulk rule runs on. Its last local is the key.
     pub keys: Option<Expr>,
     pub condition: Option<Expr>,

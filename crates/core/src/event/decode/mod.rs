@@ -37,13 +37,19 @@ enum Member {
     Field(EventField),
     /// Stands for both `start` and `end`.
     Time,
+    Pipelined,
     Other,
 }
 
 impl Member {
     #[inline(always)]
     fn named(name: &str) -> Member {
-        EventField::named(name).map_or_else(|| if name == "time" { Member::Time } else { Member::Other }, Member::Field)
+        let other = || match name {
+            "time" => Member::Time,
+            "pipelined" => Member::Pipelined,
+            _ => Member::Other,
+        };
+        EventField::named(name).map_or_else(other, Member::Field)
     }
 }
 
@@ -56,7 +62,8 @@ pub(super) fn decode_shared(line: Arc<[u8]>, projection: &Projection) -> Result<
     let mut next = json.next_object()?.map(Member::named);
     while let Some(member) = next {
         match member {
-            Member::Other => json.next_skip()?,
+            Member::Pipelined if json.peek()? == Peek::True => event.pipelined = json.next_bool()?,
+            Member::Pipelined | Member::Other => json.next_skip()?,
             Member::Time => time = read_time("time", json, budget)?,
             Member::Field(field) if seen & 1 << field as u16 != 0 => {
                 return Err(Malformed::RepeatedField(field.name()).into());

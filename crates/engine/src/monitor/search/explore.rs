@@ -1,8 +1,9 @@
 //! Searches the orders in which pending operations can take effect, up to one of them: the target.
 //!
-//! Four reductions keep the search small, and none loses an order:
+//! Five reductions keep the search small, and none loses an order:
 //!
 //! - A read takes effect as soon as it can, since waiting gains it nothing.
+//! - A write that would change nothing may have taken effect already, and so is no longer required.
 //! - A write that sets everything may have hidden the pending writes, which are then no longer required. So their
 //!   subsets need not be tried.
 //! - Of two paths to one state, the one that requires less and has consumed less subsumes the other.
@@ -187,13 +188,15 @@ impl<'a, 'm> Exploration<'a, 'm> {
         if self.is_target_linearized(progress) { self.accept(next, progress) } else { self.enqueue(next, progress) }
     }
 
-    /// Linearizes every read that can take effect in `state`, and retries those whose status was uncertain.
+    /// Linearizes every operation that can take effect in `state` and leave it as it is, and retries the reads whose
+    /// status was uncertain. None is consumed, so a write may still take effect later instead.
     fn observe(&mut self, state: usize, mut progress: OrderProgress) -> Result<OrderProgress, OverBudget> {
-        let mut untried = self.masks.observers & (progress.required | progress.uncertain) & !progress.consumed;
+        let mut untried = (progress.required | self.masks.observers & progress.uncertain) & !progress.consumed;
         while let Some(slot) = slots_in(untried & !self.blocked(progress.required)).next() {
             untried &= !bit(slot);
             if let Some((next, status)) = self.step(state, slot)?
                 && next == state
+                && (self.masks.observers & bit(slot) != 0 || status < StepStatus::Unknown)
                 && (progress.required & bit(slot) != 0 || status < progress.status(slot))
             {
                 progress = progress.with_status(slot, status);

@@ -155,7 +155,8 @@ impl Op {
 
     /// The operation's weight while it waits, including its share of the event.
     pub fn waiting_weight(&self) -> usize {
-        2 * size_of::<Op>() + self.invocations.len() * (size_of::<Invocation>() + self.stored.weight() / self.sharers())
+        let (count, sharers) = (self.invocations.len(), self.sharers());
+        2 * size_of::<Op>() + count * size_of::<Invocation>() + count.min(sharers) * (self.stored.weight() / sharers)
     }
 
     /// Whether this operation ended before `other` was called. Only times from the same clock are compared.
