@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Proxy, Server, Sidecar, TappedSidecar, free_port, program, shipped  # noqa: E402
+from redis_workload import quick_bundle  # noqa: E402
 
 
 @pytest.fixture
@@ -36,6 +37,14 @@ def start_checking(request, start_sidecar, start_tap):
     if request.param == "tap":
         return lambda system, servers: start_tap(shipped(system, [server.port for server in servers]))
     return lambda system, servers: start_sidecar(system)
+
+
+@pytest.fixture(params=["wrapper", "tap"])
+def start_quickly(request, start_sidecar, start_tap):
+    """Like `start_checking`, for Redis, with a tap whose verdicts do not wait long."""
+    if request.param == "tap":
+        return lambda *servers: start_tap(quick_bundle(*(server.port for server in servers)))
+    return lambda *servers: start_sidecar("redis")
 
 
 @pytest.fixture

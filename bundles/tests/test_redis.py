@@ -8,10 +8,10 @@ import pytest
 import redis
 import redis.asyncio
 import telltale_redis
-import telltale_redis_commands
+import telltale_redis_steps
 from harness import run_healthy, until
 from harness.workload import CHECKS, LONGEST_FAULT
-from redis_workload import KEYS, Worker, connect
+from redis_workload import KEYS, Worker, connect, unwrapped
 
 import telltale
 
@@ -22,10 +22,6 @@ HORIZON = 3
 @pytest.fixture
 def sidecar(start_sidecar):
     return start_sidecar("redis")
-
-
-def unwrapped(port):
-    return redis.Redis("127.0.0.1", port, socket_timeout=60)
 
 
 @pytest.mark.parametrize("lags", [True, False], ids=["to a replica that lags", "control"])
@@ -75,10 +71,10 @@ def test_a_try_that_timed_out_may_land_after_its_retry(sidecar, start_redis, sta
 
 def test_an_instant_of_expiry_holds_however_late_its_command_is_sent(sidecar, start_redis, monkeypatch):
     """As in a long pipeline, or a process that is paused."""
-    key_text = telltale_redis_commands.key_text
+    key_text = telltale_redis_steps.key_text
     with connect(start_redis().port) as client:
         with monkeypatch.context() as patch:
-            patch.setattr("telltale_redis_commands.key_text", lambda key: time.sleep(0.3) or key_text(key))
+            patch.setattr("telltale_redis_calls.key_text", lambda key: time.sleep(0.3) or key_text(key))
             client.set("key", 1, pxat=int(time.time() * 1000) + 600_000)
         assert client.pttl("key") > 0
     assert sidecar.assert_silent(HORIZON).checkers["keys-expire-on-time"].passed
@@ -123,13 +119,15 @@ def test_checking_goes_on_after_a_flush_and_with_asyncio(sidecar, start_redis):
         client = redis.asyncio.Redis(host="127.0.0.1", port=server.port, decode_responses=True)
         async with telltale_redis.wrap(client, server="main"):
             await client.flushall()
-            while not sidecar.violations("acknowledged-writes-are-kept"):
-                assert await client.pipeline().set("key", "é").execute() == [True]
-                unwrapped(server.port).set("key", "behind its back")
-                await client.get("key")
-                await asyncio.sleep(0.05)
+            assert await client.pipeline().set("key", "é").rpush("list", "é").execute() == [True, 1]
+            assert await client.register_script("return redis.call('llen', 'list')")() == 1
+            unwrapped(server.port).mset({"key": "behind its back"})
+            unwrapped(server.port).lset("list", 0, "behind its back")
+            await client.get("key")
+            await client.rpop("list")
 
     asyncio.run(asyncio.wait_for(use(), 120))
+    assert sidecar.accusers(sidecar.events()) == {"acknowledged-writes-are-kept", "collections-keep-their-elements"}
 
 
 def test_the_client_behaves_as_before(sidecar, start_redis, caplog):
@@ -155,9 +153,9 @@ def test_a_healthy_workload(start_checking, start_redis, start_proxy, cleanup):
     sidecar = start_checking("redis", [server])
     proxies = [start_proxy(server.port) for _ in range(2)]
     workers = [
-        Worker(cleanup.enter_context(connect(proxy.port, timeout=0.3, **options)))
+        Worker(*(cleanup.enter_context(connect(proxy.port, timeout=0.3, retries=n, **options)) for n in (retries, 0)))
         for proxy in proxies
-        for options in ({}, {"retries": 2, "protocol": 2}, {"retries": 2, "decode_responses": True})
+        for retries, options in ((0, {}), (2, {"protocol": 2}), (2, {"decode_responses": True}))
     ]
 
     def outlast_a_call(side, choices):

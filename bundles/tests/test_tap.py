@@ -253,7 +253,9 @@ def test_its_events_equal_the_wrappers(start_tap, start_sidecar, start_redis):
 
         def fields(part):
             kept = {name: value for name, value in (part or {}).items() if name != "space"}
-            return kept | ({"value": digests.setdefault(kept["value"], len(digests))} if kept.get("value") else {})
+            return kept | {
+                it: digests.setdefault(kept[it], len(digests)) for it in ("value", "was", "now") if kept.get(it)
+            }
 
         return [(e["op"], e.get("outcome", "ok"), fields(e["args"]), fields(e.get("result"))) for e in events]
 

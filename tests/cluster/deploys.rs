@@ -69,13 +69,9 @@ impl App {
         let archive = folder.path().join("modules.zip").display().to_string();
         let python = binaries().with_file_name("venv").join("bin/python").display().to_string();
         let redis = run(&python, &["-c", "import redis; print(redis.__path__[0], end='')"], "").unwrap();
-        let [client, wrapper, commands] = [
-            "clients/python/src/telltale",
-            "bundles/redis/telltale_redis.py",
-            "bundles/redis/telltale_redis_commands.py",
-        ]
-        .map(|path| format!("{ROOT}/{path}"));
-        run(&python, &["-c", ZIP, &archive, &redis, &client, &wrapper, &commands], "").unwrap();
+        let [client, wrapper] =
+            ["clients/python/src/telltale", "bundles/redis/telltale_redis*.py"].map(|path| format!("{ROOT}/{path}"));
+        run(&python, &["-c", ZIP, &archive, &redis, &client, &wrapper], "").unwrap();
         here.run(&format!("create configmap modules --from-file {archive}"));
 
         let control = Redis::start();
@@ -146,7 +142,7 @@ const ZIP: &str = "
 import pathlib, sys, zipfile
 with zipfile.ZipFile(sys.argv[1], 'w', zipfile.ZIP_DEFLATED) as archive:
     for root in map(pathlib.Path, sys.argv[2:]):
-        for file in root.rglob('*.py') if root.is_dir() else [root]:
+        for file in root.rglob('*.py') if root.is_dir() else root.parent.glob(root.name):
             archive.write(file, file.relative_to(root.parent))
 ";
 

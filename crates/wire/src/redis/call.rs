@@ -6,9 +6,10 @@ use smallvec::SmallVec;
 use telltale_core::time::Time;
 
 use super::commands::Work;
+use super::flush::Flush;
 use super::resp::{Item, Word};
 use super::servers::{Role, Servers, View};
-use super::steps::{Reading, Step};
+use super::steps::{Reading, Step, done};
 use crate::reporter::{Fields, Operation, Reporter};
 
 const SWEEP: &str = "a command that may change any key";
@@ -111,7 +112,7 @@ impl Call {
         Call { database, accepts_lag, lesson, role_when_sent, work: Some(work), open: SmallVec::new(), sweep: None }
     }
 
-    /// Whether it is not in the table, and is announced only once the server shows that it knows it.
+    /// Whether it is a command or a script that is not known here. It is announced only once the server shows that it knows it.
     pub fn is_deferred(&self) -> bool {
         self.work.as_ref().is_some_and(|work| work.is_unknown)
     }
@@ -123,7 +124,8 @@ impl Call {
 
     /// Once it is announced, its operations are weighed by the reporter.
     pub fn weight(&self) -> usize {
-        size_of::<Call>() + self.work.iter().flat_map(|work| &work.steps).flatten().count() * STEP_WEIGHT
+        let weight = |work: &Work| (work.steps.as_ref().map_or(0, Vec::len) + work.flushes.len()) * STEP_WEIGHT;
+        size_of::<Call>() + self.work.as_ref().map_or(0, weight)
     }
 
     /// Without `reports_reads`, no reply will come to tell what they saw.
@@ -134,6 +136,12 @@ impl Call {
             self.sweep = Some(out.begin_sweep_since(start, "flush", SWEEP));
             return;
         };
+        if let Some(what) = work.left_out {
+            out.skip(what);
+        }
+        if !work.flushes.is_empty() {
+            self.announce_flushes(&work.flushes, start, !work.is_unknown, view, out);
+        }
         let unchecked_reads = match view.role {
             _ if !reports_reads => Some("reads with no reply"),
             Role::Replica => Some("reads from a replica"),
@@ -144,10 +152,10 @@ impl Call {
                 out.skip(what);
                 continue;
             }
-            let may_be_half_done = step.op == "change";
+            let may_be_half_done = step.may_be_half_done;
             let aliases = if step.is_write() { &view.possible_aliases[..] } else { &[] };
             let doubts: Vec<_> = aliases.iter().map(|space| (Step::change(step.key.clone()), space)).collect();
-            for (Step { op, key, args, read }, space) in [(step, &view.space)].into_iter().chain(doubts) {
+            for (Step { op, key, args, read, .. }, space) in [(step, &view.space)].into_iter().chain(doubts) {
                 let operation = out.begin_since(start, op, args.with("space", space.clone()).with("key", key));
                 // A deferred command gets its id after those that were sent behind it.
                 if !work.is_unknown {
@@ -158,9 +166,24 @@ impl Call {
         }
     }
 
+    fn announce_flushes(&mut self, flushes: &[Flush], start: Time, keeps_order: bool, view: &View, out: &mut Reporter) {
+        let may_be_half_done = !flushes.iter().all(|flush| flush.deletes);
+        let own = flushes.iter().map(|flush| flush.args(&view.space, view.role != Role::Replica));
+        let doubts = view.possible_aliases.iter().flat_map(|space| flushes.iter().map(move |it| it.args(space, false)));
+        for (op, args) in own.chain(doubts).map(|args| ("flush", args)).chain([("change", Flush::legacy_args())]) {
+            let operation = out.begin_since(start, op, args);
+            if keeps_order {
+                out.keep_order(operation);
+            }
+            self.open.push(Open { operation, read: Box::new(done), may_be_half_done });
+        }
+    }
+
     pub fn answer(self, reply: &Item, servers: &mut Servers, out: &mut Reporter) {
         self.lesson.learn(reply, self.role_when_sent, out.server(), servers);
-        if let Item::Error(error) = reply {
+        if let Item::Error(error) = reply
+            && error.head() != b"ERR no such key"
+        {
             return match REFUSALS.iter().find(|(refusal, ..)| code(error) == refusal.as_bytes()) {
                 Some((_, name, is_also_from_scripts)) => self.refuse(name, *is_also_from_scripts, out),
                 None => self.abandon(out),

@@ -4,18 +4,26 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
+use super::collections::{length, remove_some};
+use super::counters;
 use super::expiry::{Unit, expire, persist, time_left};
+use super::flush::{Databases, Flush};
+use super::members::{self, Shows};
 use super::resp::Word;
+use super::scripts::{Given, Scripts};
+use super::sequences::{self, End};
 use super::steps::{Arguments, Step, distinct, key_text};
-use super::strings::{count, get, getex, lock_script, mget, mset, set, set_expiring, set_with};
+use super::strings::{count, get, getex, lock_script, mget, mset, set, set_expiring, set_with, type_of};
 
 /// A command with more is a gap, if it writes.
 const MAX_KEYS: usize = 4096;
 
 /// Which arguments are the keys that a command may change.
 #[derive(Clone, Copy, PartialEq)]
-enum Keys {
+pub enum Keys {
     None,
+    /// None, but it reads some.
+    Read,
     First,
     FirstTwo,
     Second,
@@ -26,12 +34,20 @@ enum Keys {
     Counted(usize),
     /// Their count is first, and each is followed by its value.
     CountedPairs,
-    /// As for `EVAL`. A script that names no key may change any.
-    Script,
+    /// Those that its script writes.
+    Script(Given),
+    /// None, but it may show a script's text.
+    LoadsScript,
     /// Those after `STORE` or `STOREDIST`.
     Stored,
     /// As for `COPY`, which can reach another database.
     Copied,
+    /// The first, in this database and in another.
+    Moved,
+    /// All those of this database, of every database, and of the two that it names.
+    Database,
+    Server,
+    Swapped,
     /// Keys that it does not name.
     Any,
 }
@@ -41,26 +57,26 @@ type Model = fn(Arguments) -> Option<Vec<Step>>;
 
 const UNMODELLED: Model = |_| None;
 
-/// These neither change a string or a TTL, nor make or remove a key.
+/// These touch no key.
 const HARMLESS: &str = "\
-    ACL ASKING AUTH BGREWRITEAOF BGSAVE BITCOUNT BITFIELD_RO BITPOS CLIENT CLUSTER COMMAND COMMANDLOG CONFIG DBSIZE \
-    DEBUG DIGEST DISCARD DUMP ECHO EVALSHA_RO EVAL_RO EXEC EXPIRETIME FAILOVER FCALL_RO FUNCTION GEODIST GEOHASH \
-    GEOPOS GEORADIUSBYMEMBER_RO GEORADIUS_RO GEOSEARCH GETBIT GETRANGE HELLO HEXISTS HEXPIRETIME HGET HGETALL HKEYS \
-    HLEN HMGET HPEXPIRETIME HPTTL HRANDFIELD HSCAN HSTRLEN HTTL HVALS INFO KEYS LASTSAVE LATENCY LCS LINDEX LLEN \
-    LOLWUT LPOS LRANGE MEMORY MODULE MONITOR MULTI OBJECT PEXPIRETIME PING PSUBSCRIBE PSYNC PUBLISH PUBSUB \
-    PUNSUBSCRIBE QUIT RANDOMKEY READONLY READWRITE REPLCONF REPLICAOF RESET ROLE SAVE SCAN SCARD SCRIPT SDIFF SELECT \
-    SENTINEL SHUTDOWN SINTER SINTERCARD SISMEMBER SLAVEOF SLOWLOG SMEMBERS SMISMEMBER SORT_RO SPUBLISH SRANDMEMBER \
-    SSCAN SSUBSCRIBE STRLEN SUBSCRIBE SUBSTR SUNION SUNSUBSCRIBE SYNC TIME TOUCH TYPE UNSUBSCRIBE UNWATCH WAIT \
-    WAITAOF WATCH XACK XACKDEL XAUTOCLAIM XCLAIM XDEL XDELEX XINFO XLEN XPENDING XRANGE XREAD XREADGROUP XREVRANGE \
-    XSETID XTRIM ZCARD ZCOUNT ZDIFF ZINTER ZINTERCARD ZLEXCOUNT ZMSCORE ZRANDMEMBER ZRANGE ZRANGEBYLEX ZRANGEBYSCORE \
-    ZRANK ZREVRANGE ZREVRANGEBYLEX ZREVRANGEBYSCORE ZREVRANK ZSCAN ZSCORE ZUNION";
+    ACL ASKING AUTH BGREWRITEAOF BGSAVE CLIENT CLUSTER COMMAND COMMANDLOG CONFIG DEBUG DISCARD ECHO EXEC FAILOVER \
+    FUNCTION HELLO HOTKEYS INFO LASTSAVE LATENCY LOLWUT MEMORY MODULE MONITOR MULTI PING PSUBSCRIBE PSYNC PUBLISH \
+    PUBSUB PUNSUBSCRIBE QUIT READONLY READWRITE REPLCONF REPLICAOF RESET ROLE SAVE SELECT SENTINEL SHUTDOWN SLAVEOF \
+    SLOWLOG SPUBLISH SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE SYNC TIME UNSUBSCRIBE UNWATCH WAIT WAITAOF WATCH";
+
+/// These change no value, element or TTL.
+const OTHER_READS: &str = "\
+    BITCOUNT BITFIELD_RO BITPOS DBSIZE DIGEST DUMP EVALSHA_RO EXPIRETIME FCALL_RO GEODIST GEOHASH GEOPOS \
+    GEORADIUSBYMEMBER_RO GEORADIUS_RO GEOSEARCH GETBIT GETRANGE HEXPIRETIME HPEXPIRETIME HPTTL HRANDFIELD HSCAN \
+    HSTRLEN HTTL HVALS KEYS LCS LPOS OBJECT PEXPIRETIME RANDOMKEY SCAN SDIFF SINTER SINTERCARD SORT_RO SRANDMEMBER \
+    SSCAN STRLEN SUBSTR SUNION TOUCH XACK XAUTOCLAIM XCLAIM XPENDING XREAD XREADGROUP XSETID ZCOUNT ZDIFF ZINTER \
+    ZINTERCARD ZLEXCOUNT ZRANDMEMBER ZRANGEBYLEX ZRANGEBYSCORE ZRANK ZREVRANGEBYLEX ZREVRANGEBYSCORE ZREVRANK ZSCAN \
+    ZUNION";
 
 const CHANGE_FIRST: &str = "\
-    APPEND BITFIELD DECR DECRBY DELEX DELIFEQ GEOADD GEOSEARCHSTORE HDEL HEXPIRE HEXPIREAT HGETDEL HGETEX HINCRBY \
-    HINCRBYFLOAT HMSET HPERSIST HPEXPIRE HPEXPIREAT HSET HSETEX HSETNX INCR INCRBY INCRBYFLOAT LINSERT LPOP LPUSH \
-    LPUSHX LREM LSET LTRIM PFADD PFMERGE RESTORE RESTORE-ASKING RPOP RPUSH RPUSHX SADD SDIFFSTORE SETBIT SETRANGE \
-    SINTERSTORE SPOP SREM SUNIONSTORE XADD ZADD ZDIFFSTORE ZINCRBY ZINTERSTORE ZPOPMAX ZPOPMIN ZRANGESTORE ZREM \
-    ZREMRANGEBYLEX ZREMRANGEBYRANK ZREMRANGEBYSCORE ZUNIONSTORE";
+    APPEND BITFIELD DELEX DELIFEQ GEOADD GEOSEARCHSTORE HEXPIRE HEXPIREAT HGETDEL HGETEX HPERSIST HPEXPIRE HPEXPIREAT \
+    HSETEX INCREX LINSERT LSET PFADD PFMERGE RESTORE RESTORE-ASKING SDIFFSTORE SETBIT SETRANGE SINTERSTORE \
+    SUNIONSTORE XACKDEL XDELEX ZDIFFSTORE ZINTERSTORE ZRANGESTORE ZUNIONSTORE";
 
 /// In `CONFIG`, `ACL`, `HELLO`, `MIGRATE` and `SENTINEL`, a password may follow one of these.
 const BEFORE_PASSWORDS: &str = "\
@@ -68,11 +84,11 @@ const BEFORE_PASSWORDS: &str = "\
     tls-key-file-pass";
 
 const COMMANDS: &[(&str, Keys, Model)] = &[
-    ("GET", Keys::None, |it| get(it, "get")),
-    ("MGET", Keys::None, mget),
-    ("EXISTS", Keys::None, |it| count(it, "exists")),
-    ("TTL", Keys::None, |it| time_left(it, Unit::EX)),
-    ("PTTL", Keys::None, |it| time_left(it, Unit::PX)),
+    ("GET", Keys::Read, |it| get(it, "get")),
+    ("MGET", Keys::Read, mget),
+    ("EXISTS", Keys::Read, |it| count(it, "exists")),
+    ("TTL", Keys::Read, |it| time_left(it, Unit::EX)),
+    ("PTTL", Keys::Read, |it| time_left(it, Unit::PX)),
     ("SET", Keys::First, set),
     ("SETNX", Keys::First, |it| set_with(it, "NX")),
     ("GETSET", Keys::First, |it| set_with(it, "GET")),
@@ -87,12 +103,65 @@ const COMMANDS: &[(&str, Keys, Model)] = &[
     ("EXPIREAT", Keys::First, |it| expire(it, Unit::EXAT)),
     ("PEXPIREAT", Keys::First, |it| expire(it, Unit::PXAT)),
     ("PERSIST", Keys::First, persist),
-    ("EVALSHA", Keys::Script, lock_script),
-    ("EVAL FCALL", Keys::Script, UNMODELLED),
+    ("TYPE", Keys::Read, type_of),
+    ("INCR", Keys::First, |it| counters::step(it, 1)),
+    ("DECR", Keys::First, |it| counters::step(it, -1)),
+    ("INCRBY", Keys::First, |it| counters::step_by(it, 1)),
+    ("DECRBY", Keys::First, |it| counters::step_by(it, -1)),
+    ("INCRBYFLOAT", Keys::First, counters::step_by_float),
+    ("HSET HMSET", Keys::First, members::hset),
+    ("HSETNX", Keys::First, members::hsetnx),
+    ("HINCRBY", Keys::First, members::hincrby),
+    ("HINCRBYFLOAT", Keys::First, |it| members::add_float(it, "hash", Shows::Value)),
+    ("HDEL", Keys::First, |it| members::remove(it, "hash")),
+    ("HGET HMGET", Keys::Read, |it| members::look_up(it, "hash", Shows::Value)),
+    ("HEXISTS", Keys::Read, |it| members::look_up(it, "hash", Shows::Presence)),
+    ("HGETALL", Keys::Read, |it| members::list_all(it, "hash", Shows::Value)),
+    ("HKEYS", Keys::Read, |it| members::list_all(it, "hash", Shows::Presence)),
+    ("HLEN", Keys::Read, |it| length(it, "hash")),
+    ("SADD", Keys::First, members::sadd),
+    ("SREM", Keys::First, |it| members::remove(it, "set")),
+    ("SPOP", Keys::First, |it| members::pop(it, "set", Shows::Presence)),
+    ("SISMEMBER SMISMEMBER", Keys::Read, |it| members::look_up(it, "set", Shows::Presence)),
+    ("SMEMBERS", Keys::Read, |it| members::list_all(it, "set", Shows::Presence)),
+    ("SCARD", Keys::Read, |it| length(it, "set")),
+    ("ZADD", Keys::First, members::zadd),
+    ("ZINCRBY", Keys::First, |it| members::add_float(it, "zset", Shows::Score)),
+    ("ZREM", Keys::First, |it| members::remove(it, "zset")),
+    ("ZPOPMAX ZPOPMIN", Keys::First, |it| members::pop(it, "zset", Shows::Score)),
+    ("ZREMRANGEBYLEX ZREMRANGEBYRANK ZREMRANGEBYSCORE", Keys::First, |it| remove_some(it, "zset")),
+    ("ZSCORE ZMSCORE", Keys::Read, |it| members::look_up(it, "zset", Shows::Score)),
+    ("ZRANGE ZREVRANGE", Keys::Read, members::zrange),
+    ("ZCARD", Keys::Read, |it| length(it, "zset")),
+    ("LPUSH LPUSHX", Keys::First, |it| sequences::push(it, End::First)),
+    ("RPUSH RPUSHX", Keys::First, |it| sequences::push(it, End::Last)),
+    ("LPOP", Keys::First, |it| sequences::pop(it, End::First)),
+    ("RPOP", Keys::First, |it| sequences::pop(it, End::Last)),
+    ("BLPOP", Keys::AllButLast, |it| sequences::blocking_pop(it, End::First)),
+    ("BRPOP", Keys::AllButLast, |it| sequences::blocking_pop(it, End::Last)),
+    ("LMOVE BLMOVE", Keys::FirstTwo, sequences::lmove),
+    ("RPOPLPUSH BRPOPLPUSH", Keys::FirstTwo, |it| sequences::transfer(it, End::Last, End::First)),
+    ("LTRIM", Keys::First, sequences::ltrim),
+    ("LREM", Keys::First, |it| remove_some(it, "list")),
+    ("LRANGE", Keys::Read, sequences::lrange),
+    ("LINDEX", Keys::Read, sequences::lindex),
+    ("LLEN", Keys::Read, |it| length(it, "list")),
+    ("XADD", Keys::First, sequences::xadd),
+    ("XDEL XTRIM", Keys::First, |it| remove_some(it, "stream")),
+    ("XRANGE", Keys::Read, |it| sequences::xrange(it, End::First)),
+    ("XREVRANGE", Keys::Read, |it| sequences::xrange(it, End::Last)),
+    ("XINFO", Keys::Read, sequences::xinfo),
+    ("XLEN", Keys::Read, |it| length(it, "stream")),
+    ("EVAL", Keys::Script(Given::Text), UNMODELLED),
+    ("EVALSHA", Keys::Script(Given::Sha), lock_script),
+    ("FCALL", Keys::Script(Given::Name), UNMODELLED),
+    ("SCRIPT EVAL_RO", Keys::LoadsScript, UNMODELLED),
     (HARMLESS, Keys::None, UNMODELLED),
+    (OTHER_READS, Keys::Read, UNMODELLED),
     (CHANGE_FIRST, Keys::First, UNMODELLED),
-    ("BLMOVE BRPOPLPUSH LMOVE RENAME RENAMENX RPOPLPUSH SMOVE", Keys::FirstTwo, UNMODELLED),
-    ("BLPOP BRPOP BZPOPMAX BZPOPMIN", Keys::AllButLast, UNMODELLED),
+    ("RENAME RENAMENX SMOVE", Keys::FirstTwo, UNMODELLED),
+    ("BZPOPMAX BZPOPMIN", Keys::AllButLast, UNMODELLED),
+    ("PFCOUNT", Keys::All, UNMODELLED),
     ("BITOP XGROUP", Keys::Second, UNMODELLED),
     ("JSON.MSET", Keys::EveryNth(3), UNMODELLED),
     ("LMPOP ZMPOP", Keys::Counted(0), UNMODELLED),
@@ -100,7 +169,11 @@ const COMMANDS: &[(&str, Keys, Model)] = &[
     ("MSETEX", Keys::CountedPairs, UNMODELLED),
     ("SORT GEORADIUS GEORADIUSBYMEMBER", Keys::Stored, UNMODELLED),
     ("COPY", Keys::Copied, UNMODELLED),
-    ("FLUSHALL FLUSHDB FT.DROP FT.DROPINDEX MIGRATE MOVE SFLUSH SWAPDB", Keys::Any, UNMODELLED),
+    ("MOVE", Keys::Moved, UNMODELLED),
+    ("FLUSHDB", Keys::Database, UNMODELLED),
+    ("FLUSHALL", Keys::Server, UNMODELLED),
+    ("SWAPDB", Keys::Swapped, UNMODELLED),
+    ("FT.DROP FT.DROPINDEX MIGRATE SFLUSH", Keys::Any, UNMODELLED),
 ];
 
 static BY_NAME: LazyLock<HashMap<&[u8], (Keys, Model)>> = LazyLock::new(|| {
@@ -108,32 +181,84 @@ static BY_NAME: LazyLock<HashMap<&[u8], (Keys, Model)>> = LazyLock::new(|| {
     rows.flat_map(|&(names, keys, model)| names.split(' ').map(move |name| (name.as_bytes(), (keys, model)))).collect()
 });
 
-/// What a command does to the data.
+/// What a command does to the data. The default is that it may change any key.
+#[derive(Default)]
 pub struct Work {
-    /// `None` if it may change keys that it does not name.
+    /// `None` if it may change any key of any server.
     pub steps: Option<Vec<Step>>,
-    /// It is not in the table, so its steps are a guess. They may hold a mistyped password.
+    pub flushes: Vec<Flush>,
+    /// The server may not know it either. A command's steps are then a guess, and may hold a mistyped password.
     pub is_unknown: bool,
     /// A replica would refuse it.
     pub needs_primary: bool,
+    /// What it is counted as, if it is not modelled.
+    pub left_out: Option<&'static str>,
+}
+
+impl Work {
+    /// Writes that are not modelled.
+    pub fn changes<'a>(keys: impl IntoIterator<Item = &'a Word>) -> Work {
+        let steps: Vec<Step> = distinct(keys).take(MAX_KEYS + 1).map(|key| Step::change(key_text(key))).collect();
+        Work { steps: Some(steps).filter(|steps| steps.len() <= MAX_KEYS), ..Work::default() }
+    }
+
+    fn nothing(left_out: Option<&'static str>) -> Work {
+        Work { left_out, ..Work::changes([]) }
+    }
 }
 
 /// `name` is in capitals. With `is_clipped`, there were more arguments.
-pub fn work(name: &[u8], arguments: Arguments, is_clipped: bool) -> Work {
-    let row = BY_NAME.get(name).copied();
-    let (keys, model) = row.unwrap_or_else(|| (Keys::guess(name, arguments.words), UNMODELLED));
-    let steps = if is_clipped && !matches!(keys, Keys::None | Keys::First) {
-        None
-    } else {
-        let changes = || Some(distinct(keys.of(arguments.words)?).map(|key| Step::change(key_text(key))).collect());
-        Some(arguments).filter(|_| !is_clipped).and_then(model).or_else(changes)
+pub fn work(name: &[u8], arguments: Arguments, is_clipped: bool, scripts: &mut Scripts) -> Work {
+    let Some(&(keys, model)) = BY_NAME.get(name) else {
+        return Work {
+            is_unknown: true,
+            ..unmodelled(Keys::guess(name, arguments.words), arguments.words, is_clipped, scripts)
+        };
     };
-    let steps = match steps {
-        Some(steps) if steps.len() > MAX_KEYS => (keys == Keys::None).then(Vec::new),
-        steps => steps,
+    let work = match Some(arguments).filter(|_| !is_clipped).and_then(model).filter(|steps| steps.len() <= MAX_KEYS) {
+        None => unmodelled(keys, arguments.words, is_clipped, scripts),
+        steps => Work { steps, ..Work::default() },
     };
-    let writes = steps.as_ref().is_some_and(|steps| steps.iter().any(Step::is_write));
-    Work { steps, is_unknown: row.is_none(), needs_primary: writes && row.is_some() && keys != Keys::Script }
+    let writes = work.steps.iter().flatten().any(Step::is_write) || !work.flushes.is_empty();
+    Work { needs_primary: writes && !matches!(keys, Keys::Script(_)), ..work }
+}
+
+/// Which arguments a script's call of this command may change. Gives nothing if it is not known.
+pub fn keys_of(name: &[u8]) -> Option<Keys> {
+    BY_NAME.get(name).map(|(keys, _)| *keys).or(name.contains(&b'.').then_some(Keys::First))
+}
+
+fn unmodelled(keys: Keys, words: &[Word], is_clipped: bool, scripts: &mut Scripts) -> Work {
+    let flush = |flushes| Work { flushes, ..Work::changes([]) };
+    let numbered = |database: &Word| database.number().map(Databases::Numbered);
+    let work = match (keys, words) {
+        (Keys::None, _) => Some(Work::nothing(None)),
+        (Keys::Read, _) => Some(Work::nothing(Some("reads that are not modelled"))),
+        (Keys::LoadsScript, _) => {
+            match words {
+                [action, script] if action.is("LOAD") => _ = scripts.learn(script),
+                [script, count, ..] if count.number().is_some() => _ = scripts.learn(script),
+                _ => {}
+            }
+            Some(Work::nothing(None))
+        }
+        _ if is_clipped && keys != Keys::First => None,
+        (Keys::Script(given), _) => scripts.run(given, words),
+        (Keys::Database, _) => Some(flush(vec![Flush::deleting(Databases::Own)])),
+        (Keys::Server, _) => Some(flush(vec![Flush::deleting(Databases::All)])),
+        (Keys::Swapped, [_, _]) => {
+            words.iter().map(|it| numbered(it).map(Flush::changing)).collect::<Option<_>>().map(flush)
+        }
+        (Keys::Moved, [key, database]) => numbered(database)
+            .map(|to| Work { flushes: vec![Flush::of_prefix(to, key.head())], ..Work::changes([key]) }),
+        (Keys::Copied, [_, target, options @ ..]) if options.iter().any(|option| option.is("DB")) => {
+            Some(flush(vec![Flush::of_prefix(Databases::All, target.head())]))
+        }
+        _ => keys
+            .of(words)
+            .map(|keys| Work { left_out: Some("the effects of writes that are not modelled"), ..Work::changes(keys) }),
+    };
+    work.unwrap_or_default()
 }
 
 impl Keys {
@@ -156,9 +281,7 @@ impl Keys {
         let counted =
             |at: usize| part(at + 1, words.get(at)?.number()?.try_into().ok()?).filter(|keys| !keys.is_empty());
         match self {
-            Keys::None => part(0, 0),
             Keys::First => part(0, 1),
-            Keys::Copied if words.iter().skip(2).any(|word| word.is("DB")) => None,
             Keys::FirstTwo | Keys::Copied => part(0, 2),
             Keys::Second => part(1, 1),
             Keys::All => part(0, words.len()),
@@ -169,7 +292,6 @@ impl Keys {
                 let count = words.first()?.number()?.try_into().ok()?;
                 Some(words.iter().skip(1).step_by(2).take(count).collect())
             }
-            Keys::Script => counted(1),
             Keys::Stored => {
                 let pairs = words.iter().zip(words.iter().skip(1));
                 Some(
@@ -179,7 +301,7 @@ impl Keys {
                         .collect(),
                 )
             }
-            Keys::Any => None,
+            _ => None,
         }
     }
 }

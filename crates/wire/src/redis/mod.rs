@@ -4,12 +4,19 @@
 //! `SELECT` or a `MULTI` is taken to succeed. If one does not, and commands were sent behind it, decoding stops.
 
 mod call;
+mod collections;
 mod commands;
+mod counters;
 mod expiry;
+mod flush;
 mod inline;
+mod lua;
+mod members;
 mod replies;
 mod requests;
 mod resp;
+mod scripts;
+mod sequences;
 mod servers;
 mod steps;
 mod strings;

@@ -30,6 +30,10 @@ impl Redis {
             return if reply.is_error() { Ok(()) } else { Err(Stop::Malformed("a reply with no command")) };
         };
         match (due, reply.is_error()) {
+            (Due::Call(call), _) if message.is_clipped && call.reads_reply() => {
+                out.skip("replies that are too long to keep");
+                self.answer(call, &Item::Other, servers, out)
+            }
             (Due::Call(call), _) => self.answer(call, reply, servers, out),
             (Due::Hello(call), is_error) => {
                 self.is_resp3 = if is_error { self.is_resp3 } else { message.kind == b'%' };
@@ -99,7 +103,7 @@ impl Redis {
         if call.is_deferred() {
             let start = self.deferred.pop_front().unwrap_or(out.now());
             if is_never_run(reply) {
-                return out.skip("commands that the server does not know");
+                return out.skip("commands and scripts that the server does not know");
             }
             call.announce(start, true, servers.view(&mut self.view, out.server(), call.database), out);
         }

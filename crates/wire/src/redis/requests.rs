@@ -57,14 +57,15 @@ impl Redis {
             (b"EXEC", _) if in_transaction => return Err(Stop::Malformed("an EXEC with arguments")),
             // These are never queued.
             (b"MULTI" | b"WATCH" | b"QUIT", _) => Due::Other,
-            _ if in_transaction => self.queue(&name, words, is_clipped, out)?,
+            _ if in_transaction => self.queue(&name, words, is_clipped, servers, out)?,
             _ if let Some(due) = self.special(&name, words, is_clipped, is_silent)? => due,
             _ if is_silent => {
-                self.send_unanswered(self.call(&name, words, is_clipped, out), servers, out);
+                let call = self.call(&name, words, is_clipped, servers, out);
+                self.send_unanswered(call, servers, out);
                 Due::Other
             }
             _ => {
-                let mut call = self.call(&name, words, is_clipped, out);
+                let mut call = self.call(&name, words, is_clipped, servers, out);
                 self.announce(&mut call, servers, out);
                 if *name == *b"HELLO" { Due::Hello(call) } else { Due::Call(call) }
             }
@@ -120,7 +121,14 @@ impl Redis {
         }))
     }
 
-    fn queue(&mut self, name: &[u8], words: &[Word], is_clipped: bool, out: &mut Reporter) -> Result<Due, Stop> {
+    fn queue(
+        &mut self,
+        name: &[u8],
+        words: &[Word],
+        is_clipped: bool,
+        servers: &mut Servers,
+        out: &mut Reporter,
+    ) -> Result<Due, Stop> {
         match (name, words) {
             (b"SELECT", [index]) => self.database = index.number().unwrap_or(self.database),
             _ if matches!(name, b"HELLO" | b"MONITOR")
@@ -131,15 +139,15 @@ impl Redis {
             }
             _ => {}
         }
-        let call = self.call(name, words, is_clipped, out);
+        let call = self.call(name, words, is_clipped, servers, out);
         let Some(transaction) = &mut self.transaction else { return Ok(Due::Other) };
         transaction.weight += call.weight();
         transaction.calls.push(call);
         Ok(Due::Queued)
     }
 
-    fn call(&self, name: &[u8], words: &[Word], is_clipped: bool, out: &Reporter) -> Call {
-        let work = commands::work(name, Arguments { words, now: out.now() }, is_clipped);
+    fn call(&self, name: &[u8], words: &[Word], is_clipped: bool, servers: &mut Servers, out: &Reporter) -> Call {
+        let work = commands::work(name, Arguments { words, now: out.now() }, is_clipped, &mut servers.scripts);
         let lesson = Lesson::of(name, words, &work);
         Call::new(work, lesson, self.database, self.accepts_lag)
     }

@@ -1,4 +1,4 @@
-//! Reads RESP2 and RESP3 as they stream past. Of a long string only the start and the digest are kept.
+//! Reads RESP2 and RESP3 as they stream past. Of a long string but a script, only its start and digest are kept.
 
 use memchr::memchr;
 use smallvec::SmallVec;
@@ -8,6 +8,8 @@ use crate::decoder::Stop;
 use crate::digest::{Digester, digest};
 
 pub const HEAD_BYTES: usize = 256;
+/// A longer script is taken as one whose text was not seen.
+const MAX_SCRIPT_BYTES: usize = 64 << 10;
 /// Redis has the same limit on an inline command.
 const MAX_LINE_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 128;
@@ -67,6 +69,14 @@ impl Item {
         if let Item::List(items) = self { items } else { &[] }
     }
 
+    pub fn word(&self) -> Option<&Word> {
+        if let Item::Text(word) = self { Some(word) } else { None }
+    }
+
+    pub fn number(&self) -> Option<i64> {
+        if let Item::Int(number) = self { Some(*number) } else { None }
+    }
+
     pub fn is_text(&self, text: &str) -> bool {
         matches!(self, Item::Text(word) if word.is(text))
     }
@@ -110,6 +120,8 @@ struct PartString {
     kind: u8,
     left: usize,
     head: Vec<u8>,
+    /// How long the head may grow.
+    head_bytes: usize,
     digester: Option<Digester>,
 }
 
@@ -120,7 +132,7 @@ impl RespReader {
     }
 
     pub fn weight(&self) -> usize {
-        self.kept
+        self.kept + self.string.as_ref().map_or(0, |string| string.head.len())
     }
 
     /// Consumes up to one message, and gives it if it is whole. `is_wanted` counts where a message begins: without it,
@@ -157,20 +169,26 @@ impl RespReader {
         let text = line.get(1..).unwrap_or_default();
         let count = || number(text).ok_or(Stop::Malformed("a length that is not a number"));
         let item = match kind {
-            b'+' => Item::Text(Word::new(text)),
+            b'+' | b',' => Item::Text(Word::new(text)),
             b'-' => Item::Error(Word::new(text)),
             b':' => number(text).map_or(Item::Other, Item::Int),
             b'_' => Item::Null,
-            b'#' | b',' | b'(' => Item::Other,
+            b'#' | b'(' => Item::Other,
             _ if count()? < 0 => Item::Null,
             b'$' | b'!' | b'=' => {
                 let left = usize::try_from(count()?).map_err(|_| Stop::TooLarge("a string"))?;
+                if left > HEAD_BYTES && left <= MAX_SCRIPT_BYTES && self.is_at_script() {
+                    self.string =
+                        Some(Box::new(PartString { kind, left, head: Vec::new(), head_bytes: left, digester: None }));
+                    return Ok((consumed, None));
+                }
                 if let Some((string, [b'\r', b'\n', ..])) = bytes[consumed..].split_at_checked(left) {
                     let word = (self.room > 0).then(|| Word::new(string));
                     return Ok((consumed + left + 2, Some(string_item(kind, word))));
                 }
                 let digester = (self.room > 0 && left > HEAD_BYTES).then(Digester::default);
-                self.string = Some(Box::new(PartString { kind, left, head: Vec::new(), digester }));
+                self.string =
+                    Some(Box::new(PartString { kind, left, head: Vec::new(), head_bytes: HEAD_BYTES, digester }));
                 return Ok((consumed, None));
             }
             b'>' if !self.open.is_empty() => return Err(Stop::Unsupported("a push inside a reply")),
@@ -186,11 +204,21 @@ impl RespReader {
         Ok((consumed, Some(item)))
     }
 
+    /// Whether the next string is the script of an `EVAL` or a `SCRIPT LOAD`.
+    fn is_at_script(&self) -> bool {
+        let [command] = &self.open[..] else { return false };
+        match &command.items[..] {
+            [name] => name.is_text("EVAL") || name.is_text("EVAL_RO"),
+            [name, action] => name.is_text("SCRIPT") && action.is_text("LOAD"),
+            _ => false,
+        }
+    }
+
     fn continue_string(&mut self, bytes: &[u8]) -> Result<(usize, Option<Item>), Stop> {
         if let Some(string) = self.string.as_mut().filter(|string| string.left > 0) {
             let piece = &bytes[..string.left.min(bytes.len())];
             string.left -= piece.len();
-            string.head.extend(piece.iter().take(HEAD_BYTES - string.head.len()));
+            string.head.extend(piece.iter().take(string.head_bytes - string.head.len()));
             string.digester.iter_mut().for_each(|digester| digester.update(piece));
             return Ok((piece.len(), None));
         }

@@ -9,6 +9,8 @@ use hashlink::LinkedHashMap;
 use smol_str::{SmolStr, format_smolstr};
 use telltale_core::value::Value;
 
+use super::scripts::Scripts;
+
 const MAX_SERVERS: usize = 1024;
 /// How many other data sets a write puts in doubt.
 const MAX_POSSIBLE_ALIASES: usize = 7;
@@ -31,6 +33,8 @@ pub struct Servers {
     /// Rises with each change, so that a connection knows when its [`View`] is old.
     version: u64,
     names: HostNames,
+    /// A SHA-1 names the same script at every server.
+    pub(super) scripts: Scripts,
 }
 
 #[derive(Debug)]

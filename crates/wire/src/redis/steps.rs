@@ -12,12 +12,16 @@ use crate::reporter::Fields;
 /// Whether the step took effect, and what it showed of the key. Nothing, if the reply is not of the expected type.
 pub type Reading = Option<(bool, Fields)>;
 
+pub const TRUE: Value = Value::Bool(true);
+
 pub struct Step {
     pub op: &'static str,
     pub key: Value,
     pub args: Fields,
-    /// Reads a reply that is no error.
+    /// Reads a reply that is no error, or that says there is no such key.
     pub read: Box<dyn Fn(&Item) -> Reading>,
+    /// An error may come after some of its effect, as from a script.
+    pub may_be_half_done: bool,
 }
 
 /// A command's arguments, and when it was sent.
@@ -29,16 +33,16 @@ pub struct Arguments<'a> {
 
 impl Step {
     pub fn new(op: &'static str, key: &Word, args: Fields, read: impl Fn(&Item) -> Reading + 'static) -> Step {
-        Step { op, key: key_text(key), args, read: Box::new(read) }
+        Step { op, key: key_text(key), args, read: Box::new(read), may_be_half_done: false }
     }
 
     /// A write that is not modelled.
     pub fn change(key: Value) -> Step {
-        Step { op: "change", key, args: Fields::new(), read: Box::new(|_| Some((true, Fields::new()))) }
+        Step { op: "change", key, args: Fields::new(), read: Box::new(done), may_be_half_done: true }
     }
 
     pub fn is_write(&self) -> bool {
-        !matches!(self.op, "get" | "exists")
+        !matches!(self.op, "get" | "exists" | "size" | "members")
     }
 }
 
@@ -62,6 +66,11 @@ pub fn key_text(key: &Word) -> Value {
 pub fn distinct<'a>(keys: impl IntoIterator<Item = &'a Word>) -> impl Iterator<Item = &'a Word> {
     let mut seen = HashSet::with_hasher(foldhash::fast::RandomState::default());
     keys.into_iter().filter(move |key| seen.insert(*key))
+}
+
+/// Reads a reply that tells nothing.
+pub fn done(_: &Item) -> Reading {
+    Some((true, Fields::new()))
 }
 
 pub fn found(is_found: bool) -> Fields {

@@ -5,14 +5,13 @@ use telltale_core::value::Value;
 
 use super::expiry::Unit;
 use super::resp::{Item, Word};
-use super::steps::{Arguments, Step, distinct, found, is_done, value};
+use super::steps::{Arguments, Step, TRUE, distinct, found, is_done, value};
 use crate::reporter::Fields;
 
 /// The SHA-1 of each script of redis-py's `Lock`.
 const RELEASE_SCRIPT: &str = "c3f8721cbb97f72bc19e972846bd7aaf91901658";
 const EXTEND_SCRIPT: &str = "f335028e570b0f7f958d558097d9857b8dd9b09b";
 const REACQUIRE_SCRIPT: &str = "86adac77e1e4eac7090cbbe12386ad98a2b4124c";
-const TRUE: Value = Value::Bool(true);
 
 /// `GET` and `GETDEL`.
 pub fn get(arguments: Arguments, op: &'static str) -> Option<Vec<Step>> {
@@ -48,6 +47,12 @@ pub fn count(arguments: Arguments, op: &'static str) -> Option<Vec<Step>> {
         _ => None,
     };
     Some(distinct(arguments.words).map(|key| Step::new(op, key, Fields::new(), read)).collect())
+}
+
+/// `TYPE`, of which only `none` is told apart.
+pub fn type_of(arguments: Arguments) -> Option<Vec<Step>> {
+    let [key] = arguments.words else { return None };
+    Some(vec![Step::new("exists", key, Fields::new(), |reply| Some((true, found(!reply.word()?.is("none")))))])
 }
 
 pub fn set(Arguments { words, now }: Arguments) -> Option<Vec<Step>> {

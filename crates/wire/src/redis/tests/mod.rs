@@ -1,3 +1,5 @@
+mod data_types;
+
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
@@ -32,12 +34,15 @@ fn brief(script: &Play) -> Vec<String> {
     let line = |mut event: Json| {
         let mut take = |name| event["args"].as_object_mut().and_then(|args| args.remove(name)).unwrap_or(json!(""));
         let (space, key) = (take("space"), take("key"));
+        let key = if key.is_string() { key } else { json!("?") };
         let database = space.as_str().and_then(|space| space.rsplit('/').next());
         let words = [event["op"].as_str(), database, key.as_str(), event["outcome"].as_str()];
         let parts = [&event["args"], &event["result"]].map(|part| part.to_string().replace('"', ""));
         let words = words.into_iter().flatten().chain(parts.iter().map(String::as_str));
         let line = words.filter(|word| !["", "{}"].contains(word)).collect::<Vec<_>>().join(" ");
-        ["v", "w"].iter().fold(line, |line, text| line.replace(&digest(text.as_bytes()).to_text(), &format!("#{text}")))
+        ["v", "w", "0", "4", "5"]
+            .iter()
+            .fold(line, |line, text| line.replace(&digest(text.as_bytes()).to_text(), &format!("#{text}")))
     };
     script.events().into_iter().map(line).collect()
 }
@@ -94,10 +99,10 @@ fn each_command_gives_the_bundles_events() {
             &["extend 0 k ok {add:9,value:#v} {found:true}"],
         ),
         ("SET k v IFEQ w; SET k v EX 9223372036854775807", "+OK|+OK", &["change 0 k ok"; 2]),
-        ("EVAL x 2 a b c; BLPOP d 0", ":1|*-1", &["change 0 a ok", "change 0 b ok", "change 0 d ok"]),
+        ("RENAME a b; BZPOPMIN d 0", "+OK|*-1", &["change 0 a ok", "change 0 b ok", "change 0 d ok"]),
         ("SORT a STORE b; JSON.SET c . 1; NEW d", ":1|+OK|:1", &["change 0 b ok", "change 0 c ok", "change 0 d ok"]),
         ("MSETEX 2 a v b w EX 5; RESTORE-ASKING c 0 v", ":1|+OK", &["change 0 a ok", "change 0 b ok", "change 0 c ok"]),
-        ("HGETALL h; GET k", "%1|$1|v|~2|#t|,1.5|$1|w", &["get 0 k ok {value:#w}"]),
+        ("HSCAN h 0; GET k", "%1|$1|v|~2|#t|,1.5|$1|w", &["get 0 k ok {value:#w}"]),
     ]);
 }
 
@@ -107,8 +112,9 @@ fn only_a_sure_refusal_is_a_failure() {
         ("SET k v", "-OOM no room", &["set 0 k fail {value:#v} {error:OutOfMemoryError}"]),
         ("SET k v", "-ERR the proxy timed out", &["set 0 k unknown {value:#v}"]),
         ("SET k v", "*0", &["set 0 k unknown {value:#v}"]),
-        ("EVAL x 1 k", "-WRONGTYPE half done", &["change 0 k unknown"]),
-        ("EVALSHA x 1 k", "!10|NOSCRIPT x", &["change 0 k fail {error:NoScriptError}"]),
+        ("EVAL redis.call('incr',KEYS[1]) 1 k", "-WRONGTYPE half done", &["change 0 k unknown"]),
+        ("INCR k", "-READONLY replica", &["change 0 k fail {by:1,type:counter} {error:ReadOnlyError}"]),
+        ("EVALSHA x 1 k", "!10|NOSCRIPT x", &[]),
     ]);
     let mut script = primary();
     say(&mut script, "SET k v", "").reset();
@@ -185,7 +191,7 @@ fn a_refused_select_of_the_database_in_use_changes_nothing() {
 #[test]
 fn a_command_that_may_change_any_key_is_a_gap_until_it_ends() {
     let many = format!("DEL {}", (0..5000).map(|key| format!("{key} ")).collect::<String>());
-    for command in ["FLUSHDB", "EVAL x 0", "COPY a b DB 1", "RENAMED-FLUSH", "RENAMED async", "SFLUSH 0 9", &many] {
+    for command in ["FT.DROPINDEX i DD", "RENAMED-FLUSH", "RENAMED async", "SFLUSH 0 9", &many] {
         let mut script = primary();
         let start = say(&mut script, command, "").held_since();
         say(&mut script, "", "+OK");
