@@ -52,8 +52,9 @@ impl LostKeys {
             blank.state = State::doubtful(checker, time);
         }
         for write in self.bulk.iter().filter(|write| Some(write.until) >= blank.lost_at) {
-            // An earlier one that overlaps it may have taken effect after it.
-            let is_last = blank.written_until <= Some(write.start());
+            // An earlier one that overlaps it may have taken effect after it. One that ends with it is of the same event.
+            let is_last = !checker.is_linearizable()
+                || blank.written_until.is_none_or(|until| until <= write.start() || until == write.until);
             let is_certain = is_last && Some(write.at) > blank.lost_at && Some(write.at) > self.old_bulk_until;
             if write.apply(key, &mut blank.state, is_certain) {
                 blank.written_until = blank.written_until.max(Some(write.until));
