@@ -279,7 +279,10 @@ spec:
     - ops: [size, exists, del, expire, change]
       outcomes: [ok, fail]
       onUnknown: Skip
-      if: "op == 'del' && outcome == 'ok' || isMissing() || has(result.had) && had() == 0 && !isOf(['stream'])"
+      # A stream can be empty, and so can a hash whose fields have just expired.
+      if: >-
+        op == 'del' && outcome == 'ok' || isMissing()
+        || has(result.had) && had() == 0 && !isOf(['stream']) && !(isOf(['hash']) && state.?fieldTtls.orValue(false))
       update:
       - "state.least = 0"
       - "state.most = 0"

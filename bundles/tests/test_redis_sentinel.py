@@ -2,7 +2,6 @@
 
 import os
 
-import pytest
 import redis
 import telltale_redis
 from harness import free_port, program, run_healthy, until
@@ -11,8 +10,9 @@ from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 from redis_workload import Worker, unwrapped
 
+__test__ = "TELLTALE_CHECKS" in os.environ
 
-@pytest.mark.skipif("TELLTALE_CHECKS" not in os.environ, reason="it is slow; make bundles runs it")
+
 def test_a_healthy_workload_with_sentinel(start_checking, start_redis, start_server, cleanup, tmp_path):
     servers = [start_redis(), start_redis()]
     sidecar = start_checking("redis", servers)

@@ -161,8 +161,8 @@ fn a_gap_excuses_only_the_failures_that_it_can_explain() {
     let mut dialogue = Dialogue::new(6379, 2);
     dialogue.request(0, "SET k a\r\n").reply(0, "+OK\r\n");
     let (mut before, mut during) = (dialogue.clone(), dialogue);
-    before.request(0, "GET k\r\n").reply(0, "_\r\n").request(1, "FLUSHALL\r\n").reply(1, "+OK\r\n");
-    during.request(1, "FLUSHALL\r\n").request(0, "SET k b\r\n").reply(0, "+OK\r\n");
+    before.request(0, "GET k\r\n").reply(0, "_\r\n").request(1, "SFLUSH 0 9\r\n").reply(1, "+OK\r\n");
+    during.request(1, "SFLUSH 0 9\r\n").request(0, "SET k b\r\n").reply(0, "+OK\r\n");
     during.request(0, "GET k\r\n").reply(0, "_\r\n");
     // Long enough for the failure to be checked before the flush ends.
     for _ in 0..20 {
