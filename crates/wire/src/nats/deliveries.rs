@@ -10,16 +10,20 @@ use smol_str::SmolStr;
 use telltale_core::time::Time;
 use telltale_core::value::Value;
 
-use super::catalog::{Catalog, MAX_NAME_BYTES};
+use super::api::MAX_NAME_BYTES;
+use super::catalog::{Catalog, Version};
 use super::payload;
 use super::peer::Peer;
 use super::protocol::Message;
-use super::settings::Filters;
+use super::settings::{self, Subjects};
 use crate::reporter::{Fields, Reporter};
 
 const MAX_SKIPPED: usize = 64;
 const MAX_RUNS: usize = 1024;
 const RUN_WEIGHT: usize = 256;
+const MAX_SUBSCRIPTIONS: usize = 1024;
+const MAX_ID_BYTES: usize = 32;
+const SUBSCRIPTION_WEIGHT: usize = 128;
 /// How far the server's clock may be ahead of the tap's.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
@@ -65,11 +69,13 @@ impl Metadata<'_> {
 pub struct Deliveries {
     /// By stream and consumer.
     runs: LruCache<[SmolStr; 2], Run>,
+    /// When each was made, by its id.
+    subscriptions: LruCache<Box<[u8]>, Time>,
 }
 
 struct Run {
-    generation: u64,
-    filters: Option<Filters>,
+    generation: Version,
+    filters: Option<Subjects>,
     began: Time,
     consumer_seq: i64,
     pending: i64,
@@ -79,11 +85,18 @@ struct Run {
 
 impl Deliveries {
     pub fn new() -> Deliveries {
-        Deliveries { runs: LruCache::new(MAX_RUNS) }
+        Deliveries { runs: LruCache::new(MAX_RUNS), subscriptions: LruCache::new(MAX_SUBSCRIPTIONS) }
     }
 
     pub fn weight(&self) -> usize {
-        RUN_WEIGHT * self.runs.len()
+        RUN_WEIGHT * self.runs.len() + SUBSCRIPTION_WEIGHT * self.subscriptions.len()
+    }
+
+    pub fn subscribed(&mut self, id: &[u8], now: Time) {
+        // The server ignores an id that is in use.
+        if id.len() <= MAX_ID_BYTES && !self.subscriptions.contains_key(id) {
+            self.subscriptions.insert(id.into(), now);
+        }
     }
 
     pub fn report(
@@ -97,8 +110,11 @@ impl Deliveries {
         if peer.uses_foreign_api || about.domain.is_some_and(|domain| domain != peer.domain) {
             return out.skip("deliveries that may be from another JetStream domain or account");
         }
-        let mut args = Fields::new()
-            .with("cluster", peer.account.as_str())
+        // One that is not known may be of any age.
+        let subscribed = self.subscriptions.get(message.subscription).copied().unwrap_or(Time(0));
+        let mut args = peer
+            .args(Fields::new())
+            .with("age", settings::duration(out.now().since(subscribed)))
             .with("stream", about.stream.as_str())
             .with("consumer", about.consumer.as_str());
         // A consumer of headers has no payload to compare, and a stream's sources do not share their ids.
@@ -108,6 +124,8 @@ impl Deliveries {
         };
         let mut result = Fields::new()
             .with("seq", Value::Int(about.seq))
+            .with("subject", message.subject)
+            .with("settings", catalog.settings_value(&peer.view, &about.stream, out.now()))
             .with("attempt", Value::Int(about.attempt))
             .with("stored", about.stored.timestamp().to_string().as_str())
             .with_some("digest", payload::digest(message).filter(|_| !is_headers_only))
@@ -116,8 +134,10 @@ impl Deliveries {
         let generation = catalog.generation(&about.stream, &about.consumer);
         if let Some(after) = self.advance(about, generation, &filters, out.now()) {
             result.set("after", Value::Int(after));
-            if let Some(filters) = filters.filter(|_| catalog.keeps_all(&peer.view, &about.stream)) {
-                args.set("filters", Value::list(filters.iter().cloned().map(Value::String).collect()));
+            let stream = catalog.settings(&peer.view, &about.stream).filter(|stream| stream.keeps_recent());
+            if let Some((filters, stream)) = filters.zip(stream) {
+                args.set("filters", settings::list(&filters));
+                args.set("wholeStream", Value::Bool(stream.is_within(&filters)));
                 result.set(
                     "skipped",
                     Value::list((after..about.seq).skip(1).take(MAX_SKIPPED).map(Value::Int).collect()),
@@ -130,7 +150,7 @@ impl Deliveries {
     }
 
     /// Gives the stream sequence number that this delivery must come next after, if that is known.
-    fn advance(&mut self, about: &Metadata, generation: u64, filters: &Option<Filters>, now: Time) -> Option<i64> {
+    fn advance(&mut self, about: &Metadata, generation: Version, filters: &Option<Subjects>, now: Time) -> Option<i64> {
         let key = [about.stream.clone(), about.consumer.clone()];
         let goes_on = |run: &Run| {
             run.consumer_seq == about.consumer_seq - 1 && run.generation == generation && run.filters == *filters

@@ -1,7 +1,10 @@
 //! Decodes JetStream's traffic on NATS's client protocol into the events that `bundles/nats/README.md` lists.
 
 mod api;
+mod calls;
 mod catalog;
+mod changes;
+mod claims;
 mod deliveries;
 mod payload;
 mod peer;
@@ -52,6 +55,7 @@ impl Decoder for Nats {
                 shared.note_account(&self.peer.account);
             }
             Command::Publish(message) => self.requests.sent(&message, &mut self.peer, shared, out),
+            Command::Subscribe(id) => self.deliveries.subscribed(id, out.now()),
             Command::Info(_) | Command::Deliver(_) => return Err(WRONG_SIDE),
             Command::Other => {}
         }
@@ -61,7 +65,7 @@ impl Decoder for Nats {
     fn server(&mut self, bytes: &[u8], shared: &mut Shared, out: &mut Reporter) -> Result<usize, Stop> {
         let (command, consumed) = self.from_server.next(bytes)?;
         match command {
-            Command::Info(json) => self.peer.info(json)?,
+            Command::Info(json) => self.peer.info(json, out)?,
             Command::Deliver(message) => match message.reply.filter(|reply| reply.starts_with("$JS.ACK.")) {
                 Some(reply) => match Metadata::parse(reply) {
                     Some(about) => self.deliveries.report(&message, &about, &self.peer, &mut shared.catalog, out),
@@ -69,7 +73,7 @@ impl Decoder for Nats {
                 },
                 None => self.requests.received(&message, &self.peer, shared, out),
             },
-            Command::Connect(_) | Command::Publish(_) => return Err(WRONG_SIDE),
+            Command::Connect(_) | Command::Publish(_) | Command::Subscribe(_) => return Err(WRONG_SIDE),
             Command::Other => {}
         }
         Ok(consumed)
@@ -80,11 +84,11 @@ impl Decoder for Nats {
     }
 
     fn tick(&mut self, shared: &mut Shared, out: &mut Reporter) {
-        self.requests.expire(out.now(), shared, out);
+        self.requests.expire(out.now(), &mut shared.catalog, out);
     }
 
     fn close(&mut self, _: bool, shared: &mut Shared, out: &mut Reporter) {
-        self.requests.expire(Time::MAX, shared, out);
+        self.requests.expire(Time::MAX, &mut shared.catalog, out);
     }
 
     fn missed_traffic(shared: &mut Shared) {

@@ -1,5 +1,6 @@
-//! What events say of a message's contents.
+//! Reads a message's contents.
 
+use serde::de::DeserializeOwned;
 use telltale_core::value::Value;
 
 use super::protocol::Message;
@@ -11,4 +12,10 @@ pub fn digest(message: &Message) -> Option<Value> {
 pub fn id(message: &Message) -> Option<Value> {
     let id = str::from_utf8(message.header("Nats-Msg-Id")?).ok()?;
     (!id.is_empty()).then(|| id.into())
+}
+
+/// The payload as a JSON object of at most `limit` bytes.
+pub fn json<T: DeserializeOwned>(message: &Message, limit: usize) -> Option<T> {
+    serde_json::from_slice(message.payload.filter(|it| it.len() <= limit && it.trim_ascii_start().starts_with(b"{"))?)
+        .ok()
 }

@@ -4,15 +4,20 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 use smol_str::{SmolStr, format_smolstr};
+use telltale_core::value::Value;
 
 use crate::decoder::Stop;
 use crate::digest::digest;
-use crate::reporter::Reporter;
+use crate::reporter::{Fields, Reporter};
 
 #[derive(Default)]
 pub struct Peer {
     /// Streams of one name are different streams in different accounts. Events have this as `cluster`.
     pub account: SmolStr,
+    /// If not, `account` stands for a user.
+    pub names_its_account: bool,
+    /// Tells apart servers and clusters, each of which may have other streams.
+    pub server: SmolStr,
     /// The connections whose knowledge of settings this one shares.
     pub view: SmolStr,
     pub domain: SmolStr,
@@ -50,9 +55,18 @@ struct NatsClaims {
 }
 
 impl Peer {
-    pub fn info(&mut self, json: &[u8]) -> Result<(), Stop> {
+    /// Adds whom the connection asks.
+    pub fn args(&self, args: Fields) -> Fields {
+        let args = args.with("cluster", self.account.as_str()).with("server", self.server.as_str());
+        args.with("clustered", Value::Bool(self.is_clustered))
+    }
+
+    pub fn info(&mut self, json: &[u8], out: &Reporter) -> Result<(), Stop> {
         let info: Info = serde_json::from_slice(json).map_err(|_| Stop::Malformed("an INFO that is not valid"))?;
-        self.is_clustered |= info.cluster.is_some_and(|name| !name.is_empty());
+        let cluster = info.cluster.filter(|name| !name.is_empty());
+        self.is_clustered |= cluster.is_some();
+        let place = cluster.unwrap_or_else(|| format_smolstr!("{}", out.server()));
+        self.server = digest(place.as_bytes()).to_text().into();
         self.domain = info.domain.unwrap_or_default();
         Ok(())
     }
@@ -62,8 +76,9 @@ impl Peer {
             serde_json::from_slice(json).map_err(|_| Stop::Malformed("a CONNECT that is not valid"))?;
         self.takes_headers = connect.headers.unwrap_or(false);
         // Only a JWT names its account. Other users are each taken to have their own.
-        let mut names =
-            [connect.jwt.as_deref().and_then(jwt_account), connect.nkey, connect.user].into_iter().flatten();
+        let named = connect.jwt.as_deref().and_then(jwt_account).filter(|name| !name.is_empty());
+        self.names_its_account = named.is_some();
+        let mut names = [named, connect.nkey, connect.user].into_iter().flatten();
         self.account = names
             .find(|name| !name.is_empty())
             .map(|name| digest(name.as_bytes()).to_text())

@@ -13,12 +13,16 @@ pub enum Command<'a> {
     Connect(&'a [u8]),
     Publish(Message<'a>),
     Deliver(Message<'a>),
+    /// With the subscription's id.
+    Subscribe(&'a [u8]),
     /// One that does not matter, or a piece of one.
     Other,
 }
 
 pub struct Message<'a> {
     pub subject: &'a str,
+    /// Empty in a publish.
+    pub subscription: &'a [u8],
     pub reply: Option<&'a str>,
     headers: &'a [u8],
     /// `None` if it is too large to hold.
@@ -26,10 +30,18 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// Names are matched in their exact case, as the server does.
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
-        let mut lines = self.headers.split(|&byte| byte == b'\n');
-        lines.find_map(|line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":")).map(<[u8]>::trim_ascii)
+        self.headers(name).next()
+    }
+
+    /// Names are matched in their exact case, as the server does.
+    pub fn headers(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        let lines = self.headers.split(|&byte| byte == b'\n');
+        lines.filter_map(move |line| line.strip_prefix(name.as_bytes())?.strip_prefix(b":")).map(<[u8]>::trim_ascii)
+    }
+
+    pub fn has_status(&self, code: &str) -> bool {
+        self.headers.strip_prefix(b"NATS/1.0 ").is_some_and(|status| status.starts_with(code.as_bytes()))
     }
 }
 
@@ -61,7 +73,8 @@ impl Commands {
             () if is("MSG") || is("HMSG") => return self.message(bytes, end + 1, rest, true, is("HMSG")),
             () if is("INFO") => Command::Info(rest),
             () if is("CONNECT") => Command::Connect(rest),
-            () if ["", "PING", "PONG", "SUB", "UNSUB", "+OK", "-ERR"].into_iter().any(is) => Command::Other,
+            () if is("SUB") => Command::Subscribe(rest.rsplit(|byte| b" \t".contains(byte)).next().unwrap_or_default()),
+            () if ["", "PING", "PONG", "UNSUB", "+OK", "-ERR"].into_iter().any(is) => Command::Other,
             () => return Err(BAD_LINE),
         };
         Ok((command, end + 1))
@@ -82,7 +95,8 @@ impl Commands {
         let header_size = if has_headers { size().filter(|&size| size <= total).ok_or(BAD_LINE)? } else { 0 };
         let text = |word| str::from_utf8(word).map_err(|_| Stop::Unsupported("a subject that is not UTF-8"));
         let subject = text(words.next().ok_or(BAD_LINE)?)?;
-        let reply = words.nth(is_delivery.into()).map(text).transpose()?;
+        let subscription = if is_delivery { words.next().unwrap_or_default() } else { &[] };
+        let reply = words.next().map(text).transpose()?;
         if words.next().is_some() {
             return Err(BAD_LINE);
         }
@@ -98,7 +112,7 @@ impl Commands {
         };
         self.ignored = total - body.len();
         let (headers, payload) = body.split_at(header_size);
-        let message = Message { subject, reply, headers, payload: is_whole.then_some(payload) };
+        let message = Message { subject, subscription, reply, headers, payload: is_whole.then_some(payload) };
         Ok((if is_delivery { Command::Deliver(message) } else { Command::Publish(message) }, length))
     }
 }

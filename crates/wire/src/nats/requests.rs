@@ -4,55 +4,48 @@ use std::time::Duration;
 
 use hashlink::LinkedHashMap;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use smol_str::{SmolStr, format_smolstr};
 use telltale_core::time::Time;
 use telltale_core::value::Value;
 
-use super::api::{self, Call, Outdates};
-use super::payload;
+use super::api::{self, Call};
+use super::calls::{ApiCall, UNMODELLED};
+use super::catalog::{Catalog, Version};
+use super::changes::Change;
+use super::payload::{self, json};
 use super::peer::Peer;
 use super::protocol::Message;
-use super::settings::ConsumerInfo;
 use super::shared::Shared;
 use crate::reporter::{Fields, Operation, Reporter};
 
 const MAX_PENDING: usize = 8192;
 /// The wire does not show when a client stops waiting.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
-const SWEEP_TIMEOUT: Duration = Duration::from_secs(60);
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// Another tap may see the acknowledgement of an earlier publish this long after a change's reply.
+const LATE_ACKS: Duration = Duration::from_secs(1);
 const MAX_ACK_BYTES: usize = 1024;
-const MAX_JSON_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub struct Requests {
     /// By reply subject, oldest first.
     pending: LinkedHashMap<SmolStr, Pending>,
     weight: usize,
+    /// Counts the entries that no reply can end.
+    unanswerable: u64,
 }
 
 struct Pending {
     deadline: Time,
+    weight: usize,
     awaits: Awaits,
 }
 
-/// `sweeps` and `changes` are the catalog's counts when the request was sent.
 enum Awaits {
-    Ack {
-        operation: Operation,
-        sweeps: u64,
-    },
-    Stream {
-        changes: u64,
-    },
-    Consumer {
-        changes: u64,
-    },
-    Sweep {
-        operation: Operation,
-        outdates: Outdates<SmolStr>,
-        changes: Option<u64>,
-    },
+    Ack(Operation, Version),
+    Reply(Box<ApiCall>),
+    /// Only its deadline.
+    Late(Operation),
     /// Several requests have had this reply subject at once, so its replies cannot be paired.
     Nothing,
 }
@@ -69,16 +62,6 @@ struct Ack {
     batch: Option<SmolStr>,
 }
 
-#[derive(Deserialize)]
-struct Deletion {
-    seq: i64,
-}
-
-fn json<T: DeserializeOwned>(message: &Message, limit: usize) -> Option<T> {
-    serde_json::from_slice(message.payload.filter(|it| it.len() <= limit && it.trim_ascii_start().starts_with(b"{"))?)
-        .ok()
-}
-
 impl Requests {
     pub fn weight(&self) -> usize {
         self.weight
@@ -87,11 +70,10 @@ impl Requests {
     pub fn sent(&mut self, message: &Message, peer: &mut Peer, shared: &mut Shared, out: &mut Reporter) {
         let (call, is_foreign) = api::classify(message.subject, &peer.domain);
         peer.uses_foreign_api |= is_foreign;
-        let catalog = &mut shared.catalog;
-        let changes = catalog.changes;
-        let awaits = match call {
+        let call = match call {
             Call::Publish if message.reply.is_some() => {
-                Awaits::Ack { operation: out.begin("publish", publish_args(message, peer)), sweeps: catalog.sweeps }
+                let awaits = Awaits::Ack(out.begin("publish", publish_args(message, peer)), shared.catalog.version());
+                return self.await_reply(message.reply, awaits, &mut shared.catalog, out);
             }
             Call::Publish => {
                 if json::<Ack>(message, MAX_ACK_BYTES).is_some() {
@@ -99,38 +81,19 @@ impl Requests {
                 }
                 return out.skip("NATS messages that ask for no reply");
             }
-            Call::StreamInfo => Awaits::Stream { changes },
-            Call::ConsumerInfo => Awaits::Consumer { changes },
-            Call::CreateConsumer { stream } => {
-                match json(message, MAX_JSON_BYTES).and_then(|request: ConsumerInfo| request.config) {
-                    Some(config) => catalog.create_consumer(&peer.view, stream, &config),
-                    None => catalog.sweep(&Outdates::LimitsAndConsumers(stream.into())),
-                }
-                Awaits::Consumer { changes }
-            }
-            Call::ResetConsumer { stream, consumer } => return catalog.reset_consumer(stream, consumer),
-            // It is reported before it is done, since a consumer may pass over the message before the reply comes.
-            Call::DeleteMessage { stream } => {
-                // Another user's events may have the same stream under another `cluster`.
-                let may_be_shared = shared.has_several_accounts || peer.is_clustered && !peer.account.is_empty();
-                return match json(message, MAX_ACK_BYTES).filter(|_| !may_be_shared && !is_foreign) {
-                    Some(Deletion { seq }) => {
-                        let args = Fields::new().with("cluster", peer.account.as_str()).with("stream", stream);
-                        out.emit("delete", args.with("seq", Value::Int(seq)), Fields::new());
-                    }
-                    None => out.gap("a message's deletion"),
-                };
-            }
-            Call::Sweep(sweep) => {
-                let outdates = sweep.outdates.map(SmolStr::from);
-                catalog.sweep(&outdates);
-                let changes = (!is_foreign).then_some(catalog.changes);
-                Awaits::Sweep { operation: out.begin_sweep("reconfigure", sweep.what), outdates, changes }
-            }
             Call::Harmless => return,
+            Call::Stream(stream, call) if is_foreign => ApiCall::foreign(stream, call, &mut shared.catalog, out),
+            Call::Stream(stream, call) => ApiCall::begin(stream, call, message, peer, shared, out),
+            Call::ListStreams if !is_foreign => ApiCall::list(message, peer, &shared.catalog, out),
+            Call::Sweep { what, outdates } => {
+                let change = Change::sweep(what, outdates.map(SmolStr::from), &mut shared.catalog, out);
+                Some(ApiCall::changing(change, &shared.catalog, out))
+            }
+            Call::ListStreams | Call::Unmodelled => None,
         };
-        if !is_foreign || matches!(awaits, Awaits::Sweep { .. }) {
-            self.await_reply(message.reply, awaits, shared, out);
+        match call {
+            Some(call) => self.await_reply(message.reply, Awaits::Reply(call.into()), &mut shared.catalog, out),
+            None => out.skip(UNMODELLED),
         }
     }
 
@@ -142,110 +105,110 @@ impl Requests {
         let catalog = &mut shared.catalog;
         match self.remove(message.subject) {
             // Even an error from the server may come after the message was stored, so there is no `fail`.
-            Some(Awaits::Ack { operation, sweeps }) => match ack_result(message, peer) {
-                Some(result) if !is_relayed && sweeps == catalog.sweeps => out.ok(operation, result),
+            Some(Awaits::Ack(operation, sent)) => match ack_result(message, sent, peer, catalog, out.now()) {
+                Some(result) if !is_relayed => out.ok(operation, result),
                 _ => unacknowledged(operation, out),
             },
-            Some(Awaits::Stream { changes }) => {
-                if let Some(info) = json(message, MAX_JSON_BYTES).filter(|_| changes == catalog.changes) {
-                    catalog.learn_stream(&peer.view, info);
+            Some(Awaits::Reply(call)) => {
+                for operation in call.answered(message, peer, catalog, out) {
+                    self.await_reply(None, Awaits::Late(operation), catalog, out);
                 }
             }
-            Some(Awaits::Consumer { changes }) => {
-                if let Some(info) = json(message, MAX_JSON_BYTES).filter(|_| changes == catalog.changes) {
-                    catalog.learn_consumer(&peer.view, info);
-                }
-            }
-            Some(Awaits::Sweep { operation, outdates, changes }) => {
-                let is_current = changes == Some(catalog.changes);
-                catalog.sweep(&outdates);
-                if let Some(info) = json(message, MAX_JSON_BYTES).filter(|_| is_current) {
-                    catalog.learn_stream(&peer.view, info);
-                }
-                out.ok(operation, Fields::new());
-            }
-            Some(Awaits::Nothing) | None => {}
+            Some(Awaits::Late(_) | Awaits::Nothing) | None => {}
         }
     }
 
     /// Stops waiting for the replies that are due by then.
-    pub fn expire(&mut self, now: Time, shared: &mut Shared, out: &mut Reporter) {
+    pub fn expire(&mut self, now: Time, catalog: &mut Catalog, out: &mut Reporter) {
         let due: Vec<_> =
             self.pending.iter().filter(|(_, it)| it.deadline <= now).map(|(reply, _)| reply.clone()).collect();
-        for reply in due {
-            self.give_up(&reply, shared, out);
+        for awaits in due.iter().filter_map(|reply| self.remove(reply)) {
+            awaits.give_up(catalog, out);
         }
     }
 
-    fn await_reply(&mut self, reply: Option<&str>, awaits: Awaits, shared: &mut Shared, out: &mut Reporter) {
+    fn await_reply(&mut self, reply: Option<&str>, awaits: Awaits, catalog: &mut Catalog, out: &mut Reporter) {
         let is_ambiguous = reply.is_some_and(|reply| self.pending.contains_key(reply));
         if let Some(reply) = reply.filter(|_| is_ambiguous) {
             if let Some(earlier) = self.remove(reply) {
-                self.await_reply(None, earlier, shared, out);
+                self.await_reply(None, earlier, catalog, out);
             }
-            self.insert(reply.into(), Awaits::Nothing, shared, out);
+            self.insert(reply.into(), Awaits::Nothing, catalog, out);
         }
-        match (reply.filter(|_| !is_ambiguous), awaits) {
-            (Some(reply), awaits) => self.insert(reply.into(), awaits, shared, out),
-            // With no reply to end it, a sweep lasts for its whole time. No subject has a space.
-            (None, awaits @ Awaits::Sweep { operation, .. }) => {
-                self.insert(format_smolstr!(" {operation:?}"), awaits, shared, out)
+        match reply.filter(|_| !is_ambiguous) {
+            Some(reply) => self.insert(reply.into(), awaits, catalog, out),
+            // With no reply to end it, a change lasts for its whole time. No subject has a space.
+            None if awaits.timeout() != REPLY_TIMEOUT => {
+                self.unanswerable += 1;
+                self.insert(format_smolstr!(" {}", self.unanswerable), awaits, catalog, out);
             }
-            (None, Awaits::Ack { operation, .. }) => unacknowledged(operation, out),
-            (None, _) => {}
+            None => awaits.give_up(catalog, out),
         }
     }
 
-    fn insert(&mut self, reply: SmolStr, awaits: Awaits, shared: &mut Shared, out: &mut Reporter) {
+    fn insert(&mut self, reply: SmolStr, awaits: Awaits, catalog: &mut Catalog, out: &mut Reporter) {
         if self.pending.len() >= MAX_PENDING
             && let Some(oldest) = self.pending.front().map(|(reply, _)| reply.clone())
+            && let Some(oldest) = self.remove(&oldest)
         {
-            self.give_up(&oldest, shared, out);
+            oldest.give_up(catalog, out);
         }
-        let timeout = if matches!(awaits, Awaits::Sweep { .. }) { SWEEP_TIMEOUT } else { REPLY_TIMEOUT };
-        self.weight += weight(&reply, &awaits);
-        self.pending.insert(reply, Pending { deadline: out.now() + timeout, awaits });
+        let held = if let Awaits::Reply(call) = &awaits { call.weight() } else { 0 };
+        let weight = 2 * size_of::<Pending>() + reply.len() + held;
+        self.weight += weight;
+        self.pending.insert(reply, Pending { deadline: out.now() + awaits.timeout(), weight, awaits });
     }
 
     fn remove(&mut self, reply: &str) -> Option<Awaits> {
-        let awaits = self.pending.remove(reply)?.awaits;
-        self.weight -= weight(reply, &awaits);
-        Some(awaits)
+        let pending = self.pending.remove(reply)?;
+        self.weight -= pending.weight;
+        Some(pending.awaits)
+    }
+}
+
+impl Awaits {
+    fn timeout(&self) -> Duration {
+        match self {
+            Awaits::Reply(call) if call.is_change() => CHANGE_TIMEOUT,
+            Awaits::Late(_) => LATE_ACKS,
+            _ => REPLY_TIMEOUT,
+        }
     }
 
-    fn give_up(&mut self, reply: &str, shared: &mut Shared, out: &mut Reporter) {
-        match self.remove(reply) {
-            Some(Awaits::Ack { operation, .. }) => unacknowledged(operation, out),
-            Some(Awaits::Sweep { operation, outdates, .. }) => {
-                shared.catalog.sweep(&outdates);
-                out.unknown(operation);
-            }
-            _ => {}
+    fn give_up(self, catalog: &mut Catalog, out: &mut Reporter) {
+        match self {
+            Awaits::Ack(operation, _) => unacknowledged(operation, out),
+            Awaits::Reply(call) => call.give_up(catalog, out),
+            Awaits::Late(operation) => out.unknown(operation),
+            Awaits::Nothing => {}
         }
     }
 }
 
-fn weight(reply: &str, awaits: &Awaits) -> usize {
-    let stream = match awaits {
-        Awaits::Sweep { outdates: Outdates::Limits(name) | Outdates::LimitsAndConsumers(name), .. } => name.len(),
-        _ => 0,
-    };
-    2 * size_of::<Pending>() + reply.len() + stream
-}
-
 fn publish_args(message: &Message, peer: &Peer) -> Fields {
+    let expected = message
+        .header("Nats-Expected-Last-Subject-Sequence")
+        .filter(|_| message.header("Nats-Expected-Last-Subject-Sequence-Subject").is_none())
+        .and_then(|digits| str::from_utf8(digits).ok()?.parse().ok().filter(|number| *number >= 0));
     Fields::new()
         .with("cluster", peer.account.as_str())
+        .with("server", peer.server.as_str())
         .with("subject", message.subject)
         // A counter stores its sum, and not what was published.
         .with_some("digest", payload::digest(message).filter(|_| message.header("Nats-Incr").is_none()))
         .with_some("id", payload::id(message))
+        .with_some("expected", expected.map(Value::Int))
 }
 
-fn ack_result(message: &Message, peer: &Peer) -> Option<Fields> {
+/// A message that was in flight across a change to its stream may have been removed.
+fn ack_result(message: &Message, sent: Version, peer: &Peer, catalog: &mut Catalog, now: Time) -> Option<Fields> {
     let ack = json(message, MAX_ACK_BYTES)
-        .filter(|ack: &Ack| ack.seq > 0 && ack.domain == peer.domain && ack.batch.is_none())?;
-    let result = Fields::new().with("stream", Value::String(ack.stream)).with("seq", Value::Int(ack.seq));
+        .filter(|ack: &Ack| ack.seq > 0 && ack.domain == peer.domain && ack.batch.is_none())
+        .filter(|ack| !catalog.has_changed(&ack.stream, sent))?;
+    let result = Fields::new()
+        .with("settings", catalog.settings_value(&peer.view, &ack.stream, now))
+        .with("stream", Value::String(ack.stream))
+        .with("seq", Value::Int(ack.seq));
     Some(result.with("duplicate", Value::Bool(ack.duplicate)))
 }
 

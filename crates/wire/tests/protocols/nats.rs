@@ -9,6 +9,8 @@ use crate::play::{self, Step, all_text, client, column, server};
 
 /// Of `hi`.
 const DIGEST: &str = "8f434346648f6b96";
+const SERVER: &str = "10.0.1.1:1000";
+const STORED: &str = "1970-01-01T00:00:01.5Z";
 const ACK: &str = r#"{"stream":"S", "seq":7}"#;
 
 fn connect(number: u8, info: Json, connect: Json) -> Vec<Step> {
@@ -47,16 +49,29 @@ fn ask(request: &str, body: Json, reply: Json) -> Vec<Step> {
 fn stream(mut config: Json) -> Json {
     config["name"] = "S".into();
     config["retention"] = config.get("retention").cloned().unwrap_or("limits".into());
-    json!({"config": config})
+    let state = json!({"messages": 2, "first_seq": 3, "first_ts": STORED, "last_seq": 5});
+    json!({"config": config, "created": STORED, "state": state})
+}
+
+fn error(code: i64) -> Json {
+    json!({"error": {"code": 404, "err_code": code}})
+}
+
+/// Each event's operation and outcome.
+fn outline(script: &Script<Nats>) -> Vec<String> {
+    let line = |event: &Json| {
+        let mark = ["late", "standIn"].into_iter().find(|mark| event["args"].get(mark).is_some());
+        let words = [event["op"].as_str(), mark, event["outcome"].as_str()];
+        words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    };
+    script.events().iter().map(line).collect()
 }
 
 fn create_consumer(filter: &str) -> Vec<Step> {
     let config = json!({"durable_name": "c", "filter_subject": filter});
-    ask(
-        "CONSUMER.DURABLE.CREATE.S.c",
-        json!({"config": config}),
-        json!({"stream_name": "S", "name": "c", "config": config}),
-    )
+    let position = json!({"consumer_seq": 1, "stream_seq": 4});
+    let info = json!({"name": "c", "config": config, "delivered": position, "ack_floor": position, "num_pending": 1});
+    ask("CONSUMER.DURABLE.CREATE.S.c", json!({"config": config}), info)
 }
 
 fn settings() -> Vec<Step> {
@@ -80,20 +95,18 @@ fn last_skipped(steps: Vec<Step>) -> Json {
 fn a_publish_ends_with_its_acknowledgement() {
     let script = play([
         client(with_headers("HPUB a.b in.1", "Nats-Msg-Id:  m1 ", "hi")),
-        client(with_headers("hpub\ta.b\tin.2", "Nats-Incr: +1", "")),
+        client(with_headers("hpub\ta.b\tin.2", "Nats-Incr: +1\r\nNats-Expected-Last-Subject-Sequence: 6", "")),
         server("+OK\r\nPING\r\n"),
         answer("in.2", r#"{"stream":"S","seq":8,"duplicate":true}"#),
         answer("in.1", ACK),
         answer("in.1", ACK),
     ]);
-    assert_eq!(
-        column(&script, "/args"),
-        json!([{"cluster": "", "subject": "a.b"}, {"cluster": "", "subject": "a.b", "digest": DIGEST, "id": "m1"}])
-    );
-    assert_eq!(
-        column(&script, "/result"),
-        json!([{"stream": "S", "seq": 8, "duplicate": true}, {"stream": "S", "seq": 7, "duplicate": false}])
-    );
+    let server = play::digest(SERVER);
+    let plain = json!({"cluster": "", "server": server, "subject": "a.b", "expected": 6});
+    let identified = json!({"cluster": "", "server": server, "subject": "a.b", "digest": DIGEST, "id": "m1"});
+    assert_eq!(column(&script, "/args"), json!([plain, identified]));
+    let ack = |seq, duplicate| json!({"stream": "S", "seq": seq, "duplicate": duplicate, "settings": null});
+    assert_eq!(column(&script, "/result"), json!([ack(8, true), ack(7, false)]));
 }
 
 #[test]
@@ -120,6 +133,7 @@ fn a_publish_is_unknown_unless_its_own_stream_surely_acknowledged_it() {
 #[test]
 fn a_delivery_has_its_numbers_and_contents() {
     let script = play([
+        client("SUB deliver queue 2\r\n"),
         server(with_headers("HMSG a.b 2 $JS.ACK.S.c.1.7.1.1500000000.0", "Nats-Msg-Id: m1", "hi")),
         server(with_headers("HMSG a.b 2 $JS.ACK._.hash.S.d.1.7.1.1500000000.0.x", "Nats-Msg-Size: 2", "")),
         server(with_headers(
@@ -129,8 +143,10 @@ fn a_delivery_has_its_numbers_and_contents() {
         )),
         server("MSG a.b 2 $JS.ACK.hub.hash.S.f.1.7.1.1500000000.0 0\r\n\r\n"),
     ]);
-    let result = json!({"seq": 7, "attempt": 1, "stored": "1970-01-01T00:00:01.5Z", "digest": DIGEST, "id": "m1"});
-    let args = json!({"cluster": "", "stream": "S", "consumer": "c"});
+    let result = json!({"seq": 7, "subject": "a.b", "attempt": 1, "stored": STORED, "digest": DIGEST, "id": "m1", "settings": null});
+    let args = json!({
+        "cluster": "", "server": play::digest(SERVER), "clustered": false, "stream": "S", "consumer": "c", "age": "1000000ns",
+    });
     assert_eq!(script.events()[0], json!({"op": "deliver", "args": args, "outcome": "ok", "result": result}));
     assert_eq!(column(&script, "/result/digest"), json!([DIGEST, null, DIGEST]));
     assert_eq!(column(&script, "/result/id"), json!(["m1", null, null]));
@@ -182,6 +198,7 @@ fn skipped_messages_are_listed_only_while_the_settings_are_known() {
         json!({"allow_rollup_hdrs": true}),
         json!({"allow_msg_ttl": true}),
         json!({"subject_transform": {"dest": "b"}}),
+        json!({"mirror": {"name": "T"}}),
     ] {
         assert_eq!(then(ask("STREAM.INFO.S", json!({}), stream(config))), Json::Null);
     }
@@ -190,7 +207,7 @@ fn skipped_messages_are_listed_only_while_the_settings_are_known() {
 #[test]
 fn a_sweep_is_a_gap_until_its_reply_and_spoils_the_publishes_in_flight() {
     for subject in [
-        "$JS.API.STREAM.PURGE.S",
+        "$JS.API.ACCOUNT.PURGE.A",
         "$JS.hub.API.STREAM.DELETE.S",
         "imported.STREAM.UPDATE.S",
         "$JS.SNAPSHOT.RESTORE.S.1",
@@ -204,7 +221,7 @@ fn a_sweep_is_a_gap_until_its_reply_and_spoils_the_publishes_in_flight() {
             (json!(["ok", "unknown"]), 2, None)
         );
     }
-    let unanswered = |seconds| play([publish("$JS.API.STREAM.PURGE.S", "", ""), Step::Wait(seconds)]).held_since();
+    let unanswered = |seconds| play([publish("$JS.API.ACCOUNT.PURGE.A", "", ""), Step::Wait(seconds)]).held_since();
     assert_eq!((unanswered(30).is_some(), unanswered(61)), (true, None));
 }
 
@@ -212,8 +229,133 @@ fn a_sweep_is_a_gap_until_its_reply_and_spoils_the_publishes_in_flight() {
 fn a_deletion_is_reported_before_its_reply_or_else_is_a_gap() {
     let delete = publish("$JS.API.STREAM.MSG.DELETE.S", "in.1", r#"{"seq":3}"#);
     assert_eq!(column(&play([delete.clone()]), "/args"), json!([{"cluster": "", "stream": "S", "seq": 3}]));
-    let by_another = play([connect(1, json!({}), json!({"user": "admin"})), vec![delete]].concat());
-    assert_eq!((by_another.events(), by_another.gaps().len()), (vec![], 1));
+    let by_admin = |info| play([connect(1, info, json!({"user": "admin"})), vec![delete.clone()]].concat());
+    assert_eq!(column(&by_admin(json!({})), "/args/cluster"), json!(["", play::digest("admin")]));
+    let in_cluster = by_admin(json!({"cluster": "c"}));
+    assert_eq!((in_cluster.events(), in_cluster.gaps().len()), (vec![], 1));
+}
+
+#[test]
+fn a_filter_takes_the_whole_stream_if_it_matches_all_its_subjects() {
+    for (subjects, filter, is_whole) in [
+        (json!(["a.b", "a.*"]), "a.*", true),
+        (json!(["a.*.c", "a.>"]), "a.>", true),
+        (json!(null), ">", true),
+        (json!(null), "a.>", false),
+        (json!(["a.>"]), "a.*", false),
+        (json!(["a.*"]), "a.b", false),
+        (json!(["a"]), "a.>", false),
+        (json!(["a.b.c"]), "a.*", false),
+        (json!(["a.b", "b.b"]), "a.*", false),
+    ] {
+        let info = ask("STREAM.INFO.S", json!({}), stream(json!({"subjects": subjects})));
+        let script = play([info, create_consumer(filter), deliveries(&[[1, 1, 1, 9], [1, 4, 2, 8]])].concat());
+        assert_eq!(script.events().pop().unwrap()["args"]["wholeStream"], is_whole, "{subjects} in {filter}");
+    }
+}
+
+#[test]
+fn a_change_names_its_stream_and_spoils_only_that_streams_publishes() {
+    let during = |request: &str, body, reply| {
+        let change = [ask(request, body, reply), vec![answer("in.1", ACK), Step::Wait(2)]].concat();
+        let script = play([settings(), vec![publish("a.b", "in.1", "hi")], change].concat());
+        assert_eq!(script.gaps(), []);
+        (outline(&script).split_off(3).join(", "), script.events().pop().unwrap()["args"].clone())
+    };
+    let success = json!({"success": true});
+    let (events, args) = during("STREAM.PURGE.S", json!({"filter": "a.b", "seq": 5}), success.clone());
+    assert_eq!(
+        events,
+        "stream.purge ok, stream.purging unknown, delete standIn unknown, publish unknown, stream.purging late unknown"
+    );
+    assert_eq!(json!([args["stream"], args["filter"], args["below"]]), json!(["S", "a.b", 5]));
+    assert_eq!(
+        during("STREAM.DELETE.T", json!({}), success).0,
+        "publish standIn ok, stream.delete ok, stream.deleting unknown, delete standIn unknown, publish standIn ok, \
+         publish ok, stream.deleting late unknown"
+    );
+    assert!(during("STREAM.PURGE.T", json!({}), error(10059)).0.starts_with("stream.purge fail, stream.purging fail"));
+    assert!(
+        during("STREAM.PURGE.T", json!({}), error(10008)).0.starts_with("stream.purge unknown, stream.purging unk")
+    );
+    for (config, outcome) in [(json!({"description": "new"}), "fail"), (json!({"max_msgs": 1}), "unknown")] {
+        let (events, _) = during("STREAM.UPDATE.S", json!({}), stream(config));
+        assert!(events.starts_with(&format!("stream.info ok, stream.updating {outcome}")), "{events}");
+    }
+    let unanswered = |seconds| play([publish("$JS.API.STREAM.PURGE.S", "", ""), Step::Wait(seconds)]).events().len();
+    assert_eq!((unanswered(30), unanswered(61)), (0, 3));
+}
+
+#[test]
+fn what_the_api_claims_is_reported() {
+    let last = |steps: Vec<Step>| play(steps).events().pop().unwrap();
+    let config = json!({"subjects": ["a"], "max_age": 5, "duplicate_window": 4});
+    let settings =
+        json!({"duplicateWindow": "4ns", "maxAge": "5ns", "keeps": "all", "messageTtls": false, "age": "1000000ns"});
+    let described = json!({
+        "created": STORED, "subjects": ["a"], "messages": 2, "firstSeq": 3, "lastSeq": 5, "stored": STORED,
+        "leaderless": false, "settings": settings,
+    });
+    let mut info = stream(config);
+    assert_eq!(last(ask("STREAM.INFO.S", json!({}), info.clone()))["result"], described);
+    let list = play(ask("STREAM.LIST", json!({}), json!({"total": 1, "streams": [info]})));
+    assert_eq!(column(&list, "/result"), json!([described, {"names": ["S"]}]));
+    info["cluster"] = json!({"name": "c"});
+    assert_eq!(last(ask("STREAM.CREATE.S", json!({}), info))["result"]["leaderless"], true);
+
+    for (reply, names) in [
+        (json!({"total": 0, "streams": null}), json!([])),
+        (json!({"total": 2, "streams": ["S"]}), Json::Null),
+        (json!({"total": 0, "streams": [], "missing": ["S"]}), Json::Null),
+    ] {
+        let event = last(ask("STREAM.NAMES", json!({"subject": "a"}), reply));
+        assert_eq!((&event["args"]["subject"], &event["result"]["names"]), (&json!("a"), &names));
+    }
+    assert_eq!(
+        last(create_consumer("a"))["result"],
+        json!({"filters": ["a"], "maxDeliver": -1, "durable": true, "delivered": 4, "ackFloor": 4, "pending": 1})
+    );
+    for (request, code) in [("STREAM.INFO.S", 10059), ("CONSUMER.INFO.S.c", 10014), ("STREAM.MSG.GET.S", 10037)] {
+        let event = last(ask(request, json!({"seq": 1}), error(code)));
+        assert_eq!((&event["outcome"], &event["result"]["error"]), (&json!("fail"), &json!(code)));
+    }
+}
+
+#[test]
+fn a_get_has_the_message_that_it_found() {
+    let found = json!({"seq": 7, "subject": "a.b", "stored": STORED, "digest": DIGEST, "settings": null});
+    let message = json!({"message": {"seq": 7, "subject": "a.b", "time": STORED, "data": "aGk="}});
+    let direct = |stream: &str| {
+        let own =
+            format!("Nats-Stream: {stream}\r\nNats-Subject: a.b\r\nNats-Sequence: 7\r\nNats-Time-Stamp: {STORED}");
+        let headers = format!("Nats-Sequence: 1\r\n{own}");
+        vec![publish("$JS.API.DIRECT.GET.S.a.b", "in.1", ""), server(with_headers("HMSG in.1 1", &headers, "hi"))]
+    };
+    let absent = vec![
+        publish("$JS.API.DIRECT.GET.S", "in.1", r#"{"seq":7}"#),
+        server("HMSG in.1 1 16 16\r\nNATS/1.0 404\r\n\r\n\r\n"),
+    ];
+    let script =
+        play([ask("STREAM.MSG.GET.S", json!({"seq": 7}), message), direct("S"), direct("MIRROR"), absent].concat());
+    assert_eq!(column(&script, "/result"), json!([found, found, {}, {"error": 10037, "settings": null}]));
+    assert_eq!(column(&script, "/args/lastOf"), json!([null, "a.b", "a.b", null]));
+    assert_eq!(column(&script, "/args/direct"), json!([false, true, true, true]));
+    assert!(!all_text(&script).contains("aGk="));
+}
+
+#[test]
+fn what_is_not_modelled_is_counted() {
+    let script = play([
+        publish("$JS.API.CONSUMER.PAUSE.S.c", "in.1", ""),
+        publish("$JS.API.DIRECT.GET.S", "in.2", r#"{"seq":1,"batch":5}"#),
+        publish("$JS.hub.API.STREAM.INFO.S", "in.3", ""),
+        publish("$JS.API.CONSUMER.MSG.NEXT.S.c", "in.4", "1"),
+        Step::Close,
+    ]);
+    assert_eq!(
+        (script.events(), script.skipped()),
+        (vec![], vec![("calls to JetStream's API that are not modelled", 3)])
+    );
 }
 
 #[test]
@@ -244,7 +386,7 @@ fn a_huge_payload_has_no_digest() {
     ]);
     assert_eq!(
         (column(&script, "/args"), script.stops),
-        (json!([{"cluster": "", "subject": "a", "id": "m1"}]), vec![])
+        (json!([{"cluster": "", "server": play::digest(SERVER), "subject": "a", "id": "m1"}]), vec![])
     );
 }
 
