@@ -5,14 +5,112 @@ spec:
   workload:
     selector: {matchLabels: {app: nats-client}}
   params:
-    # The examples use the name `example`, which is always checked, so that they hold whatever is set here.
-    # Only streams whose names start with this are checked.
+    # Streams are checked if their names start with a prefix, and with nothing in exclude. Each is a string or a list.
     prefix: "''"
+    exclude: "[]"
     # For how long the application counts on an id being stored once. This is JetStream's default.
     duplicateWindow: "duration('2m')"
+    # Whether every stream is known to remember ids for that long, also one whose settings no reply has shown.
+    trustDuplicateWindow: "false"
+    # Whether the servers may have subject mappings, which no client can see.
+    mapsSubjects: "true"
     # How far the servers' clocks may differ from the pods'.
     slack: "duration('1s')"
+    # For how long a cluster's answers may be out of date, as while it changes leaders.
+    lag: "duration('30s')"
   events: {maxDelay: 1s}
+
+  functions:
+    "listOf(x)": "type(x) == list ? x : [x]"
+    "startsWithAny(name, starts)": "listOf(starts).exists(text, name.startsWith(text))"
+    "checked(name)": "startsWithAny(name, params.prefix) && !startsWithAny(name, params.exclude)"
+    # Whether a subject matches a filter, in which * is any one token and > is the rest.
+    "covers(filter, subject)": >-
+      (filter.endsWith('>') || size(filter.split('.')) == size(subject.split('.')))
+      && filter.split('.').all(i, token, i < size(subject.split('.')) && token in ['>', '*', subject.split('.')[i]])
+    "anyCovers(filters, subject)": "filters.exists(filter, covers(filter, subject))"
+
+    # The event. A stand-in is only there for the bundle of release 0.1.0.
+    "clusterName()": "args.?cluster.orValue('')"
+    "streamName()": "has(args.stream) ? args.stream : result.stream"
+    "isChecked()": "!has(args.standIn) && checked(streamName())"
+    "isOfStream(key)": "key[1] == args.stream && key[0] == clusterName()"
+    "isBucket()": "streamName().startsWith('KV_')"
+    "isClustered()": "args.?clustered.orValue(false)"
+    "isNewMessage()": "op == 'publish' && !result.duplicate"
+    # JetStream's codes for "not found" are 10059 for a stream, 10014 for a consumer and 10037 for a message.
+    "failedWith(code)": "outcome == 'fail' && result.error == code"
+    # The server cannot have answered before this. It cannot have delivered before the subscription was made.
+    "asked()": "start - duration(args.?age.orValue('0s'))"
+    # A direct get may be answered by any replica, however far behind, and its "not found" by a mirror.
+    "isAnsweredSince(time)": >-
+      !args.?direct.orValue(false) ? asked() > time : !isClustered() && asked() > time + (outcome == 'ok' ? duration('0s') : params.slack)
+
+    # The stream's settings, as the sender last saw them. They are null if it has not.
+    "hasSettings()": "result.?settings.orValue(null) != null"
+    "settingsSeen()": "end - duration(result.settings.age)"
+    "hasCurrentSettings()": "hasSettings() && (!has(state.updated) || settingsSeen() >= state.updated)"
+    "maxAge()": "duration(result.settings.maxAge)"
+    "isUnexpired(sent)": "maxAge() == duration('0s') || end < sent + maxAge() - params.slack"
+
+    # stream.purging, stream.updating, stream.deleting and consumer.changing always end as unknown, if they do anything.
+    # So a plain rule for one makes failures inconclusive from the request on, and a rule with `outcomes: [unknown]` then
+    # clears the state. A second, `late` one follows, for publishes that were sent in time and acknowledged after the first.
+    "affects(sent)": "!has(args.late) || sent <= start"
+    "beganAfterChange()": "!has(state.changed) || asked() > state.changed"
+
+    # For one-id-one-message.
+    "messageId()": "op == 'publish' ? args.id : result.id"
+    "payloadDigest()": "op == 'publish' ? args.?digest.orValue(null) : result.?digest.orValue(null)"
+    "storedOr(time)": "has(result.stored) ? timestamp(result.stored) : time"
+    "sinceFirst()": "[storedOr(end), state.first.to].max() - [storedOr(start), state.first.from].min() + params.slack"
+    # Past the stream's own window an id is free for another payload. A retry counts until max_age takes the first copy.
+    "isForgotten(settings)": >-
+      payloadDigest() == state.first.digest
+      ? duration(settings.maxAge) > duration('0s') && sinceFirst() >= duration(settings.maxAge)
+      : sinceFirst() >= duration(settings.duplicateWindow)
+
+    # For consumers-skip-no-message. Release 0.1.0's senders do not say whether a filter takes in the whole stream.
+    "takesWholeStream()": "has(args.wholeStream) ? args.wholeStream : args.filters.exists(filter, filter.endsWith('>'))"
+    "mayBePurged(subject)": "!has(args.filter) || covers(args.filter, subject)"
+
+    # For streams-keep-their-messages.
+    "keepsAll()": "hasCurrentSettings() && result.settings.keeps == 'all'"
+    "isKept()": "has(state.kept) && asked() > state.kept.at && keepsAll() && isUnexpired(state.kept.sent)"
+    "asksForKept()": >-
+      has(args.seq) && !has(args.nextOf) && isAnsweredSince(state.newest.at) && isKept() && state.kept.holes == 0
+      && state.kept.seq <= args.seq && args.seq <= state.newest.seq && !(args.seq in state.deleted)
+    "contradicts()": >-
+      op == 'get' ? failedWith(10037) && asksForKept() : asked() > state.newest.at && result.lastSeq < state.newest.seq
+    "reached()": "op == 'stream.info' ? result.lastSeq : result.delivered"
+
+    # For streams-do-not-vanish: the streams that this answer leaves out, though the same server had them before.
+    "wasShown(proof)": "proof.server == args.server && proof.at < start"
+    "isAskedFor(stream)": >-
+      !has(args.subject) || size(result.names) == 0
+      && (has(stream.subjects) ? anyCovers(stream.subjects, args.subject) : stream.foundBy == args.subject)
+    "isUnchanged(name)": "!(name in state.changed) || asked() > state.changed[name]"
+    "deniedStreams()": >-
+      op == 'stream.list'
+      ? state.described.filter(name, !(name in result.names) && wasShown(state.described[name]) && isAskedFor(state.described[name]))
+      : [args.stream].filter(name, failedWith(10059) && name in state.used && wasShown(state.used[name]))
+
+    # For removed-messages-stay-removed.
+    "isAnsweredAfter(removal)": "isAnsweredSince(removal + (isClustered() ? params.lag : duration('0s')))"
+    "wasPurged(filter, number)": >-
+      filter in state.purged && number <= state.purged[filter].through && isAnsweredAfter(state.purged[filter].at)
+
+    # For messages-expire-on-time.
+    "expiry()": "timestamp(result.stored) + maxAge()"
+    # Anyone may have raised max_age since, so settings count for only so long. A time of zero is one that is not set.
+    "hasExpiry()": >-
+      has(result.stored) && hasCurrentSettings() && maxAge() > duration('0s') && !result.settings.messageTtls
+      && expiry() < settingsSeen() + duration('10m') && timestamp(result.stored) > timestamp(0)
+    "wasOverdueBefore()": "has(state.overdue) && state.overdue.expiry == expiry()"
+
+    # For buckets-keep-the-last-value.
+    "hasLastValue()": "has(state.last) && hasSettings() && result.settings.keeps != 'some' && isUnexpired(state.last.sent)"
+
   checkers:
   - name: one-id-one-message
     description: >-
@@ -21,53 +119,74 @@ spec:
     severity: Critical
     scope: Workload
     order: Reported
-    key: "[args.?cluster.orValue(''), item, op == 'publish' ? args.id : result.id]"
+    if: "(op.startsWith('stream.') || has(args.id) || has(result.id)) && isChecked()"
+    key: "[clusterName(), streamName(), messageId()]"
     afterGap: Reset
     warmup: 0s
-    # Keep this above duplicateWindow.
-    retain: {first: 3m}
+    # Keep these above duplicateWindow.
+    retain: {first: 3m, settings: 3m}
     rules:
+    - {ops: [publish, deliver], onUnknown: Skip, if: "hasSettings()", update: ["state.settings = result.settings"]}
     - ops: [publish, deliver]
       onUnknown: Skip
-      each: &identified >-
-        (op == 'publish' ? has(args.id) : has(result.id))
-        ? [result.?stream.or(args.?stream).value()]
-        .filter(name, name.startsWith(params.prefix) || name == 'example') : []
-      if: >-
-        has(state.first)
-        && [result.?stored.optMap(at, timestamp(at)).orValue(end), state.first.to].max()
-        - [result.?stored.optMap(at, timestamp(at)).orValue(start), state.first.from].min()
-        < params.duplicateWindow - params.slack
+      if: "has(state.first) && sinceFirst() < params.duplicateWindow"
+      let:
       # A slow answer may name the id's message from the window before.
-      assert: "result.seq == state.first.seq || result.?duplicate.orValue(false) && result.seq < state.first.seq"
+      - "isSame = result.seq == state.first.seq || result.?duplicate.orValue(false) && result.seq < state.first.seq"
+      # Release 0.1.0's senders tell of no settings.
+      - "isTrusted = !has(result.settings) || params.trustDuplicateWindow && !has(state.settings)"
+      assert: "isSame || !isTrusted && isForgotten(state.settings)"
       messageExpression: >-
-        'one id is stored in ' + item + ' at both ' + string(state.first.seq) + ' and ' + string(result.seq)
+        'one id is stored in ' + streamName() + ' at both ' + string(state.first.seq) + ' and ' + string(result.seq)
     # The answer to a duplicate does not tell when the window began.
     - ops: [publish, deliver]
       onUnknown: Skip
-      each: *identified
-      if: >-
-        (op == 'publish' ? !result.duplicate : has(result.stored)) && (!has(state.first) || result.seq > state.first.seq)
-      let: ["stored = result.?stored.optMap(at, timestamp(at))"]
-      update: ["state.first = {'seq': result.seq, 'from': stored.orValue(start), 'to': stored.orValue(end)}"]
+      if: "(isNewMessage() || has(result.stored)) && (!has(state.first) || result.seq > state.first.seq)"
+      update: ["state.first = {'seq': result.seq, 'digest': payloadDigest(), 'from': storedOr(start), 'to': storedOr(end)}"]
+    # A purge removes messages, but not their ids.
+    - ops: [stream.updating, stream.deleting]
+      keys: "isOfStream(key)"
+      if: "has(state.first) && affects(state.first.from)"
+      update: ["delete state.settings"]
+    - ops: [stream.updating, stream.deleting]
+      outcomes: [unknown]
+      keys: "isOfStream(key)"
+      if: "has(state.first) && affects(state.first.from)"
+      update: ["delete state.first", "delete state.settings"]
     examples:
     - name: retried-and-then-reused-after-the-window
       expect: Pass
+      params: &defaults
+        prefix: "''"
+        exclude: "[]"
+        duplicateWindow: "duration('2m')"
+        mapsSubjects: "true"
+        slack: "duration('1s')"
+        lag: "duration('30s')"
       events: |
-        {"op":"publish","args":{"id":"a"},"result":{"stream":"example","seq":1,"duplicate":false},"time":1}
-        {"op":"publish","args":{"id":"a"},"result":{"stream":"example","seq":1,"duplicate":true},"time":1.1}
-        {"op":"publish","args":{"id":"a"},"result":{"stream":"example","seq":2,"duplicate":false},"time":9000000}
-    - name: retry-is-stored-again
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":1,"duplicate":true},"time":2}
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":2,"duplicate":false},"time":200}
+    - name: max-age-shortens-the-window
+      expect: Pass
+      params: *defaults
+      events: |
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":2,"duplicate":false,"settings":{"maxAge":"5s"}},"time":9}
+    - name: stored-again-after-a-purge
       expect: Violation
+      params: *defaults
       events: |
-        {"op":"publish","args":{"id":"a"},"result":{"stream":"example","seq":1,"duplicate":false},"time":1}
-        {"op":"publish","args":{"id":"a"},"result":{"stream":"example","seq":2,"duplicate":false},"time":1.1}
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"stream.purging","args":{"stream":"S"},"outcome":"unknown","start":2,"end":3}
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":2,"duplicate":false,"settings":{"maxAge":"0s"}},"time":9}
     - name: timed-out-publish-was-stored-too
       expect: Violation
+      params: *defaults
       events: |
-        {"op":"publish","args":{"id":"a"},"outcome":"unknown","start":1,"end":1.05}
-        {"op":"publish","args":{"id":"a"},"result":{"stream":"example","seq":2,"duplicate":false},"time":1.1}
-        {"op":"deliver","args":{"stream":"example"},"result":{"id":"a","seq":1,"stored":"1970-01-01T00:00:01Z"},"time":4}
+        {"op":"publish","args":{"id":"a"},"outcome":"unknown","start":1,"end":2}
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":2,"duplicate":false},"time":3}
+        {"op":"deliver","args":{"stream":"S"},"result":{"id":"a","seq":1,"stored":"1970-01-01T00:00:01Z"},"time":4}
 
   - name: a-sequence-holds-one-message
     description: >-
@@ -76,7 +195,8 @@ spec:
     severity: Critical
     scope: Workload
     order: Reported
-    key: "[args.?cluster.orValue(''), item, result.seq]"
+    if: "isChecked()"
+    key: "[clusterName(), streamName(), result.seq]"
     afterGap: Reset
     warmup: 0s
     retain: {message: 5m}
@@ -84,39 +204,53 @@ spec:
     - name: reused
       ops: [publish]
       onUnknown: Skip
-      each: &stored >-
-        !result.duplicate ? [result.?stream.or(args.?stream).value()]
-        .filter(name, name.startsWith(params.prefix) || name == 'example') : []
+      if: "isNewMessage()"
       assert: "!has(state.message)"
-      messageExpression: "item + ' acknowledged two messages as number ' + string(result.seq)"
-      update: ["state.message = {'digest': args.?digest.orValue(null), 'sent': start}"]
+      messageExpression: "result.stream + ' acknowledged two messages as number ' + string(result.seq)"
+      update: ["state.message = {'digest': payloadDigest(), 'id': args.?id.orValue(null), 'sent': start}"]
+    - name: dropped
+      ops: [publish]
+      onUnknown: Skip
+      if: "result.duplicate && has(args.id) && has(state.message) && start > state.message.sent"
+      assert: "args.id == state.message.id"
+      messageExpression: "result.stream + ' dropped a duplicate of number ' + string(result.seq) + ', which has another id'"
     - name: replaced
-      ops: [deliver]
-      each: >-
-        has(result.digest) && (args.stream.startsWith(params.prefix) || args.stream == 'example')
-        ? [args.stream] : []
+      ops: [deliver, get]
       # One that was stored earlier still is from a stream of the same name that has since been deleted.
       if: >-
-        has(state.message) && state.message.digest != null
+        has(result.digest) && has(state.message) && state.message.digest != null
         && timestamp(result.stored) + params.slack >= state.message.sent
       assert: "result.digest == state.message.digest"
-      messageExpression: "'number ' + string(result.seq) + ' of ' + item + ' is not the message that was published'"
+      messageExpression: "'number ' + string(result.seq) + ' of ' + args.stream + ' is not the message that was published'"
+    - ops: [stream.deleting]
+      keys: "isOfStream(key)"
+      if: "has(state.message) && affects(state.message.sent)"
+      update: ["delete state.message"]
     examples:
     - name: delivered-as-published
       expect: Pass
+      params: *defaults
       events: |
-        {"op":"publish","args":{"digest":"x"},"result":{"stream":"example","seq":1,"duplicate":false},"time":1}
-        {"op":"deliver","args":{"stream":"example"},"result":{"seq":1,"digest":"x","stored":"1970-01-01T00:00:01Z"},"time":2}
+        {"op":"publish","args":{"digest":"x"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"deliver","args":{"stream":"S"},"result":{"seq":1,"digest":"x","stored":"1970-01-01T00:00:01Z"},"time":2}
     - name: number-is-given-again
       expect: Violation
+      params: *defaults
       events: |
-        {"op":"publish","args":{"digest":"x"},"result":{"stream":"example","seq":1,"duplicate":false},"time":1}
-        {"op":"publish","args":{"digest":"y"},"result":{"stream":"example","seq":1,"duplicate":false},"time":2}
+        {"op":"publish","args":{"digest":"x"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"publish","args":{"digest":"y"},"result":{"stream":"S","seq":1,"duplicate":false},"time":2}
+    - name: taken-for-a-duplicate-of-another
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"publish","args":{"id":"b"},"result":{"stream":"S","seq":1,"duplicate":true},"time":2}
     - name: another-message-is-delivered
       expect: Violation
+      params: *defaults
       events: |
-        {"op":"publish","args":{"digest":"x"},"result":{"stream":"example","seq":1,"duplicate":false},"time":1}
-        {"op":"deliver","args":{"stream":"example"},"result":{"seq":1,"digest":"y","stored":"1970-01-01T00:00:02Z"},"time":2}
+        {"op":"publish","args":{"digest":"x"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"deliver","args":{"stream":"S"},"result":{"seq":1,"digest":"y","stored":"1970-01-01T00:00:02Z"},"time":2}
 
   - name: consumers-skip-no-message
     description: >-
@@ -125,43 +259,84 @@ spec:
     severity: Critical
     scope: Workload
     order: Reported
+    # A bucket replaces its messages, so only what the client drops is checked there.
+    if: "isChecked() && (!isBucket() || op == 'deliver')"
+    key: "[clusterName(), streamName(), result.seq]"
     afterGap: Reset
     warmup: 0s
-    retain: {subject: 5m, deleted: 5m}
+    # A mapping may store a message under another subject than it was published to. Only a read shows which.
+    retain: {published: 5m, storedAs: 5m, skippedBy: 5m, deleted: 5m}
     rules:
     - ops: [publish]
       onUnknown: Skip
-      each: *stored
-      key: "[args.?cluster.orValue(''), item, result.seq]"
-      if: "has(args.subject)"
-      update: ["state.subject = args.subject"]
-    - ops: [delete]
-      key: "[args.?cluster.orValue(''), args.stream, args.seq]"
-      update: ["state.deleted = true"]
-    - ops: [deliver]
-      each: >-
-        has(result.skipped) && (args.stream.startsWith(params.prefix) || args.stream == 'example')
-        ? result.skipped + [result.seq] : []
-      key: "[args.?cluster.orValue(''), args.stream, item]"
+      if: "isNewMessage() && has(args.subject)"
+      update: ["state.published = {'subject': args.subject, 'sent': start}"]
+    - {ops: [delete], key: "[clusterName(), args.stream, args.seq]", update: ["state.deleted = true"]}
+    - name: skipped
+      ops: [deliver]
+      each: "has(result.skipped) ? result.skipped + [result.seq] : []"
+      key: "[clusterName(), args.stream, item]"
       if: >-
-        has(state.subject) && !has(state.deleted) && (item == result.seq || args.filters.exists(filter,
-          (filter.endsWith('>') || size(filter.split('.')) == size(state.subject.split('.')))
-          && filter.split('.').all(i, token,
-            i < size(state.subject.split('.')) && token in ['>', '*', state.subject.split('.')[i]])))
-      assert: "item == result.seq"
+        has(state.published) && !has(state.deleted)
+        && (item == result.seq || anyCovers(args.filters, state.published.subject))
+      assert: "item == result.seq || params.mapsSubjects && !takesWholeStream() && !anyCovers(args.filters, state.storedAs)"
       messageExpression: "args.consumer + ' passed over number ' + string(item) + ' of ' + args.stream"
+    # Where that was inconclusive, a later read may still tell.
+    - ops: [deliver]
+      each: "has(result.skipped) && params.mapsSubjects && !takesWholeStream() ? result.skipped : []"
+      key: "[clusterName(), args.stream, item]"
+      if: "has(state.published) && !has(state.storedAs) && anyCovers(args.filters, state.published.subject)"
+      update: ["state.skippedBy = {'consumer': args.consumer, 'filters': args.filters}"]
+    - name: skipped-earlier
+      ops: [deliver, get]
+      onUnknown: Skip
+      if: "has(result.subject) && has(state.published) && has(state.skippedBy) && !has(state.deleted)"
+      assert: "!anyCovers(state.skippedBy.filters, result.subject)"
+      messageExpression: "state.skippedBy.consumer + ' passed over number ' + string(result.seq) + ' of ' + args.stream"
+      update: ["delete state.skippedBy"]
+    - ops: [deliver, get]
+      onUnknown: Skip
+      if: "has(result.subject) && has(state.published) && !has(state.storedAs)"
+      update: ["state.storedAs = result.subject"]
+    - name: dropped-by-the-client
+      ops: [deliver]
+      if: "has(result.dropped)"
+      assert: "result.dropped == 0"
+      messageExpression: >-
+        'the client dropped ' + string(result.dropped) + ' messages of an ordered consumer of ' + args.stream
+        + ' before number ' + string(result.seq)
+    - ops: [stream.purging, stream.updating, stream.deleting]
+      keys: "isOfStream(key) && (!has(args.below) || key[2] < args.below)"
+      if: >-
+        has(state.published) && affects(state.published.sent)
+        && (has(state.storedAs) ? mayBePurged(state.storedAs) : params.mapsSubjects || mayBePurged(state.published.subject))
+      update: ["delete state.published"]
+    - ops: [stream.deleting]
+      outcomes: [unknown]
+      keys: "isOfStream(key) && !has(args.late)"
+      if: "has(state.storedAs) || has(state.skippedBy) || has(state.deleted)"
+      update: ["delete state.storedAs", "delete state.skippedBy", "delete state.deleted"]
     examples:
-    - name: filtered-out
+    - name: mapped-out-of-the-filter
       expect: Pass
+      params: *defaults
       events: |
-        {"op":"publish","args":{"subject":"a.old.1"},"result":{"stream":"example","seq":2,"duplicate":false},"time":1}
-        {"op":"publish","args":{"subject":"a.new"},"result":{"stream":"example","seq":3,"duplicate":false},"time":2}
-        {"op":"deliver","args":{"stream":"example","consumer":"c","filters":["a.*"]},"result":{"seq":3,"skipped":[2]},"time":3}
+        {"op":"publish","args":{"subject":"a.new"},"result":{"stream":"S","seq":2,"duplicate":false},"time":1}
+        {"op":"deliver","args":{"stream":"S","consumer":"c","filters":["a.new"]},"result":{"seq":3,"skipped":[2]},"time":2}
+        {"op":"get","args":{"stream":"S"},"result":{"seq":2,"subject":"a.canary"},"time":3}
+    - name: passed-over
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"publish","args":{"subject":"a.new"},"result":{"stream":"S","seq":2,"duplicate":false},"time":1}
+        {"op":"deliver","args":{"stream":"S","consumer":"c","filters":["a.new"]},"result":{"seq":3,"skipped":[2]},"time":2}
+        {"op":"get","args":{"stream":"S"},"result":{"seq":2,"subject":"a.new"},"time":3}
     - name: lost
       expect: Violation
+      params: *defaults
       events: |
-        {"op":"publish","args":{"subject":"a.old.1"},"result":{"stream":"example","seq":2,"duplicate":false},"time":1}
-        {"op":"deliver","args":{"stream":"example","consumer":"c","filters":["a.>"]},"result":{"seq":3,"skipped":[2]},"time":3}
+        {"op":"publish","args":{"subject":"a.new"},"result":{"stream":"S","seq":2,"duplicate":false},"time":1}
+        {"op":"deliver","args":{"stream":"S","consumer":"c","filters":["a.*"],"wholeStream":true},"result":{"seq":3,"skipped":[2]},"time":2}
 
   - name: publishes-are-stored-in-order
     description: >-
@@ -171,51 +346,442 @@ spec:
     # One clock tells which came first, so each pod has its own key. The scope lets it hear that another deleted the stream.
     scope: Workload
     order: Reported
-    key: "[args.?cluster.orValue(''), item, node]"
+    if: "isChecked()"
+    key: "[clusterName(), streamName(), node]"
     afterGap: Reset
     warmup: 0s
-    retain: {highest: 1h}
+    retain: {highest: 1h, acknowledged: 1h}
     rules:
     - ops: [publish]
       onUnknown: Skip
-      each: *stored
-      if: "has(state.highest) && start > state.highest.at"
-      assert: "result.seq > state.highest.seq"
-      messageExpression: "item + ' went back from ' + string(state.highest.seq) + ' to ' + string(result.seq)"
+      if: "isNewMessage() && has(state.highest) && start > state.acknowledged"
+      assert: "result.seq > state.highest"
+      messageExpression: "result.stream + ' went back from ' + string(state.highest) + ' to ' + string(result.seq)"
     - ops: [publish]
       onUnknown: Skip
-      each: *stored
-      if: "!has(state.highest) || start > state.highest.at || result.seq > state.highest.seq"
-      update: ["state.highest = {'seq': result.seq, 'at': end}"]
+      if: "isNewMessage() && (!has(state.highest) || start > state.acknowledged || result.seq > state.highest)"
+      update: ["state.highest = result.seq", "state.acknowledged = end"]
+    - {ops: [stream.deleting], keys: "isOfStream(key)", if: "has(state.highest)", update: ["delete state.acknowledged"]}
+    - ops: [stream.deleting]
+      outcomes: [unknown]
+      keys: "isOfStream(key)"
+      if: "has(state.highest)"
+      update: ["delete state.highest", "delete state.acknowledged"]
     examples:
     - name: overlapping-publishes
       expect: Pass
+      params: *defaults
       events: |
-        {"op":"publish","result":{"stream":"example","seq":8,"duplicate":false},"start":2,"end":3}
-        {"op":"publish","result":{"stream":"example","seq":7,"duplicate":false},"start":1,"end":4}
-        {"op":"publish","result":{"stream":"example","seq":9,"duplicate":false},"start":5,"end":6}
+        {"op":"publish","result":{"stream":"S","seq":8,"duplicate":false},"start":2,"end":3}
+        {"op":"publish","result":{"stream":"S","seq":7,"duplicate":false},"start":1,"end":4}
+        {"op":"publish","result":{"stream":"S","seq":9,"duplicate":false},"start":5,"end":6}
     - name: stream-goes-back
       expect: Violation
+      params: *defaults
       events: |
-        {"op":"publish","result":{"stream":"example","seq":8,"duplicate":false},"time":1}
-        {"op":"publish","result":{"stream":"example","seq":5,"duplicate":false},"time":2}
+        {"op":"publish","result":{"stream":"S","seq":8,"duplicate":false},"time":1}
+        {"op":"publish","result":{"stream":"S","seq":5,"duplicate":false},"time":2}
 
   - name: deliveries-are-in-order
     description: >-
       A consumer is given messages in the stream's order, and each once, apart from redeliveries:
       https://docs.nats.io/learn/jetstream/ordered-consumer
+    if: "has(result.after) && isChecked()"
     rules:
     - ops: [deliver]
-      if: "has(result.after) && (args.stream.startsWith(params.prefix) || args.stream == 'example')"
       assert: "result.seq > result.after"
       messageExpression: >-
         args.consumer + ' was given number ' + string(result.seq) + ' of ' + args.stream + ' after ' + string(result.after)
     examples:
     - name: in-order
       expect: Pass
+      params: *defaults
       events: |
-        {"op":"deliver","args":{"stream":"example","consumer":"c"},"result":{"seq":5,"after":4},"time":1}
+        {"op":"deliver","args":{"stream":"S","consumer":"c"},"result":{"seq":5,"after":4},"time":1}
     - name: given-twice
       expect: Violation
+      params: *defaults
       events: |
-        {"op":"deliver","args":{"stream":"example","consumer":"c"},"result":{"seq":5,"after":5},"time":1}
+        {"op":"deliver","args":{"stream":"S","consumer":"c"},"result":{"seq":5,"after":5},"time":1}
+
+  - name: streams-keep-their-messages
+    description: >-
+      What a stream says of itself, and what a get finds, agree with what it has acknowledged. If not, it has lost
+      messages: https://docs.nats.io/learn/jetstream/publishing
+    severity: Critical
+    scope: Workload
+    order: Reported
+    if: "!has(args.late) && isChecked()"
+    key: "[clusterName(), streamName()]"
+    initial: ["state.deleted = {}"]
+    afterGap: Reset
+    warmup: 0s
+    # The stream reaches to `newest`. From `kept` on it has every message, but for so many holes and the `deleted`.
+    retain: {newest: 24h, kept: 24h, deleted: 25h, changed: 1h, updated: 24h, contradicted: 1h}
+    rules:
+    - name: tail
+      ops: [stream.info]
+      onUnknown: Skip
+      if: "has(state.newest) && asked() > state.newest.at && !result.leaderless"
+      # A cluster is given time to correct itself.
+      assert: "!contradicts() || isClustered() && start < state.contradicted + params.lag"
+      messageExpression: >-
+        args.stream + ' says that it ends at number ' + string(result.lastSeq) + ', but it had reached ' + string(state.newest.seq)
+    - name: count
+      ops: [stream.info]
+      onUnknown: Skip
+      if: "isKept() && !result.leaderless"
+      let: ["expected = result.lastSeq - state.kept.seq + 1 - state.kept.holes - size(state.deleted.filter(n, n >= state.kept.seq))"]
+      assert: "result.messages >= expected"
+      messageExpression: "args.stream + ' says that it has ' + string(result.messages) + ' messages, of at least ' + string(expected)"
+    - name: get
+      ops: [get]
+      outcomes: [ok, fail]
+      onUnknown: Skip
+      if: "has(state.newest) && asksForKept()"
+      assert: "!contradicts() || isClustered() && start < state.contradicted + params.lag"
+      messageExpression: "'number ' + string(args.seq) + ' of ' + args.stream + ' is not found, though it was not removed'"
+    - ops: [stream.info, get]
+      outcomes: [ok, fail]
+      onUnknown: Skip
+      if: "isClustered() && has(state.newest) && !has(state.contradicted) && (op == 'get' || outcome == 'ok') && contradicts()"
+      update: ["state.contradicted = end"]
+    # An acknowledgement, or an answer that agrees, shows that the cluster has caught up.
+    - ops: [publish, stream.info]
+      onUnknown: Skip
+      if: "has(state.contradicted) && (op == 'publish' || !has(state.newest) || !contradicts())"
+      update: ["delete state.contradicted"]
+    - ops: [publish]
+      onUnknown: Skip
+      if: "isNewMessage() && beganAfterChange() && (!has(state.newest) || start > state.newest.at || result.seq > state.newest.seq)"
+      update: ["state.newest = {'seq': result.seq, 'at': end}"]
+    - ops: [stream.info, consumer.info]
+      onUnknown: Skip
+      if: "beganAfterChange() && (!has(state.newest) || reached() > state.newest.seq)"
+      update: ["state.newest = {'seq': reached(), 'at': end}"]
+    - ops: [publish]
+      onUnknown: Skip
+      if: "isNewMessage() && beganAfterChange() && (!has(state.kept) || hasSettings() && !isUnexpired(state.kept.sent))"
+      update: ["state.kept = {'seq': result.seq, 'holes': 0, 'sent': start, 'at': end}"]
+    # With a max_age the oldest messages are about to go, so only later ones are counted.
+    - ops: [stream.info]
+      onUnknown: Skip
+      if: "!isClustered() && beganAfterChange() && keepsAll() && (!has(state.kept) || !isUnexpired(state.kept.sent))"
+      let:
+      - "countsAll = result.messages > 0 && maxAge() == duration('0s')"
+      - "first = countsAll ? result.firstSeq : result.lastSeq + 1"
+      - "holes = countsAll ? result.lastSeq - first + 1 - result.messages : 0"
+      update: ["state.kept = {'seq': first, 'holes': holes, 'sent': asked(), 'at': end}"]
+    - {ops: [delete], update: ["state.deleted[args.seq] = true"]}
+    - {ops: [stream.purging, stream.updating, stream.deleting], update: ["delete state.kept"]}
+    - {ops: [stream.purging, stream.updating, stream.deleting], outcomes: [unknown], update: ["delete state.kept", "state.changed = end"]}
+    - {ops: [stream.updating, stream.deleting], outcomes: [unknown], update: ["state.updated = end"]}
+    # Only a deletion takes the numbers back.
+    - {ops: [stream.deleting], outcomes: [unknown], update: ["delete state.newest", "delete state.contradicted"]}
+    examples:
+    - name: purged
+      expect: Pass
+      params: *defaults
+      events: |
+        {"op":"publish","result":{"stream":"S","seq":6,"duplicate":false},"time":1}
+        {"op":"stream.purging","args":{"stream":"S"},"outcome":"unknown","start":2,"end":3}
+        {"op":"stream.info","args":{"stream":"S"},"result":{"lastSeq":6,"messages":0,"leaderless":false},"time":4}
+    - name: tail-is-lost
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"publish","result":{"stream":"S","seq":6,"duplicate":false},"time":1}
+        {"op":"stream.info","args":{"stream":"S"},"result":{"lastSeq":3,"messages":3,"leaderless":false},"time":2}
+    - name: message-is-not-found
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"publish","result":{"stream":"S","seq":6,"duplicate":false},"time":1}
+        {"op":"get","args":{"stream":"S","seq":6},"outcome":"fail","result":{"error":10037,"settings":{"keeps":"all","maxAge":"0s","age":"1s"}},"time":2}
+
+  - name: streams-do-not-vanish
+    description: >-
+      A stream is there until it is deleted. If nobody outside this workload deleted it, the server has lost it:
+      https://docs.nats.io/learn/jetstream/publishing
+    severity: Critical
+    scope: Workload
+    order: Reported
+    if: "op == 'stream.list' ? has(result.names) : has(args.server) && !has(args.late) && isChecked()"
+    key: "clusterName()"
+    initial: ["state.used = {}", "state.described = {}", "state.changed = {}"]
+    afterGap: Reset
+    warmup: 0s
+    # A publish may reach a stream of another account, so only one that was `described` must be in a list.
+    retain: {used: 24h, described: 24h, changed: 1h, denied: 1h}
+    rules:
+    - name: listed
+      ops: [stream.list]
+      let: ["denied = deniedStreams()"]
+      assert: "size(denied) == 0 || isClustered() && !(denied[0] in state.denied.names && start > state.denied.at + params.lag)"
+      messageExpression: "denied.join(', ') + ' is not among the streams, though it was not deleted'"
+    - name: found
+      ops: [stream.info, stream.purge, stream.delete, message.delete, consumer.info, get]
+      outcomes: [ok, fail]
+      if: "args.stream in state.used"
+      # A cluster is given time to correct itself.
+      assert: "size(deniedStreams()) == 0 || isClustered() && !(args.stream in state.denied.names && start > state.denied.at + params.lag)"
+      messageExpression: "args.stream + ' is not found, though it was not deleted'"
+    - ops: [stream.list, stream.info, stream.purge, stream.delete, message.delete, consumer.info, get]
+      outcomes: [ok, fail]
+      onUnknown: Skip
+      if: "isClustered() && !has(state.denied) && size(deniedStreams()) > 0"
+      update: ["state.denied = {'names': deniedStreams(), 'at': end}"]
+    - ops: [publish, stream.info, stream.list, consumer.info, get]
+      onUnknown: Skip
+      if: "has(state.denied) && state.denied.names.exists(name, op == 'stream.list' ? name in result.names : name == streamName())"
+      update: ["delete state.denied"]
+    - ops: [publish, stream.info, consumer.info]
+      onUnknown: Skip
+      if: "isUnchanged(streamName())"
+      update: ["state.used[streamName()] = {'server': args.server, 'at': end}"]
+    - ops: [stream.info]
+      onUnknown: Skip
+      if: "isUnchanged(args.stream)"
+      update: ["state.described[args.stream] = {'server': args.server, 'at': end, 'subjects': result.subjects}"]
+    - ops: [stream.list]
+      onUnknown: Skip
+      each: "result.names"
+      if: "checked(item) && isUnchanged(item) && !(item in state.described)"
+      update: ["state.described[item] = {'server': args.server, 'at': end, 'foundBy': args.?subject.orValue(null)}"]
+    - {ops: [stream.updating, stream.deleting], update: ["delete state.described[args.stream]"]}
+    - ops: [stream.updating, stream.deleting]
+      outcomes: [unknown]
+      update: ["delete state.described[args.stream]", "state.changed[args.stream] = end"]
+    - {ops: [stream.deleting], outcomes: [unknown], update: ["delete state.used[args.stream]", "delete state.denied"]}
+    examples:
+    - name: deleted
+      expect: Pass
+      params: *defaults
+      events: |
+        {"op":"stream.info","args":{"stream":"S","server":"a"},"result":{"subjects":["s"]},"time":1}
+        {"op":"stream.deleting","args":{"stream":"S","server":"a"},"outcome":"unknown","start":2,"end":3}
+        {"op":"stream.list","args":{"server":"a"},"result":{"names":[]},"time":4}
+    - name: not-found
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"publish","args":{"server":"a"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"stream.info","args":{"stream":"S","server":"a"},"outcome":"fail","result":{"error":10059},"time":2}
+
+  - name: removed-messages-stay-removed
+    description: >-
+      A message that was purged or deleted is not read again, and a stream that was deleted does not come back:
+      https://docs.nats.io/learn/jetstream/reading-back
+    severity: Critical
+    scope: Workload
+    order: Reported
+    if: "!has(args.late) && isChecked()"
+    key: "[clusterName(), streamName()]"
+    initial: ["state.purged = {}", "state.deleted = {}"]
+    afterGap: Reset
+    warmup: 0s
+    retain: {newest: 24h, created: 24h, purged: 24h, deleted: 24h, gone: 24h, changed: 1h}
+    rules:
+    - name: message
+      ops: [deliver, get]
+      if: "has(result.subject) && size(state.purged) + size(state.deleted) > 0"
+      assert: >-
+        !wasPurged('>', result.seq) && !wasPurged(result.subject, result.seq)
+        && !(result.seq in state.deleted && isAnsweredAfter(state.deleted[result.seq]))
+      messageExpression: "'number ' + string(result.seq) + ' of ' + args.stream + ' was removed, and is back'"
+    - name: first
+      ops: [stream.info]
+      if: "'>' in state.purged && result.messages > 0 && !result.leaderless"
+      assert: "!wasPurged('>', result.firstSeq)"
+      messageExpression: "args.stream + ' says that it starts at number ' + string(result.firstSeq) + ', which was purged'"
+    - name: stream
+      ops: [stream.info]
+      if: "has(state.gone) && isAnsweredAfter(state.gone.at) && !result.leaderless"
+      assert: "result.created != state.gone.created"
+      messageExpression: "args.stream + ' was deleted, and is back'"
+    - ops: [publish, stream.info]
+      onUnknown: Skip
+      if: "beganAfterChange()"
+      update: ["state.newest = {'seq': op == 'publish' ? result.seq : result.lastSeq, 'at': end}"]
+    - {ops: [stream.info], onUnknown: Skip, update: ["state.created = {'time': result.created, 'at': end}"]}
+    # A purge surely takes the messages that were known before it was asked for.
+    - ops: [stream.purge]
+      onUnknown: Skip
+      if: "!has(args.keep) && beganAfterChange() && has(state.newest) && state.newest.at < start"
+      let: ["through = has(args.below) ? [args.below - 1, state.newest.seq].min() : state.newest.seq"]
+      update: ["state.purged[args.?filter.orValue('>')] = {'through': through, 'at': end}"]
+    - {ops: [message.delete], onUnknown: Skip, if: "beganAfterChange()", update: ["state.deleted[args.seq] = end"]}
+    - ops: [stream.delete]
+      onUnknown: Skip
+      if: "has(state.created) && state.created.at < start"
+      update: ["state.gone = {'created': state.created.time, 'at': end}"]
+    - {ops: [stream.deleting], update: ["state.purged = {}"]}
+    - ops: [stream.deleting]
+      outcomes: [unknown]
+      update: ["state.purged = {}", "state.deleted = {}", "delete state.newest", "state.changed = end"]
+    examples:
+    - name: published-after-the-purge
+      expect: Pass
+      params: *defaults
+      events: |
+        {"op":"publish","result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"stream.purge","args":{"stream":"S"},"time":2}
+        {"op":"get","args":{"stream":"S"},"result":{"seq":2,"subject":"a"},"time":3}
+    - name: purged-and-back
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"publish","result":{"stream":"S","seq":1,"duplicate":false},"time":1}
+        {"op":"stream.purge","args":{"stream":"S"},"time":2}
+        {"op":"get","args":{"stream":"S"},"result":{"seq":1,"subject":"a"},"time":3}
+
+  - name: messages-expire-on-time
+    description: >-
+      A message is gone once it is older than its stream's max_age, or its bucket's TTL:
+      https://docs.nats.io/nats-concepts/jetstream/streams
+    scope: Workload
+    order: Reported
+    if: "(outcome != 'ok' || hasSettings() && maxAge() > duration('0s')) && !has(args.late) && isChecked()"
+    key: "[clusterName(), args.stream]"
+    afterGap: Reset
+    warmup: 0s
+    retain: {overdue: 10m, updated: 24h}
+    rules:
+    # A server that was paused may answer once before its timer fires.
+    - ops: [deliver, get, stream.info]
+      if: "hasExpiry()"
+      assert: "asked() < expiry() + params.lag && !(wasOverdueBefore() && asked() > state.overdue.at + duration('3s'))"
+      messageExpression: "args.stream + ' still has a message that expired at ' + string(expiry())"
+    - ops: [deliver, get, stream.info]
+      onUnknown: Skip
+      if: "hasExpiry() && asked() > expiry() + params.slack && !wasOverdueBefore()"
+      update: ["state.overdue = {'expiry': expiry(), 'at': end}"]
+    - {ops: [stream.updating, stream.deleting], update: ["state.updated = end"]}
+    - {ops: [stream.updating, stream.deleting], outcomes: [unknown], update: ["state.updated = end"]}
+    examples:
+    - name: young
+      expect: Pass
+      params: *defaults
+      events: |
+        {"op":"get","args":{"stream":"S"},"result":{"stored":"1970-01-01T00:00:01Z","settings":{"maxAge":"5s","messageTtls":false,"age":"1s"}},"time":3}
+    - name: outlives-its-max-age
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"get","args":{"stream":"S"},"result":{"stored":"1970-01-01T00:00:01Z","settings":{"maxAge":"5s","messageTtls":false,"age":"1s"}},"time":60}
+
+  - name: consumers-keep-their-settings
+    description: >-
+      A consumer is given only what its filter matches, and no more often than its max_deliver. A durable one is there
+      until it is deleted: https://docs.nats.io/nats-concepts/jetstream/consumers
+    scope: Workload
+    order: Reported
+    if: "(op == 'stream.deleting' || has(args.consumer)) && isChecked()"
+    key: "[clusterName(), args.stream, args.consumer]"
+    afterGap: Reset
+    warmup: 0s
+    # Anyone may have changed a consumer since, so its settings count for only so long.
+    retain: {settings: 10m, durable: 24h, change: 10m}
+    rules:
+    - name: delivery
+      ops: [deliver]
+      # An earlier one may have been sent under other settings.
+      if: "has(state.settings) && has(result.subject) && [asked(), timestamp(result.stored) - params.slack].max() > state.settings.since"
+      let:
+      # A redelivery may be from before its filter was changed.
+      - "isWanted = result.attempt > 1 || anyCovers(state.settings.filters, result.subject)"
+      - "isAllowed = state.settings.maxDeliver <= 0 || result.attempt <= state.settings.maxDeliver"
+      assert: "isWanted && isAllowed"
+      messageExpression: >-
+        args.consumer + ' was given number ' + string(result.seq) + ' of ' + args.stream
+        + (isWanted ? ' more often than its max_deliver' : ', which its filter does not match')
+    - name: found
+      ops: [consumer.info]
+      outcomes: [ok, fail]
+      if: "has(state.durable) && state.durable.at < start && !isClustered()"
+      assert: "!failedWith(10014)"
+      messageExpression: "args.consumer + ' of ' + args.stream + ' is not found, though it was not deleted'"
+    - ops: [consumer.info]
+      onUnknown: Skip
+      if: "!has(state.change) || start > state.change.at || args.call == 'create' && !state.change.deletes"
+      let:
+      - "isSame = has(state.settings) && [state.settings.filters, state.settings.maxDeliver] == [result.filters, result.maxDeliver]"
+      update:
+      - "state.settings = {'filters': result.filters, 'maxDeliver': result.maxDeliver, 'since': isSame ? state.settings.since : end}"
+      - "state.durable = {'sent': start, 'at': end}"
+    - {ops: [consumer.info], onUnknown: Skip, if: "!result.durable", update: ["delete state.durable"]}
+    - {ops: [consumer.changing], update: ["delete state.settings"]}
+    - ops: [consumer.changing]
+      outcomes: [unknown]
+      update: ["delete state.settings", "delete state.durable", "state.change = {'deletes': args.deletes, 'at': end}"]
+    - ops: [stream.deleting]
+      keys: "isOfStream(key)"
+      if: "has(state.durable) && affects(state.durable.sent)"
+      update: ["delete state.durable"]
+    examples:
+    - name: within-its-settings
+      expect: Pass
+      params: *defaults
+      events: |
+        {"op":"consumer.info","args":{"stream":"S","consumer":"c"},"result":{"filters":["a.*"],"maxDeliver":2,"durable":true},"time":1}
+        {"op":"deliver","args":{"stream":"S","consumer":"c"},"result":{"seq":1,"subject":"a.b","attempt":2,"stored":"1970-01-01T00:00:01Z"},"time":2}
+    - name: delivered-too-often
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"consumer.info","args":{"stream":"S","consumer":"c"},"result":{"filters":["a.*"],"maxDeliver":2,"durable":true},"time":1}
+        {"op":"deliver","args":{"stream":"S","consumer":"c"},"result":{"seq":1,"subject":"a.b","attempt":3,"stored":"1970-01-01T00:00:01Z"},"time":2}
+
+  - name: buckets-keep-the-last-value
+    description: >-
+      A key-value bucket gives the last value that it acknowledged, and refuses an update of any older revision:
+      https://docs.nats.io/nats-concepts/jetstream/key-value-store
+    severity: Critical
+    scope: Workload
+    order: Reported
+    if: "isChecked() && isBucket() && (op != 'get' || has(args.lastOf))"
+    key: "[clusterName(), streamName(), op == 'get' ? args.lastOf : args.subject]"
+    afterGap: Reset
+    warmup: 0s
+    retain: {last: 1h, acknowledged: 1h}
+    rules:
+    - name: get
+      ops: [get]
+      outcomes: [ok, fail]
+      if: "hasLastValue() && !isClustered() && isAnsweredSince(state.acknowledged) && (outcome == 'ok' || failedWith(10037))"
+      assert: "outcome == 'ok' && result.seq >= state.last.seq"
+      messageExpression: "args.lastOf + ' has lost its revision ' + string(state.last.seq)"
+    - name: update
+      ops: [publish]
+      onUnknown: Skip
+      if: "isNewMessage() && has(args.expected) && hasLastValue() && state.last.seq < result.seq"
+      assert: "args.expected >= state.last.seq"
+      messageExpression: >-
+        args.subject + ' took an update of revision ' + string(args.expected) + ', though it was at ' + string(state.last.seq)
+    - ops: [publish]
+      onUnknown: Skip
+      if: "isNewMessage() && (!has(state.last) || start > state.acknowledged || result.seq > state.last.seq)"
+      update: ["state.last = {'seq': result.seq, 'sent': start}", "state.acknowledged = end"]
+    - {ops: [delete], keys: "isOfStream(key)", if: "has(state.last) && state.last.seq == args.seq", update: ["delete state.last"]}
+    - ops: [stream.purging, stream.updating, stream.deleting]
+      keys: "isOfStream(key) && mayBePurged(key[2])"
+      if: "has(state.last) && affects(state.last.sent)"
+      update: ["delete state.acknowledged"]
+    - ops: [stream.purging, stream.updating, stream.deleting]
+      outcomes: [unknown]
+      keys: "isOfStream(key) && mayBePurged(key[2])"
+      if: "has(state.last) && affects(state.last.sent)"
+      update: ["delete state.last", "delete state.acknowledged"]
+    examples:
+    - name: last-value
+      expect: Pass
+      params: *defaults
+      events: |
+        {"op":"publish","args":{"subject":"$KV.b.k"},"result":{"stream":"KV_b","seq":2,"duplicate":false},"time":1}
+        {"op":"get","args":{"stream":"KV_b","lastOf":"$KV.b.k"},"result":{"seq":2,"settings":{"keeps":"last","maxAge":"0s"}},"time":2}
+    - name: two-updates-of-one-revision
+      expect: Violation
+      params: *defaults
+      events: |
+        {"op":"publish","args":{"subject":"$KV.b.k","expected":1},"result":{"stream":"KV_b","seq":2,"duplicate":false},"time":1}
+        {"op":"publish","args":{"subject":"$KV.b.k","expected":1},"result":{"stream":"KV_b","seq":3,"duplicate":false,"settings":{"keeps":"last","maxAge":"0s"}},"time":2}

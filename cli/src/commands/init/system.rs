@@ -78,6 +78,7 @@ impl System {
                 let question = "What is the shortest duplicate window among the streams? JetStream's default is 2m.";
                 let window = interview.ask("--duplicate-window", question, args.duplicate_window, duplicate_window)?;
                 params.push(("duplicateWindow", cel_duration(window.min(MAX_DUPLICATE_WINDOW))));
+                params.push(("trustDuplicateWindow", "true".into()));
             }
             System::Etcd | System::Http => {}
         }
@@ -109,7 +110,9 @@ impl System {
             (System::Zookeeper, Vantage::Client) => {
                 Some("Which paths do only these clients create and delete, and may all of them read?")
             }
-            (System::Nats, Vantage::Client) => Some("Which streams do only these clients purge or delete from?"),
+            (System::Nats, Vantage::Client) => {
+                Some("Which streams do only these clients purge, update or delete from?")
+            }
         }
     }
 }

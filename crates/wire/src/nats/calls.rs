@@ -126,6 +126,7 @@ impl ApiCall {
         let args = |fields: Fields| peer.args(fields).with("stream", stream);
         let called = |call: &str| args(Fields::new().with("call", call));
         let mut change = None;
+        let earlier = shared.catalog.version();
         let (expects, event) = match call {
             StreamCall::Create => (Expects::Stream, Some(("stream.info", called("create")))),
             StreamCall::Info => (Expects::Stream, Some(("stream.info", called("info")))),
@@ -192,7 +193,9 @@ impl ApiCall {
             }
         };
         let operation = event.map(|(op, args)| out.begin(op, args));
-        Some(ApiCall { operation, change, ..ApiCall::new(stream, expects, &shared.catalog, out) })
+        // A consumer's new filter is not learned from the change's own reply, which older deliveries may follow.
+        let version = if matches!(expects, Expects::Consumer) { earlier } else { shared.catalog.version() };
+        Some(ApiCall { operation, change, version, ..ApiCall::new(stream, expects, &shared.catalog, out) })
     }
 
     pub fn is_change(&self) -> bool {
