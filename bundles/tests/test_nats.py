@@ -5,16 +5,12 @@ import shutil
 import signal
 import time
 
-import nats
 import pytest
-from harness import free_port, program, run_healthy, until
+from harness import run_healthy, until
 from harness.workload import LONGEST_FAULT
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
-from nats_workload import FAULTS, Loop, Publisher, Puller
-
-# From the last event to the last verdict: maxDelay, and some to spare.
-HORIZON = 3
+from nats_workload import FAULTS, HORIZON, Janitor, Loop, Publisher, Puller, Reader, Shopper, start_nats
 
 
 @pytest.fixture
@@ -24,8 +20,7 @@ def sidecar(start_sidecar):
 
 @pytest.fixture
 def server(start_server, tmp_path):
-    port = free_port()
-    return start_server([program("nats-server"), "-a", "127.0.0.1", "-p", port, "-js", "-sd", tmp_path / "store"], port)
+    return start_nats(start_server, tmp_path / "store")
 
 
 @pytest.fixture
@@ -79,46 +74,17 @@ def test_a_message_that_vanishes_and_one_that_comes_twice(sidecar, server, loop)
     loop.run(js.add_stream(name="ORDERS", subjects=["orders.>"]))
     for region in ("eu", "us", "eu", "eu"):
         loop.run(js.publish(f"orders.new.{region}"))
+    # It shows that no mapping has taken the message out of the consumer's filter.
+    loop.run(js.get_msg("ORDERS", 3))
     loop.run(outsider.delete_msg("ORDERS", 3))
     subscription = loop.run(js.pull_subscribe("orders.*.eu", "billing"))
     assert fetch(loop, subscription, 2) == [1, 4]
 
     # No healthy server does this, so it is planted in the client.
-    subscription._sub._pending_queue.put_nowait(Msg(js._nc, reply="$JS.ACK.ORDERS.billing.1.4.3.0.0"))
+    subscription._sub._pending_queue.put_nowait(Msg(js._nc, "orders.new.eu", "$JS.ACK.ORDERS.billing.1.4.3.0.0"))
     assert fetch(loop, subscription, 1) == [4]
     sidecar.catches("deliveries-are-in-order")
     assert sidecar.violations("consumers-skip-no-message") == 1
-
-
-def test_messages_that_go_on_purpose_accuse_nobody(sidecar, server, loop):
-    js = loop.connect(server.port)
-
-    def fill(name, subjects="abcd", **limits):
-        loop.run(js.add_stream(name=name, subjects=[f"{name}.*"], **limits))
-        for subject in subjects:
-            loop.run(js.publish(f"{name}.{subject}", subject.encode()))
-
-    def read(name, count, **config):
-        return fetch(loop, loop.run(js.pull_subscribe(f"{name}.*", config=ConsumerConfig(**config))), count)
-
-    fill("deleted")
-    loop.run(js.delete_msg("deleted", 2))
-    assert read("deleted", 3) == [1, 3, 4]
-    fill("limited", "abbc", max_msgs_per_subject=1)
-    assert read("limited", 3) == [1, 3, 4]
-    fill("latest", "abbc")
-    assert read("latest", 3, deliver_policy="last_per_subject") == [1, 3, 4]
-    fill("purged")
-    loop.run(js.purge_stream("purged", subject="purged.b"))
-    assert read("purged", 3) == [1, 3, 4]
-    loop.run(js.delete_stream("purged"))
-    fill("purged", "dcba")
-    assert read("purged", 4, headers_only=True) == [1, 2, 3, 4]
-    with pytest.raises(nats.js.errors.NoStreamResponseError):
-        loop.run(js.publish("nowhere"))
-
-    sidecar.assert_silent(HORIZON)
-    assert sidecar.metric("telltale_violations_total") == 0
 
 
 def test_an_acknowledgement_that_comes_after_its_stream_was_deleted(sidecar, server, loop, start_proxy, cleanup):
@@ -131,7 +97,6 @@ def test_an_acknowledgement_that_comes_after_its_stream_was_deleted(sidecar, ser
     until(lambda: loop.run(js.stream_info("ORDERS")).state.messages, "the message to be stored")
     loop.run(js.delete_stream("ORDERS"))
     loop.run(js.add_stream(name="ORDERS", subjects=["orders"]))
-    until(lambda: sidecar.gaps().get("seq"), "a gap")
     proxy.heal()
     until(ack.done, "the acknowledgement")
     assert loop.run(js.publish("orders", b"new")).seq == ack.result().seq
@@ -140,7 +105,7 @@ def test_an_acknowledgement_that_comes_after_its_stream_was_deleted(sidecar, ser
 
 def test_a_healthy_workload(start_checking, server, loop, start_proxy, cleanup):
     before = loop.connect(server.port, wrapped=False)
-    loop.run(before.add_stream(name="ORDERS", subjects=["orders.>"]))
+    loop.run(before.add_stream(name="ORDERS", subjects=["orders.>"], allow_direct=True))
     for _ in range(20):
         loop.run(before.publish("orders.new.eu", b"from before"))
     loop.disconnect()
@@ -156,6 +121,9 @@ def test_a_healthy_workload(start_checking, server, loop, start_proxy, cleanup):
         Puller(loop, second, "orders.>", "shared"),
         Puller(loop, first, "orders.paid.*", "filtered"),
     ]
+
+    janitor = Janitor(loop, loop.connect(server.port, timeout=10))
+    others = [janitor, Reader(loop, first, "shared"), *(Shopper(loop, js) for js in (first, second))]
 
     async def take(message):
         pass
@@ -182,8 +150,13 @@ def test_a_healthy_workload(start_checking, server, loop, start_proxy, cleanup):
         server.process.send_signal(signal.SIGCONT)
 
     def restart(choices):
-        server.stop()
-        server.start()
+        with janitor.lock:
+            server.stop()
+            server.start()
 
-    faults = {"crash": lambda choices: server.restart(), "freeze": freeze, "partition": partition, "restart": restart}
-    run_healthy(sidecar, publishers + pullers, faults, horizon=HORIZON)
+    def crash(choices):
+        with janitor.lock:
+            server.restart()
+
+    faults = {"crash": crash, "freeze": freeze, "partition": partition, "restart": restart}
+    run_healthy(sidecar, publishers + pullers + others, faults, horizon=HORIZON)

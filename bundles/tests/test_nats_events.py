@@ -1,0 +1,175 @@
+"""The NATS bundle on events that a real server gives only by chance, or after minutes."""
+
+import datetime
+import json
+import subprocess
+
+from harness.sidecar import BUNDLES, CLI
+
+KEEPS_ALL = {"duplicateWindow": "2m", "maxAge": "0s", "keeps": "all", "messageTtls": False, "age": "0s"}
+EXPIRES = {**KEEPS_ALL, "maxAge": "5s"}
+KEEPS = "streams-keep-their-messages"
+
+
+def event(op, time, args=(), result=(), outcome="ok"):
+    start, end = time if isinstance(time, tuple) else (time, time)
+    return {"op": op, "args": dict(args), "result": dict(result), "outcome": outcome, "start": start, "end": end}
+
+
+def stamp(seconds):
+    return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).isoformat()
+
+
+def publish(time, seq, subject="a", **args):
+    return event("publish", time, {"subject": subject, **args}, {"seq": seq, "duplicate": False, "settings": KEEPS_ALL})
+
+
+def info(time, last, messages=None, clustered=False, **result):
+    state = {"firstSeq": 1, "lastSeq": last, "messages": last if messages is None else messages, "leaderless": False}
+    described = {"created": "", "subjects": ["a"], "settings": KEEPS_ALL}
+    return event("stream.info", time, {"clustered": clustered}, {**state, **described, **result})
+
+
+def not_found(time, op="stream.info", error=10059, settings=KEEPS_ALL, **args):
+    return event(op, time, args, {"error": error, "settings": settings}, "fail")
+
+
+def listed(time, names, subject):
+    return event("stream.list", time, {"subject": subject}, {"names": names})
+
+
+def get(time, stored, settings=EXPIRES):
+    return event("get", time, {"seq": 1}, {"seq": 1, "subject": "a", "stored": stamp(stored), "settings": settings})
+
+
+def deliver(time, seq, skipped=(), filters=("a",), whole=True, subject="a", attempt=1):
+    args = {"consumer": "c", "filters": filters, "wholeStream": whole}
+    result = {"seq": seq, "skipped": skipped, "subject": subject, "attempt": attempt, "stored": stamp(1)}
+    return event("deliver", time, args, result)
+
+
+def change(op, time, **args):
+    return event(op, time, args, outcome="unknown")
+
+
+def changes(since):
+    """More than the engine keeps for keys that have no state yet."""
+    return [change(f"stream.{verb}", since + n) for n in range(10) for verb in ("purging", "updating", "deleting")]
+
+
+def consumer(time, delivered=0):
+    result = {"filters": ["a"], "maxDeliver": 2, "durable": True, "delivered": delivered}
+    return event("consumer.info", time, {"consumer": "c", "call": "info"}, result)
+
+
+# Each has the checker that must fail, or None.
+CASES = {
+    "cluster-is-behind-once": (
+        None,
+        [publish(1, 6), info(2, 3, clustered=True), info(3, 6), info(50, 3, clustered=True)],
+    ),
+    "cluster-stays-behind": (KEEPS, [publish(1, 6), info(2, 3, clustered=True), info(50, 3, clustered=True)]),
+    "cluster-has-no-leader": (None, [publish(1, 6), *(info(t, 3, clustered=True, leaderless=True) for t in (2, 50))]),
+    "cluster-lacks-it-once": (
+        None,
+        [publish(1, 1), not_found(2, clustered=True), publish(3, 2), not_found(50, clustered=True)],
+    ),
+    "cluster-has-lost-it": ("streams-do-not-vanish", [publish(1, 1), *(not_found(t, clustered=True) for t in (2, 50))]),
+    "subject-is-lost": ("streams-do-not-vanish", [listed(1, ["subject-is-lost"], "a.>"), listed(2, [], "a.>")]),
+    "subject-is-another": (None, [listed(1, ["subject-is-another"], "a.>"), listed(2, [], "a.b")]),
+    "list-lacks-an-import": (None, [publish(1, 1), event("stream.list", 2, result={"names": []})]),
+    "another-server-lacks-it": (None, [publish(1, 1), not_found(2, server="other")]),
+    "answer-overlaps-a-publish": (None, [publish(2, 1), info((1, 3), 0)]),
+    "hole": (KEEPS, [publish(1, 1), publish(2, 6), info(3, 6, messages=5, clustered=True)]),
+    "hole-by-limits": (None, [publish(1, 1), info(3, 6, messages=5, settings={**KEEPS_ALL, "keeps": "some"})]),
+    "hole-by-age": (None, [publish(1, 1), info(9, 6, messages=5, settings=EXPIRES)]),
+    "consumer-is-past-the-end": (KEEPS, [consumer(1, delivered=6), info(2, 3)]),
+    "replica-lacks-it": (
+        None,
+        [publish(1, 1), *(not_found(t, "get", 10037, seq=1, direct=True, clustered=True) for t in (9, 50))],
+    ),
+    "direct-get-lacks-it": (KEEPS, [publish(1, 1), not_found(9, "get", 10037, seq=1, direct=True)]),
+    "settings-are-from-before-an-update": (
+        None,
+        [
+            change("stream.updating", (2, 3)),
+            publish(4, 1),
+            not_found(5, "get", 10037, {**KEEPS_ALL, "age": "4s"}, seq=1),
+        ],
+    ),
+    "purge-shows-before-its-reply": (
+        None,
+        [publish(2, 1), deliver(3, 2, [1]), info(3, 2, 1), change("stream.purging", (1, 9))],
+    ),
+    "ack-comes-after-the-purge": (
+        None,
+        [
+            change("stream.purging", (2, 3)),
+            publish((1, 4), 1),
+            deliver(5, 2, [1]),
+            change("stream.purging", (3, 6), late=True),
+        ],
+    ),
+    "loss-soon-after-a-purge": (
+        "consumers-skip-no-message",
+        [
+            change("stream.purging", (2, 3)),
+            publish(4, 1),
+            deliver(5, 2, [1]),
+            change("stream.purging", (3, 6), late=True),
+        ],
+    ),
+    "loss-above-a-purge": (
+        "consumers-skip-no-message",
+        [publish(1, 5), change("stream.purging", 2, below=5), deliver(3, 6, [5])],
+    ),
+    "loss-beside-a-purge": (
+        "consumers-skip-no-message",
+        [publish(1, 1), get(2, 1, KEEPS_ALL), change("stream.purging", 3, filter="b"), deliver(4, 2, [1])],
+    ),
+    "purge-may-take-a-mapped-one": (None, [publish(1, 1), change("stream.purging", 3, filter="b"), deliver(4, 2, [1])]),
+    "skipped-one-may-be-mapped": (None, [publish(1, 1), deliver(2, 2, [1], whole=False)]),
+    "skipped-one-was-not-mapped": (
+        "consumers-skip-no-message",
+        [publish(1, 1), get(2, 1, KEEPS_ALL), deliver(3, 2, [1], whole=False)],
+    ),
+    "deletion-shows-before-its-reply": (
+        None,
+        [publish(1, 1, id="x"), not_found(3), publish(4, 1, id="y"), change("stream.deleting", (2, 9))],
+    ),
+    "loss-after-a-deletion": (KEEPS, [publish(1, 9), change("stream.deleting", 2), publish(3, 1), info(4, 0)]),
+    "loss-after-many-changes": ("consumers-skip-no-message", [*changes(100), publish(120, 1), deliver(121, 2, [1])]),
+    "going-back-after-many": ("publishes-are-stored-in-order", [*changes(200), publish(220, 2), publish(221, 1)]),
+    "id-twice-after-many": ("one-id-one-message", [*changes(300), publish(320, 1, id="x"), publish(321, 2, id="x")]),
+    "first-time-is-not-set": (None, [info(60, 1, stored=stamp(0), settings=EXPIRES)]),
+    # nats-server#3653
+    "expired-and-read-twice": ("messages-expire-on-time", [get(8, 1), get(12, 1)]),
+    "expired-long-ago": ("messages-expire-on-time", [info(60, 1, stored=stamp(1), settings=EXPIRES)]),
+    "expired-during-a-pause": (None, [get(12, 1), get(12.5, 1)]),
+    "has-its-own-ttl": (None, [get(60, 1, {**EXPIRES, "messageTtls": True})]),
+    "max-age-may-have-been-raised": (None, [get(2000, 1000, {**EXPIRES, "age": "1999s"})]),
+    # nats-server#3361
+    "delivered-too-often": ("consumers-keep-their-settings", [consumer(1), deliver(2, 1, attempt=3)]),
+    "delivered-past-its-filter": ("consumers-keep-their-settings", [consumer(1), deliver(2, 1, subject="b")]),
+    "filter-is-being-changed": (
+        None,
+        [consumer(1), deliver(3, 1, subject="b"), change("consumer.changing", (2, 4), consumer="c", deletes=False)],
+    ),
+}
+
+
+def test_each_case_ends_as_it_should():
+    """Each has a cluster of its own, so one replay does for all."""
+    events = []
+    for name, (_, own) in CASES.items():
+        for each in own:
+            named = {"stream": name}
+            args = {"cluster": name, "server": "a", **each["args"], **({} if each["op"] == "publish" else named)}
+            events.append({**each, "args": args, "result": {**each["result"], **named}})
+    lines = "".join(json.dumps(each) + "\n" for each in sorted(events, key=lambda each: each["end"]))
+    command = [CLI, "check", BUNDLES / "nats/bundle.yaml", "-", "-o", "json"]
+    report = json.loads(subprocess.run(command, input=lines, capture_output=True, text=True).stdout)
+
+    assert not report["rejected"] and not any(checker["errors"] for checker in report["checkers"]), report["checkers"]
+    found = {(key if isinstance(key := each["key"], str) else key[0], each["checker"]) for each in report["violations"]}
+    assert found == {(name, checker) for name, (checker, _) in CASES.items() if checker}
