@@ -67,10 +67,10 @@ class Loop:
 
 
 class Publisher:
-    """It sends an id again after a time-out, and sometimes for no reason."""
+    """If it `retries`, it sends an id again after a time-out, and sometimes for no reason."""
 
-    def __init__(self, loop, js):
-        self.loop, self.js = loop, js
+    def __init__(self, loop, js, retries=True):
+        self.loop, self.js, self.retries = loop, js, retries
         self.errors = 0
         self.unconfirmed = None
 
@@ -82,6 +82,8 @@ class Publisher:
                 self.unconfirmed = None
         except FAULTS:
             self.errors += 1
+        if not self.retries:
+            self.unconfirmed = None
         time.sleep(choices.uniform(0, 0.03))
 
     async def publish(self, subject, message_id, *, in_background):

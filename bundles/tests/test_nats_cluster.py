@@ -14,6 +14,7 @@ from nats_workload import FAULTS, HORIZON, Janitor, Loop, Publisher, Puller, Rea
 pytestmark = pytest.mark.skipif("TELLTALE_CHECKS" not in os.environ, reason="it is slow; set TELLTALE_CHECKS")
 # Longer than a follower waits before it calls an election.
 ELECTION_SECONDS = 10
+CATCH_UP_SECONDS = 30
 
 
 @pytest.fixture
@@ -27,7 +28,8 @@ def servers(start_server, tmp_path):
     ]
 
 
-def has_racing_updates():
+def is_old():
+    """2.9 lets updates race. Its replicas also come to differ if leaders change while it refuses duplicates."""
     return version("nats-server") < (2, 10)
 
 
@@ -44,7 +46,7 @@ def test_two_updates_of_one_revision(start_checking, servers, cleanup, replicas)
         updates = (bucket.update("lock", owner, last=revision) for owner in (b"a", b"b"))
         return sum(isinstance(result, int) for result in await asyncio.gather(*updates, return_exceptions=True))
 
-    if replicas > 1 and has_racing_updates():
+    if replicas > 1 and is_old():
         until(lambda: loop.run(race()) == 2, "both updates to be taken")
         sidecar.catches_only("buckets-keep-the-last-value")
     else:
@@ -72,16 +74,25 @@ def test_a_healthy_cluster(start_checking, servers, start_proxy, cleanup):
     steps = [janitor, patiently(lambda: Puller(loop, clients[0], "orders.paid.*", "filtered"))]
     for js in clients:
         steps.append(patiently(lambda js=js: Puller(loop, js, "orders.>", "shared")))
-        steps.append(patiently(lambda js=js: Shopper(loop, js, replicas=1 if has_racing_updates() else 3)))
-        steps += [Publisher(loop, js), Reader(loop, js, "shared")]
+        steps.append(patiently(lambda js=js: Shopper(loop, js, replicas=1 if is_old() else 3)))
+        steps += [Publisher(loop, js, retries=not is_old()), Reader(loop, js, "shared")]
     pushed = ConsumerConfig(ack_wait=1)
     patiently(lambda: loop.run(clients[1].subscribe("orders.new.>", durable="pushed", cb=take, config=pushed)))
     patiently(lambda: loop.run(clients[2].subscribe("orders.>", ordered_consumer=True, cb=take, idle_heartbeat=0.5)))
 
     def recover():
+        due = time.monotonic() + CATCH_UP_SECONDS
+
         def is_current():
+            nonlocal due
             group = loop.run(clients[0].stream_info("ORDERS")).cluster
-            return group.leader and all(replica.current for replica in group.replicas)
+            behind = [servers[int(replica.name[1:])] for replica in group.replicas or () if not replica.current]
+            # A replica of 2.10.27 has been seen to stay behind for good.
+            if group.leader and len(behind) == 1 and time.monotonic() > due:
+                with janitor.lock:
+                    behind[0].restart()
+                due = time.monotonic() + CATCH_UP_SECONDS
+            return group.leader and not behind
 
         until(is_current, "every replica to catch up", ignoring=FAULTS)
 
