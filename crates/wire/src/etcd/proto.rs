@@ -227,8 +227,16 @@ pub enum Response {
 pub struct WatchRequest {
     #[prost(message, tag = 1)]
     pub create_request: Option<WatchCreateRequest>,
+    #[prost(message, tag = 2)]
+    pub cancel_request: Option<WatchCancelRequest>,
     #[prost(message, tag = 3)]
     pub progress_request: Option<()>,
+}
+
+#[derive(Message)]
+pub struct WatchCancelRequest {
+    #[prost(int64, tag = 1)]
+    pub watch_id: i64,
 }
 
 #[derive(Message)]

@@ -16,6 +16,8 @@ const CHANGE_WEIGHT: usize = 1024;
 pub struct Watch {
     pub start: i64,
     pub has_chosen_id: bool,
+    /// The client has asked to end it. etcd then makes notices without it, and they may overtake the reply.
+    pub is_cancelled: bool,
     args: Value,
     /// How many requests for progress the stream had before this watch's request.
     earlier_progress_requests: u64,
@@ -43,6 +45,7 @@ impl Watch {
             .with("watch", Value::Int(number));
         Watch {
             start: request.start_revision,
+            is_cancelled: false,
             has_chosen_id: request.watch_id != 0,
             args: args.into(),
             earlier_progress_requests,

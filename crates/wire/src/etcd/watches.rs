@@ -33,6 +33,9 @@ impl Watches {
             self.weight += watch.weight();
             self.requested.push_back(watch);
         }
+        if let Some(watch) = request.cancel_request.and_then(|cancel| self.by_id.get_mut(&cancel.watch_id)) {
+            watch.is_cancelled = true;
+        }
         self.progress_requests += u64::from(request.progress_request.is_some());
     }
 
@@ -87,7 +90,7 @@ impl Watches {
             out.skip("etcd progress notices for too many watches");
         }
         for watch in self.by_id.values_mut().take(MAX_FACTS) {
-            if watch.is_covered_by(self.progress_notices, header.revision) {
+            if !watch.is_cancelled && watch.is_covered_by(self.progress_notices, header.revision) {
                 watch.progress(header, out);
             }
         }

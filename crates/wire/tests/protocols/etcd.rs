@@ -259,12 +259,14 @@ fn a_progress_notice_is_reported_even_if_it_goes_back() {
 }
 
 #[test]
-fn a_notice_for_all_watches_leaves_out_one_that_may_be_newer() {
+fn a_notice_for_all_watches_leaves_out_one_that_may_be_newer_or_is_cancelled() {
     let start = [ask_for_progress(), create(&[int(3, 4)]), notice(0, 9, &[int(3, 1)])];
     let spans_after = |steps: &[Step]| spans(start.iter().chain(steps).cloned());
     assert_eq!(spans_after(&[notice(-1, 9, &[])]), json!([]));
     assert_eq!(spans_after(&[notice(-1, 9, &[]), ask_for_progress(), notice(-1, 9, &[])]), json!([[3, 9]]));
     assert_eq!(spans_after(&[ask_for_progress(), notice(-1, 10, &[])]), json!([[3, 10]]));
+    let cancel = client(message(1, &nested(2, &[int(1, 0)])));
+    assert_eq!(spans_after(&[cancel, ask_for_progress(), notice(-1, 10, &[])]), json!([]));
 }
 
 #[test]
