@@ -57,6 +57,8 @@ pub struct Redis {
     subscriptions: Subscriptions,
     is_resp3: bool,
     is_monitor: bool,
+    /// The client speaks HTTP. The reply shows whether it is mistaken, or the bundle is.
+    is_http: bool,
     /// It has sent `READONLY`. A cluster's primary that becomes a replica then goes on serving its reads.
     accepts_lag: bool,
     view: Option<View>,
@@ -113,6 +115,9 @@ impl Decoder for Redis {
     }
 
     fn client(&mut self, bytes: &[u8], servers: &mut Servers, out: &mut Reporter) -> Result<usize, Stop> {
+        if self.is_http {
+            return Ok(bytes.len());
+        }
         if self.requests.is_idle() && bytes.first() != Some(&b'*') {
             let Some((line, consumed)) = resp::line(bytes)? else { return Ok(0) };
             self.request(&inline::words(line)?, false, servers, out)?;
@@ -131,6 +136,14 @@ impl Decoder for Redis {
     }
 
     fn server(&mut self, bytes: &[u8], servers: &mut Servers, out: &mut Reporter) -> Result<usize, Stop> {
+        if self.is_http {
+            let is_http_server = self.replies.is_idle() && bytes.starts_with(b"H");
+            return Err(if is_http_server {
+                Stop::Malformed("a reply in HTTP")
+            } else {
+                Stop::Irrelevant("an HTTP request")
+            });
+        }
         let front = self.due.front().map(|(due, _)| due);
         // What a replica is sent first is not RESP.
         if matches!(front, Some(Due::Replication)) && self.replies.is_idle() && bytes.first() != Some(&b'-') {

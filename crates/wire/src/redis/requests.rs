@@ -28,7 +28,10 @@ impl Redis {
         let in_transaction = self.transaction.is_some();
         let due = match (&*name, words) {
             // Redis closes the connection at these.
-            (b"POST" | b"HOST:", _) => return Err(Stop::Irrelevant("an HTTP request")),
+            (b"POST" | b"HOST:", _) => {
+                self.is_http = true;
+                return Ok(());
+            }
             (b"CLIENT", [reply, mode]) if reply.is("REPLY") && !in_transaction => {
                 let due = self.set_silence(mode);
                 is_silent &= due.is_none();

@@ -184,6 +184,15 @@ fn a_refused_select_is_taken_back_unless_commands_relied_on_it() {
 }
 
 #[test]
+fn http_is_the_wrong_protocol_only_if_the_server_speaks_it_too() {
+    for request in ["GET /a HTTP/1.1\r\nHost: h\r\n\r\n", "POST /a HTTP/1.1\r\nHost: h\r\n\r\n"] {
+        let stops = |reply| primary().client(request).server(reply).stops.clone();
+        assert_eq!(stops("HTTP/1.1 200 OK\r\n\r\n"), [Stop::Malformed("a reply in HTTP")]);
+        assert_eq!(stops("-ERR wrong number of arguments\r\n"), [Stop::Irrelevant("an HTTP request")]);
+    }
+}
+
+#[test]
 fn a_refused_select_of_the_database_in_use_changes_nothing() {
     assert_cases(&[("SELECT 0; DEL k", "-ERR unsupported command|:1", &["del 0 k ok {found:true}"])]);
 }
