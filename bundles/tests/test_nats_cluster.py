@@ -11,7 +11,7 @@ from harness import free_port, run_healthy, until, version
 from nats.js.api import ConsumerConfig
 from nats_workload import FAULTS, HORIZON, Janitor, Loop, Publisher, Puller, Reader, Shopper, start_nats
 
-pytestmark = pytest.mark.skipif("TELLTALE_CHECKS" not in os.environ, reason="it is slow; set TELLTALE_CHECKS")
+__test__ = "TELLTALE_CHECKS" in os.environ
 # Longer than a follower waits before it calls an election.
 ELECTION_SECONDS = 10
 CATCH_UP_SECONDS = 30

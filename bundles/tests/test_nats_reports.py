@@ -7,7 +7,6 @@ import collections
 import contextlib
 import json
 import shutil
-import subprocess
 
 import nats
 import pytest
@@ -397,7 +396,7 @@ def outline(event):
     return json.dumps([event["op"], outcome, blank(event["args"]), blank(result)], sort_keys=True)
 
 
-def test_the_tap_and_the_wrapper_agree_and_suit_the_released_bundle(start_sidecar, start_tap, server, loop, tmp_path):
+def test_the_tap_and_the_wrapper_agree_and_suit_the_released_bundle(start_sidecar, start_tap, server, loop):
     sidecar, tapped = start_sidecar("nats"), start_tap(shipped("nats", [server.port]))
     with tapped.tail() as tapped_events:
         js = loop.connect(server.port)
@@ -415,10 +414,6 @@ def test_the_tap_and_the_wrapper_agree_and_suit_the_released_bundle(start_sideca
 
     assert count(tapped_events) == count(events)
 
-    released = subprocess.run(["git", "show", "6e0033a:./nats/bundle.yaml"], cwd=BUNDLES, capture_output=True)
-    if released.returncode:
-        pytest.skip("the rest needs the repository's whole history")
-    sidecar.bundle = tmp_path / "released.yaml"
-    sidecar.bundle.write_bytes(released.stdout)
+    sidecar.bundle = BUNDLES / "tests/released/nats-0.1.0.yaml"
     assert sidecar.accusers(events) == set()
     assert len(sidecar.accusers([event for event in events if "standIn" not in event["args"]])) == 3
