@@ -163,9 +163,13 @@ class Try:
         replies = self._own_replies(error)
         if self._sweep:
             self._sweep.end(is_over=error is None or _was_not_run(error))
+        # The keys of one command share its reply.
+        as_sent: dict[int, Any] = {}
         for pending in self._open:
             if replies and not (pending.lost_tries and _is_retried(error)):
-                pending.answer(self._as_sent(replies[pending.index]))
+                if pending.index not in as_sent:
+                    as_sent = {pending.index: self._as_sent(replies[pending.index])}
+                pending.answer(as_sent[pending.index])
             elif self._call and pending.spans_tries:
                 pending.lost_tries += not replies
                 self._call.unanswered[pending.index, pending.step.key] = pending

@@ -145,6 +145,15 @@ def test_the_client_behaves_as_before(sidecar, start_redis, caplog):
     assert telltale_redis.wrap(other, server="main") is other and "will not be checked" in caplog.text
 
 
+def test_the_reply_to_many_keys_is_read_once(sidecar, start_redis, monkeypatch):
+    client, keys = connect(start_redis().port, decode_responses=True), [f"key:{n}" for n in range(100)]
+    client.mset(dict.fromkeys(keys, "value"))
+    encode, encoded = type(client.get_encoder()).encode, []
+    monkeypatch.setattr(type(client.get_encoder()), "encode", lambda self, it: encoded.append(it) or encode(self, it))
+    assert client.mget(keys) == ["value"] * len(keys)
+    assert encoded.count("value") == len(keys)
+
+
 def test_a_healthy_workload(start_checking, start_redis, start_proxy, cleanup):
     # With no fsync a write is in the file before it is acknowledged, which is enough for a crash of the process.
     server = start_redis("--appendonly", "yes", "--appendfsync", "no")
