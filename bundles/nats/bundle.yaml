@@ -16,6 +16,8 @@ spec:
     mapsSubjects: "true"
     # How far the servers' clocks may differ from the pods'.
     slack: "duration('1s')"
+    # How far two pods' clocks may differ, once Telltale has corrected them.
+    skew: "duration('20ms')"
     # For how long a cluster's answers may be out of date, as while it changes leaders.
     lag: "duration('30s')"
   events: {maxDelay: 1s}
@@ -42,6 +44,9 @@ spec:
     "failedWith(code)": "outcome == 'fail' && result.error == code"
     # The server cannot have answered before this. It cannot have delivered before the subscription was made.
     "asked()": "start - duration(args.?age.orValue('0s'))"
+    # A moment is when an event ended, by its pod's clock. `after` is the latest that this event's clock can have shown then.
+    "moment()": "{'at': end, 'node': node}"
+    "after(moment)": "moment.node == node ? moment.at : moment.at + params.skew"
     # A direct get may be answered by any replica, however far behind, and its "not found" by a mirror.
     "isAnsweredSince(time)": >-
       !args.?direct.orValue(false) ? asked() > time : !isClustered() && asked() > time + (outcome == 'ok' ? duration('0s') : params.slack)
@@ -49,15 +54,15 @@ spec:
     # The stream's settings, as the sender last saw them. They are null if it has not.
     "hasSettings()": "result.?settings.orValue(null) != null"
     "settingsSeen()": "end - duration(result.settings.age)"
-    "hasCurrentSettings()": "hasSettings() && (!has(state.updated) || settingsSeen() >= state.updated)"
+    "hasCurrentSettings()": "hasSettings() && (!has(state.updated) || settingsSeen() >= after(state.updated))"
     "maxAge()": "duration(result.settings.maxAge)"
     "isUnexpired(sent)": "maxAge() == duration('0s') || end < sent + maxAge() - params.slack"
 
     # stream.purging, stream.updating, stream.deleting and consumer.changing always end as unknown, if they do anything.
     # So a plain rule for one makes failures inconclusive from the request on, and a rule with `outcomes: [unknown]` then
     # clears the state. A second, `late` one follows, for publishes that were sent in time and acknowledged after the first.
-    "affects(sent)": "!has(args.late) || sent <= start"
-    "beganAfterChange()": "!has(state.changed) || asked() > state.changed"
+    "affects(sent)": "!has(args.late) || sent <= start + params.skew"
+    "beganAfterChange()": "!has(state.changed) || asked() > after(state.changed)"
 
     # For one-id-one-message.
     "messageId()": "op == 'publish' ? args.id : result.id"
@@ -78,27 +83,27 @@ spec:
     "keepsAll()": "hasCurrentSettings() && result.settings.keeps == 'all'"
     "isKept()": "has(state.kept) && asked() > state.kept.at && keepsAll() && isUnexpired(state.kept.sent)"
     "asksForKept()": >-
-      has(args.seq) && !has(args.nextOf) && isAnsweredSince(state.newest.at) && isKept() && state.kept.holes == 0
+      has(args.seq) && !has(args.nextOf) && isAnsweredSince(after(state.newest)) && isKept() && state.kept.holes == 0
       && state.kept.seq <= args.seq && args.seq <= state.newest.seq && !(args.seq in state.deleted)
     "contradicts()": >-
-      op == 'get' ? failedWith(10037) && asksForKept() : asked() > state.newest.at && result.lastSeq < state.newest.seq
+      op == 'get' ? failedWith(10037) && asksForKept() : asked() > after(state.newest) && result.lastSeq < state.newest.seq
     "reached()": "op == 'stream.info' ? result.lastSeq : result.delivered"
 
     # For streams-do-not-vanish: the streams that this answer leaves out, though the same server had them before.
-    "wasShown(proof)": "proof.server == args.server && proof.at < start"
+    "wasShown(proof)": "proof.server == args.server && after(proof) < start"
     "isAskedFor(stream)": >-
       !has(args.subject) || size(result.names) == 0
       && (has(stream.subjects) ? anyCovers(stream.subjects, args.subject) : stream.foundBy == args.subject)
-    "isUnchanged(name)": "!(name in state.changed) || asked() > state.changed[name]"
+    "isUnchanged(name)": "!(name in state.changed) || asked() > after(state.changed[name])"
     "deniedStreams()": >-
       op == 'stream.list'
       ? state.described.filter(name, !(name in result.names) && wasShown(state.described[name]) && isAskedFor(state.described[name]))
       : [args.stream].filter(name, failedWith(10059) && name in state.used && wasShown(state.used[name]))
 
     # For removed-messages-stay-removed.
-    "isAnsweredAfter(removal)": "isAnsweredSince(removal + (isClustered() ? params.lag : duration('0s')))"
+    "isAnsweredAfter(removal)": "isAnsweredSince(after(removal) + (isClustered() ? params.lag : duration('0s')))"
     "wasPurged(filter, number)": >-
-      filter in state.purged && number <= state.purged[filter].through && isAnsweredAfter(state.purged[filter].at)
+      filter in state.purged && number <= state.purged[filter].through && isAnsweredAfter(state.purged[filter])
 
     # For messages-expire-on-time.
     "expiry()": "timestamp(result.stored) + maxAge()"
@@ -108,7 +113,8 @@ spec:
       && expiry() < settingsSeen() + duration('10m') && timestamp(result.stored) > timestamp(0)
     "wasOverdueBefore()": "has(state.overdue) && state.overdue.expiry == expiry()"
 
-    # For buckets-keep-the-last-value.
+    # For buckets-keep-the-last-value. With a domain or an API prefix, a client puts that before a key's subject.
+    "withoutApiPrefix(subject)": "subject.substring([subject.indexOf('$KV.'), 0].max())"
     "hasLastValue()": "has(state.last) && hasSettings() && result.settings.keeps != 'some' && isUnexpired(state.last.sent)"
 
   checkers:
@@ -162,6 +168,7 @@ spec:
         duplicateWindow: "duration('2m')"
         mapsSubjects: "true"
         slack: "duration('1s')"
+        skew: "duration('20ms')"
         lag: "duration('30s')"
       events: |
         {"op":"publish","args":{"id":"a"},"result":{"stream":"S","seq":1,"duplicate":false},"time":1}
@@ -419,10 +426,12 @@ spec:
     # The stream reaches to `newest`. From `kept` on it has every message, but for so many holes and the `deleted`.
     retain: {newest: 24h, kept: 24h, deleted: 25h, changed: 1h, updated: 24h, contradicted: 1h}
     rules:
+    # An update that changes nothing that its sender knew of may still undo another pod's.
+    - {ops: [stream.info], onUnknown: Skip, if: "has(state.updated) && args.?call.orValue('') == 'update'", update: ["delete state.kept"]}
     - name: tail
       ops: [stream.info]
       onUnknown: Skip
-      if: "has(state.newest) && asked() > state.newest.at && !result.leaderless"
+      if: "has(state.newest) && asked() > after(state.newest) && !result.leaderless"
       # A cluster is given time to correct itself.
       assert: "!contradicts() || isClustered() && start < state.contradicted + params.lag"
       messageExpression: >-
@@ -454,11 +463,11 @@ spec:
     - ops: [publish]
       onUnknown: Skip
       if: "isNewMessage() && beganAfterChange() && (!has(state.newest) || start > state.newest.at || result.seq > state.newest.seq)"
-      update: ["state.newest = {'seq': result.seq, 'at': end}"]
+      update: ["state.newest = {'seq': result.seq, 'at': end, 'node': node}"]
     - ops: [stream.info, consumer.info]
       onUnknown: Skip
       if: "beganAfterChange() && (!has(state.newest) || reached() > state.newest.seq)"
-      update: ["state.newest = {'seq': reached(), 'at': end}"]
+      update: ["state.newest = {'seq': reached(), 'at': end, 'node': node}"]
     - ops: [publish]
       onUnknown: Skip
       if: "isNewMessage() && beganAfterChange() && (!has(state.kept) || hasSettings() && !isUnexpired(state.kept.sent))"
@@ -474,8 +483,8 @@ spec:
       update: ["state.kept = {'seq': first, 'holes': holes, 'sent': asked(), 'at': end}"]
     - {ops: [delete], update: ["state.deleted[args.seq] = true"]}
     - {ops: [stream.purging, stream.updating, stream.deleting], update: ["delete state.kept"]}
-    - {ops: [stream.purging, stream.updating, stream.deleting], outcomes: [unknown], update: ["delete state.kept", "state.changed = end"]}
-    - {ops: [stream.updating, stream.deleting], outcomes: [unknown], update: ["state.updated = end"]}
+    - {ops: [stream.purging, stream.updating, stream.deleting], outcomes: [unknown], update: ["delete state.kept", "state.changed = moment()"]}
+    - {ops: [stream.updating, stream.deleting], outcomes: [unknown], update: ["state.updated = moment()"]}
     # Only a deletion takes the numbers back.
     - {ops: [stream.deleting], outcomes: [unknown], update: ["delete state.newest", "delete state.contradicted"]}
     examples:
@@ -538,20 +547,20 @@ spec:
     - ops: [publish, stream.info, consumer.info]
       onUnknown: Skip
       if: "isUnchanged(streamName())"
-      update: ["state.used[streamName()] = {'server': args.server, 'at': end}"]
+      update: ["state.used[streamName()] = {'server': args.server, 'at': end, 'node': node}"]
     - ops: [stream.info]
       onUnknown: Skip
       if: "isUnchanged(args.stream)"
-      update: ["state.described[args.stream] = {'server': args.server, 'at': end, 'subjects': result.subjects}"]
+      update: ["state.described[args.stream] = {'server': args.server, 'at': end, 'node': node, 'subjects': result.subjects}"]
     - ops: [stream.list]
       onUnknown: Skip
       each: "result.names"
       if: "checked(item) && isUnchanged(item) && !(item in state.described)"
-      update: ["state.described[item] = {'server': args.server, 'at': end, 'foundBy': args.?subject.orValue(null)}"]
+      update: ["state.described[item] = {'server': args.server, 'at': end, 'node': node, 'foundBy': args.?subject.orValue(null)}"]
     - {ops: [stream.updating, stream.deleting], update: ["delete state.described[args.stream]"]}
     - ops: [stream.updating, stream.deleting]
       outcomes: [unknown]
-      update: ["delete state.described[args.stream]", "state.changed[args.stream] = end"]
+      update: ["delete state.described[args.stream]", "state.changed[args.stream] = moment()"]
     - {ops: [stream.deleting], outcomes: [unknown], update: ["delete state.used[args.stream]", "delete state.denied"]}
     examples:
     - name: deleted
@@ -596,29 +605,29 @@ spec:
       messageExpression: "args.stream + ' says that it starts at number ' + string(result.firstSeq) + ', which was purged'"
     - name: stream
       ops: [stream.info]
-      if: "has(state.gone) && isAnsweredAfter(state.gone.at) && !result.leaderless"
+      if: "has(state.gone) && isAnsweredAfter(state.gone) && !result.leaderless"
       assert: "result.created != state.gone.created"
       messageExpression: "args.stream + ' was deleted, and is back'"
     - ops: [publish, stream.info]
       onUnknown: Skip
       if: "beganAfterChange()"
-      update: ["state.newest = {'seq': op == 'publish' ? result.seq : result.lastSeq, 'at': end}"]
-    - {ops: [stream.info], onUnknown: Skip, update: ["state.created = {'time': result.created, 'at': end}"]}
+      update: ["state.newest = {'seq': op == 'publish' ? result.seq : result.lastSeq, 'at': end, 'node': node}"]
+    - {ops: [stream.info], onUnknown: Skip, update: ["state.created = {'time': result.created, 'at': end, 'node': node}"]}
     # A purge surely takes the messages that were known before it was asked for.
     - ops: [stream.purge]
       onUnknown: Skip
-      if: "!has(args.keep) && beganAfterChange() && has(state.newest) && state.newest.at < start"
+      if: "!has(args.keep) && beganAfterChange() && has(state.newest) && after(state.newest) < start"
       let: ["through = has(args.below) ? [args.below - 1, state.newest.seq].min() : state.newest.seq"]
-      update: ["state.purged[args.?filter.orValue('>')] = {'through': through, 'at': end}"]
-    - {ops: [message.delete], onUnknown: Skip, if: "beganAfterChange()", update: ["state.deleted[args.seq] = end"]}
+      update: ["state.purged[args.?filter.orValue('>')] = {'through': through, 'at': end, 'node': node}"]
+    - {ops: [message.delete], onUnknown: Skip, if: "beganAfterChange()", update: ["state.deleted[args.seq] = moment()"]}
     - ops: [stream.delete]
       onUnknown: Skip
-      if: "has(state.created) && state.created.at < start"
-      update: ["state.gone = {'created': state.created.time, 'at': end}"]
+      if: "has(state.created) && after(state.created) < start"
+      update: ["state.gone = {'created': state.created.time, 'at': end, 'node': node}"]
     - {ops: [stream.deleting], update: ["state.purged = {}"]}
     - ops: [stream.deleting]
       outcomes: [unknown]
-      update: ["state.purged = {}", "state.deleted = {}", "delete state.newest", "state.changed = end"]
+      update: ["state.purged = {}", "state.deleted = {}", "delete state.newest", "state.changed = moment()"]
     examples:
     - name: published-after-the-purge
       expect: Pass
@@ -656,8 +665,8 @@ spec:
       onUnknown: Skip
       if: "hasExpiry() && asked() > expiry() + params.slack && !wasOverdueBefore()"
       update: ["state.overdue = {'expiry': expiry(), 'at': end}"]
-    - {ops: [stream.updating, stream.deleting], update: ["state.updated = end"]}
-    - {ops: [stream.updating, stream.deleting], outcomes: [unknown], update: ["state.updated = end"]}
+    - {ops: [stream.updating, stream.deleting], update: ["state.updated = moment()"]}
+    - {ops: [stream.updating, stream.deleting], outcomes: [unknown], update: ["state.updated = moment()"]}
     examples:
     - name: young
       expect: Pass
@@ -686,7 +695,7 @@ spec:
     - name: delivery
       ops: [deliver]
       # An earlier one may have been sent under other settings.
-      if: "has(state.settings) && has(result.subject) && [asked(), timestamp(result.stored) - params.slack].max() > state.settings.since"
+      if: "has(state.settings) && has(result.subject) && [asked(), timestamp(result.stored) - params.slack].max() > after(state.settings.since)"
       let:
       # A redelivery may be from before its filter was changed.
       - "isWanted = result.attempt > 1 || anyCovers(state.settings.filters, result.subject)"
@@ -698,22 +707,22 @@ spec:
     - name: found
       ops: [consumer.info]
       outcomes: [ok, fail]
-      if: "has(state.durable) && state.durable.at < start && !isClustered()"
+      if: "has(state.durable) && after(state.durable) < start && !isClustered()"
       assert: "!failedWith(10014)"
       messageExpression: "args.consumer + ' of ' + args.stream + ' is not found, though it was not deleted'"
     - ops: [consumer.info]
       onUnknown: Skip
-      if: "!has(state.change) || start > state.change.at || args.call == 'create' && !state.change.deletes"
+      if: "!has(state.change) || start > after(state.change) || args.call == 'create' && !state.change.deletes"
       let:
       - "isSame = has(state.settings) && [state.settings.filters, state.settings.maxDeliver] == [result.filters, result.maxDeliver]"
       update:
-      - "state.settings = {'filters': result.filters, 'maxDeliver': result.maxDeliver, 'since': isSame ? state.settings.since : end}"
-      - "state.durable = {'sent': start, 'at': end}"
+      - "state.settings = {'filters': result.filters, 'maxDeliver': result.maxDeliver, 'since': isSame ? state.settings.since : moment()}"
+      - "state.durable = {'sent': start, 'at': end, 'node': node}"
     - {ops: [consumer.info], onUnknown: Skip, if: "!result.durable", update: ["delete state.durable"]}
     - {ops: [consumer.changing], update: ["delete state.settings"]}
     - ops: [consumer.changing]
       outcomes: [unknown]
-      update: ["delete state.settings", "delete state.durable", "state.change = {'deletes': args.deletes, 'at': end}"]
+      update: ["delete state.settings", "delete state.durable", "state.change = {'deletes': args.deletes, 'at': end, 'node': node}"]
     - ops: [stream.deleting]
       keys: "isOfStream(key)"
       if: "has(state.durable) && affects(state.durable.sent)"
@@ -748,7 +757,7 @@ spec:
     - name: get
       ops: [get]
       outcomes: [ok, fail]
-      if: "hasLastValue() && !isClustered() && isAnsweredSince(state.acknowledged) && (outcome == 'ok' || failedWith(10037))"
+      if: "hasLastValue() && !isClustered() && isAnsweredSince(after(state.acknowledged)) && (outcome == 'ok' || failedWith(10037))"
       assert: "outcome == 'ok' && result.seq >= state.last.seq"
       messageExpression: "args.lastOf + ' has lost its revision ' + string(state.last.seq)"
     - name: update
@@ -760,16 +769,16 @@ spec:
         args.subject + ' took an update of revision ' + string(args.expected) + ', though it was at ' + string(state.last.seq)
     - ops: [publish]
       onUnknown: Skip
-      if: "isNewMessage() && (!has(state.last) || start > state.acknowledged || result.seq > state.last.seq)"
-      update: ["state.last = {'seq': result.seq, 'sent': start}", "state.acknowledged = end"]
+      if: "isNewMessage() && (!has(state.last) || start > after(state.acknowledged) || result.seq > state.last.seq)"
+      update: ["state.last = {'seq': result.seq, 'sent': start}", "state.acknowledged = moment()"]
     - {ops: [delete], keys: "isOfStream(key)", if: "has(state.last) && state.last.seq == args.seq", update: ["delete state.last"]}
     - ops: [stream.purging, stream.updating, stream.deleting]
-      keys: "isOfStream(key) && mayBePurged(key[2])"
+      keys: "isOfStream(key) && mayBePurged(withoutApiPrefix(key[2]))"
       if: "has(state.last) && affects(state.last.sent)"
       update: ["delete state.acknowledged"]
     - ops: [stream.purging, stream.updating, stream.deleting]
       outcomes: [unknown]
-      keys: "isOfStream(key) && mayBePurged(key[2])"
+      keys: "isOfStream(key) && mayBePurged(withoutApiPrefix(key[2]))"
       if: "has(state.last) && affects(state.last.sent)"
       update: ["delete state.last", "delete state.acknowledged"]
     examples:

@@ -62,6 +62,19 @@ def consumer(time, delivered=0):
     return event("consumer.info", time, {"consumer": "c", "call": "info"}, result)
 
 
+def elsewhere(event):
+    return {**event, "node": "another-pod"}
+
+
+def put(time, seq, subject="$KV.b.k", **args):
+    result = {"stream": "KV_b", "seq": seq, "duplicate": False, "settings": {**KEEPS_ALL, "keeps": "last"}}
+    return event("publish", time, {"subject": subject, **args}, result)
+
+
+def get_last(time, seq):
+    return event("get", time, {"stream": "KV_b", "lastOf": "$KV.b.k"}, {"seq": seq, "settings": KEEPS_ALL})
+
+
 # Each has the checker that must fail, or None.
 CASES = {
     "cluster-is-behind-once": (
@@ -80,6 +93,40 @@ CASES = {
     "list-lacks-an-import": (None, [publish(1, 1), event("stream.list", 2, result={"names": []})]),
     "another-server-lacks-it": (None, [publish(1, 1), not_found(2, server="other")]),
     "answer-overlaps-a-publish": (None, [publish(2, 1), info((1, 3), 0)]),
+    "answer-is-by-another-clock": (None, [publish(1, 6), elsewhere(info(1.002, 5))]),
+    "answer-is-by-the-same-clock": (KEEPS, [publish(1, 6), info(1.002, 5)]),
+    "another-pod-sees-the-loss": (KEEPS, [publish(1, 6), elsewhere(info(1.1, 5))]),
+    "not-found-by-another-clock": (None, [info(1, 0), elsewhere(not_found(1.002))]),
+    "old-value-by-another-clock": (None, [put(1, 2), elsewhere(get_last(1.002, 1))]),
+    "another-pod-gets-an-old-value": ("buckets-keep-the-last-value", [put(1, 2), elsewhere(get_last(1.1, 1))]),
+    "purged-one-by-another-clock": (None, [publish(1, 1), event("stream.purge", 2), elsewhere(get(2.002, 1))]),
+    "purge-takes-one-by-another-clock": (
+        None,
+        [
+            change("stream.purging", (2, 3)),
+            elsewhere(publish(3.002, 1)),
+            change("stream.purging", (3, 4), late=True),
+            deliver(5, 2, [1]),
+            info(6, 2, 1),
+        ],
+    ),
+    "key-in-a-domain-is-purged": (
+        None,
+        [
+            put(1, 1, "$JS.hub.API.$KV.b.k"),
+            change("stream.purging", 2, stream="KV_b", filter="$KV.b.k"),
+            put(3, 2, "$JS.hub.API.$KV.b.k", expected=0),
+        ],
+    ),
+    "update-undoes-an-unseen-one": (
+        None,
+        [
+            elsewhere(change("stream.updating", 1)),
+            publish(2, 1),
+            {**info(3, 6, messages=1), "args": {"call": "update"}},
+            event("stream.updating", 3, outcome="fail"),
+        ],
+    ),
     "hole": (KEEPS, [publish(1, 1), publish(2, 6), info(3, 6, messages=5, clustered=True)]),
     "hole-by-limits": (None, [publish(1, 1), info(3, 6, messages=5, settings={**KEEPS_ALL, "keeps": "some"})]),
     "hole-by-age": (None, [publish(1, 1), info(9, 6, messages=5, settings=EXPIRES)]),
@@ -164,8 +211,8 @@ def test_each_case_ends_as_it_should():
     for name, (_, own) in CASES.items():
         for each in own:
             named = {"stream": name}
-            args = {"cluster": name, "server": "a", **each["args"], **({} if each["op"] == "publish" else named)}
-            events.append({**each, "args": args, "result": {**each["result"], **named}})
+            args = {"cluster": name, "server": "a", **({} if each["op"] == "publish" else named), **each["args"]}
+            events.append({**each, "args": args, "result": {**named, **each["result"]}})
     lines = "".join(json.dumps(each) + "\n" for each in sorted(events, key=lambda each: each["end"]))
     command = [CLI, "check", BUNDLES / "nats/bundle.yaml", "-", "-o", "json"]
     report = json.loads(subprocess.run(command, input=lines, capture_output=True, text=True).stdout)
