@@ -185,10 +185,11 @@ class _ConsumerInfo(Request):
         if self._change:
             self._change.end()
         config, delivered = reply["config"], reply["delivered"]
+        may_go = config.get("inactive_threshold") or config.get("mem_storage")
         result = {
             "filters": filters_of(config),
             "maxDeliver": config.get("max_deliver", -1),
-            "durable": bool(config.get("durable_name")) and not config.get("inactive_threshold"),
+            "durable": bool(config.get("durable_name")) and not may_go,
             # Until its first delivery, a consumer may be set to start past the stream's end.
             "delivered": delivered["stream_seq"] if delivered["consumer_seq"] else 0,
             "ackFloor": reply["ack_floor"]["stream_seq"],

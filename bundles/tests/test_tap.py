@@ -168,11 +168,12 @@ def test_only_the_ports_of_its_arguments_are_read(start_tap, start_redis):
     server = start_redis()
     sidecar = start_tap(bundle(server.port), options=["--ports", free_port(), "--interface", "lo"], wait=False)
     until(lambda: f"started without port {server.port}" in sidecar.log(), "the refusal to be told")
+    assert sidecar.is_blind()
     with plain(server.port) as client:
         client.set("key", 1)
     # As it ends, a tap sends all that it has read.
     sidecar.tap.stop()
-    assert sidecar.is_blind() and not sidecar.metric("telltale_events_total")
+    assert not sidecar.metric("telltale_events_total")
 
 
 @pytest.mark.parametrize("has_capability", [True, False])

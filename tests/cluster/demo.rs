@@ -38,7 +38,7 @@ fn the_scripts_refuse_what_is_not_theirs_before_they_write() {
     // With nothing in its way, the demo gets as far as its first write, which is to a namespace of its own.
     let said = failure("demo");
     assert!(said.contains(r#"cannot create resource "namespaces""#), "{said}");
-    for manifest in ["etcd/namespaces.yaml", "etcd/bundle.yaml", "tutorial/namespaces.yaml", "tutorial/bundle.yaml"] {
+    for manifest in ["demo/namespaces.yaml", "demo/bundle.yaml", "tutorial/namespaces.yaml", "tutorial/bundle.yaml"] {
         let file = format!("--filename={ROOT}/examples/{manifest}");
         let output = r#"--output=jsonpath={.metadata.namespace}{.metadata.name}{"\n"}"#;
         let places = kubectl(&["create", "--dry-run=client", &file, output], "").unwrap();

@@ -112,6 +112,13 @@
     {"op":"put","args":{"key":"a","value":7},"time":100.21,"node":"b"}
     {"op":"get","args":{"key":"a"},"result":{"value":5},"time":101,"node":"b"}
   counts: [0, 0, 1, 0]
+- name: a-timed-out-write-may-precede-what-another-clock-shows-earlier
+  checker: {<<: *register, order: Reported, events: {clockSkew: 200ms}}
+  events: |
+    {"op":"put","args":{"key":"a","value":1},"start":1,"end":2,"node":"a"}
+    {"op":"get","args":{"key":"a"},"result":{"value":2},"start":3,"end":3.9,"node":"b"}
+    {"op":"put","args":{"key":"a","value":2},"outcome":"unknown","start":4,"end":5,"node":"a"}
+  counts: [0, 0, 1, 0]
 - name: two-that-overlap-do-not-excuse-each-other
   checker: &once
     key: "args.key"

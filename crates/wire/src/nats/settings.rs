@@ -144,6 +144,7 @@ pub struct ConsumerConfig {
     filter_subject: Option<SmolStr>,
     filter_subjects: Option<Vec<SmolStr>>,
     inactive_threshold: Option<u64>,
+    mem_storage: Option<bool>,
     pub max_deliver: Option<i64>,
 }
 
@@ -154,7 +155,8 @@ impl ConsumerConfig {
 
     /// Whether the server keeps it until it is deleted.
     pub fn is_durable(&self) -> bool {
-        self.durable_name.as_ref().is_some_and(|name| !name.is_empty()) && self.inactive_threshold.unwrap_or(0) == 0
+        let may_go = self.inactive_threshold.unwrap_or(0) != 0 || self.mem_storage == Some(true);
+        self.durable_name.as_ref().is_some_and(|name| !name.is_empty()) && !may_go
     }
 
     /// `None` if they are too many to keep.

@@ -193,8 +193,9 @@ impl Sequential {
             if writes && overlap_span.is_some() {
                 context.note_write(key, event, interval);
             } else if writes && is_timed_out && event.start < event.end {
-                // A timed-out operation may have taken effect at any time since it began.
-                context.mark_inconclusive(Position::before(event.start), Some(key), Reason::UnknownState);
+                // A timed-out operation may have taken effect at any time since it began, by any clock.
+                let since = Position::before(event.start - context.config.skew);
+                context.mark_inconclusive(since, Some(key), Reason::UnknownState);
             }
             context.track_start_key(event, key);
         });
