@@ -45,6 +45,8 @@ data:
         etcdctl get $key
       done >/dev/null
       etcdctl del absent >/dev/null
+      # A checker pages only on operations that it has met in Shadow, so old history is compacted here too.
+      [ $((turn % 10)) != 0 ] || etcdctl compaction $((turn / 10)) >/dev/null 2>&1
     done
   # Resumes a watch at a delete that was just compacted: etcd-io/etcd#18089.
   trigger: |
