@@ -27,9 +27,9 @@ def beside_redis(rig: Rig) -> Iterator[Row]:
         alone = load(rig, free_port())
         both, own, peak = load_with_a_tap(rig, free_port())
         ratios.append(100 * ((both + own) / alone - 1))
-        shares.append(1e6 * own / (2 * REQUESTS))
+        shares.append(100 * own / alone)
         memory = max(memory, peak)
-    detail = f"{min(ratios):.0f}% to {max(ratios):.0f}%; the tap's own is {statistics.median(shares):.1f} µs a request"
+    detail = f"{min(ratios):.0f}% to {max(ratios):.0f}%; its own process is {statistics.median(shares):.0f}%"
     yield Row("The tap, added to the CPU of Redis and its client", statistics.median(ratios), "%", detail, at_most=20)
     yield Row("The tap's resident memory", memory, "MiB", "with its ring", at_most=48)
 

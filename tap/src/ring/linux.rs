@@ -61,6 +61,10 @@ impl Ring {
         set_option(&socket, libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, &program)?;
         set_option(&socket, libc::SOL_SOCKET, libc::SO_LOCK_FILTER, &1)?;
         set_option(&socket, libc::SOL_PACKET, libc::PACKET_VERSION, &(libc::tpacket_versions::TPACKET_V3 as c_int))?;
+        // Loopback shows each packet twice. This spares the application the first copy; the filter would only drop it.
+        if interface == Some("lo") {
+            drop(set_option(&socket, libc::SOL_PACKET, libc::PACKET_IGNORE_OUTGOING, &1));
+        }
         let request = libc::tpacket_req3 {
             tp_block_size: BLOCK_BYTES as u32,
             tp_block_nr: BLOCKS as u32,
