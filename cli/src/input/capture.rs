@@ -42,7 +42,8 @@ pub fn usual_protocols(checkers: &[Arc<Checker>]) -> Vec<WireProtocol> {
     let rules = || checkers.iter().flat_map(|checker| &checker.program.checker.rules);
     let is_checked = |op: &str| rules().any(|rule| rule.ops.as_ref().is_none_or(|ops| ops.iter().any(|own| own == op)));
     let ops: [(_, &[&str]); 4] = [
-        (WireProtocol::Redis, &["get", "exists", "set", "del", "expire", "release", "extend", "change"]),
+        // NATS has a `get` too, so that tells neither apart.
+        (WireProtocol::Redis, &["exists", "set", "del", "expire", "release", "extend", "change"]),
         (WireProtocol::Etcd, &["etcd.read", "etcd.write", "etcd.notify", "etcd.lease", "etcd.revoke"]),
         (WireProtocol::ZooKeeper, &["zk.read", "zk.write", "zk.notify", "zk.progress", "zk.ping", "zk.expired"]),
         (WireProtocol::Nats, &["publish", "deliver"]),

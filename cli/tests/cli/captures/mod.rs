@@ -79,6 +79,15 @@ fn each_failure_is_caught_and_its_control_is_not() {
 }
 
 #[test]
+fn a_bundle_is_not_fed_another_systems_traffic() {
+    let redis = sample("redis-kill-restart", "good.pcap");
+    for (system, port) in [("etcd", 2379), ("zookeeper", 2181), ("nats", 4222)] {
+        let run = check(&format!("bundles/{system}/bundle.yaml"), &redis);
+        assert!(run.status == 2 && run.said.contains(&format!("has TCP data on port {port}")), "{}", run.said);
+    }
+}
+
+#[test]
 fn what_keeps_a_capture_from_being_read_is_named() {
     let whole = sample("redis-kill-restart", "good.pcap");
     let snapped = |length| {
