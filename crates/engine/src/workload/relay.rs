@@ -341,9 +341,10 @@ impl Relay {
     fn enqueue(&mut self, shard: usize, readers: Vec<usize>, event: &Event, inherited: bool, now: Time) -> bool {
         let capacity = self.capacity / self.queues.len().max(1);
         let Some(Some(queue)) = self.queues.get_mut(shard) else { return false };
-        // An event's readers all have one ingest.
-        let reader = self.checkers.iter().find(|(relayed, _)| readers.first() == Some(&relayed.number));
+        let first_reader = readers.first().copied();
         let Some(mut relayed) = (queue.weight <= capacity).then(|| RelayedEvent::new(readers, event)).flatten() else {
+            // An event's readers all have one ingest.
+            let reader = self.checkers.iter().find(|(relayed, _)| first_reader == Some(relayed.number));
             LostInterval { since: event.end.min(now), until: event.end.max(now), gap: Gap::Loss }
                 .merge_into(queue.lost.entry(reader.and_then(|(relayed, _)| relayed.tap.clone())).or_default());
             return false;
